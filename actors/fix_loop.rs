@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::fixer::{FixTask, Fixer};
-use super::tree::{ChildId, ChildOf, ChildSpec, Job, SignalResponse};
+use super::fixer::{FixTask, FixWorker};
+use super::tree::{ChildId, ChildOf, ChildSpec, SignalResponse, SupervisedJob};
 use super::{supervisor, worker};
 use crate::host::process::signals::Signal;
 use crate::jobs::fix::rules::machine::{FixLoop, FixStopReason, Input, Work};
@@ -17,14 +17,14 @@ const FIXER: &str = "Fixer";
 
 /// Works until the loop stops.
 pub fn supervise(journal: Journal<FixLoop>, job_context: Arc<FixContext>) -> Result<FixLoop> {
-    supervisor::supervise(FixJob { job_context }, journal)
+    supervisor::supervise(SupervisedFix { job_context }, journal)
 }
 
-struct FixJob {
+struct SupervisedFix {
     job_context: Arc<FixContext>,
 }
 
-impl Job for FixJob {
+impl SupervisedJob for SupervisedFix {
     type Machine = FixLoop;
     type Kind = &'static str;
     type Task = FixTask;
@@ -34,7 +34,7 @@ impl Job for FixJob {
         ChildSpec::ProgressReporter,
         ChildSpec::Orchestrator("Orchestrator"),
         ChildSpec::Worker(FIXER, |fix, name, watchdog| {
-            worker::start(name, Fixer::new(fix.job_context.clone(), watchdog))
+            worker::start(name, FixWorker::new(fix.job_context.clone(), watchdog))
         }),
     ];
 
@@ -50,6 +50,12 @@ impl Job for FixJob {
                 state: state.clone(),
             },
         )
+    }
+
+    fn committed(&self, state: &FixLoop) {
+        if state.is_pausing {
+            self.job_context.pause_token.cancel();
+        }
     }
 
     fn crashed(child: &ChildOf<Self>, error: String) -> Input {

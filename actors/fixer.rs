@@ -1,7 +1,6 @@
 //! The Fixer does the work of a fix loop: the first survey, and then each attempt.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::prelude::*;
 use tracing::debug_span;
@@ -16,7 +15,7 @@ use crate::jobs::fix::work::attempt::FixContext;
 use crate::jobs::fix::work::error::FixError;
 
 /// The actor that works on a fix loop's copy of the project.
-pub struct Fixer {
+pub struct FixWorker {
     job_context: Arc<FixContext>,
     watcher: AttemptWatcher,
 }
@@ -48,20 +47,20 @@ impl Message for AttemptFix {
     type Result = ();
 }
 
-impl Fixer {
-    pub fn new(job_context: Arc<FixContext>, watchdog: &WatchdogHandle) -> Fixer {
-        Fixer {
+impl FixWorker {
+    pub fn new(job_context: Arc<FixContext>, watchdog: &WatchdogHandle) -> FixWorker {
+        FixWorker {
             job_context,
             watcher: AttemptWatcher::new(watchdog, "fixer"),
         }
     }
 }
 
-impl Actor for Fixer {
+impl Actor for FixWorker {
     type Context = Context<Self>;
 }
 
-impl Worker for Fixer {
+impl Worker for FixWorker {
     type Task = FixTask;
     type Input = Input;
 
@@ -73,7 +72,7 @@ impl Worker for Fixer {
     }
 }
 
-impl Handler<Survey> for Fixer {
+impl Handler<Survey> for FixWorker {
     type Result = ();
 
     fn handle(&mut self, Survey { state, order }: Survey, context: &mut Context<Self>) {
@@ -84,7 +83,7 @@ impl Handler<Survey> for Fixer {
     }
 }
 
-impl Handler<AttemptFix> for Fixer {
+impl Handler<AttemptFix> for FixWorker {
     type Result = ();
 
     fn handle(&mut self, AttemptFix { number, state, order }: AttemptFix, context: &mut Context<Self>) {
@@ -111,10 +110,7 @@ fn within_the_time_limit(
     work: impl FnOnce(&CancelToken) -> Result<Input, FixError>,
 ) -> Input {
     faults::point("fix");
-    let time_left = match state.policy.limits.milliseconds {
-        0 => Duration::MAX,
-        limit => Duration::from_millis(limit.saturating_sub(state.spent.milliseconds)),
-    };
+    let time_left = state.time_left();
     let stopwatch = Stopwatch::start();
     let limited_token = cancel_token.child();
     match limited_token.cancel_after(time_left, || work(&limited_token)) {

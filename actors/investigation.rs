@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::investigator::{InvestigationTask, Investigator};
-use super::tree::{ChildId, ChildOf, ChildSpec, Job, SignalResponse};
+use super::tree::{ChildId, ChildOf, ChildSpec, SignalResponse, SupervisedJob};
 use super::{supervisor, worker};
 use crate::host::process::signals::Signal;
 use crate::jobs::investigate::rules::job::JobStatus;
@@ -19,18 +19,18 @@ const INVESTIGATOR: &str = "Investigator";
 /// Works until the investigation stops.
 pub fn supervise(journal: Journal<Investigation>, job_context: InvestigationContext) -> Result<Investigation> {
     supervisor::supervise(
-        InvestigationJob {
+        SupervisedInvestigation {
             job_context: Arc::new(job_context),
         },
         journal,
     )
 }
 
-struct InvestigationJob {
+struct SupervisedInvestigation {
     job_context: Arc<InvestigationContext>,
 }
 
-impl Job for InvestigationJob {
+impl SupervisedJob for SupervisedInvestigation {
     type Machine = Investigation;
     type Kind = &'static str;
     type Task = InvestigationTask;
@@ -56,6 +56,12 @@ impl Job for InvestigationJob {
                 state: state.clone(),
             },
         )
+    }
+
+    fn committed(&self, state: &Investigation) {
+        if state.is_pausing {
+            self.job_context.pause_token.cancel();
+        }
     }
 
     fn crashed(child: &ChildOf<Self>, error: String) -> Event {

@@ -1,7 +1,6 @@
 //! The Investigator does the work of an investigation: each turn of its engine, and each tool call that a turn asks for.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::prelude::*;
 use tracing::{Span, debug_span};
@@ -62,8 +61,7 @@ impl Investigator {
         let watcher = self.watcher.clone();
         order.run(context, span, move |cancel_token| {
             faults::point("step");
-            let time_used = Duration::from_millis(state.job.usage.milliseconds);
-            let time_left = Duration::from_secs(state.job.policy.budgets.max_seconds).saturating_sub(time_used);
+            let time_left = state.time_left();
             let limited_token = cancel_token.child();
             match limited_token.cancel_after(time_left, || job_context.work(&state, &watcher, &limited_token)) {
                 Ok(event) => Some(event),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::messages::Report;
-use super::tree::{InputOf, Job, WorkOf};
+use super::tree::{InputOf, SupervisedJob, WorkOf};
 use crate::journal::database::Journal;
 use crate::journal::inbox::Inbox;
 use crate::model::machine::Machine;
@@ -15,14 +15,14 @@ use crate::model::machine::Machine;
 pub type JournalSlot<J> = Rc<RefCell<Option<JournalWriter<J>>>>;
 
 /// Commits a job's inputs. There is one for each job, so whoever has it is the only writer.
-pub struct JournalWriter<J: Job> {
+pub struct JournalWriter<J: SupervisedJob> {
     job: Rc<J>,
     journal: Journal<J::Machine>,
     /// Why the journal cannot be written. After that nothing more is committed, and no work is due.
     failure: Option<anyhow::Error>,
 }
 
-impl<J: Job> JournalWriter<J> {
+impl<J: SupervisedJob> JournalWriter<J> {
     pub fn new(job: Rc<J>, journal: Journal<J::Machine>) -> JournalWriter<J> {
         JournalWriter {
             job,
@@ -47,6 +47,7 @@ impl<J: Job> JournalWriter<J> {
     pub fn commit(&mut self, reports: Vec<Report<J>>) {
         if self.failure.is_none() {
             self.failure = self.try_to_commit(reports).err();
+            self.job.committed(self.state());
         }
     }
 

@@ -5,28 +5,28 @@ use std::sync::Arc;
 use actix::Message;
 use parking_lot::Mutex;
 
-use super::tree::{ChildOf, InputOf, Job, WorkOf};
+use super::tree::{ChildOf, InputOf, SupervisedJob, WorkOf};
 
 /// The Orchestrator asks the Supervisor to give a piece of work to a worker.
-pub struct Start<J: Job> {
+pub struct Start<J: SupervisedJob> {
     pub worker: ChildOf<J>,
     pub work: WorkOf<J>,
     pub task: J::Task,
 }
 
 /// The Orchestrator asks the Supervisor to stop work that is no longer due. The worker still sends `Finished`.
-pub struct Cancel<J: Job> {
+pub struct Cancel<J: SupervisedJob> {
     pub worker: ChildOf<J>,
     pub work: WorkOf<J>,
 }
 
 /// The Orchestrator tells the Supervisor that a worker will have no more work.
-pub struct Retire<J: Job> {
+pub struct Retire<J: SupervisedJob> {
     pub worker: ChildOf<J>,
 }
 
 /// A worker has ended a piece of work.
-pub struct Finished<J: Job> {
+pub struct Finished<J: SupervisedJob> {
     pub worker: ChildOf<J>,
     pub work: WorkOf<J>,
     /// Work that was cancelled may have nothing to tell the rules.
@@ -34,14 +34,14 @@ pub struct Finished<J: Job> {
 }
 
 /// A child has failed, and none of its work is running any more.
-pub struct Crashed<J: Job> {
+pub struct Crashed<J: SupervisedJob> {
     pub child: ChildOf<J>,
     pub lost_work: Vec<WorkOf<J>>,
     pub error: String,
 }
 
 /// A person has asked for something with a signal.
-pub struct Command<J: Job> {
+pub struct Signalled<J: SupervisedJob> {
     pub input: InputOf<J>,
 }
 
@@ -49,13 +49,13 @@ pub struct Command<J: Job> {
 pub struct InboxChanged;
 
 /// What the Supervisor passes on to the Orchestrator.
-pub enum Report<J: Job> {
+pub enum Report<J: SupervisedJob> {
     Finished(Finished<J>),
     Crashed(Crashed<J>),
-    Command(Command<J>),
+    Signalled(Signalled<J>),
 }
 
-impl<J: Job> Report<J> {
+impl<J: SupervisedJob> Report<J> {
     /// The work whose end this reports, each piece with its worker.
     pub fn ended_work(&self) -> Vec<(WorkOf<J>, ChildOf<J>)> {
         match self {
@@ -65,7 +65,7 @@ impl<J: Job> Report<J> {
                 .iter()
                 .map(|work| (work.clone(), crashed.child.clone()))
                 .collect(),
-            Report::Command(_) => Vec::new(),
+            Report::Signalled(_) => Vec::new(),
         }
     }
 
@@ -73,7 +73,7 @@ impl<J: Job> Report<J> {
         match self {
             Report::Finished(finished) => finished.result,
             Report::Crashed(crashed) => Some(J::crashed(&crashed.child, crashed.error)),
-            Report::Command(command) => Some(command.input),
+            Report::Signalled(command) => Some(command.input),
         }
     }
 }
@@ -81,9 +81,9 @@ impl<J: Job> Report<J> {
 /// A report on its way to the Orchestrator. The Supervisor keeps a copy, and sends it again until it is acknowledged.
 ///
 /// All copies share one report, and acknowledging takes it. The rules therefore never hear a report twice.
-pub struct Delivery<J: Job>(Arc<Mutex<Option<Report<J>>>>);
+pub struct Delivery<J: SupervisedJob>(Arc<Mutex<Option<Report<J>>>>);
 
-impl<J: Job> Delivery<J> {
+impl<J: SupervisedJob> Delivery<J> {
     pub fn new(report: Report<J>) -> Delivery<J> {
         Delivery(Arc::new(Mutex::new(Some(report))))
     }
@@ -103,37 +103,37 @@ impl<J: Job> Delivery<J> {
     }
 }
 
-impl<J: Job> Clone for Delivery<J> {
+impl<J: SupervisedJob> Clone for Delivery<J> {
     fn clone(&self) -> Self {
         Delivery(self.0.clone())
     }
 }
 
-impl<J: Job> Message for Start<J> {
+impl<J: SupervisedJob> Message for Start<J> {
     type Result = ();
 }
 
-impl<J: Job> Message for Cancel<J> {
+impl<J: SupervisedJob> Message for Cancel<J> {
     type Result = ();
 }
 
-impl<J: Job> Message for Retire<J> {
+impl<J: SupervisedJob> Message for Retire<J> {
     type Result = ();
 }
 
-impl<J: Job> Message for Finished<J> {
+impl<J: SupervisedJob> Message for Finished<J> {
     type Result = ();
 }
 
-impl<J: Job> Message for Crashed<J> {
+impl<J: SupervisedJob> Message for Crashed<J> {
     type Result = ();
 }
 
-impl<J: Job> Message for Command<J> {
+impl<J: SupervisedJob> Message for Signalled<J> {
     type Result = ();
 }
 
-impl<J: Job> Message for Delivery<J> {
+impl<J: SupervisedJob> Message for Delivery<J> {
     type Result = ();
 }
 

@@ -2,11 +2,11 @@
 //!
 //! `docs/actors.md` has the tree and the messages.
 
+pub mod farm_run;
+pub mod run;
 // Each job declares its tree.
 pub mod fix_loop;
 pub mod investigation;
-pub mod job_list;
-pub mod root;
 
 // Every tree is made of these.
 mod exit;
@@ -33,5 +33,3 @@ mod test_proof;
 mod farm_check;
 mod fixer;
 mod investigator;
-
-pub use crate::jobs::run::work::run_replay;

@@ -9,11 +9,11 @@ use actix::prelude::*;
 
 use super::journal_writer::{JournalSlot, JournalWriter};
 use super::messages::{Cancel, Delivery, InboxChanged, Report, Retire, Start};
-use super::tree::{ChildOf, Job, WorkOf};
+use super::tree::{ChildOf, SupervisedJob, WorkOf};
 use crate::host::faults;
 
 /// The only writer of a job's journal. It holds no worker, so its failure stops no work.
-pub struct Orchestrator<J: Job> {
+pub struct Orchestrator<J: SupervisedJob> {
     job: Rc<J>,
     /// This is `None` only while the Orchestrator is dropped.
     writer: Option<Box<JournalWriter<J>>>,
@@ -32,7 +32,7 @@ pub struct Orchestrator<J: Job> {
 }
 
 /// Where the Orchestrator sends its requests.
-pub struct SupervisorAddress<J: Job> {
+pub struct SupervisorAddress<J: SupervisedJob> {
     pub start: Recipient<Start<J>>,
     pub cancel: Recipient<Cancel<J>>,
     pub retire: Recipient<Retire<J>>,
@@ -45,7 +45,7 @@ impl Message for Commit {
     type Result = ();
 }
 
-impl<J: Job> Orchestrator<J> {
+impl<J: SupervisedJob> Orchestrator<J> {
     /// Takes the journal out of its slot, and takes over the work and the workers of the Orchestrator before it.
     pub fn new(
         job: Rc<J>,
@@ -129,7 +129,7 @@ impl<J: Job> Orchestrator<J> {
     }
 }
 
-impl<J: Job> Actor for Orchestrator<J> {
+impl<J: SupervisedJob> Actor for Orchestrator<J> {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -137,13 +137,13 @@ impl<J: Job> Actor for Orchestrator<J> {
     }
 }
 
-impl<J: Job> Drop for Orchestrator<J> {
+impl<J: SupervisedJob> Drop for Orchestrator<J> {
     fn drop(&mut self) {
         self.journal_slot.replace(self.writer.take().map(|writer| *writer));
     }
 }
 
-impl<J: Job> Handler<Delivery<J>> for Orchestrator<J> {
+impl<J: SupervisedJob> Handler<Delivery<J>> for Orchestrator<J> {
     type Result = ();
 
     fn handle(&mut self, delivery: Delivery<J>, context: &mut Context<Self>) {
@@ -152,7 +152,7 @@ impl<J: Job> Handler<Delivery<J>> for Orchestrator<J> {
     }
 }
 
-impl<J: Job> Handler<InboxChanged> for Orchestrator<J> {
+impl<J: SupervisedJob> Handler<InboxChanged> for Orchestrator<J> {
     type Result = ();
 
     fn handle(&mut self, _: InboxChanged, context: &mut Context<Self>) {
@@ -160,7 +160,7 @@ impl<J: Job> Handler<InboxChanged> for Orchestrator<J> {
     }
 }
 
-impl<J: Job> Handler<Commit> for Orchestrator<J> {
+impl<J: SupervisedJob> Handler<Commit> for Orchestrator<J> {
     type Result = ();
 
     fn handle(&mut self, _: Commit, context: &mut Context<Self>) {

@@ -13,10 +13,10 @@ use anyhow::{Context as _, Result, anyhow};
 
 use super::exit::{self, Exit};
 use super::journal_writer::{JournalSlot, JournalWriter};
-use super::messages::{Cancel, Command, Crashed, Delivery, Finished, InboxChanged, Report, Retire, Start};
+use super::messages::{Cancel, Crashed, Delivery, Finished, InboxChanged, Report, Retire, Signalled, Start};
 use super::orchestrator::{Orchestrator, SupervisorAddress};
 use super::progress::{ProgressReporter, StopReporting};
-use super::tree::{ChildId, ChildOf, ChildSpec, InputOf, Job, WorkOf};
+use super::tree::{ChildId, ChildOf, ChildSpec, InputOf, SupervisedJob, WorkOf};
 use super::watchdog::{self, WatchdogHandle};
 use super::worker::{AssignTask, RunningWork, WorkOrder};
 use crate::host::process::signals::{self, Signal, SignalGuard};
@@ -25,7 +25,7 @@ use crate::journal::inbox::Inbox;
 use crate::model::restart::RestartPolicy;
 
 /// Runs a job's tree until no work is due and none is under way. Returns the job's last state.
-pub fn supervise<J: Job>(job: J, journal: Journal<J::Machine>) -> Result<J::Machine> {
+pub fn supervise<J: SupervisedJob>(job: J, journal: Journal<J::Machine>) -> Result<J::Machine> {
     let system = new_system(job.max_threads())?;
     let job = Rc::new(job);
     let journal_slot = Rc::new(RefCell::new(Some(JournalWriter::new(job.clone(), journal))));
@@ -65,18 +65,18 @@ fn new_system(max_threads: usize) -> Result<SystemRunner> {
     }))
 }
 
-fn forward_signals<J: Job>(supervisor: Addr<Supervisor<J>>) -> Result<SignalGuard> {
+fn forward_signals<J: SupervisedJob>(supervisor: Addr<Supervisor<J>>) -> Result<SignalGuard> {
     let mut was_interrupted = false;
     let signal_guard = signals::listen(move |signal| {
         let response = J::on_signal(signal, was_interrupted);
         was_interrupted |= signal == Signal::Interrupt;
-        supervisor.do_send(Command { input: response.input });
+        supervisor.do_send(Signalled { input: response.input });
         response.keeps_listening
     })?;
     Ok(signal_guard)
 }
 
-struct Supervisor<J: Job> {
+struct Supervisor<J: SupervisedJob> {
     job: Rc<J>,
     watchdog: WatchdogHandle,
     watchdog_thread: Option<Arbiter>,
@@ -91,7 +91,7 @@ struct Supervisor<J: Job> {
     failures: BTreeMap<ChildOf<J>, u32>,
 }
 
-enum OrchestratorStatus<J: Job> {
+enum OrchestratorStatus<J: SupervisedJob> {
     /// It has yet to start, or it waits out the delay before its restart.
     Starting,
     Running(Addr<Orchestrator<J>>),
@@ -100,7 +100,7 @@ enum OrchestratorStatus<J: Job> {
     Finished,
 }
 
-struct LiveWorker<J: Job> {
+struct LiveWorker<J: SupervisedJob> {
     /// This holds the actor's only address, so the actor stops when this is dropped.
     assign: AssignTask<J::Task, InputOf<J>>,
     running: BTreeMap<WorkOf<J>, RunningWork>,
@@ -109,12 +109,12 @@ struct LiveWorker<J: Job> {
 /// The inbox and the signals are listened to, so the children can start.
 struct StartChildren;
 
-struct OrchestratorEnded<J: Job> {
+struct OrchestratorEnded<J: SupervisedJob> {
     orchestrator: ChildOf<J>,
     exit: Exit,
 }
 
-struct WorkerFailed<J: Job> {
+struct WorkerFailed<J: SupervisedJob> {
     worker: ChildOf<J>,
     error: String,
 }
@@ -123,15 +123,15 @@ impl Message for StartChildren {
     type Result = ();
 }
 
-impl<J: Job> Message for OrchestratorEnded<J> {
+impl<J: SupervisedJob> Message for OrchestratorEnded<J> {
     type Result = ();
 }
 
-impl<J: Job> Message for WorkerFailed<J> {
+impl<J: SupervisedJob> Message for WorkerFailed<J> {
     type Result = ();
 }
 
-impl<J: Job> Supervisor<J> {
+impl<J: SupervisedJob> Supervisor<J> {
     fn new(job: Rc<J>, journal_slot: JournalSlot<J>) -> Supervisor<J> {
         Supervisor {
             job,
@@ -326,7 +326,7 @@ impl<J: Job> Supervisor<J> {
     }
 }
 
-impl<J: Job> Actor for Supervisor<J> {
+impl<J: SupervisedJob> Actor for Supervisor<J> {
     type Context = Context<Self>;
 
     /// Work is still running here only if the Supervisor itself has failed.
@@ -335,7 +335,7 @@ impl<J: Job> Actor for Supervisor<J> {
     }
 }
 
-impl<J: Job> Handler<StartChildren> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<StartChildren> for Supervisor<J> {
     type Result = ();
 
     fn handle(&mut self, _: StartChildren, context: &mut Context<Self>) {
@@ -350,7 +350,7 @@ impl<J: Job> Handler<StartChildren> for Supervisor<J> {
     }
 }
 
-impl<J: Job> Handler<Start<J>> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<Start<J>> for Supervisor<J> {
     type Result = ();
 
     fn handle(&mut self, Start { worker, work, task }: Start<J>, context: &mut Context<Self>) {
@@ -370,7 +370,7 @@ impl<J: Job> Handler<Start<J>> for Supervisor<J> {
     }
 }
 
-impl<J: Job> Handler<Cancel<J>> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<Cancel<J>> for Supervisor<J> {
     type Result = ();
 
     fn handle(&mut self, Cancel { worker, work }: Cancel<J>, _: &mut Context<Self>) {
@@ -380,7 +380,7 @@ impl<J: Job> Handler<Cancel<J>> for Supervisor<J> {
     }
 }
 
-impl<J: Job> Handler<Retire<J>> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<Retire<J>> for Supervisor<J> {
     type Result = ();
 
     fn handle(&mut self, Retire { worker }: Retire<J>, _: &mut Context<Self>) {
@@ -391,7 +391,7 @@ impl<J: Job> Handler<Retire<J>> for Supervisor<J> {
     }
 }
 
-impl<J: Job> Handler<Finished<J>> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<Finished<J>> for Supervisor<J> {
     type Result = ();
 
     fn handle(&mut self, finished: Finished<J>, context: &mut Context<Self>) {
@@ -402,7 +402,7 @@ impl<J: Job> Handler<Finished<J>> for Supervisor<J> {
     }
 }
 
-impl<J: Job> Handler<Crashed<J>> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<Crashed<J>> for Supervisor<J> {
     type Result = ();
 
     fn handle(&mut self, crashed: Crashed<J>, context: &mut Context<Self>) {
@@ -413,15 +413,15 @@ impl<J: Job> Handler<Crashed<J>> for Supervisor<J> {
     }
 }
 
-impl<J: Job> Handler<Command<J>> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<Signalled<J>> for Supervisor<J> {
     type Result = ();
 
-    fn handle(&mut self, command: Command<J>, context: &mut Context<Self>) {
-        self.deliver(Report::Command(command), context);
+    fn handle(&mut self, command: Signalled<J>, context: &mut Context<Self>) {
+        self.deliver(Report::Signalled(command), context);
     }
 }
 
-impl<J: Job> Handler<InboxChanged> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<InboxChanged> for Supervisor<J> {
     type Result = ();
 
     /// Every commit reads the inbox, so nothing is lost while there is no Orchestrator.
@@ -432,7 +432,7 @@ impl<J: Job> Handler<InboxChanged> for Supervisor<J> {
     }
 }
 
-impl<J: Job> Handler<WorkerFailed<J>> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<WorkerFailed<J>> for Supervisor<J> {
     type Result = ();
 
     /// The crash is reported only once the worker's threads have ended, so its work never runs twice at once.
@@ -464,7 +464,7 @@ impl<J: Job> Handler<WorkerFailed<J>> for Supervisor<J> {
     }
 }
 
-impl<J: Job> Handler<OrchestratorEnded<J>> for Supervisor<J> {
+impl<J: SupervisedJob> Handler<OrchestratorEnded<J>> for Supervisor<J> {
     type Result = ();
 
     fn handle(&mut self, OrchestratorEnded { orchestrator, exit }: OrchestratorEnded<J>, context: &mut Context<Self>) {

@@ -15,19 +15,19 @@ use crate::model::machine::Machine;
 const USUAL_MAX_THREADS: usize = 512;
 
 /// What reaches a job's rules.
-pub type InputOf<J> = <<J as Job>::Machine as Machine>::Input;
+pub type InputOf<J> = <<J as SupervisedJob>::Machine as Machine>::Input;
 
 /// What a job's rules ask for.
-pub type WorkOf<J> = <<J as Job>::Machine as Machine>::Work;
+pub type WorkOf<J> = <<J as SupervisedJob>::Machine as Machine>::Work;
 
 /// The name of one child in a job's tree.
-pub type ChildOf<J> = ChildId<<J as Job>::Kind>;
+pub type ChildOf<J> = ChildId<<J as SupervisedJob>::Kind>;
 
 /// Starts the actor of one worker, at its first task and again after each failure.
-pub type StartWorker<J> = fn(&J, &ChildOf<J>, &WatchdogHandle) -> StartedWorker<<J as Job>::Task, InputOf<J>>;
+pub type StartWorker<J> = fn(&J, &ChildOf<J>, &WatchdogHandle) -> StartedWorker<<J as SupervisedJob>::Task, InputOf<J>>;
 
 /// What is particular to one kind of job. The Supervisor, the Orchestrator and the Watchdog are the same for all.
-pub trait Job: Sized + 'static {
+pub trait SupervisedJob: Sized + 'static {
     type Machine: Machine;
     /// Names a kind of child.
     type Kind: Copy + Ord + Display + Send + Unpin + 'static;
@@ -59,6 +59,9 @@ pub trait Job: Sized + 'static {
         None
     }
 
+    /// Is told the state after each commit.
+    fn committed(&self, _state: &Self::Machine) {}
+
     /// How long results gather after a commit, so that one wait for the disk serves several.
     fn pace(&self) -> Duration {
         Duration::ZERO
@@ -76,7 +79,7 @@ pub trait Job: Sized + 'static {
 }
 
 /// One child of the Supervisor, as a job declares it.
-pub enum ChildSpec<J: Job> {
+pub enum ChildSpec<J: SupervisedJob> {
     /// It runs on a thread of its own, and is restarted there, since the Orchestrator may be blocking the main one.
     Watchdog(J::Kind),
     /// It is not restarted, since nothing rests on what it shows.

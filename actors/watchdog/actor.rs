@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use actix::prelude::*;
 use jiff::Timestamp;
 
-use super::messages::{Activity, ClocksChanged, ReadClocks, Spend, Subscribe, TimedOut, Unwatch, Watch};
+use super::messages::{Activity, ClocksChanged, ReadClocks, Spent, Subscribe, TimedOut, Unwatch, Watch};
 use crate::host::faults;
 use crate::model::clocks::{ActiveStage, AttemptLimits, Clocks, SignOfLife, Timeout};
 use crate::model::ids::AttemptId;
@@ -178,11 +178,11 @@ impl Handler<Activity> for Watchdog {
     }
 }
 
-impl Handler<Spend> for Watchdog {
+impl Handler<Spent> for Watchdog {
     type Result = ();
 
     /// Once all attempts together are past the cap, every one of them is stopped.
-    fn handle(&mut self, spend: Spend, context: &mut Context<Self>) {
+    fn handle(&mut self, spend: Spent, context: &mut Context<Self>) {
         let cost_before = self.costs.insert(spend.attempt.clone(), spend.usd);
         let has_grown = cost_before.is_none_or(|before| spend.usd > before);
         if !has_grown || self.costs.values().sum::<f64>() <= spend.cap_usd {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::handle::WatchdogHandle;
-use super::messages::{Activity, Spend, TimedOut, Watch};
+use super::messages::{Activity, Spent, TimedOut, Watch};
 use crate::agents::attempt::{AgentOutcome, AttemptMonitor};
 use crate::agents::call::{DeadlineKeeper, MonitoredRun, WatchedAttempt};
 use crate::host::process::suspension::Stopwatch;
@@ -142,7 +142,7 @@ impl<'a> Monitor<'a> {
     fn report_cost(&self, usd: f64) {
         if let Some(cap) = &self.attempt.cost_cap {
             let attempt = self.attempt.id.clone();
-            self.watcher.watchdog.report_spend(Spend {
+            self.watcher.watchdog.report_spend(Spent {
                 attempt,
                 at: self.elapsed_seconds(),
                 usd,

@@ -6,7 +6,7 @@ use actix::prelude::*;
 use parking_lot::Mutex;
 
 use super::actor::Watchdog;
-use super::messages::{Activity, ClocksChanged, ReadClocks, Spend, Subscribe, Unwatch, Watch};
+use super::messages::{Activity, ClocksChanged, ReadClocks, Spent, Subscribe, Unwatch, Watch};
 use crate::model::clocks::ActiveStage;
 use crate::model::ids::AttemptId;
 
@@ -22,7 +22,7 @@ struct Outbox {
     /// Each has the attempt's latest activity.
     watches: Vec<Watch>,
     /// The latest of each attempt, whether it has ended or not, in the order in which they were sent.
-    spends: Vec<Spend>,
+    spends: Vec<Spent>,
 }
 
 impl Outbox {
@@ -80,7 +80,7 @@ impl WatchdogHandle {
         outbox.send(activity);
     }
 
-    pub(super) fn report_spend(&self, spend: Spend) {
+    pub(super) fn report_spend(&self, spend: Spent) {
         let mut outbox = self.0.lock();
         outbox.spends.retain(|earlier| earlier.attempt != spend.attempt);
         outbox.spends.push(spend.clone());

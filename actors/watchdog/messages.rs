@@ -38,7 +38,7 @@ pub struct Activity {
 
 /// An attempt has cost this much so far. It is sent only in a job that has a cap on cost.
 #[derive(Clone)]
-pub struct Spend {
+pub struct Spent {
     pub attempt: AttemptId,
     pub at: f64,
     pub usd: f64,
@@ -72,7 +72,7 @@ impl Message for Activity {
     type Result = ();
 }
 
-impl Message for Spend {
+impl Message for Spent {
     type Result = ();
 }
 

@@ -24,7 +24,7 @@ use crate::model::restart::RestartPolicy;
 use crate::model::retry::{Retry, RetryPolicy};
 use crate::model::settings::{Route, Settings};
 use crate::model::spelling::spelled;
-use crate::model::usage::{EngineError, ErrorKind, Usage};
+use crate::model::usage::{EngineError, EngineErrorKind, Usage};
 
 /// One question that a job puts to an agent.
 pub struct AgentQuestion<'a> {
@@ -38,6 +38,10 @@ pub struct AgentQuestion<'a> {
     pub settings: &'a Settings,
     /// What the job's earlier questions count as against the cap on cost.
     pub spent_usd: f64,
+    /// What is left of the job's own time. The waits between tries may take half of it, so that an answer still fits.
+    pub time_left: Duration,
+    /// This is cancelled once a person has asked for a pause. It ends a wait between tries, and never a try.
+    pub pause_token: &'a CancelToken,
     pub deadline_keeper: &'a dyn DeadlineKeeper,
 }
 
@@ -83,10 +87,12 @@ impl AgentQuestion<'_> {
         let deadline_keeper = WatchByRole(self.deadline_keeper);
         let mut retries = Retries::new(self.settings);
         let mut failed_tries = Vec::new();
+        let mut time_to_wait = self.time_left / 2;
+        let wait_token = cancel_token.child_shared_with(self.pause_token);
         loop {
             let call = self.call(&failed_tries, &deadline_keeper)?;
             let outcome = launch(&call)?;
-            let Some(wait) = retries.wait_after(&outcome.ending) else {
+            let Some(wait) = retries.wait_after(&outcome.ending).filter(|wait| *wait <= time_to_wait) else {
                 return Ok(self.reply(&call.attempt, outcome, &failed_tries));
             };
             tracing::warn!(
@@ -94,8 +100,9 @@ impl AgentQuestion<'_> {
                 self.role,
                 wait.as_secs_f64()
             );
-            cancel_token.sleep(wait);
-            if cancel_token.is_cancelled() {
+            time_to_wait -= wait;
+            wait_token.sleep(wait);
+            if wait_token.is_cancelled() {
                 let interrupted = AgentOutcome {
                     ending: AttemptEnding::Interrupted,
                     ..outcome
@@ -304,11 +311,11 @@ fn classify(attempt: &AgentAttempt, ending: AttemptEnding) -> Result<String, NoA
 }
 
 fn classify_error(attempt: &AgentAttempt, EngineError { kind, message, .. }: EngineError) -> NoAnswer {
-    if matches!(kind, ErrorKind::ContentFilter | ErrorKind::OutputLimit) {
+    if matches!(kind, EngineErrorKind::ContentFilter | EngineErrorKind::OutputLimit) {
         return NoAnswer::NoReport(message);
     }
     let mut why = format!("The engine failed ({}): {message}", spelled(&kind));
-    if kind == ErrorKind::Auth
+    if kind == EngineErrorKind::Auth
         && let Some(command) = attempt.engine.sign_in_command()
     {
         why += &format!("\nSign in: {command}");

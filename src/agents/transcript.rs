@@ -10,7 +10,7 @@ use crate::host::fs::files::Tail;
 use crate::host::process::Stream;
 use crate::host::secrets::redaction;
 use crate::model::attempt::{AttemptEnding, ToolRun};
-use crate::model::usage::{EngineError, ErrorKind, Usage};
+use crate::model::usage::{EngineError, EngineErrorKind, Usage};
 
 const MAX_TOOLS: usize = 300;
 const MAX_COMMAND: usize = 8 << 10;
@@ -190,7 +190,7 @@ impl<'a> Transcript<'a> {
             }
             AgentEvent::Error(mut error) => {
                 error.message.truncate(error.message.floor_char_boundary(2000));
-                if error.kind == ErrorKind::Auth {
+                if error.kind == EngineErrorKind::Auth {
                     self.refusals += 1;
                 }
                 self.error = Some(error);

@@ -100,7 +100,13 @@ impl Repository {
 
     /// This checkout's records of one kind.
     pub fn records(&self, kind: &str) -> Records {
-        Records::new(&self.root, &self.git_dir.join(records::FOLDER), kind)
+        let mut records = Records::new(&self.root, &self.git_dir.join(records::FOLDER), kind);
+        if records.are_any_in_the_checkout() {
+            // If Git cannot say what it tracks, no record in the checkout is trusted.
+            let listing = self.git().command("ls-files -z -- .autocode").run();
+            records.pass_over(listing.map_or(vec![".autocode".into()], |listing| paths(&listing)));
+        }
+        records
     }
 
     pub fn runs(&self) -> Records {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::sys::stat::Mode;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::host::fs::files;
 
@@ -25,6 +25,12 @@ pub struct Inbox {
 }
 
 impl Inbox {
+    /// Throws away what was meant for an earlier invocation. Call it as soon as the job's lock is taken, since from
+    /// then on other commands take the job for alive, and leave their requests here.
+    pub fn clear(&self) -> Result<()> {
+        self.drain(|IgnoredAny| Ok(()))
+    }
+
     pub fn of(run_dir: &Path) -> Inbox {
         Inbox {
             folder: run_dir.join("inbox"),
@@ -68,7 +74,7 @@ impl Inbox {
     }
 
     /// Calls `on_wake` on a thread of its own each time someone writes to the pipe, until the result is dropped.
-    pub fn listen(&self, mut on_wake: impl FnMut() + Send + 'static) -> Result<InboxGuard> {
+    pub fn listen(&self, mut on_wake: impl FnMut() + Send + 'static) -> Result<InboxListener> {
         files::make_folder(&self.folder)?;
         let path = self.folder.join(PIPE);
         match nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR) {
@@ -77,7 +83,7 @@ impl Inbox {
         }
         // The pipe is held open for writing too, so that a read waits instead of seeing its end.
         let mut pipe = File::options().read(true).write(true).open(&path)?;
-        let guard = InboxGuard {
+        let guard = InboxListener {
             inbox: self.clone(),
             is_closed: Arc::default(),
         };
@@ -92,13 +98,13 @@ impl Inbox {
 }
 
 /// The inbox is listened to until this is dropped.
-pub struct InboxGuard {
+pub struct InboxListener {
     inbox: Inbox,
     is_closed: Arc<AtomicBool>,
 }
 
 /// Ends the listening thread, and leaves no named pipe for a copy to trip on.
-impl Drop for InboxGuard {
+impl Drop for InboxListener {
     fn drop(&mut self) {
         self.is_closed.store(true, Ordering::Relaxed);
         self.inbox.wake_writer();

@@ -1,6 +1,6 @@
 //! What every job does when an engine reports an error: wait, try again, or give up.
 
-use super::usage::{EngineError, ErrorKind};
+use super::usage::{EngineError, EngineErrorKind};
 
 const MAX_RATE_LIMIT_WAITS: usize = 5;
 const MAX_BACKOFF_SECONDS: f64 = 300.;
@@ -29,8 +29,8 @@ impl RetryPolicy {
         let seconds_left = self.rate_limit_seconds.unwrap_or(u32::MAX.into()) - waited.iter().sum::<f64>();
         let may_wait = |seconds| waited.len() < MAX_RATE_LIMIT_WAITS && (0.0..=seconds_left).contains(&seconds);
         match (error.kind, error.retry_after_seconds) {
-            (ErrorKind::RateLimit, Some(seconds)) if may_wait(seconds) => Retry::AfterRateLimit { seconds },
-            (ErrorKind::Capacity, _) => Retry::AsARecovery,
+            (EngineErrorKind::RateLimit, Some(seconds)) if may_wait(seconds) => Retry::AfterRateLimit { seconds },
+            (EngineErrorKind::Capacity, _) => Retry::AsARecovery,
             _ => Retry::Never,
         }
     }

@@ -7,12 +7,12 @@ pub struct Stop {
     pub status: String,
     /// What happened. It is `None` where the status says it all.
     pub cause: Option<String>,
-    pub way_on: WayOn,
+    pub way_on: NextAction,
 }
 
 /// What takes a job on from its stop.
 #[derive(Clone, Debug, PartialEq)]
-pub enum WayOn {
+pub enum NextAction {
     /// The job has come to its end.
     Ended,
     /// A plain `resume` continues the job.
@@ -26,7 +26,7 @@ impl Stop {
         Stop {
             status: "COMPLETE".to_owned(),
             cause,
-            way_on: WayOn::Ended,
+            way_on: NextAction::Ended,
         }
     }
 
@@ -34,7 +34,7 @@ impl Stop {
         Stop {
             status: "CANCELLED".to_owned(),
             cause: Some(cause),
-            way_on: WayOn::Ended,
+            way_on: NextAction::Ended,
         }
     }
 
@@ -42,7 +42,7 @@ impl Stop {
         Stop {
             status: "PAUSED".to_owned(),
             cause: Some(cause),
-            way_on: WayOn::Resume,
+            way_on: NextAction::Resume,
         }
     }
 
@@ -52,7 +52,7 @@ impl Stop {
         Stop {
             status: "INTERRUPTED".to_owned(),
             cause: Some(cause),
-            way_on: WayOn::Resume,
+            way_on: NextAction::Resume,
         }
     }
 }

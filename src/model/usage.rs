@@ -58,7 +58,7 @@ pub fn total(counts: impl IntoIterator<Item = u64>) -> u64 {
 /// A failure that the engine reported in an error event of its own. Tool output is never classified.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EngineError {
-    pub kind: ErrorKind,
+    pub kind: EngineErrorKind,
     #[serde(default)]
     pub message: String,
     pub retry_after_seconds: Option<f64>,
@@ -67,7 +67,7 @@ pub struct EngineError {
 /// The class of an engine's error, which decides whether another try can help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ErrorKind {
+pub enum EngineErrorKind {
     RateLimit,
     Capacity,
     Quota,

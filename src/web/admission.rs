@@ -9,7 +9,7 @@ use actix_web::{HttpMessage, HttpRequest};
 
 use super::admitted::Admitted;
 use super::problem::Problem;
-use super::site::Site;
+use super::state::DashboardState;
 use super::{investigations, pages};
 use crate::jobs::investigate::work::service::LOCAL_OWNER;
 
@@ -25,7 +25,7 @@ const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
 ];
 
 pub async fn admit(
-    site: Data<Site>,
+    site: Data<DashboardState>,
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse<BoxBody>> {
@@ -42,7 +42,7 @@ pub async fn admit(
     Ok(response)
 }
 
-fn check(site: &Site, request: &HttpRequest) -> Result<(), Problem> {
+fn check(site: &DashboardState, request: &HttpRequest) -> Result<(), Problem> {
     site.guard.check_origin(request)?;
     // The assets are the same in every copy of the program, and the page that refuses a request needs them.
     if pages::is_an_asset(request.path()) {

@@ -11,7 +11,7 @@ use super::decision::{Decision, NewRun};
 use super::endpoint::Endpoint;
 use super::events::Changed;
 use super::problem::Problem;
-use super::site::Site;
+use super::state::DashboardState;
 use crate::agents::transcript_file;
 use crate::host::secrets::redaction::document;
 use crate::jobs::run::rules::summaries::status::AttemptRow;
@@ -75,7 +75,7 @@ pub fn endpoints() -> Vec<Endpoint> {
     ]
 }
 
-impl Site {
+impl DashboardState {
     /// Each summary is redacted as it is made, so the list needs no more redaction.
     pub fn runs(&self) -> Result<Value, Problem> {
         Ok(serde_json::to_value(Runs {
@@ -120,37 +120,37 @@ pub fn transcript(snapshot: RunSnapshot, name: &str) -> Result<Value, Problem> {
     })?)
 }
 
-async fn runs(site: Data<Site>) -> Result<Json<Value>, Problem> {
-    Site::work(site, Site::runs).await.map(Json)
+async fn runs(site: Data<DashboardState>) -> Result<Json<Value>, Problem> {
+    DashboardState::work(site, DashboardState::runs).await.map(Json)
 }
 
-async fn run(site: Data<Site>, id: Path<String>) -> Result<Json<Value>, Problem> {
-    let read = move |site: &Site| site.look(&id, |snapshot| site.overview(snapshot));
-    Site::work(site, read).await.map(Json)
+async fn run(site: Data<DashboardState>, id: Path<String>) -> Result<Json<Value>, Problem> {
+    let read = move |site: &DashboardState| site.look(&id, |snapshot| site.overview(snapshot));
+    DashboardState::work(site, read).await.map(Json)
 }
 
-async fn evidence(site: Data<Site>, id: Path<String>) -> Result<Json<Value>, Problem> {
-    let read = move |site: &Site| site.look(&id, |snapshot| site.evidence(snapshot));
-    Site::work(site, read).await.map(Json)
+async fn evidence(site: Data<DashboardState>, id: Path<String>) -> Result<Json<Value>, Problem> {
+    let read = move |site: &DashboardState| site.look(&id, |snapshot| site.evidence(snapshot));
+    DashboardState::work(site, read).await.map(Json)
 }
 
-async fn attempt(site: Data<Site>, path: Path<(String, String)>) -> Result<Json<Value>, Problem> {
+async fn attempt(site: Data<DashboardState>, path: Path<(String, String)>) -> Result<Json<Value>, Problem> {
     let (id, name) = path.into_inner();
-    let read = move |site: &Site| site.look(&id, |snapshot| transcript(snapshot, &name));
-    Site::work(site, read).await.map(Json)
+    let read = move |site: &DashboardState| site.look(&id, |snapshot| transcript(snapshot, &name));
+    DashboardState::work(site, read).await.map(Json)
 }
 
-async fn artifact(site: Data<Site>, path: Path<(String, String)>) -> Result<HttpResponse, Problem> {
+async fn artifact(site: Data<DashboardState>, path: Path<(String, String)>) -> Result<HttpResponse, Problem> {
     let (id, name) = path.into_inner();
     let download = ContentDisposition::attachment(format!("{id}-{name}"));
-    let read = move |site: &Site| {
+    let read = move |site: &DashboardState| {
         let found = site.look(&id, |snapshot| {
             Ok(artifacts::find(snapshot.run_dir, snapshot.state, &name))
         })?;
         let artifact = found.ok_or_else(|| Problem::not_found("This run has no such artifact."))?;
         Ok((artifact.read(&site.repository)?, artifact.is_derived))
     };
-    let (text, is_derived) = Site::work(site, read).await?;
+    let (text, is_derived) = DashboardState::work(site, read).await?;
     let mut response = HttpResponse::Ok();
     if is_derived {
         response.insert_header(download);
@@ -158,29 +158,29 @@ async fn artifact(site: Data<Site>, path: Path<(String, String)>) -> Result<Http
     Ok(response.content_type(ContentType::plaintext()).body(text))
 }
 
-async fn events(site: Data<Site>) -> HttpResponse {
+async fn events(site: Data<DashboardState>) -> HttpResponse {
     HttpResponse::Ok()
         .content_type("text/event-stream")
         .streaming(site.events.stream())
 }
 
-async fn start(site: Data<Site>, Json(new_run): Json<NewRun>) -> Result<Json<RunSummary>, Problem> {
-    let start = move |site: &Site| {
+async fn start(site: Data<DashboardState>, Json(new_run): Json<NewRun>) -> Result<Json<RunSummary>, Problem> {
+    let start = move |site: &DashboardState| {
         let run_id = new_run.command_line()?.run(&site.repository.root, None)?;
         site.summary(&run_id)
     };
-    Site::work(site, start).await.map(Json)
+    DashboardState::work(site, start).await.map(Json)
 }
 
 async fn decide(
-    site: Data<Site>,
+    site: Data<DashboardState>,
     id: Path<String>,
     Json(decision): Json<Decision>,
 ) -> Result<Json<RunSummary>, Problem> {
-    let decide = move |site: &Site| {
+    let decide = move |site: &DashboardState| {
         let command_line = site.look(&id, |snapshot| decision.command_line(snapshot.state))?;
         let run_id = command_line.run(&site.repository.root, Some(&id))?;
         site.summary(&run_id)
     };
-    Site::work(site, decide).await.map(Json)
+    DashboardState::work(site, decide).await.map(Json)
 }

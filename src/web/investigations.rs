@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::admitted::Admitted;
 use super::endpoint::Endpoint;
 use super::problem::Problem;
-use super::site::Site;
+use super::state::DashboardState;
 use super::{command, pages, render};
 use crate::host::secrets::redaction::document;
 use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus, figure_type};
@@ -112,11 +112,11 @@ pub fn mount(config: &mut ServiceConfig) {
         .route("/investigations/{job_id}", web::get().to(job_page));
 }
 
-/// Turns work on the service of the request's owner into work that `Site::work` can do.
+/// Turns work on the service of the request's owner into work that `DashboardState::work` can do.
 fn as_owner<T, F: FnOnce(&InvestigationService) -> Result<T, Problem>>(
     request: &HttpRequest,
     work: F,
-) -> impl FnOnce(&Site) -> Result<T, Problem> + use<T, F> {
+) -> impl FnOnce(&DashboardState) -> Result<T, Problem> + use<T, F> {
     let owner = Admitted::of(request).map(|admitted| admitted.owner).unwrap_or_default();
     move |site| {
         let service = InvestigationService::open(&site.repository.root, &owner)?;
@@ -171,29 +171,33 @@ fn investigate(service: &InvestigationService, arguments: Vec<String>) -> Result
     command::ask(&words)
 }
 
-async fn list(site: Data<Site>, request: HttpRequest) -> Result<Json<Value>, Problem> {
-    Site::work(site, as_owner(&request, overview)).await.map(Json)
+async fn list(site: Data<DashboardState>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    DashboardState::work(site, as_owner(&request, overview)).await.map(Json)
 }
 
-async fn job(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Result<Json<Value>, Problem> {
+async fn job(site: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> Result<Json<Value>, Problem> {
     let read = as_owner(&request, move |service| {
         let job = find_job(service, &id)?;
         Ok(document(&job)?)
     });
-    Site::work(site, read).await.map(Json)
+    DashboardState::work(site, read).await.map(Json)
 }
 
-async fn policy(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Result<Json<PolicyRevision>, Problem> {
+async fn policy(
+    site: Data<DashboardState>,
+    request: HttpRequest,
+    id: Path<String>,
+) -> Result<Json<PolicyRevision>, Problem> {
     let read = as_owner(&request, move |service| {
         // A workflow that the project does not have has no policy either.
         folder_of(service, &id)?;
         Ok(service.policy(&id)?)
     });
-    Site::work(site, read).await.map(Json)
+    DashboardState::work(site, read).await.map(Json)
 }
 
 async fn set_policy(
-    site: Data<Site>,
+    site: Data<DashboardState>,
     request: HttpRequest,
     id: Path<String>,
     Json(change): Json<PolicyChange>,
@@ -206,7 +210,7 @@ async fn set_policy(
         arguments.push(format!("--expected-revision={}", change.expected_revision));
         investigate(service, arguments)
     });
-    Site::work(site, set).await.map(Json)
+    DashboardState::work(site, set).await.map(Json)
 }
 
 /// A value as `--set` takes it.
@@ -219,7 +223,7 @@ fn setting_text(value: &Value) -> String {
 }
 
 async fn run(
-    site: Data<Site>,
+    site: Data<DashboardState>,
     request: HttpRequest,
     id: Path<String>,
     Json(new_run): Json<NewWorkflowRun>,
@@ -231,11 +235,11 @@ async fn run(
         }
         investigate(service, arguments)
     });
-    Site::work(site, start).await.map(Json)
+    DashboardState::work(site, start).await.map(Json)
 }
 
 async fn act(
-    site: Data<Site>,
+    site: Data<DashboardState>,
     request: HttpRequest,
     id: Path<String>,
     Json(action): Json<JobAction>,
@@ -249,12 +253,12 @@ async fn act(
         arguments.push(find_job(service, &id)?.id);
         investigate(service, arguments)
     });
-    Site::work(site, act).await.map(Json)
+    DashboardState::work(site, act).await.map(Json)
 }
 
 /// An artifact is always a download, so that nothing which a script has written is ever a page of ours.
 async fn artifact(
-    site: Data<Site>,
+    site: Data<DashboardState>,
     request: HttpRequest,
     path: Path<(String, String)>,
 ) -> Result<HttpResponse, Problem> {
@@ -268,16 +272,16 @@ async fn artifact(
         let job = find_job(service, &id)?;
         service.find_artifact(&job, &name)?.ok_or_else(|| not_found("artifact"))
     });
-    let bytes = Site::work(site, read).await?;
+    let bytes = DashboardState::work(site, read).await?;
     Ok(response.body(bytes))
 }
 
-async fn list_page(site: Data<Site>, request: HttpRequest) -> HttpResponse {
+async fn list_page(site: Data<DashboardState>, request: HttpRequest) -> HttpResponse {
     let gather = as_owner(&request, |service| Ok(json!({"list": overview(service)?})));
     pages::show(site, request, "investigations.html", gather).await
 }
 
-async fn job_page(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpResponse {
+async fn job_page(site: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> HttpResponse {
     let token = Admitted::of(&request)
         .map(|admitted| admitted.token)
         .unwrap_or_default();

@@ -16,7 +16,7 @@ mod problem;
 mod render;
 mod routes;
 mod server;
-mod site;
+pub mod state;
 
 pub use investigations::investigation_file;
 pub use render::evidence_file;

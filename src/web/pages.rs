@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::admitted::Admitted;
 use super::problem::Problem;
-use super::site::Site;
+use super::state::DashboardState;
 use super::{api, graph, render};
 
 /// The path, the media type and the content of each file that the pages load.
@@ -46,23 +46,23 @@ pub fn mount(config: &mut ServiceConfig) {
 
 /// Fills `template` with what `gather` gives, or shows why that failed.
 pub async fn show(
-    site: Data<Site>,
+    site: Data<DashboardState>,
     request: HttpRequest,
     template: &'static str,
-    gather: impl FnOnce(&Site) -> Result<Value, Problem> + Send + 'static,
+    gather: impl FnOnce(&DashboardState) -> Result<Value, Problem> + Send + 'static,
 ) -> HttpResponse {
     let admitted = Admitted::of(&request);
-    let make_page = move |site: &Site| {
+    let make_page = move |site: &DashboardState| {
         let data = gather(site)?;
         Ok(render::page(template, &data, admitted)?)
     };
-    match Site::work(site, make_page).await {
+    match DashboardState::work(site, make_page).await {
         Ok(page) => HttpResponse::Ok().content_type(ContentType::html()).body(page),
         Err(problem) => problem.answer(&request),
     }
 }
 
-async fn runs(site: Data<Site>, request: HttpRequest) -> HttpResponse {
+async fn runs(site: Data<DashboardState>, request: HttpRequest) -> HttpResponse {
     let shows_all = request.query_string().split('&').any(|part| part == "all");
     show(site, request, "runs.html", move |site| {
         Ok(json!({"list": site.runs()?, "shows_all": shows_all}))
@@ -70,7 +70,7 @@ async fn runs(site: Data<Site>, request: HttpRequest) -> HttpResponse {
     .await
 }
 
-async fn run(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpResponse {
+async fn run(site: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> HttpResponse {
     show(site, request, "run.html", move |site| {
         site.look(&id, |snapshot| {
             let graph = snapshot.state.planning.contract.as_ref().map(graph::lay_out);
@@ -80,7 +80,7 @@ async fn run(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpRe
     .await
 }
 
-async fn evidence(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpResponse {
+async fn evidence(site: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> HttpResponse {
     show(site, request, "evidence.html", move |site| {
         site.look(&id, |snapshot| {
             Ok(json!({"run": site.overview(snapshot)?, "evidence": site.evidence(snapshot)?}))
@@ -89,7 +89,7 @@ async fn evidence(site: Data<Site>, request: HttpRequest, id: Path<String>) -> H
     .await
 }
 
-async fn attempt(site: Data<Site>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
+async fn attempt(site: Data<DashboardState>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
     let (id, name) = path.into_inner();
     show(site, request, "attempt.html", move |site| {
         site.look(&id, |snapshot| {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::events::Events;
 use super::guard::Guard;
 use super::problem::Problem;
-use super::site::Site;
+use super::state::DashboardState;
 use super::{admission, investigations, pages, routes};
 use crate::git::repository::Repository;
 use crate::jobs::run::views::run_index::RunIndex;
@@ -20,7 +20,7 @@ use crate::jobs::run::views::run_index::RunIndex;
 pub struct Dashboard {
     listener: TcpListener,
     address: SocketAddr,
-    site: Site,
+    site: DashboardState,
 }
 
 impl Dashboard {
@@ -33,7 +33,7 @@ impl Dashboard {
         let events = Events::of(&repository.runs())?;
         let run_index = RunIndex::of(repository.runs());
         run_index.summaries();
-        let site = Site {
+        let site = DashboardState {
             repository,
             run_index,
             guard: Guard::new(address.ip(), owners)?,

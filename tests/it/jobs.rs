@@ -349,6 +349,114 @@ fn watch_exits_as_a_farm_run_with_a_failed_job_does() {
     });
 }
 
+/// A step in which the engine asks to be left alone for ten minutes.
+fn long_rate_limit() -> Value {
+    with(
+        failing("rate_limit"),
+        json!({"/sh": "touch $WORLD/stage/held", "/events/0/retry_after_seconds": 600}),
+    )
+}
+
+#[test]
+fn a_pause_ends_the_wait_for_a_rate_limit() {
+    for (job, role) in [(fix(), "fixer"), (investigation(), "investigator")] {
+        job.world.stepping(json!([long_rate_limit()]));
+        let job = job.detached();
+        job.world.autocode(&["pause"]).exits(0);
+        wait_until("the pause", || {
+            job.world.autocode(&["status", "--json"]).json()["status"] == "PAUSED"
+        });
+        assert_eq!(job.world.handoffs(role).len(), 1);
+    }
+}
+
+#[test]
+fn a_wait_that_the_jobs_time_has_no_room_for_is_a_stop_that_can_be_resumed() {
+    let job = investigation();
+    let limit = with(long_rate_limit(), json!({"/events/0/retry_after_seconds": 1000}));
+    job.world.stepping(json!([limit, last_turn()]));
+    job.start(&[]).exits(2).says("rate_limit");
+    job.world.autocode(&["resume"]).exits(0);
+}
+
+#[test]
+fn cancel_does_not_choose_among_several_jobs() {
+    let job = farm_run_of(&[":"]);
+    job.start(&[]).exits(0);
+    job.start(&[]).exits(0);
+    job.world
+        .autocode(&["cancel"])
+        .exits(2)
+        .says("several jobs")
+        .says("--run-dir");
+}
+
+#[test]
+fn a_fix_that_has_come_to_its_end_is_not_cancelled() {
+    let job = fix();
+    job.world
+        .autocode(&["fix", "--out", "../out", "--sarif-command", "ruff"])
+        .exits(1);
+    job.world.autocode(&["cancel"]).exits(2).says("nothing to cancel");
+    job.world.is("MANUAL_WORK_ONLY");
+}
+
+#[test]
+fn a_cancel_that_comes_while_a_farm_run_starts_up_is_heard() {
+    let job = farm_run_of(&["sleep 600"]);
+    // The snapshot of the checkout comes after the lock is taken, and this filter holds it up.
+    job.world
+        .sh("git config filter.held.clean \"sh $WORLD/filter\"; echo 'slow filter=held' > .git/info/attributes");
+    fs::write(
+        job.world.path("filter"),
+        format!("[ -e $WORLD/stage/armed ] && {{ {HOLD}; }}; cat"),
+    )
+    .unwrap();
+    job.world.write("slow", "text");
+    job.start(&["--detach"]).exits(0);
+    job.world.autocode(&["pause"]).exits(0);
+    job.world.autocode(&["watch"]).exits(2);
+
+    job.world.sh("touch $WORLD/stage/armed slow");
+    let spawn = |subcommand| {
+        job.world
+            .command(AUTOCODE)
+            .arg(subcommand)
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap()
+    };
+    let mut resume = spawn("resume");
+    job.world.wait_for("stage/held");
+    let mut cancel = spawn("cancel");
+    let folder = job.world.autocode(&["status", "--json"]).json()["run_dir"].clone();
+    wait_until("the request", || {
+        job.world.typed(&format!("ls {}/inbox/*.json", text(&folder))).code == 0
+    });
+    job.world.sh("touch $WORLD/stage/go");
+    wait_until("the end", || {
+        job.world.autocode(&["status", "--json"]).json()["status"] == "CANCELLED"
+    });
+    assert!(cancel.wait().unwrap().success());
+    assert_eq!(resume.wait().unwrap().code(), Some(2));
+}
+
+#[test]
+fn a_job_that_was_committed_to_the_repository_is_neither_moved_nor_resumed() {
+    for (job, kind) in [(run(), "runs"), (investigation(), "investigations")] {
+        let world = &job.world;
+        world.script(json!({"planner": [failing("quota")], "investigator": [failing("quota")]}));
+        world.sh("[ -d .git ] || git init -q");
+        job.start(&[]).exits(2);
+        world.sh(&format!(
+            "rm -rf .autocode/{kind}; mv .git/autocode/{kind} .autocode/{kind}; git add -f .autocode"
+        ));
+        world.commit();
+        world.autocode(&["resume"]).exits(2).says("no run");
+        assert_eq!(world.sh("git status --porcelain -- .autocode"), "");
+    }
+}
+
 #[test]
 fn a_wrong_call_with_detach_is_refused_at_once() {
     let world = farm_run().world;

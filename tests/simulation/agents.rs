@@ -9,10 +9,10 @@ use crate::model::attempt::{AttemptEnding, AttemptStop};
 use crate::model::clocks::Timeout;
 use crate::model::ids::Role;
 use crate::model::limits::LimitKind;
-use crate::model::usage::{EngineError, ErrorKind};
+use crate::model::usage::{EngineError, EngineErrorKind};
 
 pub fn ending(rng: &mut Rng, state: &RunState, launch: &AttemptLaunch, is_faulty: bool) -> AttemptEnding {
-    use ErrorKind::*;
+    use EngineErrorKind::*;
     let mut report = honest(state, launch.role, rng);
     match if is_faulty { rng.u8(..12) } else { u8::MAX } {
         0 | 1 => {

@@ -62,7 +62,7 @@ impl AdapterRequest<'_> {
 }
 
 /// How to start the program. It runs in the role's tree, with no terminal, in the user's environment plus `env`.
-pub struct Invocation {
+pub struct EngineInvocation {
     pub program: &'static str,
     pub args: Vec<OsString>,
     pub env: Vec<(&'static str, OsString)>,
@@ -98,7 +98,7 @@ pub enum AgentEvent {
 
 /// One agent program. A value serves one attempt, and keeps whatever it needs between lines.
 pub trait Adapter {
-    fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation>;
+    fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation>;
 
     /// Reads one line of stdout. A line that means nothing to the adapter gives no event.
     fn decode(&mut self, line: &str) -> Vec<AgentEvent>;

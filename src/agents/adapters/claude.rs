@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation, WEB_SEARCH};
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation, WEB_SEARCH};
 use super::failure::{classify, of_kind};
 use crate::agents::user_settings::{UserSettings, read};
-use crate::model::usage::{EngineError, ErrorKind, Usage, total};
+use crate::model::usage::{EngineError, EngineErrorKind, Usage, total};
 
 /// The adapter for Claude Code.
 #[derive(Default)]
@@ -58,7 +58,7 @@ const ENV: [(&str, &str); 2] = [
 const REPORT_TOOL: &str = "StructuredOutput";
 
 impl Adapter for Claude {
-    fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
+    fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
         args.extend(tool_flags(request)?);
         args.push(format!("--json-schema={}", request.report_schema).into());
@@ -83,7 +83,7 @@ impl Adapter for Claude {
             env.push(("CLAUDE_CONFIG_DIR", UserSettings::THIS.claude().into()));
         }
         env.push(("CLAUDE_ENV_FILE", request.preamble("CLAUDE_ENV_FILE")?));
-        Ok(Invocation {
+        Ok(EngineInvocation {
             program: "claude",
             args,
             env,
@@ -222,7 +222,7 @@ impl Claude {
                 AgentEvent::Report(report.to_string())
             }
             _ if turn.stop_reason.as_deref() == Some("refusal") => {
-                AgentEvent::Error(of_kind(ErrorKind::ContentFilter, &text))
+                AgentEvent::Error(of_kind(EngineErrorKind::ContentFilter, &text))
             }
             _ => {
                 let error = classify(turn.api_error_status, &text, &self.error_code);
@@ -577,21 +577,21 @@ mod tests {
 
     #[test]
     fn each_failure_has_its_kind_and_no_report() {
-        replay!(Claude, "claude/signed-out").assert_fails(ErrorKind::Auth);
-        replay!(Claude, "claude/wrong-key").assert_fails(ErrorKind::Auth);
-        replay!(Claude, "claude/rate-limit").assert_fails(ErrorKind::RateLimit);
-        replay!(Claude, "claude/quota").assert_fails(ErrorKind::Quota);
-        replay!(Claude, "claude/overloaded").assert_fails(ErrorKind::Capacity);
-        replay!(Claude, "claude/server-error").assert_fails(ErrorKind::Capacity);
-        replay!(Claude, "claude/output-limit").assert_fails(ErrorKind::OutputLimit);
-        replay!(Claude, "claude/content-filter").assert_fails(ErrorKind::ContentFilter);
+        replay!(Claude, "claude/signed-out").assert_fails(EngineErrorKind::Auth);
+        replay!(Claude, "claude/wrong-key").assert_fails(EngineErrorKind::Auth);
+        replay!(Claude, "claude/rate-limit").assert_fails(EngineErrorKind::RateLimit);
+        replay!(Claude, "claude/quota").assert_fails(EngineErrorKind::Quota);
+        replay!(Claude, "claude/overloaded").assert_fails(EngineErrorKind::Capacity);
+        replay!(Claude, "claude/server-error").assert_fails(EngineErrorKind::Capacity);
+        replay!(Claude, "claude/output-limit").assert_fails(EngineErrorKind::OutputLimit);
+        replay!(Claude, "claude/content-filter").assert_fails(EngineErrorKind::ContentFilter);
     }
 
     #[test]
     fn a_retry_is_an_error_with_its_wait() {
         let replay = replay!(Claude, "claude/rate-limit");
         let first = replay.errors().next().unwrap();
-        assert_eq!(first.kind, ErrorKind::RateLimit);
+        assert_eq!(first.kind, EngineErrorKind::RateLimit);
         // The mock asks for one second, and Claude Code adds jitter.
         assert_eq!(first.retry_after_seconds.map(f64::floor), Some(1.0));
         assert!(replay.failure().unwrap().retry_after_seconds >= Some(1.0));

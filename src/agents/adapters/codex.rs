@@ -7,12 +7,12 @@ use std::{env, fs, io};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation};
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation};
 use super::codex_log::{self, CodexLogEntry, Tokens};
 use super::codex_tools;
 use super::failure::{classify, of_kind};
 use crate::host::secrets::environment::user_folder;
-use crate::model::usage::{EngineError, ErrorKind, Usage, total};
+use crate::model::usage::{EngineError, EngineErrorKind, Usage, total};
 
 /// The adapter for Codex.
 #[derive(Default)]
@@ -39,7 +39,7 @@ const FLAGS: &[&[&str]] = &[
 ];
 
 impl Adapter for Codex {
-    fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
+    fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let schema = request.files.join("report-schema.json");
         fs::write(&schema, request.report_schema.to_string())?;
 
@@ -89,7 +89,7 @@ impl Adapter for Codex {
         ]);
         args.push("-".into());
         let env = vec![("RUST_LOG", codex_log::FILTER.into())];
-        Ok(Invocation {
+        Ok(EngineInvocation {
             program: "codex",
             args,
             env,
@@ -139,7 +139,7 @@ impl Adapter for Codex {
             Some(CodexLogEntry::RateLimited { wait_seconds }) => {
                 self.rate_limit_wait = Some(wait_seconds);
                 vec![self.fail(of_kind(
-                    ErrorKind::RateLimit,
+                    EngineErrorKind::RateLimit,
                     "The service answered 429 Too Many Requests.",
                 ))]
             }
@@ -168,7 +168,7 @@ impl Codex {
     }
 
     fn fail(&self, mut error: EngineError) -> AgentEvent {
-        if error.kind == ErrorKind::RateLimit && error.retry_after_seconds.is_none() {
+        if error.kind == EngineErrorKind::RateLimit && error.retry_after_seconds.is_none() {
             error.retry_after_seconds = self.rate_limit_wait;
         }
         AgentEvent::Error(error)
@@ -322,7 +322,7 @@ mod tests {
     #[test]
     fn a_rate_limit_has_the_wait_from_the_log() {
         let replay = replay!(Codex, "codex/rate-limit", with stderr);
-        replay.assert_fails(ErrorKind::RateLimit);
+        replay.assert_fails(EngineErrorKind::RateLimit);
         assert_eq!(replay.failure().unwrap().retry_after_seconds.map(f64::round), Some(1.0));
     }
 
@@ -345,12 +345,12 @@ mod tests {
 
     #[test]
     fn each_failure_has_its_kind_and_no_report() {
-        replay!(Codex, "codex/signed-out").assert_fails(ErrorKind::Auth);
-        replay!(Codex, "codex/rate-limit").assert_fails(ErrorKind::RateLimit);
-        replay!(Codex, "codex/quota").assert_fails(ErrorKind::Quota);
-        replay!(Codex, "codex/overloaded").assert_fails(ErrorKind::Capacity);
-        replay!(Codex, "codex/server-error").assert_fails(ErrorKind::Capacity);
-        replay!(Codex, "codex/output-limit").assert_fails(ErrorKind::OutputLimit);
-        replay!(Codex, "codex/content-filter").assert_fails(ErrorKind::ContentFilter);
+        replay!(Codex, "codex/signed-out").assert_fails(EngineErrorKind::Auth);
+        replay!(Codex, "codex/rate-limit").assert_fails(EngineErrorKind::RateLimit);
+        replay!(Codex, "codex/quota").assert_fails(EngineErrorKind::Quota);
+        replay!(Codex, "codex/overloaded").assert_fails(EngineErrorKind::Capacity);
+        replay!(Codex, "codex/server-error").assert_fails(EngineErrorKind::Capacity);
+        replay!(Codex, "codex/output-limit").assert_fails(EngineErrorKind::OutputLimit);
+        replay!(Codex, "codex/content-filter").assert_fails(EngineErrorKind::ContentFilter);
     }
 }

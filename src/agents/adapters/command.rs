@@ -5,7 +5,7 @@ use std::io;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation};
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation};
 use crate::model::usage::{EngineError, Usage};
 
 /// The adapter for a person's own command.
@@ -35,7 +35,7 @@ impl CommandEngine {
 }
 
 impl Adapter for CommandEngine {
-    fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
+    fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let AdapterRequest {
             role,
             attempt_id,
@@ -51,7 +51,7 @@ impl Adapter for CommandEngine {
             "prompt": prompt, "report_schema": report_schema, "handoff": handoff,
         });
         let args = vec!["-c".into(), (&self.script).into()];
-        Ok(Invocation {
+        Ok(EngineInvocation {
             program: "/bin/sh",
             args,
             env: Vec::new(),

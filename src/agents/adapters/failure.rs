@@ -3,14 +3,14 @@
 use jiff::ZonedDateTime;
 use jiff::civil::{DateTime, Time};
 
-use crate::model::usage::{EngineError, ErrorKind};
+use crate::model::usage::{EngineError, EngineErrorKind};
 
 /// These phrases are tried in order and before the status, since vendors send an empty account as 429 or 400.
-const PHRASES: &[(ErrorKind, &[&str])] = &[
+const PHRASES: &[(EngineErrorKind, &[&str])] = &[
     // Claude Code says this of a busy service, with the words that it otherwise has for an empty quota.
-    (ErrorKind::RateLimit, &["not your usage limit"]),
+    (EngineErrorKind::RateLimit, &["not your usage limit"]),
     (
-        ErrorKind::Quota,
+        EngineErrorKind::Quota,
         &[
             "quota",
             "usage limit",
@@ -21,16 +21,16 @@ const PHRASES: &[(ErrorKind, &[&str])] = &[
         ],
     ),
     (
-        ErrorKind::ContentFilter,
+        EngineErrorKind::ContentFilter,
         &["content_filter", "content filter", "usage policy"],
     ),
     (
-        ErrorKind::ContentFilter,
+        EngineErrorKind::ContentFilter,
         &["cybersecurity risk", "biological risk", "cyber_policy", "bio_policy"],
     ),
-    (ErrorKind::OutputLimit, &["max_output_tokens"]),
+    (EngineErrorKind::OutputLimit, &["max_output_tokens"]),
     (
-        ErrorKind::Auth,
+        EngineErrorKind::Auth,
         &[
             "authentication_failed",
             "providerautherror",
@@ -39,17 +39,17 @@ const PHRASES: &[(ErrorKind, &[&str])] = &[
         ],
     ),
     (
-        ErrorKind::Auth,
+        EngineErrorKind::Auth,
         &["api key not valid", "api key expired", "unregistered callers"],
     ),
-    (ErrorKind::RateLimit, &["rate limit", "rate_limit"]),
+    (EngineErrorKind::RateLimit, &["rate limit", "rate_limit"]),
     (
-        ErrorKind::Capacity,
+        EngineErrorKind::Capacity,
         &["overloaded", "at capacity", "high demand", "server_error"],
     ),
     // A network that dropped is waited out in the same way.
     (
-        ErrorKind::Capacity,
+        EngineErrorKind::Capacity,
         &[
             "stream disconnected",
             "error sending request",
@@ -71,11 +71,11 @@ pub fn classify(status: Option<u16>, message: &str, detail: &str) -> EngineError
         .find(|(_, phrases)| phrases.iter().any(|phrase| text.contains(phrase)));
     let kind = match (by_phrase, status.or_else(|| quoted_status(&text))) {
         (Some((kind, _)), _) => *kind,
-        (None, Some(401)) => ErrorKind::Auth,
-        (None, Some(402)) => ErrorKind::Quota,
-        (None, Some(429)) => ErrorKind::RateLimit,
-        (None, Some(500..=599)) => ErrorKind::Capacity,
-        (None, _) => ErrorKind::Other,
+        (None, Some(401)) => EngineErrorKind::Auth,
+        (None, Some(402)) => EngineErrorKind::Quota,
+        (None, Some(429)) => EngineErrorKind::RateLimit,
+        (None, Some(500..=599)) => EngineErrorKind::Capacity,
+        (None, _) => EngineErrorKind::Other,
     };
     let retry_after_seconds = quoted_wait(&text).or_else(|| quoted_reset(&text, ZonedDateTime::now));
     EngineError {
@@ -84,7 +84,7 @@ pub fn classify(status: Option<u16>, message: &str, detail: &str) -> EngineError
     }
 }
 
-pub fn of_kind(kind: ErrorKind, message: &str) -> EngineError {
+pub fn of_kind(kind: EngineErrorKind, message: &str) -> EngineError {
     EngineError {
         kind,
         message: message.to_owned(),
@@ -157,9 +157,9 @@ mod tests {
     fn an_empty_account_sent_as_429_is_a_quota_and_not_a_rate_limit() {
         assert_eq!(
             classify(Some(429), "No.", r#"{"code":"insufficient_quota"}"#).kind,
-            ErrorKind::Quota
+            EngineErrorKind::Quota
         );
-        assert_eq!(classify(Some(429), "No.", "").kind, ErrorKind::RateLimit);
+        assert_eq!(classify(Some(429), "No.", "").kind, EngineErrorKind::RateLimit);
     }
 
     #[test]
@@ -167,15 +167,15 @@ mod tests {
         for (message, kind) in [
             (
                 "API Error: Server is temporarily limiting requests (not your usage limit)",
-                ErrorKind::RateLimit,
+                EngineErrorKind::RateLimit,
             ),
             (
                 "This request has been flagged for possible cybersecurity risk.",
-                ErrorKind::ContentFilter,
+                EngineErrorKind::ContentFilter,
             ),
             (
                 "This content was flagged for possible biological risk.",
-                ErrorKind::ContentFilter,
+                EngineErrorKind::ContentFilter,
             ),
         ] {
             assert_eq!(classify(None, message, "").kind, kind);
@@ -186,7 +186,7 @@ mod tests {
     fn a_dropped_connection_is_recovered_from() {
         assert_eq!(
             classify(None, "stream disconnected before completion", "").kind,
-            ErrorKind::Capacity
+            EngineErrorKind::Capacity
         );
     }
 
@@ -194,7 +194,7 @@ mod tests {
     fn a_number_that_is_not_a_status_classifies_nothing() {
         assert_eq!(
             classify(None, "cannot reach 127.0.0.1:4290 after 401 ms", "").kind,
-            ErrorKind::Other
+            EngineErrorKind::Other
         );
     }
 

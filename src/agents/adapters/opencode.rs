@@ -8,11 +8,11 @@ use std::{env, fs, io};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation};
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation};
 use super::failure::{classify, of_kind};
 use crate::agents::user_settings::UserSettings;
 use crate::host::secrets::credential_command::CredentialCommand;
-use crate::model::usage::{EngineError, ErrorKind, Usage, total};
+use crate::model::usage::{EngineError, EngineErrorKind, Usage, total};
 
 /// The adapter for OpenCode.
 #[derive(Default)]
@@ -56,7 +56,7 @@ const NO_DOWNLOADS: [&str; 3] = [
 ];
 
 impl Adapter for OpenCode {
-    fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
+    fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
         // A session without a title costs one more request.
         args.push(format!("--title=autocode {}", request.attempt_id).into());
@@ -77,7 +77,7 @@ impl Adapter for OpenCode {
             fs::write(&config, r#"{"disabled_providers": ["opencode"]}"#)?;
             env.push(("OPENCODE_CONFIG", config.into()));
         }
-        Ok(Invocation {
+        Ok(EngineInvocation {
             program: "opencode",
             args,
             env,
@@ -122,8 +122,8 @@ impl Adapter for OpenCode {
                 let retry_after_seconds = Some(wait_ms / 1000.0);
                 // A retry comes without its status, and OpenCode retries only what may pass.
                 let error = classify(None, &message, "");
-                let kind = if error.kind == ErrorKind::Other {
-                    ErrorKind::Capacity
+                let kind = if error.kind == EngineErrorKind::Other {
+                    EngineErrorKind::Capacity
                 } else {
                     error.kind
                 };
@@ -171,7 +171,7 @@ impl OpenCode {
             // The summary that compacts a long conversation looks just like a final answer.
             "stop" => self.possible_report = Some(text),
             "length" => events.push(AgentEvent::Error(of_kind(
-                ErrorKind::OutputLimit,
+                EngineErrorKind::OutputLimit,
                 "The answer hit the output limit.",
             ))),
             _ => {}
@@ -276,12 +276,15 @@ fn failure_to_start(line: &str) -> Option<EngineError> {
     let (_, logged) = fields.split_once("error=\"")?;
     let (name, message) = logged.split('"').next()?.split_once(": ")?;
     Some(match name {
-        "ProviderNoProvidersError" => of_kind(ErrorKind::Auth, "OpenCode is not signed in to any provider."),
+        "ProviderNoProvidersError" => of_kind(EngineErrorKind::Auth, "OpenCode is not signed in to any provider."),
         "ProviderModelNotFoundError" => match known_but_unavailable(message) {
-            Some(provider) => of_kind(ErrorKind::Auth, &format!("OpenCode is not signed in to {provider}.")),
-            None => of_kind(ErrorKind::Other, message),
+            Some(provider) => of_kind(
+                EngineErrorKind::Auth,
+                &format!("OpenCode is not signed in to {provider}."),
+            ),
+            None => of_kind(EngineErrorKind::Other, message),
         },
-        _ => of_kind(ErrorKind::Other, message),
+        _ => of_kind(EngineErrorKind::Other, message),
     })
 }
 
@@ -519,21 +522,21 @@ mod tests {
 
     #[test]
     fn each_failure_has_its_kind_and_no_report() {
-        replay!(OpenCode, "opencode/wrong-key").assert_fails(ErrorKind::Auth);
-        replay!(OpenCode, "opencode/rate-limit").assert_fails(ErrorKind::RateLimit);
-        replay!(OpenCode, "opencode/quota").assert_fails(ErrorKind::Quota);
-        replay!(OpenCode, "opencode/overloaded").assert_fails(ErrorKind::Capacity);
-        replay!(OpenCode, "opencode/server-error").assert_fails(ErrorKind::Capacity);
-        replay!(OpenCode, "opencode/output-limit").assert_fails(ErrorKind::OutputLimit);
-        replay!(OpenCode, "opencode/content-filter").assert_fails(ErrorKind::ContentFilter);
+        replay!(OpenCode, "opencode/wrong-key").assert_fails(EngineErrorKind::Auth);
+        replay!(OpenCode, "opencode/rate-limit").assert_fails(EngineErrorKind::RateLimit);
+        replay!(OpenCode, "opencode/quota").assert_fails(EngineErrorKind::Quota);
+        replay!(OpenCode, "opencode/overloaded").assert_fails(EngineErrorKind::Capacity);
+        replay!(OpenCode, "opencode/server-error").assert_fails(EngineErrorKind::Capacity);
+        replay!(OpenCode, "opencode/output-limit").assert_fails(EngineErrorKind::OutputLimit);
+        replay!(OpenCode, "opencode/content-filter").assert_fails(EngineErrorKind::ContentFilter);
     }
 
     #[test]
     fn the_log_tells_a_missing_sign_in_from_a_mistyped_model() {
-        replay!(OpenCode, "opencode/signed-out", with stderr).assert_fails(ErrorKind::Auth);
-        replay!(OpenCode, "opencode/signed-out-of-provider", with stderr).assert_fails(ErrorKind::Auth);
+        replay!(OpenCode, "opencode/signed-out", with stderr).assert_fails(EngineErrorKind::Auth);
+        replay!(OpenCode, "opencode/signed-out-of-provider", with stderr).assert_fails(EngineErrorKind::Auth);
         let mistyped = replay!(OpenCode, "opencode/mistyped-model", with stderr);
-        mistyped.assert_fails(ErrorKind::Other);
+        mistyped.assert_fails(EngineErrorKind::Other);
         assert!(
             mistyped
                 .failure()
@@ -552,7 +555,7 @@ mod tests {
             .collect();
         assert_eq!(
             waits,
-            [(ErrorKind::RateLimit, Some(1.0)); 6],
+            [(EngineErrorKind::RateLimit, Some(1.0)); 6],
             "five retries and the failure"
         );
     }

@@ -1,7 +1,7 @@
 //! Plays the streams in `tests/streams` through an adapter, for the adapters' tests.
 
 use super::adapter::{Adapter, AgentEvent};
-use crate::model::usage::{EngineError, ErrorKind, Usage};
+use crate::model::usage::{EngineError, EngineErrorKind, Usage};
 
 macro_rules! replay {
     ($adapter:ty, $name:literal) => {
@@ -102,7 +102,7 @@ impl RecordedStream {
     }
 
     #[track_caller]
-    pub fn assert_fails(&self, kind: ErrorKind) {
+    pub fn assert_fails(&self, kind: EngineErrorKind) {
         assert_eq!(self.failure().map(|error| error.kind), Some(kind), "{:#?}", self.events);
         assert!(
             !self.events.iter().any(|event| matches!(event, AgentEvent::Report(_))),

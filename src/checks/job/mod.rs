@@ -4,4 +4,4 @@ mod placement;
 pub(super) mod spec;
 
 pub use placement::JobPlacement;
-pub use spec::{BuildCache, CheckJob, CheckLimits, Ticket};
+pub use spec::{BuildCache, CheckJob, CheckLimits, ListedJobName};

@@ -21,7 +21,7 @@ pub struct CheckJob {
     pub files: Option<PathBuf>,
     pub build: Option<BuildCache>,
     #[serde(skip)]
-    pub ticket: Option<Ticket>,
+    pub ticket: Option<ListedJobName>,
 }
 
 /// The name of a job of a `farm run`. The job keeps it when it is sent again after a crash, so no result is lost.
@@ -29,7 +29,7 @@ pub struct CheckJob {
 /// If the farm gives such a job up, the job simply fails. Any other job is evidence for a verdict, so for it the same
 /// trouble is a fault.
 #[derive(Clone)]
-pub struct Ticket {
+pub struct ListedJobName {
     pub name: String,
     /// Whether an earlier process may have sent the job already.
     pub may_be_known: bool,

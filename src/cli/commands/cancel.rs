@@ -10,7 +10,7 @@ use crate::cli::job::find::FoundJob;
 use crate::model::control::Control;
 
 pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
-    let mut found = FoundJob::find(global)?;
+    let mut found = FoundJob::find_for_certain(global)?;
     let job = found.job();
     let is_news = control::stop_and_wait(job, Control::Cancel)?;
     job.show_stop()?;

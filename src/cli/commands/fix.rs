@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use serde::de::IgnoredAny;
 
 use crate::actors;
 use crate::cli::detach::{Handover, Handshake};
@@ -158,6 +157,7 @@ fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: O
                 .map(|saved| (saved.finding_id.clone(), saved.fingerprint.clone())),
         };
         let (out, lock) = claim(&named_out, &project)?;
+        Inbox::of(&out).clear()?;
         let context = Arc::new(FixContext::new(config, out.clone(), saved.map(|saved| saved.proposal)));
         let journal = open(lock, start, &context)?;
         invocation::save(Path::new(&home), &out, invocation.as_ref())?;
@@ -219,8 +219,6 @@ fn drive(
     if journal.state().is_cancelled() {
         return result::publish(context, journal.state());
     }
-    // A request that is still in the inbox was meant for an earlier invocation.
-    Inbox::of(out).drain(|IgnoredAny| Ok(()))?;
     journal.follow(Box::new(Handshake));
     journal.follow(Box::new(progress.clone()));
     journal.submit(Input::Begin(policy.into()))?;

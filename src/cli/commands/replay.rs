@@ -8,7 +8,6 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 
-use crate::actors::run_replay::{Recording, ReplayComparison, ReplayDifference, ReplayEnv, ReplaySide};
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::one_off;
 use crate::cli::output::TextPage;
@@ -22,6 +21,7 @@ use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::status;
 use crate::jobs::run::views::secrets;
+use crate::jobs::run::work::run_replay::{Recording, ReplayComparison, ReplayDifference, ReplayEnv, ReplaySide};
 use crate::journal::database::WriterLock;
 
 const SHOWN: usize = 6;

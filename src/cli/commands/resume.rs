@@ -153,7 +153,7 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
 /// Continues a job with no new decision. A fix or a farm run repeats `invocation`, or else the one that is on record.
 pub fn continue_job(global: &GlobalOptions, job: FoundJob, invocation: Option<Invocation>) -> Result<ExitCode> {
     match job {
-        FoundJob::Run(run) => run.session.carry_on(run.session.open()?),
+        FoundJob::Run(run) => run.session.resume_job(run.session.open()?),
         FoundJob::Fix(job) => fix::resume(global, *job, invocation),
         FoundJob::Investigation(job) => investigate::resume(global, *job),
         FoundJob::Farm(job) => farm::resume(global, *job, invocation),

@@ -108,7 +108,7 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     ensure_containment(&new_run)?;
     let home = repository.home()?;
     let (session, journal) = begin(global, repository, home, new_run)?;
-    session.carry_on(journal)
+    session.resume_job(journal)
 }
 
 fn ensure_containment(new_run: &NewRunRequest) -> Result<()> {

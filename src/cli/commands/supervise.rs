@@ -30,5 +30,5 @@ fn supervise(arguments: &[OsString]) -> Result<ExitCode> {
     let session = RunSession::at(&global, global.project()?, handover.job_folder);
     let mut journal = session.open()?;
     journal.follow(Box::new(Handshake));
-    session.carry_on(journal)
+    session.resume_job(journal)
 }

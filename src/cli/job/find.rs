@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::folder::{JobFolder, has_a_supervisor};
 use super::interface::Job;
@@ -18,6 +18,7 @@ use crate::jobs::investigate::rules::machine::Investigation;
 use crate::jobs::investigate::work::service::{InvestigationService, LOCAL_OWNER};
 use crate::jobs::run::store::run_list;
 use crate::journal::database;
+use crate::model::ids::some_of;
 
 /// A job, with its kind.
 pub enum FoundJob {
@@ -33,7 +34,26 @@ impl FoundJob {
         find_with(global, || Ok(RunJob::new(RunSession::find(global)?, None)))
     }
 
-    /// The same, for a command that changes nothing. It reads a run's journal only once.
+    /// The same, for a command that cannot be undone. It guesses among no jobs but runs.
+    pub fn find_for_certain(global: &GlobalOptions) -> Result<FoundJob> {
+        let mut found = FoundJob::find(global)?;
+        if global.run_dir.is_some() || matches!(found, FoundJob::Run(_)) {
+            return Ok(found);
+        }
+        let mut candidates = other_folders(global);
+        if has_a_supervisor(found.job().folder()) {
+            candidates.retain(|folder| has_a_supervisor(folder));
+        }
+        let names: Vec<_> = candidates.iter().map(|folder| folder.display().to_string()).collect();
+        ensure!(
+            names.len() <= 1,
+            "Nothing was changed, since this could mean several jobs: {}\nName one with --run-dir.",
+            some_of(&names)
+        );
+        Ok(found)
+    }
+
+    /// The same as `find`, for a command that changes nothing. It reads a run's journal only once.
     pub fn find_to_read(global: &GlobalOptions) -> Result<FoundJob> {
         find_with(global, || {
             let (session, state) = RunSession::look(global)?;

@@ -9,7 +9,7 @@ use crate::model::clocks::ActiveStage;
 use crate::model::ids::list;
 use crate::model::limits::Budget;
 use crate::model::spelling::titled;
-use crate::model::stop::{Stop, WayOn};
+use crate::model::stop::{NextAction, Stop};
 
 /// Where a job other than a run stands.
 pub struct JobSummary {
@@ -38,9 +38,9 @@ impl JobSummary {
 
     fn next_command(&self) -> Option<&str> {
         match &self.stop.as_ref()?.way_on {
-            WayOn::Ended => None,
-            WayOn::Resume => Some(&self.resume_command),
-            WayOn::Command(command) => Some(command),
+            NextAction::Ended => None,
+            NextAction::Resume => Some(&self.resume_command),
+            NextAction::Command(command) => Some(command),
         }
     }
 

@@ -14,7 +14,7 @@ use crate::model::settings::Settings;
 // The three flags. `S` says whose sandbox they widen, which changes only their help.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
-pub struct SandboxFlags<S: Sandboxed> {
+pub struct SandboxFlags<S: SandboxHelpSubject> {
     pub pass_env: Vec<String>,
     pub allow_read: Vec<PathBuf>,
     pub allow_write: Vec<PathBuf>,
@@ -23,7 +23,7 @@ pub struct SandboxFlags<S: Sandboxed> {
 }
 
 /// What a command runs in the sandbox, as its help says it.
-pub trait Sandboxed: Default {
+pub trait SandboxHelpSubject: Default {
     const WHO: &'static str;
     /// What the help of `--allow-write` says of the place, with a space before it.
     const WRITABLE_PLACE: &'static str = " outside the project";
@@ -42,21 +42,21 @@ pub struct Checks;
 #[derive(Default)]
 pub struct OneEngine;
 
-impl Sandboxed for AgentsAndChecks {
+impl SandboxHelpSubject for AgentsAndChecks {
     const WHO: &'static str = "agents and checks";
 }
 
-impl Sandboxed for Checks {
+impl SandboxHelpSubject for Checks {
     const WHO: &'static str = "checks";
     const LISTS_VARIABLES_FIRST: bool = false;
 }
 
-impl Sandboxed for OneEngine {
+impl SandboxHelpSubject for OneEngine {
     const WHO: &'static str = "the engine";
     const WRITABLE_PLACE: &'static str = "";
 }
 
-impl<S: Sandboxed> SandboxFlags<S> {
+impl<S: SandboxHelpSubject> SandboxFlags<S> {
     /// The same flags, as a run's options hold them.
     pub fn into_run_flags(self) -> SandboxFlags<AgentsAndChecks> {
         let SandboxFlags {
@@ -74,7 +74,7 @@ impl<S: Sandboxed> SandboxFlags<S> {
     }
 }
 
-impl<S: Sandboxed> Args for SandboxFlags<S> {
+impl<S: SandboxHelpSubject> Args for SandboxFlags<S> {
     fn augment_args(parser: Command) -> Command {
         let repeatable = |name: &'static str, value_name: &'static str, help: String| {
             Arg::new(name)
@@ -103,7 +103,7 @@ impl<S: Sandboxed> Args for SandboxFlags<S> {
     }
 }
 
-impl<S: Sandboxed> FromArgMatches for SandboxFlags<S> {
+impl<S: SandboxHelpSubject> FromArgMatches for SandboxFlags<S> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         Ok(SandboxFlags {
             pass_env: matches.get_many("pass-env").into_iter().flatten().cloned().collect(),

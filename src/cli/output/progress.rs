@@ -9,7 +9,7 @@ use super::findings;
 use super::message::{self, said};
 use super::status::activity;
 use super::terminal::{self, DIM, line, styled};
-use crate::actors::root::ProgressSink;
+use crate::actors::run::ProgressSink;
 use crate::jobs::fix::rules::machine as fixing;
 use crate::jobs::fix::rules::machine::FixLoop;
 use crate::jobs::run::rules::state::RunState;

@@ -11,7 +11,7 @@ use crate::jobs::run::rules::summaries::need::NeedKind;
 use crate::jobs::run::rules::summaries::status::Status;
 use crate::jobs::run::rules::types::step::Step;
 use crate::jobs::run::store::derived_files::DOCUMENT;
-use crate::model::stop::{Stop, WayOn};
+use crate::model::stop::{NextAction, Stop};
 
 pub fn way_on(page: &mut TextPage, state: &RunState, status: &Status, live_info: &LiveRunInfo) {
     page.gap();
@@ -24,7 +24,7 @@ pub fn way_on(page: &mut TextPage, state: &RunState, status: &Status, live_info:
         None => offer_commands(page, state, status, live_info),
     }
     if let Some(Stop {
-        way_on: WayOn::Command(command),
+        way_on: NextAction::Command(command),
         ..
     }) = &stop
     {

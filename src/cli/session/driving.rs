@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
 use super::RunSession;
-use crate::actors::root;
+use crate::actors::run;
 use crate::agents::example_tests;
 use crate::checks::CheckRunner;
 use crate::cli::detach::{self, Handover};
@@ -66,17 +66,17 @@ impl RunSession {
         if let Some(resume) = resume {
             self.act(&mut journal, Action::Resume(Box::new(resume)))?;
         }
-        self.carry_on(journal)
+        self.resume_job(journal)
     }
 
     pub fn act_and_continue(&self, action: Action) -> Result<ExitCode> {
         let mut journal = self.open()?;
         self.act(&mut journal, action)?;
-        self.carry_on(journal)
+        self.resume_job(journal)
     }
 
     /// Drives the run as far as it goes. On a terminal, that includes asking the person at each gate.
-    pub fn carry_on(&self, mut journal: Journal<RunState>) -> Result<ExitCode> {
+    pub fn resume_job(&self, mut journal: Journal<RunState>) -> Result<ExitCode> {
         loop {
             let goes_on = !journal.state().decide(Timestamp::now(), Input::Proceed)?.is_empty();
             if goes_on && self.global.detach {
@@ -153,7 +153,7 @@ impl RunSession {
         if self.global.pause_after_stage {
             journal.submit(Input::PauseAsked(PauseTiming::AfterStage))?;
         }
-        root::supervise(journal, check_runner, Arc::new(progress.clone()))
+        run::supervise(journal, check_runner, Arc::new(progress.clone()))
     }
 
     /// Notes the suite and the test folders of a completed run in the project's memory, unless Git tracks that file.

@@ -25,6 +25,8 @@ pub struct Records {
     pub folder: PathBuf,
     /// The folder of the checkout that links to them.
     shown_in: PathBuf,
+    /// The paths in the checkout's `.autocode` that Git tracks.
+    committed: Vec<PathBuf>,
 }
 
 impl Records {
@@ -34,6 +36,7 @@ impl Records {
             checkout: checkout.into(),
             folder: base.join(kind),
             shown_in: checkout.join(".autocode").join(kind),
+            committed: Vec::new(),
         }
     }
 
@@ -42,11 +45,26 @@ impl Records {
         Records::new(project, &project.join(".autocode"), kind)
     }
 
+    /// Whether the checkout itself holds any record, as release 0.1.0 kept them.
+    pub fn are_any_in_the_checkout(&self) -> bool {
+        files::paths_in(&self.shown_in).any(|path| is_a_real_folder(&path))
+    }
+
+    /// Passes over the records that hold any of these tracked paths. A record names commands to run, and one that is
+    /// committed may have come from anyone.
+    pub fn pass_over(&mut self, committed: impl IntoIterator<Item = PathBuf>) {
+        self.committed = committed.into_iter().map(|path| self.checkout.join(path)).collect();
+    }
+
     /// Where the record with this name is, or would be made.
     pub fn find(&self, name: impl AsRef<Path>) -> PathBuf {
         let kept = self.folder.join(&name);
         let shown = self.shown_in.join(&name);
-        if !kept.exists() && is_a_real_folder(&shown) {
+        let is_committed = self
+            .committed
+            .iter()
+            .any(|path| path.starts_with(&shown) || shown.starts_with(path));
+        if !kept.exists() && is_a_real_folder(&shown) && !is_committed {
             shown
         } else {
             kept

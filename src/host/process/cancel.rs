@@ -58,6 +58,18 @@ impl CancelToken {
         child
     }
 
+    /// Makes a token that is cancelled with this one, and also with `other`.
+    pub fn child_shared_with(&self, other: &CancelToken) -> CancelToken {
+        let child = self.child();
+        let mut other_state = other.state();
+        if other_state.is_cancelled {
+            child.cancel();
+        } else {
+            other_state.children.push(child.clone());
+        }
+        child
+    }
+
     /// Runs `work`, and cancels the token if that takes longer than `limit`.
     pub fn cancel_after<T>(&self, limit: Duration, work: impl FnOnce() -> T) -> T {
         std::thread::scope(|scope| {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::agents::adapters::adapter::{AdapterRequest, WEB_SEARCH};
 use crate::agents::adapters::failure::{self, of_kind};
 use crate::agents::user_settings::{UserSettings, read};
-use crate::model::usage::{EngineError, ErrorKind};
+use crate::model::usage::{EngineError, EngineErrorKind};
 
 /// The name by which Gemini CLI introduces itself.
 pub const NAME: &str = "gemini-cli";
@@ -115,16 +115,16 @@ pub fn is_about_a_retry(thought: &str) -> bool {
 pub fn cause_of_retry(thought: &str) -> Option<EngineError> {
     let (cause, wait) = thought.split_once("] ")?.1.rsplit_once(". Retrying in ")?;
     if cause.ends_with("_BLOCKED") {
-        return Some(of_kind(ErrorKind::ContentFilter, cause));
+        return Some(of_kind(EngineErrorKind::ContentFilter, cause));
     }
     if cause == "MAX_TOKENS_EXCEEDED" {
-        return Some(of_kind(ErrorKind::OutputLimit, cause));
+        return Some(of_kind(EngineErrorKind::OutputLimit, cause));
     }
     let error = classify(None, cause);
     // Gemini CLI retries only what may pass.
     let kind = match error.kind {
-        ErrorKind::Quota => ErrorKind::RateLimit,
-        ErrorKind::Other => ErrorKind::Capacity,
+        EngineErrorKind::Quota => EngineErrorKind::RateLimit,
+        EngineErrorKind::Other => EngineErrorKind::Capacity,
         kind => kind,
     };
     Some(EngineError {
@@ -146,9 +146,9 @@ pub fn classify(status: Option<u16>, message: &str) -> EngineError {
     // Google calls every limit a quota. These are the ones that no wait of minutes will lift.
     let lasting_limits = ["daily quota", "limit: 0", "spending cap", "quota will reset"];
     let kind = if lasting_limits.iter().any(|sign| message.contains(sign)) {
-        ErrorKind::Quota
-    } else if status == Some(429) && error.kind == ErrorKind::Quota {
-        ErrorKind::RateLimit
+        EngineErrorKind::Quota
+    } else if status == Some(429) && error.kind == EngineErrorKind::Quota {
+        EngineErrorKind::RateLimit
     } else {
         error.kind
     };

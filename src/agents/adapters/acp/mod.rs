@@ -15,10 +15,10 @@ use agent_client_protocol::{Error, ErrorCode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation, MAX_LINE};
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation, MAX_LINE};
 use super::failure::{classify, of_kind};
 use crate::host::process::self_exec;
-use crate::model::usage::{EngineError, ErrorKind, Usage, total};
+use crate::model::usage::{EngineError, EngineErrorKind, Usage, total};
 use tools::ToolTracker;
 
 /// The adapter for Gemini CLI, and for any other agent that speaks the protocol.
@@ -36,7 +36,7 @@ pub struct Acp {
 }
 
 impl Adapter for Acp {
-    fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
+    fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let (agent, env, model) = match &self.script {
             Some(script) => (
                 ["/bin/sh", "-c", script].map(OsString::from).into(),
@@ -51,7 +51,7 @@ impl Adapter for Acp {
             effort: request.effort.map(Into::into),
         };
         let args = [vec![client::SUBCOMMAND.into()], agent].concat();
-        Ok(Invocation {
+        Ok(EngineInvocation {
             program: self_exec::program(),
             args,
             env,
@@ -175,10 +175,13 @@ impl Acp {
                 }
                 return Vec::new();
             }
-            StopReason::MaxTokens => (ErrorKind::OutputLimit, "The answer hit the limit of tokens."),
-            StopReason::Refusal => (ErrorKind::ContentFilter, "The agent refused to go on."),
-            StopReason::MaxTurnRequests => (ErrorKind::Other, "The agent stopped at its own limit of requests."),
-            _ => (ErrorKind::Other, "The agent called its turn off."),
+            StopReason::MaxTokens => (EngineErrorKind::OutputLimit, "The answer hit the limit of tokens."),
+            StopReason::Refusal => (EngineErrorKind::ContentFilter, "The agent refused to go on."),
+            StopReason::MaxTurnRequests => (
+                EngineErrorKind::Other,
+                "The agent stopped at its own limit of requests.",
+            ),
+            _ => (EngineErrorKind::Other, "The agent called its turn off."),
         };
         self.end_message()
             .into_iter()
@@ -188,7 +191,7 @@ impl Acp {
 
     fn classify(&self, error: &Error) -> EngineError {
         if error.code == ErrorCode::AUTH_REQUIRED {
-            return of_kind(ErrorKind::Auth, &error.message);
+            return of_kind(EngineErrorKind::Auth, &error.message);
         }
         // Some agents give the service's status as the code, and some keep the cause for the data.
         let status = u16::try_from(i32::from(error.code)).ok();
@@ -325,12 +328,12 @@ mod tests {
 
     #[test]
     fn each_failure_of_gemini_has_its_kind_and_no_report() {
-        replay!(Acp, "gemini/wrong-key").assert_fails(ErrorKind::Auth);
-        replay!(Acp, "gemini/signed-out").assert_fails(ErrorKind::Auth);
-        replay!(Acp, "gemini/quota").assert_fails(ErrorKind::Quota);
-        replay!(Acp, "gemini/distant-reset").assert_fails(ErrorKind::RateLimit);
-        replay!(Acp, "gemini/no-room-to-answer").assert_fails(ErrorKind::OutputLimit);
-        replay!(Acp, "gemini/blocked").assert_fails(ErrorKind::ContentFilter);
+        replay!(Acp, "gemini/wrong-key").assert_fails(EngineErrorKind::Auth);
+        replay!(Acp, "gemini/signed-out").assert_fails(EngineErrorKind::Auth);
+        replay!(Acp, "gemini/quota").assert_fails(EngineErrorKind::Quota);
+        replay!(Acp, "gemini/distant-reset").assert_fails(EngineErrorKind::RateLimit);
+        replay!(Acp, "gemini/no-room-to-answer").assert_fails(EngineErrorKind::OutputLimit);
+        replay!(Acp, "gemini/blocked").assert_fails(EngineErrorKind::ContentFilter);
         assert_eq!(
             replay!(Acp, "gemini/distant-reset")
                 .failure()
@@ -343,9 +346,9 @@ mod tests {
     #[test]
     fn a_retry_of_geminis_is_an_error_with_its_wait_and_no_sign_of_life() {
         for (replay, kind) in [
-            (replay!(Acp, "gemini/rate-limit"), ErrorKind::RateLimit),
-            (replay!(Acp, "gemini/overloaded"), ErrorKind::Capacity),
-            (replay!(Acp, "gemini/server-error"), ErrorKind::Capacity),
+            (replay!(Acp, "gemini/rate-limit"), EngineErrorKind::RateLimit),
+            (replay!(Acp, "gemini/overloaded"), EngineErrorKind::Capacity),
+            (replay!(Acp, "gemini/server-error"), EngineErrorKind::Capacity),
         ] {
             replay.assert_fails(kind);
             assert!(replay.errors().next().unwrap().retry_after_seconds > Some(1.0));
@@ -395,11 +398,11 @@ mod tests {
 
     #[test]
     fn a_turn_that_is_cut_short_has_no_report() {
-        play([says("{}"), ends("max_tokens")]).assert_fails(ErrorKind::OutputLimit);
-        play([says("{}"), ends("refusal")]).assert_fails(ErrorKind::ContentFilter);
-        play([says("{}"), ends("cancelled")]).assert_fails(ErrorKind::Other);
+        play([says("{}"), ends("max_tokens")]).assert_fails(EngineErrorKind::OutputLimit);
+        play([says("{}"), ends("refusal")]).assert_fails(EngineErrorKind::ContentFilter);
+        play([says("{}"), ends("cancelled")]).assert_fails(EngineErrorKind::Other);
         let error = json!({"code": -32603, "message": "Internal error", "data": {"details": "Rate limit reached"}});
-        play([says("{}"), json!({"id": 3, "error": error})]).assert_fails(ErrorKind::RateLimit);
+        play([says("{}"), json!({"id": 3, "error": error})]).assert_fails(EngineErrorKind::RateLimit);
     }
 
     #[test]

@@ -71,7 +71,7 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
             ..Default::default()
         },
     )?;
-    let code = session.carry_on(journal)?;
+    let code = session.resume_job(journal)?;
     terminal::note(&format!(
         "\nThe scripted demo is in {}. For your own project: autocode run 'TASK'",
         folder.display()

@@ -11,8 +11,8 @@ use clap::Args;
 use super::job_file::{self, ListedJob, MAX_JOBS, RevisionJobs};
 use super::junit::JunitWriter;
 use super::results::{JobIndex, ResultReporter};
-use crate::actors;
-use crate::checks::job::{CheckJob, CheckLimits, Ticket};
+use crate::actors::farm_run;
+use crate::checks::job::{CheckJob, CheckLimits, ListedJobName};
 use crate::checks::{CheckRunner, MAX_AT_ONCE};
 use crate::cli::detach::{self, Handover};
 use crate::cli::exit_code::STOPPED;
@@ -33,6 +33,7 @@ use crate::jobs::farm::folders;
 use crate::jobs::farm::rules::{Event, JobList, Start};
 use crate::journal::database::{self, Journal, WriterLock};
 use crate::journal::folders::id_of;
+use crate::journal::inbox::Inbox;
 use crate::model::check_config::CheckConfig;
 use crate::model::ids::{Revision, RunId, digest};
 use crate::model::settings::Settings;
@@ -152,6 +153,7 @@ fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) ->
     files::make_folder(&folder)?;
     let lock = WriterLock::try_take(&folder)?
         .context("Another autocode is running these jobs.\nWait for it, or stop it: autocode pause")?;
+    Inbox::of(&folder).clear()?;
     let leftovers = Leftovers::claim(workspace::place(&home, &id), &folder)?;
     // In the project it is part of the snapshot, which is the same in each invocation only if it is empty by then.
     let junit = junit.as_deref().map(JunitWriter::create).transpose()?;
@@ -276,13 +278,13 @@ fn drive(global: &GlobalOptions, list: OpenList, started: Instant) -> Result<Exi
             limits: CheckLimits { time, ..limits },
             files: None,
             build: None,
-            ticket: Some(Ticket {
+            ticket: Some(ListedJobName {
                 name: format!("{number}-{}", sources[group]),
                 may_be_known: is_continued,
             }),
         }
     };
-    let outcome = actors::job_list::supervise(journal, check_runner, width, Arc::new(job));
+    let outcome = farm_run::supervise(journal, check_runner, width, Arc::new(job));
     detach::release_starter();
     let all_passed = results.finish(started.elapsed())?;
     let way_on = " To continue, give the same command again.";

@@ -1,7 +1,7 @@
 //! `autocode init`
 
 mod entry;
-mod setup;
+pub mod setup_command;
 
 use std::process::ExitCode;
 
@@ -64,7 +64,7 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
         .or(arguments.acp_command.map(Engine::Acp));
     let engine = engine(arguments.engine.map(Engine::from).or(command));
     let tests = tests(&project, arguments.test_command)?;
-    let setup = setup::entry(
+    let setup = setup_command::entry(
         &project.root,
         arguments.setup_command,
         tests.value.as_str().unwrap_or_default(),

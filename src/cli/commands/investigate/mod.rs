@@ -76,7 +76,7 @@ pub fn main(global: &GlobalOptions, Arguments { owner, command }: Arguments) -> 
         Command::Start(arguments) => return process::start(global, service, arguments),
         Command::Resume(named) => {
             let id = named.find(&service)?.id;
-            return process::carry_on(global, service, &id);
+            return process::resume_job(global, service, &id);
         }
         Command::Policy(arguments) => policy::main(global, &service, arguments)?,
         Command::Export(arguments) => export::main(global, &service, arguments)?,

@@ -106,7 +106,7 @@ pub fn run(global: &GlobalOptions, service: InvestigationService, arguments: Run
     let still_delegates = service.policy(&workflow.id)?.policy.delegates();
     if still_delegates && let Some(settings) = settings {
         let job = service.enqueue(&run.report_id, settings, None)?;
-        return carry_on(global, service, &job.id);
+        return resume_job(global, service, &job.id);
     }
     global.tell(&json!({"id": null, "run_id": run.report_id, "context": run}), || {
         output::investigation::uninvestigated(&arguments.workflow, &run)
@@ -117,14 +117,14 @@ pub fn run(global: &GlobalOptions, service: InvestigationService, arguments: Run
 pub fn start(global: &GlobalOptions, service: InvestigationService, arguments: StartArguments) -> Result<ExitCode> {
     service.run(&arguments.run_id)?;
     let job = service.enqueue(&arguments.run_id, arguments.engine.settings(&service.root)?, None)?;
-    carry_on(global, service, &job.id)
+    resume_job(global, service, &job.id)
 }
 
 /// Continues the job in a folder, for whichever owner and project it belongs to.
 pub fn resume(global: &GlobalOptions, mut job: JobFolder<Investigation>) -> Result<ExitCode> {
     let root = project_of(job.folder()).context("This investigation is not among the records of a project.")?;
     let record = &job.read()?.job;
-    carry_on(global, InvestigationService::open(&root, &record.owner)?, &record.id)
+    resume_job(global, InvestigationService::open(&root, &record.owner)?, &record.id)
 }
 
 /// A project that is no repository keeps its records in its own `.autocode`.
@@ -138,7 +138,7 @@ fn project_of(job_folder: &Path) -> Option<PathBuf> {
     }
 }
 
-pub fn carry_on(global: &GlobalOptions, service: InvestigationService, id: &str) -> Result<ExitCode> {
+pub fn resume_job(global: &GlobalOptions, service: InvestigationService, id: &str) -> Result<ExitCode> {
     if !global.detach {
         let job = drive(service, id)?;
         show(global, &job)?;

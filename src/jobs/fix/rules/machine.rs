@@ -100,10 +100,8 @@ impl Machine for FixLoop {
             Input::Halted(stop) => vec![Event::Stopped(stop)],
             Input::Asked(Control::Pause) if self.stop.is_some() || self.is_pausing => Vec::new(),
             Input::Asked(Control::Pause) => vec![Event::PauseAsked],
-            Input::Asked(Control::Cancel) if self.has_stopped_for(FixStopReason::Satisfied) => {
-                return Err(Refusal(
-                    "This fix is complete, so there is nothing to cancel.".to_owned(),
-                ));
+            Input::Asked(Control::Cancel) if self.stop.as_ref().is_some_and(|stop| stop.reason.is_a_verdict()) => {
+                return Err(Refusal("This fix has ended, so there is nothing to cancel.".to_owned()));
             }
             Input::Asked(Control::Cancel) => {
                 vec![Event::Stopped(

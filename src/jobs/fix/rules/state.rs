@@ -1,6 +1,7 @@
 //! The state of a fix loop, as its journal has built it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,7 @@ use super::finding::ScanFinding;
 use super::policy::{FixAmounts, FixPolicy};
 use super::record::{FixAttempt, FixChange};
 use super::stop::{FixStop, FixStopReason};
+use crate::model::limits::Limit;
 
 /// What a loop is started with, which no later invocation can change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,7 +46,7 @@ pub struct FixLoop {
     /// The number of attempts before this invocation.
     pub(super) earlier_attempts: usize,
     /// A person has asked for a stop once the attempt under way is judged.
-    pub(super) is_pausing: bool,
+    pub is_pausing: bool,
     /// The restarts of its actors in this invocation.
     pub(super) crashes: u32,
 }
@@ -62,6 +64,14 @@ pub struct Baseline {
 }
 
 impl FixLoop {
+    /// What is left of its `max-seconds`.
+    pub fn time_left(&self) -> Duration {
+        match Limit::unless_zero(self.policy.limits.milliseconds as f64) {
+            Limit::Unlimited => Duration::MAX,
+            Limit::AtMost(limit) => Duration::from_millis((limit as u64).saturating_sub(self.spent.milliseconds)),
+        }
+    }
+
     pub fn first_inventory(&self) -> &str {
         self.baseline.as_ref().map_or("", |baseline| &baseline.inventory)
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::spelling::spelled;
-use crate::model::stop::{Stop, WayOn};
+use crate::model::stop::{NextAction, Stop};
 
 /// Why a loop has stopped, with a message for a person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,9 +58,9 @@ impl From<&FixStop> for Stop {
             FixStopReason::Interrupted => Stop::paused(cause),
             reason => {
                 let way_on = if reason.is_a_verdict() {
-                    WayOn::Ended
+                    NextAction::Ended
                 } else {
-                    WayOn::Resume
+                    NextAction::Resume
                 };
                 Stop {
                     status: spelled(&reason).to_uppercase(),

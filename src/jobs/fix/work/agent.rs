@@ -39,6 +39,7 @@ pub struct ProposalRequest<'a> {
     pub sources: &'a Sources,
     /// Where its prompt, its output and its proposal are kept.
     pub folder: &'a Path,
+    pub pause_token: &'a CancelToken,
 }
 
 /// What came of asking the Fixer.
@@ -65,6 +66,8 @@ impl ProposalRequest<'_> {
             folder: self.folder,
             settings,
             spent_usd: self.state.spent.micro_usd as f64 / 1e6,
+            time_left: self.state.time_left(),
+            pause_token: self.pause_token,
             deadline_keeper,
         };
         // The contract may be an earlier command's, of which only an answer that is paid for is taken.

@@ -41,6 +41,8 @@ const MAX_FOLLOW_UPS: usize = 4;
 pub struct FixContext {
     pub config: FixConfig,
     pub output_tree: OutputTree,
+    /// This is cancelled once a person has asked for a pause.
+    pub pause_token: CancelToken,
     saved_proposal: Option<Proposal>,
     fix_runners: OnceCell<FixRunners>,
     /// The last two inventories that were recorded, each with its revision.
@@ -63,6 +65,7 @@ impl FixContext {
         FixContext {
             config,
             output_tree: OutputTree { out },
+            pause_token: CancelToken::default(),
             saved_proposal,
             fix_runners: OnceCell::new(),
             revisions: Mutex::default(),
@@ -218,6 +221,7 @@ impl OpenAttempt<'_> {
             contract,
             sources: &sources,
             folder: &folder,
+            pause_token: &self.context.pause_token,
         };
         let draft = self.draft(request, deadline_keeper)?;
         // A build file is not in a set-up's key. So the candidate's set-up is made afresh, and is removed if

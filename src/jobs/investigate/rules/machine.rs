@@ -1,6 +1,7 @@
 //! The state of a job: the engine is asked, its tool calls are executed one by one, and it is asked again.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use crate::model::machine::{Machine, Refusal};
 use crate::model::restart::RestartPolicy;
 use crate::model::settings::Settings;
 use crate::model::spelling::spelled;
-use crate::model::stop::{Stop, WayOn};
+use crate::model::stop::{NextAction, Stop};
 
 /// The job fails after this many turns in a row with no tool call.
 const MAX_EMPTY_TURNS: u32 = 3;
@@ -36,7 +37,7 @@ pub struct Investigation {
     pub pending: VecDeque<ToolCall>,
     /// What the engine is told next.
     pub results: Vec<Value>,
-    is_pausing: bool,
+    pub is_pausing: bool,
     empty_turns: u32,
     /// The crashes in a row at one piece of work.
     crashes: u32,
@@ -216,13 +217,23 @@ impl Machine for Investigation {
 }
 
 impl Investigation {
+    /// What is left of its `max_seconds`.
+    pub fn time_left(&self) -> Duration {
+        let used = Duration::from_millis(self.job.usage.milliseconds);
+        Duration::from_secs(self.job.policy.budgets.max_seconds).saturating_sub(used)
+    }
+
     /// It is `None` while the journal says that the job is running.
     pub fn stop(&self) -> Option<Stop> {
         let status = self.job.status;
         if status == JobStatus::Running {
             return None;
         }
-        let way_on = if status.is_final() { WayOn::Ended } else { WayOn::Resume };
+        let way_on = if status.is_final() {
+            NextAction::Ended
+        } else {
+            NextAction::Resume
+        };
         Some(Stop {
             status: spelled(&status).to_uppercase(),
             cause: self.job.stop_reason.clone(),

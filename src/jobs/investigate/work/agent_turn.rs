@@ -62,6 +62,8 @@ pub fn ask(
         folder: &job_context.folder.join(format!("turns/{number:03}")),
         settings: &state.settings,
         spent_usd: state.counted_usd(),
+        time_left: state.time_left(),
+        pause_token: &job_context.pause_token,
         deadline_keeper,
     };
     let turn = TurnPrompt {
@@ -118,7 +120,7 @@ fn launch(
     cancel_token: &CancelToken,
 ) -> Result<AgentOutcome, Fault> {
     let scratch_dir = tempfile::tempdir_in(job_context.sandboxes.scratch())?;
-    let figures = scratch_dir.path().join("desk");
+    let figures = scratch_dir.path().join("figures");
     let home = scratch_dir.path().join("state/home");
     files::put(
         &figures.join("README"),

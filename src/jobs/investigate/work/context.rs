@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::script_sandbox::ScriptSandboxes;
 use super::service::InvestigationService;
 use super::storage::Storage;
+use crate::host::process::cancel::CancelToken;
 use crate::jobs::investigate::rules::job::InvestigationJob;
 
 /// The folder, the storage and the sandboxes that a job works with. `dispatch` does the work.
@@ -15,6 +16,8 @@ pub struct InvestigationContext {
     pub folder: PathBuf,
     pub sandboxes: ScriptSandboxes,
     pub storage: Storage,
+    /// This is cancelled once a person has asked for a pause.
+    pub pause_token: CancelToken,
 }
 
 impl InvestigationContext {
@@ -28,6 +31,7 @@ impl InvestigationContext {
             folder,
             sandboxes,
             storage,
+            pause_token: CancelToken::default(),
         })
     }
 }

@@ -13,7 +13,7 @@ use crate::jobs::run::rules::types::recovery::{Delay, RecoverableFault};
 use crate::model::attempt::{AttemptEnding, AttemptStop, ToolRun};
 use crate::model::edits::Edits;
 use crate::model::ids::AttemptId;
-use crate::model::usage::{EngineError, ErrorKind};
+use crate::model::usage::{EngineError, EngineErrorKind};
 
 pub fn ended<'a>(mut events: impl Iterator<Item = &'a Event>) -> Option<(&'a AttemptId, AttemptOutcome, &'a Spend)> {
     events.find_map(|event| match event {
@@ -128,7 +128,7 @@ fn failure(next_event: Option<&Event>) -> AttemptEnding {
             reason: Delay::RateLimit,
             seconds,
         }) => AttemptEnding::Failed(EngineError {
-            kind: ErrorKind::RateLimit,
+            kind: EngineErrorKind::RateLimit,
             message: String::new(),
             retry_after_seconds: Some(seconds),
         }),

@@ -15,7 +15,7 @@ use super::markdown;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::activity::Activity;
+use crate::jobs::run::rules::summaries::activity::ActivityLog;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisEvidence;
 use crate::jobs::run::rules::summaries::evidence::Evidence;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
@@ -37,7 +37,7 @@ pub type EvidencePageRenderer = Box<dyn Fn(&RunState) -> Result<String> + Send>;
 
 /// Follows a run's journal, and keeps the files that are derived from it up to date.
 pub struct DerivedFiles {
-    activity: Activity,
+    activity: ActivityLog,
     writer: Option<(Sender<Update>, JoinHandle<()>)>,
 }
 
@@ -68,7 +68,7 @@ impl DerivedFiles {
         };
         let thread = thread::spawn(move || writer.follow(&updates));
         Box::new(DerivedFiles {
-            activity: Activity::default(),
+            activity: ActivityLog::default(),
             writer: Some((sender, thread)),
         })
     }

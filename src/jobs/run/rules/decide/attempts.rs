@@ -15,7 +15,7 @@ use crate::model::attempt::{AttemptEnding, AttemptStop, ToolRun};
 use crate::model::edits::{Edits, ScopeViolation};
 use crate::model::ids::Role;
 use crate::model::sandbox::Denial;
-use crate::model::usage::{EngineError, ErrorKind};
+use crate::model::usage::{EngineError, EngineErrorKind};
 
 /// How many attempts in a row may leave their scope before the run pauses.
 const MAX_SCOPE_VIOLATIONS: usize = 3;
@@ -228,13 +228,13 @@ fn failure_from_a_denial(ending: &AttemptEnding, tools: &[ToolRun]) -> Option<St
     match ending {
         AttemptEnding::Stalled(timeout) => Some(timeout.to_string()),
         AttemptEnding::Failed(EngineError {
-            kind: ErrorKind::Other | ErrorKind::Auth,
+            kind: EngineErrorKind::Other | EngineErrorKind::Auth,
             message,
             ..
         }) => Some(message.clone()),
         // Once a tool has run, the model was within reach.
         AttemptEnding::Failed(EngineError {
-            kind: ErrorKind::Capacity,
+            kind: EngineErrorKind::Capacity,
             message,
             ..
         }) if tools.is_empty() => Some(message.clone()),

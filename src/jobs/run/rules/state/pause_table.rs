@@ -17,7 +17,7 @@ use crate::model::ids::{MilestoneId, Role, SHOWN, list, some_of};
 use crate::model::limits::{LimitKind, LimitOwner};
 use crate::model::sandbox::Denial;
 use crate::model::settings::Engine;
-use crate::model::usage::{EngineError, ErrorKind};
+use crate::model::usage::{EngineError, EngineErrorKind};
 
 /// One row of the table.
 pub struct PauseRow {
@@ -144,35 +144,37 @@ pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> Pause
         role.flag()
     );
     let (status, what, advice) = match error.kind {
-        ErrorKind::Auth => {
+        EngineErrorKind::Auth => {
             let command = route.engine.as_ref().and_then(Engine::sign_in_command);
             let how = command.map_or("Sign the engine in".to_owned(), |command| {
                 format!("Sign in with `{command}`")
             });
             ("PAUSED_AUTH", "is not signed in", how)
         }
-        ErrorKind::RateLimit => {
+        EngineErrorKind::RateLimit => {
             let wait = error
                 .retry_after_seconds
                 .map_or("a while".to_owned(), |seconds| format!("{seconds:.0} s"));
             ("PAUSED_RATE_LIMIT", "is rate-limited", format!("Wait {wait}"))
         }
-        ErrorKind::Quota => (
+        EngineErrorKind::Quota => (
             "PAUSED_BUDGET",
             "is out of quota",
             "Add credit or wait for the quota's reset".into(),
         ),
-        ErrorKind::ContentFilter => (
+        EngineErrorKind::ContentFilter => (
             "PAUSED_CONTENT_FILTER",
             "refused the content",
             "It will likely refuse again: reword the plan".into(),
         ),
-        ErrorKind::OutputLimit => (
+        EngineErrorKind::OutputLimit => (
             "PAUSED_OUTPUT_LIMIT",
             "reached its output limit",
             format!("Lower --{}-effort, split the work", role.flag()),
         ),
-        ErrorKind::Capacity | ErrorKind::Other => ("PAUSED_PROVIDER_UNCERTAIN", "failed", "Fix the cause".into()),
+        EngineErrorKind::Capacity | EngineErrorKind::Other => {
+            ("PAUSED_PROVIDER_UNCERTAIN", "failed", "Fix the cause".into())
+        }
     };
     row(
         status,

@@ -17,13 +17,13 @@ use crate::model::spelling::spelled;
 
 /// Follows a journal, and gathers its lines.
 #[derive(Default)]
-pub struct Activity {
+pub struct ActivityLog {
     pub text: String,
     /// The status, phase, next stage and iteration that the last `transition` line gave.
     position: Value,
 }
 
-impl Activity {
+impl ActivityLog {
     pub fn started(&mut self, state: &RunState) {
         self.invoked(state.started_at, &state.start.command);
     }

@@ -1,15 +1,15 @@
 //! A run's pause, or whatever else it waits for, as the stop that all jobs share.
 
 use super::status::Status;
-use crate::model::stop::{Stop, WayOn};
+use crate::model::stop::{NextAction, Stop};
 
 impl Status<'_> {
     /// It is `None` while the run is at work and needs nothing.
     pub fn stop(&self) -> Option<Stop> {
         let way_on = match &self.needs {
-            Some(need) => WayOn::Command(need.command.clone()),
+            Some(need) => NextAction::Command(need.command.clone()),
             None if self.status == "RUNNING" => return None,
-            None => WayOn::Ended,
+            None => NextAction::Ended,
         };
         Some(Stop {
             status: self.status.to_owned(),

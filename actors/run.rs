@@ -13,7 +13,7 @@ use super::mutation::MutationRunner;
 use super::resolver::Resolver;
 use super::run_task::RunTask;
 use super::test_proof::TestProof;
-use super::tree::{ChildId, ChildSpec, Job, SignalResponse};
+use super::tree::{ChildId, ChildSpec, SignalResponse, SupervisedJob};
 use super::{supervisor, worker};
 use crate::checks::CheckRunner;
 use crate::host::process::signals::Signal;
@@ -25,7 +25,7 @@ use crate::jobs::run::store::disk_reserve;
 use crate::journal::database::Journal;
 use crate::model::ids::MilestoneId;
 
-pub use super::progress::ProgressSink;
+pub use crate::actors::progress::ProgressSink;
 
 /// Works until the run completes or stops.
 pub fn supervise(
@@ -36,7 +36,7 @@ pub fn supervise(
     let run_dir = check_runner.run_dir.clone();
     disk_reserve::hold(&run_dir);
     let outcome = supervisor::supervise(
-        RunJob {
+        SupervisedRun {
             check_runner: Arc::new(check_runner),
             progress_sink,
         },
@@ -46,7 +46,7 @@ pub fn supervise(
     outcome
 }
 
-struct RunJob {
+struct SupervisedRun {
     check_runner: Arc<CheckRunner>,
     progress_sink: Arc<dyn ProgressSink>,
 }
@@ -56,7 +56,7 @@ fn milestone_of(child: &ChildId<SupervisedChild>) -> Option<MilestoneId> {
     child.instance.clone().map(MilestoneId)
 }
 
-impl Job for RunJob {
+impl SupervisedJob for SupervisedRun {
     type Machine = RunState;
     type Kind = SupervisedChild;
     type Task = RunTask;

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde::de::IgnoredAny;
 
 use super::farm_check::{FarmCheck, FarmTask};
-use super::tree::{ChildId, ChildOf, ChildSpec, Job, SignalResponse};
+use super::tree::{ChildId, ChildOf, ChildSpec, SignalResponse, SupervisedJob};
 use super::{supervisor, worker};
 use crate::checks::CheckRunner;
 use crate::checks::job::CheckJob;
@@ -17,7 +16,6 @@ use crate::host::process::cancel::CancelToken;
 use crate::host::process::signals::Signal;
 use crate::jobs::farm::rules::{Event, JobList};
 use crate::journal::database::Journal;
-use crate::journal::inbox::Inbox;
 use crate::model::fault::Fault;
 
 const FARM_CHECK: &str = "FarmCheck";
@@ -35,12 +33,10 @@ pub fn supervise(
     width: usize,
     jobs: JobSource,
 ) -> Result<JobList, Fault> {
-    // A pause that is waiting now was meant for an earlier invocation.
-    Inbox::of(&check_runner.run_dir).drain(|IgnoredAny| Ok(()))?;
     files::make_folder(&check_runner.run_dir.join("logs"))?;
     let has_a_backlog = width > check_runner.capacity(&CancelToken::default())?;
     let pace = if has_a_backlog { PACE } else { Duration::ZERO };
-    let farm_run = FarmRunJob {
+    let farm_run = SupervisedFarmRun {
         check_runner: Arc::new(check_runner),
         jobs,
         width,
@@ -49,14 +45,14 @@ pub fn supervise(
     Ok(supervisor::supervise(farm_run, journal)?)
 }
 
-struct FarmRunJob {
+struct SupervisedFarmRun {
     check_runner: Arc<CheckRunner>,
     jobs: JobSource,
     width: usize,
     pace: Duration,
 }
 
-impl Job for FarmRunJob {
+impl SupervisedJob for SupervisedFarmRun {
     type Machine = JobList;
     type Kind = &'static str;
     type Task = FarmTask;

@@ -12,18 +12,18 @@ use crate::jobs::run::views::live_run::RunSnapshot;
 use crate::jobs::run::views::run_index::RunIndex;
 
 /// What every request shares.
-pub struct Site {
+pub struct DashboardState {
     pub repository: Repository,
     pub run_index: RunIndex,
     pub guard: Guard,
     pub events: Events,
 }
 
-impl Site {
+impl DashboardState {
     /// Does blocking work off the server's thread.
     pub async fn work<T: Send + 'static>(
-        site: Data<Site>,
-        work: impl FnOnce(&Site) -> Result<T, Problem> + Send + 'static,
+        site: Data<DashboardState>,
+        work: impl FnOnce(&DashboardState) -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
         web::block(move || work(&site)).await?
     }
