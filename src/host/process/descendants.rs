@@ -160,7 +160,7 @@ pub fn adopt_orphans() -> nix::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub use elsewhere::*;
+pub(in crate::host) use elsewhere::*;
 
 /// With no subreapers, orphans go to `init`, and the first child's group is all that we can reach.
 /// This code is not tested.
