@@ -1,4 +1,5 @@
-//! How long the dashboard takes to serve 1,000 runs, and a run of 100,000 events, beside the commands that read the same journals.
+//! Measures how long the dashboard takes to serve 1,000 runs, and a run of 100,000 events, beside the commands that
+//! read the same journals.
 //!
 //! Both are made from the journals of real runs: by copying them, and by repeating one's round of work.
 
@@ -29,10 +30,8 @@ fn main() {
     let journals = originals.each_ref().map(|run_dir| (id_of(run_dir), records(run_dir)));
     for number in originals.len()..RUNS {
         // One in ten waits for its approval.
-        let ((id, bodies), copy) = (
-            &journals[usize::from(number % 10 == 0)],
-            format!("20200101-000000-{number:03}"),
-        );
+        let (id, bodies) = &journals[usize::from(number % 10 == 0)];
+        let copy = format!("20200101-000000-{number:03}");
         write_journal(
             &originals[0].with_file_name(&copy),
             bodies.iter().map(|body| body.replace(id, &copy)),
@@ -54,7 +53,8 @@ fn main() {
             .position(|body| body.starts_with(&format!("{{\"{event}\"")))
             .unwrap()
     };
-    let (start, end) = (at("assigned"), at("milestone_accepted"));
+    let start = at("assigned");
+    let end = at("milestone_accepted");
     let rounds = (1..=EVENTS.div_ceil(end - start)).flat_map(|round| {
         bodies[start..end]
             .iter()
@@ -84,6 +84,7 @@ fn main() {
     println!("\nThe start, until the link is printed: {listed} for {RUNS} runs, and {shown} for {EVENTS} events.");
 }
 
+/// Does a run, which either completes or waits for its approval, and returns its folder.
 fn real_run(project: &Project, completes: bool) -> PathBuf {
     let mut run = project.autocode(&[
         "run",
@@ -94,11 +95,10 @@ fn real_run(project: &Project, completes: bool) -> PathBuf {
         "--engine-command",
         ENGINE,
     ]);
-    let output = run
-        .args(completes.then_some("--yes"))
-        .stdout(Stdio::piped())
-        .output()
-        .unwrap();
+    if completes {
+        run.arg("--yes");
+    }
+    let output = run.stdout(Stdio::piped()).output().unwrap();
     assert_eq!(output.status.success(), completes);
     serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["run_dir"]
         .as_str()
@@ -120,7 +120,7 @@ fn records(run_dir: &Path) -> Vec<String> {
         .collect()
 }
 
-/// In the format of `src/journal/database.rs`, with a second between records.
+/// Writes a journal in the format of `src/journal/database.rs`, with a second between records.
 fn write_journal(run_dir: &Path, bodies: impl Iterator<Item = String>) {
     fs::create_dir_all(run_dir).unwrap();
     let journal = Connection::open(run_dir.join("journal.sqlite")).unwrap();
@@ -128,7 +128,8 @@ fn write_journal(run_dir: &Path, bodies: impl Iterator<Item = String>) {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA user_version = 1; DROP TABLE IF EXISTS records;
                   CREATE TABLE records (seq INTEGER PRIMARY KEY, at TEXT, body TEXT, seal TEXT); BEGIN";
     journal.execute_batch(schema).unwrap();
-    let (mut at, mut seal) = (Timestamp::now() - SignedDuration::from_hours(48), String::new());
+    let mut at = Timestamp::now() - SignedDuration::from_hours(48);
+    let mut seal = String::new();
     for body in bodies {
         at += SignedDuration::from_secs(1);
         seal = hex::encode(Sha256::digest(serde_json::to_vec(&(seal, at, &body)).unwrap()))[..16].to_owned();
@@ -143,28 +144,31 @@ fn write_journal(run_dir: &Path, bodies: impl Iterator<Item = String>) {
     journal.execute_batch("COMMIT").unwrap();
 }
 
-/// Prints a row for each path, whose first request is the first that its dashboard has had. Returns the time to start.
+/// Prints a row for each path. Each path gets a new dashboard, so that its first request finds nothing cached. Returns
+/// the median time that a dashboard takes to start.
 fn measure(project: &Project, command: &[&str], paths: &[&str], expected: &str) -> String {
     let beside = median((0..3).map(|_| time(&mut project.autocode(command))));
-    let starts = paths.iter().map(|path| {
+    let mut starts = Vec::new();
+    for path in paths {
         let started = Instant::now();
         let dashboard = Dashboard::of(project);
-        let start = started.elapsed();
+        starts.push(started.elapsed());
         let (first, page) = dashboard.get(path);
-        assert!(
-            page.starts_with("HTTP/1.1 200") && page.contains(expected) && !page.contains("nreadable"),
-            "{page:.2000}"
-        );
+        assert!(page.starts_with("HTTP/1.1 200"), "{page:.2000}");
+        assert!(page.contains(expected), "{page:.2000}");
+        assert!(!page.contains("nreadable"), "{page:.2000}");
         let usual = median((0..SAMPLES).map(|_| dashboard.get(path).0));
-        let [first_ms, usual_ms, beside_ms] = [first, usual, beside].map(|took| took.as_millis());
-        let (size, ratio) = (page.len() / 1000, usual.div_duration_f64(beside));
+        let first_ms = first.as_millis();
+        let usual_ms = usual.as_millis();
+        let beside_ms = beside.as_millis();
+        let size = page.len() / 1000;
+        let ratio = usual.div_duration_f64(beside);
         println!(
             "| `{path}` | {size} KB | {first_ms} ms | {usual_ms} ms | `{}` {beside_ms} ms | {ratio:.3} |",
             command.join(" ")
         );
-        start
-    });
-    format!("{} ms", median(starts).as_millis())
+    }
+    format!("{} ms", median(starts.into_iter()).as_millis())
 }
 
 struct Dashboard {
@@ -185,20 +189,22 @@ impl Dashboard {
 
     fn get(&self, path: &str) -> (Duration, String) {
         let (host, token) = self.link["http://".len()..].split_once("/?token=").unwrap();
-        let (started, mut socket, mut page) = (Instant::now(), TcpStream::connect(host).unwrap(), String::new());
+        let started = Instant::now();
+        let mut socket = TcpStream::connect(host).unwrap();
+        let mut page = String::new();
         let request = format!(
             "GET {path} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {token}\r\nConnection: close\r\n\r\n"
         );
-        socket
-            .write_all(request.as_bytes())
-            .and_then(|()| socket.read_to_string(&mut page))
-            .unwrap();
+        socket.write_all(request.as_bytes()).unwrap();
+        socket.read_to_string(&mut page).unwrap();
         (started.elapsed(), page)
     }
 }
 
 impl Drop for Dashboard {
     fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).ok();
+        if self.process.kill().is_ok() {
+            self.process.wait().ok();
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! `farm run` beside bare `bwrap`, and beside itself at other sizes and through NATS. An argument picks one part.
+//! Compares `farm run` with bare `bwrap`, and with itself at other sizes and through NATS. An argument picks one part.
 
 mod memory;
 mod project;
@@ -33,7 +33,7 @@ fn main() {
     }
 }
 
-/// A `farm run` of this many copies of a command.
+/// Returns the command for a `farm run` of this many copies of a job.
 fn farm_run(project: &Project, count: usize, command: &str, flags: &[&str]) -> Command {
     let jobs: String = (0..count)
         .map(|n| format!("{}\n", json!({"id": format!("job-{n}"), "command": command})))
@@ -52,23 +52,25 @@ fn results(project: &Project) -> Vec<Value> {
         .collect()
 }
 
-/// The median time of each, taking turns.
-fn race<const N: usize>(rivals: [&dyn Fn() -> Command; N]) -> [Duration; N] {
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| rivals.map(|rival| time(&mut rival()))).collect();
-    std::array::from_fn(|rival| median(rounds.iter().map(|round| round[rival])))
+/// Runs the commands in turn for several rounds, and returns the median time of each.
+fn median_times<const N: usize>(commands: [&dyn Fn() -> Command; N]) -> [Duration; N] {
+    let rounds: Vec<_> = (0..ROUNDS)
+        .map(|_| commands.map(|command| time(&mut command())))
+        .collect();
+    std::array::from_fn(|index| median(rounds.iter().map(|round| round[index])))
 }
 
 fn per_second(count: usize, time: Duration) -> f64 {
     count as f64 / time.as_secs_f64()
 }
 
+/// Measures how many trivial jobs run in a second, beside `xargs` and GNU parallel.
 fn rate() {
-    let ([small, large], cores) = (
-        [10, 50_000].map(Project::with_files),
-        available_parallelism().unwrap().to_string(),
-    );
+    let small = Project::with_files(10);
+    let large = Project::with_files(50_000);
+    let cores = available_parallelism().unwrap().to_string();
     time(&mut farm_run(&large, 20, ":", &[]));
-    // Or writing those checkouts out would slow whichever rival waits for the disk.
+    // Without this, writing those checkouts out would slow whichever command waits for the disk.
     time(&mut large.command("sync"));
     let log = farm_run(&small, 20, ":", &[])
         .env("AUTOCODE_LOG", "debug")
@@ -77,14 +79,12 @@ fn rate() {
         .unwrap()
         .stderr;
     let log = String::from_utf8(log).unwrap();
-    let bwrap: Vec<String> = serde_json::from_str(
-        log.lines()
-            .rev()
-            .find_map(|line| line.split_once("launch argv="))
-            .unwrap()
-            .1,
-    )
-    .unwrap();
+    let (_, last_launch) = log
+        .lines()
+        .rev()
+        .find_map(|line| line.split_once("launch argv="))
+        .unwrap();
+    let bwrap: Vec<String> = serde_json::from_str(last_launch).unwrap();
     fs::write(small.path("numbers"), "1\n".repeat(JOBS)).unwrap();
     let bare = |program: &str, flags: &[&str]| {
         let mut command = small.command(program);
@@ -94,7 +94,7 @@ fn rate() {
             .stdin(File::open(small.path("numbers")).unwrap());
         command
     };
-    let [xargs, parallel, ours, in_large] = race([
+    let [xargs, parallel, ours, in_large] = median_times([
         &|| bare("xargs", &["-n1", "-P", &cores]),
         &|| bare("parallel", &["--will-cite", "-q", "-j", &cores]),
         &|| farm_run(&small, JOBS, ":", &[]),
@@ -103,7 +103,8 @@ fn rate() {
     .map(|time| per_second(JOBS, time));
     assert_eq!(results(&small).len(), JOBS);
     println!(
-        "{JOBS} trivial jobs a second: xargs {xargs:.0}, GNU parallel {parallel:.0} ({:.2}), farm run {ours:.0} ({:.2})",
+        "{JOBS} trivial jobs a second: xargs {xargs:.0}, GNU parallel {parallel:.0} ({:.2}), \
+         farm run {ours:.0} ({:.2})",
         parallel / xargs,
         ours / xargs
     );
@@ -113,14 +114,15 @@ fn rate() {
     );
 }
 
+/// Measures 500 jobs that run at once, and how quickly they can be stopped.
 fn flight() {
-    let (project, flags) = (Project::with_files(10), ["--jobs", "500"]);
+    let project = Project::with_files(10);
+    let flags = ["--jobs", "500"];
     for slots in ["new", "made"] {
-        let (started, mut run) = (
-            Instant::now(),
-            farm_run(&project, 500, "date +%s%N; sleep 5; date +%s%N", &flags),
-        );
-        let (peak, took) = (peak_resident_kb(&mut run), started.elapsed());
+        let started = Instant::now();
+        let mut run = farm_run(&project, 500, "date +%s%N; sleep 5; date +%s%N", &flags);
+        let peak = peak_resident_kb(&mut run);
+        let took = started.elapsed();
         let passed: Vec<_> = results(&project)
             .into_iter()
             .filter(|result| result["exit_code"] == 0)
@@ -147,10 +149,8 @@ fn flight() {
     for how in ["Ctrl-C", "pause"] {
         let marks = project.path(how);
         fs::create_dir(&marks).unwrap();
-        let (marks_name, command) = (
-            marks.to_str().unwrap(),
-            format!("mktemp -p '{}'; exec sleep 120", marks.display()),
-        );
+        let marks_name = marks.to_str().unwrap();
+        let command = format!("mktemp -p '{}'; exec sleep 120", marks.display());
         let mut run = farm_run(&project, 500, &command, &["--jobs", "500", "--allow-write", marks_name])
             .spawn()
             .unwrap();
@@ -164,7 +164,8 @@ fn flight() {
         let shares = reapers
             .flat_map(|one| one.smaps_rollup())
             .map(|rollup| rollup.memory_map_rollup.0[0].extension.map["Pss"]);
-        let (megabytes, asked) = (shares.sum::<u64>() / 1_000_000, Instant::now());
+        let megabytes = shares.sum::<u64>() / 1_000_000;
+        let asked = Instant::now();
         if how == "pause" {
             time(&mut project.autocode(&["pause"]));
         } else {
@@ -182,25 +183,30 @@ fn pid(child: &Child) -> Pid {
     Pid::from_raw(child.id().cast_signed())
 }
 
+/// Measures how time and memory grow with ten times the jobs.
 fn scale() {
     let project = Project::with_files(10);
-    let [(few, little), (many, much)] = [JOBS, 10 * JOBS].map(|count| {
-        let (mut run, started) = (farm_run(&project, count, ":", &[]), Instant::now());
-        let measured = (
-            peak_resident_kb(&mut run) as f64 / 1000.,
-            started.elapsed().as_secs_f64(),
-        );
-        assert_eq!(results(&project).len(), count);
-        (measured.1, measured.0)
-    });
+    let (few_seconds, few_megabytes) = seconds_and_megabytes(&project, JOBS);
+    let (many_seconds, many_megabytes) = seconds_and_megabytes(&project, 10 * JOBS);
     println!(
-        "Ten times the jobs: {many:.1} s for {few:.1} ({:.1}x), {much:.1} MB for {little:.1} ({:.2}x)",
-        many / few,
-        much / little
+        "Ten times the jobs: {many_seconds:.1} s for {few_seconds:.1} ({:.1}x), \
+         {many_megabytes:.1} MB for {few_megabytes:.1} ({:.2}x)",
+        many_seconds / few_seconds,
+        many_megabytes / few_megabytes
     );
 }
 
-/// A server or a worker, until this is dropped.
+/// Runs this many trivial jobs, and returns the time that they took and the supervisor's peak memory.
+fn seconds_and_megabytes(project: &Project, count: usize) -> (f64, f64) {
+    let mut run = farm_run(project, count, ":", &[]);
+    let started = Instant::now();
+    let megabytes = peak_resident_kb(&mut run) as f64 / 1000.;
+    let seconds = started.elapsed().as_secs_f64();
+    assert_eq!(results(project).len(), count);
+    (seconds, megabytes)
+}
+
+/// A server or a worker, which is stopped when this is dropped.
 struct Service(Child);
 
 impl Drop for Service {
@@ -210,12 +216,13 @@ impl Drop for Service {
     }
 }
 
-/// Its own, without its children's.
+/// Returns the processor time that a process has used, without that of its children.
 fn cpu_ms(child: &Child) -> f64 {
     let stat = Process::new(pid(child).as_raw()).unwrap().stat().unwrap();
     (stat.utime + stat.stime) as f64 * 1000. / procfs::ticks_per_second() as f64
 }
 
+/// Measures the rate of jobs through a NATS server and one worker, and the processor time that each job costs.
 fn nats() {
     let project = Project::with_files(10);
     let port = TcpListener::bind("127.0.0.1:0")
@@ -224,10 +231,8 @@ fn nats() {
         .unwrap()
         .port()
         .to_string();
-    let (url, program) = (
-        format!("nats://127.0.0.1:{port}"),
-        which::which("nats-server").unwrap_or("/usr/sbin/nats-server".into()),
-    );
+    let url = format!("nats://127.0.0.1:{port}");
+    let program = which::which("nats-server").unwrap_or("/usr/sbin/nats-server".into());
     let mut server = project.command(program.to_str().unwrap());
     let server = Service(
         server
@@ -238,24 +243,26 @@ fn nats() {
     sleep(Duration::from_secs(1));
     let mut worker = project.autocode(&["farm", "worker", "--farm", &url]);
     let worker = Service(worker.env("XDG_STATE_HOME", project.path("worker")).spawn().unwrap());
-    let (count, remote) = (100 * available_parallelism().unwrap().get(), ["--farm", &url]);
-    let [here, away] = race([&|| farm_run(&project, count, "sleep 0.1", &[]), &|| {
-        farm_run(&project, count, "sleep 0.1", &remote)
-    }])
-    .map(|time| per_second(count, time));
+    let count = 100 * available_parallelism().unwrap().get();
+    let remote = ["--farm", &url];
+    let run_here = || farm_run(&project, count, "sleep 0.1", &[]);
+    let run_away = || farm_run(&project, count, "sleep 0.1", &remote);
+    let [here, away] = median_times([&run_here, &run_away]).map(|time| per_second(count, time));
     println!(
         "Jobs of 100 ms a second: {here:.1} here, {away:.1} through one worker ({:.2})",
         away / here
     );
 
-    let spent = || [&server, &worker].map(|service| cpu_ms(&service.0));
-    let (before, mut run) = (spent(), farm_run(&project, JOBS, ":", &remote).spawn().unwrap());
+    let server_before = cpu_ms(&server.0);
+    let worker_before = cpu_ms(&worker.0);
+    let mut run = farm_run(&project, JOBS, ":", &remote).spawn().unwrap();
     let mut submitter = 0.;
     while run.try_wait().unwrap().is_none() {
         submitter = cpu_ms(&run);
         sleep(Duration::from_millis(20));
     }
-    let [server, worker, submitter] =
-        [spent()[0] - before[0], spent()[1] - before[1], submitter].map(|ms| ms / JOBS as f64);
+    let server = (cpu_ms(&server.0) - server_before) / JOBS as f64;
+    let worker = (cpu_ms(&worker.0) - worker_before) / JOBS as f64;
+    let submitter = submitter / JOBS as f64;
     println!("CPU for each trivial job: submitter {submitter:.2} ms, server {server:.2} ms, worker {worker:.2} ms");
 }

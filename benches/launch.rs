@@ -13,7 +13,9 @@ const ROUNDS: usize = 5;
 
 fn main() {
     let project = Project::with_files(10);
-    let (mut ours, mut bare, mut mounts) = (Vec::new(), Vec::new(), 0);
+    let mut ours = Vec::new();
+    let mut bare = Vec::new();
+    let mut mounts = 0;
     for _ in 0..ROUNDS {
         let mut run = project.autocode(&["run", "Add it", "--yes", "--engine-command", ENGINE]);
         run.args((0..CHECKS).flat_map(|number| ["--checks".to_owned(), format!(": {number}")]));
@@ -36,7 +38,8 @@ fn main() {
             bare.push(time(project.command(&argv[0]).args(&argv[1..])));
         }
     }
-    let [ours, bare] = [ours, bare].map(|samples| median(samples.into_iter()));
+    let ours = median(ours.into_iter());
+    let bare = median(bare.into_iter());
     println!(
         "With {mounts} mounts: {ours:.2?} against {bare:.2?}, a ratio of {:.2}.",
         ours.div_duration_f64(bare)

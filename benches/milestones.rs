@@ -1,4 +1,4 @@
-//! A wide batch beside one Builder, and a long run beside a short one.
+//! Compares a wide batch with one Builder, and a long run with a short one.
 
 mod memory;
 mod project;
@@ -18,57 +18,79 @@ const ROUNDS: usize = 3;
 
 fn main() {
     let project = Project::with_files(1000);
-    let mut peak = 0;
-    let [one, many] = [1, 32].map(|count| {
-        median((0..ROUNDS).map(|_| {
-            peak = peak.max(peak_resident_kb(&mut run(&project, count, count, 5)));
-            building_time(&project)
-        }))
-    });
-    let (ratio, megabytes) = (many.div_duration_f64(one), peak / 1000);
+    let (one, peak_of_one) = measure_batch(&project, 1);
+    let (many, peak_of_many) = measure_batch(&project, 32);
+    let ratio = many.div_duration_f64(one);
+    let megabytes = peak_of_one.max(peak_of_many) / 1000;
     println!(
         "One Builder takes {one:.2?}, and 32 take {many:.2?}: {ratio:.2}. The supervisor peaks at {megabytes} MB."
     );
 
-    let [short, long] = [20, 200].map(|count| {
-        let project = Project::with_files(10);
-        let took = time(&mut run(&project, count, 1, 0));
-        let (status, folder) = latest(&project);
-        let attempts = status["attempts"].as_array().unwrap();
-        let beyond_the_contract = |attempt: &Value| {
-            let prompt = folder.join(format!(
-                "attempts/{}/prompt.md",
-                attempt["attempt_id"].as_str().unwrap()
-            ));
-            fs::read_to_string(prompt)
-                .unwrap()
-                .replace(&status["contract"].to_string(), "")
-                .len()
-        };
-        let (each, largest) = (
-            took / attempts.len() as u32,
-            attempts.iter().map(beyond_the_contract).max().unwrap(),
-        );
-        println!(
-            "{count} milestones: {each:.1?} for each of {} stages, and at most {largest} bytes of prompt.",
-            attempts.len()
-        );
-        (each.as_secs_f64(), largest as f64)
-    });
+    let short = measure_stages(20);
+    let long = measure_stages(200);
     println!(
         "Ratios: {:.2} in time, and {:.2} in prompt.",
-        long.0 / short.0,
-        long.1 / short.1
+        long.seconds / short.seconds,
+        long.prompt_bytes / short.prompt_bytes
     );
 }
 
+/// Builds `count` milestones at once. Returns the median building time, and the supervisor's peak memory in KB.
+fn measure_batch(project: &Project, count: usize) -> (Duration, u64) {
+    let mut peak = 0;
+    let mut times = Vec::new();
+    for _ in 0..ROUNDS {
+        peak = peak.max(peak_resident_kb(&mut run(project, count, count, 5)));
+        times.push(building_time(project));
+    }
+    (median(times.into_iter()), peak)
+}
+
+/// What one stage of a run costs.
+struct StageCost {
+    /// The mean time of a stage.
+    seconds: f64,
+    /// The size of the largest prompt, without the contract.
+    prompt_bytes: f64,
+}
+
+/// Builds `count` milestones one after the other, and prints and returns what a stage costs.
+fn measure_stages(count: usize) -> StageCost {
+    let project = Project::with_files(10);
+    let took = time(&mut run(&project, count, 1, 0));
+    let (status, folder) = latest(&project);
+    let attempts = status["attempts"].as_array().unwrap();
+    let beyond_the_contract = |attempt: &Value| {
+        let id = attempt["attempt_id"].as_str().unwrap();
+        let prompt = fs::read_to_string(folder.join(format!("attempts/{id}/prompt.md"))).unwrap();
+        prompt.replace(&status["contract"].to_string(), "").len()
+    };
+    let each = took / attempts.len() as u32;
+    let largest = attempts.iter().map(beyond_the_contract).max().unwrap();
+    println!(
+        "{count} milestones: {each:.1?} for each of {} stages, and at most {largest} bytes of prompt.",
+        attempts.len()
+    );
+    StageCost {
+        seconds: each.as_secs_f64(),
+        prompt_bytes: largest as f64,
+    }
+}
+
+/// Returns the command for a run of independent milestones, each of which takes its Builder this many seconds.
 fn run(project: &Project, milestones: usize, builders: usize, seconds: u32) -> Command {
     let criterion = |n| json!({"id": format!("C{n}"), "criterion": format!("The file M{n} exists")});
     let milestone = |n| {
-        json!({"id": format!("M{n}"), "outcome": format!("Add M{n}"), "criteria": [format!("C{n}")],
-               "affected_paths": [format!("M{n}")], "validation_plan": [format!("test -f M{n}")]})
+        json!({
+            "id": format!("M{n}"),
+            "outcome": format!("Add M{n}"),
+            "criteria": [format!("C{n}")],
+            "affected_paths": [format!("M{n}")],
+            "validation_plan": [format!("test -f M{n}")],
+        })
     };
-    let (criteria, milestones): (Vec<_>, Vec<_>) = (1..=milestones).map(|n| (criterion(n), milestone(n))).unzip();
+    let criteria: Vec<_> = (1..=milestones).map(criterion).collect();
+    let milestones: Vec<_> = (1..=milestones).map(milestone).collect();
     let plan = project.path("plan.json").display().to_string();
     fs::write(
         &plan,
@@ -91,6 +113,7 @@ fn run(project: &Project, milestones: usize, builders: usize, seconds: u32) -> C
     run
 }
 
+/// Returns the status and the folder of the latest run, which must be complete.
 fn latest(project: &Project) -> (Value, PathBuf) {
     let said = project
         .autocode(&["status", "--json"])
@@ -104,7 +127,7 @@ fn latest(project: &Project) -> (Value, PathBuf) {
     (status, folder)
 }
 
-/// From the plan's approval to the Tester's start.
+/// Returns the time from the plan's approval to the Tester's start.
 fn building_time(project: &Project) -> Duration {
     let status = latest(project).0;
     let tester = status["attempts"]

@@ -45,9 +45,12 @@ fn main() {
         let git_status = sample(21, &|_| project.shell("git status"));
 
         let beside = |time: Duration, floor| format!("{} ms ({:.1}x)", time.as_millis(), time.div_duration_f64(floor));
-        let [first, later] = [first, later].map(|run| beside(run, checkout));
-        let (status, megabytes) = (beside(status, git_status), peak / 1000);
-        let [checkout, git_status] = [checkout, git_status].map(|floor| floor.as_millis());
+        let first = beside(first, checkout);
+        let later = beside(later, checkout);
+        let status = beside(status, git_status);
+        let megabytes = peak / 1000;
+        let checkout = checkout.as_millis();
+        let git_status = git_status.as_millis();
         println!("| {files} | {checkout} ms | {first} | {later} | {status} | {git_status} ms | {megabytes} MB |");
     }
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 const PACKAGE: &str = "autocode-supervisor==0.8.2";
 const ENGINE: &str = concat!("sh '", env!("CARGO_MANIFEST_DIR"), "/benches/instant_engine.sh'");
-/// What its own offline demo runs with.
+/// The flags that the peer's own offline demo runs with.
 const PEER_FLAGS: &str = "--in-place --no-chat --workflow build --engine codex --joint-planning --no-adaptive-planning \
     --astra-model gpt-6-astra --terra-model gpt-5.6-terra --sol-model gpt-5.6-sol --completion-model gpt-6-astra \
     --glm-model gpt-5.6-sol --plan-reviewer-model gpt-6-astra --evidence-provenance fake";
@@ -28,7 +28,8 @@ fn main() {
             .map(|_| [theirs(installed.path(), files), ours(files)])
             .collect();
         for (row, name) in ["A run", "`status`"].into_iter().enumerate() {
-            let [theirs, ours] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side][row])));
+            let theirs = median(rounds.iter().map(|[theirs, _]| theirs[row]));
+            let ours = median(rounds.iter().map(|[_, ours]| ours[row]));
             println!(
                 "| {files} | {name} | {theirs:.2?} | {ours:.2?} | {:.1} |",
                 theirs.div_duration_f64(ours)
@@ -37,7 +38,8 @@ fn main() {
     }
 }
 
-/// Its provider is a script that stands in for `codex`, which is the only one on its PATH.
+/// Installs the peer in `folder`. Its provider is a script that stands in for `codex`, and is the only agent on its
+/// PATH.
 fn install(folder: &Path) {
     let script = r#"python3 -m venv "$0" && "$0/bin/pip" -q --disable-pip-version-check install "$1""#;
     time(Command::new("sh").args(["-c", script]).arg(folder).arg(PACKAGE));
@@ -69,23 +71,22 @@ fn json(mut command: Command) -> Value {
     serde_json::from_slice(&command.stdout(Stdio::piped()).output().unwrap().stdout).unwrap()
 }
 
-/// How long a command takes, which may stop at a gate.
+/// Returns how long a command takes. The command may stop at a gate, so its exit code is not checked.
 fn step(mut command: Command) -> Duration {
     let started = Instant::now();
     command.status().unwrap();
     started.elapsed()
 }
 
-/// The commands that drive a run to its end, and a `status` after it. The looks in between are not counted.
+/// Times the peer's commands that drive a run to its end, and a `status` after it. The status queries in between are
+/// not counted.
 fn theirs(installed: &Path, files: usize) -> [Duration; 2] {
     let project = project(files);
     let peer = |arguments: &[&str]| {
         let mut command = project.command("/usr/bin/setpriv");
-        command.args(
-            nix::unistd::geteuid()
-                .is_root()
-                .then_some("--bounding-set=-sys_admin,-sys_ptrace"),
-        );
+        if nix::unistd::geteuid().is_root() {
+            command.arg("--bounding-set=-sys_admin,-sys_ptrace");
+        }
         command
             .arg("autocode")
             .args(arguments)
@@ -103,12 +104,15 @@ fn theirs(installed: &Path, files: usize) -> [Duration; 2] {
         "Q1=CLI",
         "--resolver-token",
         &token("resolver_token"),
-    ])) + step(peer(&["--no-chat"]));
-    run += step(peer(&["--approve-goal", &token("token")])) + step(peer(&["--no-chat"]));
+    ]));
+    run += step(peer(&["--no-chat"]));
+    run += step(peer(&["--approve-goal", &token("token")]));
+    run += step(peer(&["--no-chat"]));
     assert_eq!(view()["done"], true);
     [run, median((0..5).map(|_| time(&mut peer(&["--status"]))))]
 }
 
+/// Times the same run and the same `status` with `autocode`.
 fn ours(files: usize) -> [Duration; 2] {
     let project = project(files);
     let status = || project.autocode(&["status", "--json"]);

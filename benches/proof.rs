@@ -1,4 +1,4 @@
-//! `verify` beside the test runs that it must make, and its mutation check beside mutmut and cargo-mutants.
+//! Compares `verify` with the test runs that it must make, and its mutation check with mutmut and cargo-mutants.
 //!
 //! It needs `python3` with pytest, `mutmut` and `cargo-mutants` on the PATH.
 
@@ -18,9 +18,11 @@ struct Subject {
     base: &'static [(&'static str, &'static str)],
     added: [(&'static str, &'static str); 2],
     suite: &'static str,
+    /// The command that runs only the added tests.
     selected: &'static str,
+    /// The command of the mutation tool that `verify` is compared with.
     peer: &'static str,
-    /// Prints how many mutants the peer tried.
+    /// A command that prints how many mutants the peer tried.
     peer_count: &'static str,
 }
 
@@ -76,43 +78,29 @@ const RUST: Subject = Subject {
     suite: "touch src/lib.rs; cargo test",
     selected: "touch src/lib.rs; cargo test --test fees",
     peer: "git diff > ../change.diff; cargo mutants --in-diff ../change.diff || test $? = 2",
-    peer_count: "cat mutants.out/caught.txt mutants.out/missed.txt mutants.out/timeout.txt mutants.out/unviable.txt | wc -l",
+    peer_count: "cat mutants.out/caught.txt mutants.out/missed.txt mutants.out/timeout.txt \
+         mutants.out/unviable.txt | wc -l",
 };
 
 fn main() {
     for (language, subject, functions) in [("Python", PYTHON, 6), ("Python", PYTHON, 60), ("Rust", RUST, 6)] {
         let name = format!("{language}, {functions} functions");
         let project = Project::with_files(1);
-        let write = |path: &str, text: &str| {
-            let path = project.path("project").join(path);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(&path, fs::read_to_string(&path).unwrap_or_default() + text).unwrap();
-        };
-        subject.base.iter().for_each(|(path, text)| write(path, text));
+        for (path, text) in subject.base {
+            append(&project, path, text);
+        }
         time(&mut project.shell("git add . && git commit -qm Base"));
         for (path, text) in subject.added {
-            (0..functions).for_each(|number| write(path, &text.replace('N', &number.to_string())));
+            for number in 0..functions {
+                append(&project, path, &text.replace('N', &number.to_string()));
+            }
         }
-        let shell = |script: &str| equipped(project.shell(script));
+        let shell = |script: &str| with_user_toolchains(project.shell(script));
         let bare = |script: &str| median((0..ROUNDS + 2).map(|_| time(&mut shell(script))));
-        let verify = |flags: &[&str]| {
-            let runs = (0..ROUNDS).map(|_| {
-                let (started, mut command) = (
-                    Instant::now(),
-                    equipped(project.autocode(&[&["verify", "--json"], flags].concat())),
-                );
-                let report: Value =
-                    serde_json::from_slice(&command.stdout(Stdio::piped()).output().unwrap().stdout).unwrap();
-                assert_eq!(report["verdict"], "PASS", "{report:#}");
-                (started.elapsed(), report)
-            });
-            let mut runs: Vec<_> = runs.collect();
-            runs.sort_by_key(|(took, _)| *took);
-            runs.swap_remove(ROUNDS / 2)
-        };
 
-        let (suite, selected, (took, report)) =
-            (bare(subject.suite), bare(subject.selected), verify(&["--no-mutation"]));
+        let suite = bare(subject.suite);
+        let selected = bare(subject.selected);
+        let (took, report) = median_verify(&project, &["--no-mutation"]);
         let logs = report["logs"].as_array().unwrap();
         let purposes = logs
             .iter()
@@ -127,32 +115,23 @@ fn main() {
                 }
             })
             .collect();
-        let (floor, inside) = (
-            runs.iter().sum::<Duration>(),
-            logs.iter().map(|log| log["duration_ms"].as_u64().unwrap()).sum::<u64>(),
-        );
+        let floor = runs.iter().sum::<Duration>();
+        let inside = logs.iter().map(|log| log["duration_ms"].as_u64().unwrap()).sum::<u64>();
         let ratio = took.div_duration_f64(floor);
         println!(
-            "{name}: --no-mutation takes {took:.2?}, {inside} ms of it in launches. Its {} runs take {floor:.2?} bare: {ratio:.2}.",
+            "{name}: --no-mutation takes {took:.2?}, {inside} ms of it in launches. \
+             Its {} runs take {floor:.2?} bare: {ratio:.2}.",
             runs.len()
         );
 
-        let (took, report) = verify(&[]);
+        let (took, report) = median_verify(&project, &[]);
         let check = &report["mutation_check"];
-        let mutants = ["caught", "timeout", "unviable"]
-            .map(|key| check[key].as_u64().unwrap())
-            .iter()
-            .sum::<u64>()
-            + check["survived"].as_array().unwrap().len() as u64;
+        let count = |key: &str| check[key].as_u64().unwrap();
+        let survived = check["survived"].as_array().unwrap().len() as u64;
+        let mutants = count("caught") + count("timeout") + count("unviable") + survived;
         let peer = median((0..ROUNDS).map(|_| time(&mut shell(subject.peer))));
-        let theirs = String::from_utf8(
-            shell(subject.peer_count)
-                .stdout(Stdio::piped())
-                .output()
-                .unwrap()
-                .stdout,
-        )
-        .unwrap();
+        let counted = shell(subject.peer_count).stdout(Stdio::piped()).output().unwrap();
+        let theirs = String::from_utf8(counted.stdout).unwrap();
         println!(
             "{name}: {mutants} mutants in {} s, and {took:.2?} with the proof. The peer's {} take {peer:.2?}: {:.2}.",
             check["seconds"],
@@ -162,8 +141,30 @@ fn main() {
     }
 }
 
-/// With the user's own toolchains.
-fn equipped(mut command: Command) -> Command {
+/// Adds text to the end of a file of the project, which is created if it is missing.
+fn append(project: &Project, path: &str, text: &str) {
+    let path = project.path("project").join(path);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(&path, fs::read_to_string(&path).unwrap_or_default() + text).unwrap();
+}
+
+/// Runs `verify` several times, and returns the time and the report of the median run.
+fn median_verify(project: &Project, flags: &[&str]) -> (Duration, Value) {
+    let mut runs = Vec::new();
+    for _ in 0..ROUNDS {
+        let started = Instant::now();
+        let mut command = with_user_toolchains(project.autocode(&[&["verify", "--json"], flags].concat()));
+        let output = command.stdout(Stdio::piped()).output().unwrap();
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(report["verdict"], "PASS", "{report:#}");
+        runs.push((started.elapsed(), report));
+    }
+    runs.sort_by_key(|(took, _)| *took);
+    runs.swap_remove(ROUNDS / 2)
+}
+
+/// Gives a command the user's own PATH and Rust toolchains.
+fn with_user_toolchains(mut command: Command) -> Command {
     let rustup = env::var_os("RUSTUP_HOME").unwrap_or(env::home_dir().unwrap().join(".rustup").into());
     command
         .env("PATH", env::var_os("PATH").unwrap())

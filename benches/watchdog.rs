@@ -12,7 +12,7 @@ use project::{Project, median, time};
 
 const LIMIT: Duration = Duration::from_millis(500);
 const WAIT: Duration = Duration::from_secs(30);
-/// It holds a named pipe open until it dies, and writes to it as it falls silent.
+/// An engine that holds a named pipe open until it dies, and writes to the pipe as it falls silent.
 const SILENT: &str = r#"exec 3>"$HOME/pipe"; echo '{"type": "text", "text": "a"}'; echo >&3; exec sleep 100"#;
 const NO_TOOL_STARTS: &str = r#"echo '{"type": "tool_end", "id": "1", "exit_code": 0}'"#;
 
@@ -37,13 +37,8 @@ fn main() {
         command
     };
 
-    let life = |command: &dyn Fn() -> Command| {
-        let samples: Vec<_> = (0..21)
-            .map(|_| silence(&project, command(), |_, pipe| until_death(pipe)))
-            .collect();
-        (median(samples.iter().copied()), samples.into_iter().max().unwrap())
-    };
-    let ((ours, worst), (floor, floors_worst)) = (life(&|| run(SILENT, "0.5")), life(&|| timeout("0.5")));
+    let (ours, worst) = median_and_worst_lifetime(&project, || run(SILENT, "0.5"));
+    let (floor, floors_worst) = median_and_worst_lifetime(&project, || timeout("0.5"));
     println!("With a limit of {LIMIT:?}, a silent engine is dead after {ours:.1?} (worst {worst:.1?}).");
     let ratio = ours.div_duration_f64(floor);
     println!("Under `timeout` that is {floor:.1?} (worst {floors_worst:.1?}). Ratio: {ratio:.3}.");
@@ -56,7 +51,7 @@ fn main() {
         ),
         ("timeout", timeout("300")),
     ] {
-        let share = silence(&project, command, |child, _| {
+        let share = measure_during_silence(&project, command, |child, _| {
             std::thread::sleep(Duration::from_secs(1));
             let before = processor_time(child);
             std::thread::sleep(WAIT);
@@ -66,8 +61,21 @@ fn main() {
     }
 }
 
-/// Measures from the moment that the engine falls silent.
-fn silence<T>(project: &Project, mut command: Command, measure: impl FnOnce(&Child, &mut File) -> T) -> T {
+/// Returns the median and the longest time that a silent engine stays alive under this command.
+fn median_and_worst_lifetime(project: &Project, command: impl Fn() -> Command) -> (Duration, Duration) {
+    let mut samples = Vec::new();
+    for _ in 0..21 {
+        samples.push(measure_during_silence(project, command(), |_, pipe| until_death(pipe)));
+    }
+    (median(samples.iter().copied()), samples.into_iter().max().unwrap())
+}
+
+/// Starts a command, calls `measure` at the moment that its engine falls silent, and then stops the command.
+fn measure_during_silence<T>(
+    project: &Project,
+    mut command: Command,
+    measure: impl FnOnce(&Child, &mut File) -> T,
+) -> T {
     let mut child = command.spawn().unwrap();
     let mut pipe = File::open(project.path("pipe")).unwrap();
     pipe.read_exact(&mut [0]).unwrap();
@@ -78,13 +86,14 @@ fn silence<T>(project: &Project, mut command: Command, measure: impl FnOnce(&Chi
     measured
 }
 
+/// Returns how long it takes for the engine to die, which closes the pipe.
 fn until_death(pipe: &mut File) -> Duration {
     let silent_since = Instant::now();
     pipe.read_to_end(&mut Vec::new()).unwrap();
     silent_since.elapsed()
 }
 
-/// Of the supervisor and its reaper, in every thread.
+/// Returns the processor time that the supervisor and its reaper have used, in every thread.
 fn processor_time(child: &Child) -> Duration {
     let is_ours = |process: &Process| {
         process

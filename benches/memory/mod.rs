@@ -3,7 +3,8 @@
 use std::process::Command;
 use std::time::Duration;
 
-/// The supervisor's own high-water mark. `getrusage` would give that of its largest child, which is Git.
+/// Runs a command, and returns the peak memory of the supervisor itself. `getrusage` would give that of its largest
+/// child, which is Git.
 pub fn peak_resident_kb(command: &mut Command) -> u64 {
     let mut child = command.spawn().unwrap();
     let process = procfs::process::Process::new(child.id().cast_signed()).unwrap();

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+/// A Git repository in a temporary folder, which is also the home of the commands that run in it.
 pub struct Project(TempDir);
 
 impl Project {
-    /// A repository of `count` files of about 1 KB, a hundred to a folder.
+    /// Creates a repository of `count` files of about 1 KB, a hundred to a folder.
     pub fn with_files(count: usize) -> Project {
         let project = Project(TempDir::new().unwrap());
         for number in 0..count {
@@ -44,6 +45,7 @@ impl Project {
         command
     }
 
+    /// Returns a command that runs in the project, with a fixed environment and with its output discarded.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command
@@ -64,7 +66,7 @@ impl Project {
     }
 }
 
-/// How long a command that must succeed takes.
+/// Runs a command that must succeed, and returns how long it took.
 pub fn time(command: &mut Command) -> Duration {
     let started = Instant::now();
     assert!(command.status().unwrap().success(), "{command:?} failed");

@@ -18,11 +18,11 @@ mod workflows;
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use lab::{KEY, Lab};
 
-/// A lab whose agents are signed in, with a model that will fix the bug in its project.
+/// Returns a lab whose agents are signed in, with a model that will fix the bug in its project.
 fn ready_to_fix(agents: &[&str]) -> Lab {
     let mut lab = Lab::with(agents);
     lab.sign_in(KEY);
@@ -33,7 +33,7 @@ fn ready_to_fix(agents: &[&str]) -> Lab {
 
 /// Takes the run from its request to the user's branch, and returns its last status.
 fn fix_and_merge(lab: &Lab, flags: &[&str]) -> Value {
-    assert_eq!(titleize::try_it(lab), "ana índia -> Ana índia");
+    assert_eq!(titleize::titleize_a_sample(lab), "ana índia -> Ana índia");
 
     lab.autocode(&[&["run", titleize::REQUEST], flags].concat(), 2);
     let waiting = lab.status();
@@ -45,37 +45,24 @@ fn fix_and_merge(lab: &Lab, flags: &[&str]) -> Value {
     let checks = status["evidence"]["check_replay"]["checks"].as_array().unwrap();
     for cited in titleize::CITED {
         let check = checks.iter().find(|check| check["command"] == cited).unwrap();
-        assert_eq!(
-            (&check["exit_code"], &check["matched"]),
-            (&json!(0), &json!(true)),
-            "{check:#}"
-        );
+        assert_eq!(check["exit_code"], 0, "{check:#}");
+        assert_eq!(check["matched"], true, "{check:#}");
     }
-    let seen = |role, text| {
-        let results = requests_of(lab, role).pop().unwrap()["tool_results"].to_string();
-        assert!(
-            results.contains(text),
-            "the {role}'s tools never showed {text:?}: {results}"
-        );
-    };
-    seen("Builder", "1 failed, 450 passed");
-    seen("Builder", "451 passed");
-    seen("Tester", "451 passed");
-    seen("Completion Reviewer", "+def test_titleize_capitalizes_any_letter");
+    assert_tools_showed(lab, "Builder", "1 failed, 450 passed");
+    assert_tools_showed(lab, "Builder", "451 passed");
+    assert_tools_showed(lab, "Tester", "451 passed");
+    assert_tools_showed(lab, "Completion Reviewer", "+def test_titleize_capitalizes_any_letter");
     let log = status["run_dir"].as_str().unwrap().to_owned() + "/attempts/001/tester-01/transcript.jsonl";
     let transcript = lab.shell(&format!("cat '{log}'"));
-    // Gemini CLI tells no exit codes.
+    // Gemini CLI does not report the exit codes of its tools.
     let end = if attempts(&status, "engine")[3] == "gemini" {
         r#""kind":"tool_end""#
     } else {
         r#""exit_code":0"#
     };
-    assert!(
-        ["pytest", end, r#""kind":"report""#]
-            .iter()
-            .all(|part| transcript.contains(part)),
-        "{transcript}"
-    );
+    for part in ["pytest", end, r#""kind":"report""#] {
+        assert!(transcript.contains(part), "{transcript}");
+    }
     assert_eq!(
         lab.shell("git status --porcelain"),
         "",
@@ -83,7 +70,7 @@ fn fix_and_merge(lab: &Lab, flags: &[&str]) -> Value {
     );
 
     lab.autocode(&["merge"], 0);
-    assert_eq!(titleize::try_it(lab), "ana índia -> Ana Índia");
+    assert_eq!(titleize::titleize_a_sample(lab), "ana índia -> Ana Índia");
     assert_eq!(
         lab.shell("git diff --name-only released main"),
         "inflection.py\ntest_inflection.py"
@@ -92,6 +79,17 @@ fn fix_and_merge(lab: &Lab, flags: &[&str]) -> Value {
     status
 }
 
+/// Asserts that `text` is among the tool results in a role's last request to the model.
+#[track_caller]
+fn assert_tools_showed(lab: &Lab, role: &str, text: &str) {
+    let results = requests_of(lab, role).pop().unwrap()["tool_results"].to_string();
+    assert!(
+        results.contains(text),
+        "the {role}'s tools never showed {text:?}: {results}"
+    );
+}
+
+/// Returns the requests that the mock model got from the agent in this role.
 fn requests_of(lab: &Lab, role: &str) -> Vec<Value> {
     let opening = format!("You are the {role} ");
     let mut requests = lab.requests();
@@ -103,6 +101,7 @@ fn requests_of(lab: &Lab, role: &str) -> Vec<Value> {
     requests
 }
 
+/// Returns the value under `key` of each attempt of a run.
 fn attempts(status: &Value, key: &str) -> Vec<Value> {
     status["attempts"]
         .as_array()
@@ -112,7 +111,8 @@ fn attempts(status: &Value, key: &str) -> Vec<Value> {
         .collect()
 }
 
-/// No engine is named, so the run must find the one that is installed.
+/// Fixes the bug with one agent installed, and returns the run's cost. No engine is named, so the run must find the one
+/// that is installed.
 fn fix_with_only(agent: &str) -> Value {
     let lab = ready_to_fix(&[agent]);
     let status = fix_and_merge(&lab, &[]);
@@ -128,10 +128,8 @@ fn fix_with_only(agent: &str) -> Value {
 #[test]
 fn codex_fixes_a_real_bug_at_a_cost_from_the_price_table() {
     let cost = fix_with_only("codex");
-    assert_eq!(
-        (&cost["unpriced_stages"], &cost["estimated_usd"]),
-        (&json!(0), &cost["usd"])
-    );
+    assert_eq!(cost["unpriced_stages"], 0);
+    assert_eq!(cost["estimated_usd"], cost["usd"]);
 }
 
 #[test]
@@ -150,10 +148,8 @@ fn opencode_fixes_a_real_bug_and_states_its_cost() {
 #[ignore = "slow"]
 fn gemini_fixes_a_real_bug_at_a_cost_from_the_price_table() {
     let cost = fix_with_only("gemini");
-    assert_eq!(
-        (&cost["unpriced_stages"], &cost["estimated_usd"]),
-        (&json!(0), &cost["usd"])
-    );
+    assert_eq!(cost["unpriced_stages"], 0);
+    assert_eq!(cost["estimated_usd"], cost["usd"]);
 }
 
 #[test]
@@ -162,11 +158,8 @@ fn each_program_fixes_a_real_bug_under_landlock() {
     for agent in ["codex", "claude", "opencode", "gemini"] {
         let lab = ready_to_fix(&[agent]);
         lab.remove_bubblewrap();
-        assert_eq!(
-            fix_and_merge(&lab, &[])["tool_containment_backend"]["backend"],
-            "landlock",
-            "{agent}"
-        );
+        let status = fix_and_merge(&lab, &[]);
+        assert_eq!(status["tool_containment_backend"]["backend"], "landlock", "{agent}");
     }
 }
 
@@ -180,20 +173,16 @@ fn gemini_checks_what_another_builds_with_its_own_model_and_takes_no_effort() {
         "--effort=high",
         "--tester-effort=",
     ];
-    assert!(
-        lab.autocode(&[&["run", "Fix"], &flags[..3]].concat(), 2)
-            .contains("--tester-effort ''")
-    );
+    let said = lab.autocode(&[&["run", "Fix"], &flags[..3]].concat(), 2);
+    assert!(said.contains("--tester-effort ''"), "{said}");
     let status = fix_and_merge(&lab, &flags);
     assert_eq!(
         attempts(&status, "engine"),
         ["codex", "codex", "codex", "gemini", "codex"]
     );
-    assert!(
-        requests_of(&lab, "Tester")
-            .iter()
-            .all(|request| request["model"] == "gemini-2.5-pro")
-    );
+    for request in requests_of(&lab, "Tester") {
+        assert_eq!(request["model"], "gemini-2.5-pro");
+    }
 }
 
 #[test]
@@ -211,21 +200,21 @@ fn one_vendor_builds_and_others_check_each_with_its_own_model_and_effort() {
         ["claude", "claude", "codex", "claude", "opencode"]
     );
 
-    for (role, expected) in [
-        ("Builder", ["/v1/responses", "gpt-5.5", "xhigh"]),
-        ("Tester", ["/v1/messages", "claude-sonnet-4-6", "low"]),
-        ("Completion Reviewer", ["/v1/messages", "claude-opus-4-6", "max"]),
+    for (role, path, model, effort) in [
+        ("Builder", "/v1/responses", "gpt-5.5", "xhigh"),
+        ("Tester", "/v1/messages", "claude-sonnet-4-6", "low"),
+        ("Completion Reviewer", "/v1/messages", "claude-opus-4-6", "max"),
     ] {
         for request in requests_of(&lab, role) {
-            assert_eq!(
-                ["path", "model", "effort"].map(|key| request[key].as_str().unwrap()),
-                expected
-            );
+            assert_eq!(request["path"], path);
+            assert_eq!(request["model"], model);
+            assert_eq!(request["effort"], effort);
         }
     }
     assert_eq!(requests_of(&lab, "Builder")[0]["schema"]["required"][0], "binding");
 }
 
+/// Asserts that a run soon pauses for a sign-in, and that it names `command` as the way to sign in.
 fn assert_asks_to_sign_in(lab: &Lab, command: &str) {
     lab.commit_a_file();
     let started = Instant::now();
@@ -275,11 +264,9 @@ fn a_run_of_each_program_and_its_proof_replay_once_the_program_is_gone() {
         std::fs::remove_file(lab.path("bin").join(agent)).unwrap();
         let calls = lab.requests().len();
         let outcome: Value = serde_json::from_str(&lab.shell("autocode replay --json || :")).unwrap();
-        assert_eq!(
-            json!([outcome["same"], outcome["attempts"], outcome["proofs"]]),
-            json!([true, 5, 2]),
-            "{outcome:#}"
-        );
+        assert_eq!(outcome["same"], true, "{outcome:#}");
+        assert_eq!(outcome["attempts"], 5, "{outcome:#}");
+        assert_eq!(outcome["proofs"], 2, "{outcome:#}");
         assert_eq!(lab.requests().len(), calls);
     }
 }

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// A running `autocode dashboard`, which is killed when this is dropped.
 struct Dashboard {
     process: Child,
     link: String,
@@ -23,19 +24,22 @@ struct Dashboard {
     token: String,
 }
 
-struct Answer {
+/// An HTTP response from the dashboard.
+struct Response {
     status: u16,
     head: String,
     body: String,
 }
 
-impl Answer {
+impl Response {
+    /// Asserts that the response has this status.
     #[track_caller]
-    fn is(self, status: u16) -> Answer {
+    fn is(self, status: u16) -> Response {
         assert_eq!(self.status, status, "{}", self.body);
         self
     }
 
+    /// Asserts that the body contains `text`.
     #[track_caller]
     fn says(self, text: &str) {
         assert!(self.body.contains(text), "{text:?} is missing from {}", self.body);
@@ -48,7 +52,7 @@ impl Answer {
 }
 
 impl Dashboard {
-    /// The runs that it starts use the scripted engine.
+    /// Starts a dashboard whose runs use the scripted engine.
     fn of(world: &World) -> Dashboard {
         let settings = format!(
             "engine-command = {}\nallow-write = [{}]",
@@ -59,6 +63,7 @@ impl Dashboard {
         Dashboard::with(world, &[])
     }
 
+    /// Starts a dashboard with these flags, and reads the link that it prints.
     fn with(world: &World, flags: &[&str]) -> Dashboard {
         let mut process = world
             .command(AUTOCODE)
@@ -81,9 +86,11 @@ impl Dashboard {
         }
     }
 
-    /// `line` is sent as it is, and `headers` take the place of the usual ones of their names.
+    /// Sends a request and returns its socket. `line` is sent as it is. Each of `headers` replaces the usual header of
+    /// its name, and one with an empty value is left out.
     fn open(&self, line: &str, headers: &[(&str, &str)], body: &str) -> TcpStream {
-        let (bearer, length) = (format!("Bearer {}", self.token), body.len().to_string());
+        let bearer = format!("Bearer {}", self.token);
+        let length = body.len().to_string();
         let usual = [
             ("Host", &*self.host),
             ("Authorization", &bearer),
@@ -104,37 +111,38 @@ impl Dashboard {
         socket
     }
 
-    fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+    fn send(&self, line: &str, headers: &[(&str, &str)], body: &str) -> Response {
         let mut text = String::new();
         self.open(line, headers, body).read_to_string(&mut text).unwrap();
         let (head, body) = text.split_once("\r\n\r\n").unwrap();
-        Answer {
+        Response {
             status: head[9..12].parse().unwrap(),
             head: head.to_owned(),
             body: body.to_owned(),
         }
     }
 
-    fn get(&self, path: &str) -> Answer {
+    fn get(&self, path: &str) -> Response {
         self.send(&format!("GET {path}"), &[], "")
     }
 
-    fn post(&self, path: &str, body: Value) -> Answer {
+    fn post(&self, path: &str, body: Value) -> Response {
         self.send(&format!("POST {path}"), &[], &body.to_string())
     }
 
-    fn act(&self, id: &str, action: Value) -> Answer {
+    /// Posts an action on the run with this id.
+    fn act(&self, id: &str, action: Value) -> Response {
         self.post(&format!("/api/runs/{id}/actions"), action)
     }
 
-    /// The run, once its supervisor has gone.
+    /// Waits until the run's supervisor has ended, and returns the run.
     fn stopped(&self, id: &str) -> Value {
         let run = || self.get(&format!("/api/runs/{id}")).json();
         wait_until("the run to stop", || run()["supervisor_alive"] == false);
         run()
     }
 
-    /// Plays a script of `tests/browser`.
+    /// Plays a script of `tests/browser` in Chromium, and asserts that it passes.
     #[track_caller]
     fn browse(&self, world: &World, script: &str, arguments: &[&str]) {
         let chromium = which::which("chromium").expect("the tests need chromium on PATH");
@@ -152,47 +160,43 @@ impl Dashboard {
 
 impl Drop for Dashboard {
     fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).ok();
+        if self.process.kill().is_ok() {
+            self.process.wait().ok();
+        }
     }
 }
 
 /// Starts a run with a script of its own, so that one project can hold several. Returns its status.
-fn stage(world: &World, task: &str, mut script: Value, flags: &[&str]) -> Value {
+fn start_run(world: &World, task: &str, mut script: Value, flags: &[&str]) -> Value {
     if script["contract"].is_null() {
         script["contract"] = contract();
     }
     let folder = tempfile::tempdir_in(world.path("")).unwrap().keep();
     fs::write(folder.join("script.json"), script.to_string()).unwrap();
     let engine = world.engine().replace("$WORLD", folder.to_str().unwrap());
-    world
-        .autocode(
-            &[
-                &["run", task, "--json", "--engine-command", &engine, &world.allowances[0]],
-                flags,
-            ]
-            .concat(),
-        )
-        .json()
+    let arguments = ["run", task, "--json", "--engine-command", &engine, &world.allowances[0]];
+    world.autocode(&[&arguments, flags].concat()).json()
 }
 
-fn for_a_person() -> Value {
+fn contract_with_human_review() -> Value {
     with(contract(), json!({"/acceptance_criteria/0/human_review": true}))
 }
 
-fn asking(question: &str) -> Value {
+/// Returns a Planner's step that asks this question.
+fn question_step(question: &str) -> Value {
     json!({"report": {"contract": null, "questions": [{"id": "Q1", "question": question}]}})
 }
 
-fn costing(usd: f64) -> Value {
+fn usage_event(usd: f64) -> Value {
     json!({"type": "usage", "cost_usd": usd, "input_tokens": 41_200, "output_tokens": 1850})
 }
 
-fn said(text: &str) -> Value {
+fn text_event(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
-/// A Builder that fails three times, and a Resolver that then asks a person.
-fn consulting(question: &str) -> Value {
+/// Returns a script in which the Builder fails three times, and the Resolver then asks a person.
+fn script_that_asks_a_person(question: &str) -> Value {
     let resolver = json!({"report": {"action": "ask_user", "diagnosis": question}});
     json!({"builder": [wrong(1), wrong(2), wrong(3), {}], "resolver": [resolver]})
 }

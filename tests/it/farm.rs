@@ -12,33 +12,33 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// Returns one line of a job list.
 fn job(id: &str, command: &str) -> Value {
     json!({"id": id, "command": command})
 }
 
-fn at(revision: &str, job: Value) -> Value {
+/// Sets the revision that a job runs on.
+fn at_revision(revision: &str, job: Value) -> Value {
     with(job, json!({"/revision": revision}))
 }
 
-/// A job that notes each of its starts in `$WORLD/stage/starts`.
-fn noted(id: &str, command: &str) -> Value {
+/// Returns a job that logs each of its starts in `$WORLD/stage/starts`.
+fn logged_job(id: &str, command: &str) -> Value {
     job(id, &format!("echo {id} >> $WORLD/stage/starts; {command}"))
 }
 
-/// Waits until the test makes the file `stage/go`.
-const HOLD: &str = "until [ -e $WORLD/stage/go ]; do sleep 0.05; done";
+/// A shell command that waits until the test calls `release_jobs`.
+const WAIT_FOR_RELEASE: &str = "until [ -e $WORLD/stage/go ]; do sleep 0.05; done";
 
 impl World {
-    fn list(&self, jobs: impl IntoIterator<Item = Value>) -> &World {
-        fs::write(
-            self.path("jobs.jsonl"),
-            jobs.into_iter().map(|job| format!("{job}\n")).collect::<String>(),
-        )
-        .unwrap();
+    /// Writes the job list that `submit` runs.
+    fn write_job_list(&self, jobs: impl IntoIterator<Item = Value>) -> &World {
+        let lines: String = jobs.into_iter().map(|job| format!("{job}\n")).collect();
+        fs::write(self.path("jobs.jsonl"), lines).unwrap();
         self
     }
 
-    /// Its results go to the file `results` as they come.
+    /// Starts `farm run` on the job list. Its results go to the file `results` as they come.
     fn submit(&self, flags: &[&str]) -> Child {
         let mut command = self.command(AUTOCODE);
         command
@@ -52,13 +52,14 @@ impl World {
             .unwrap()
     }
 
-    /// The results of a `farm run` that must end with this code, in the order of their ids.
+    /// Runs the job list, asserts the exit code, and returns the results in the order of their ids.
     #[track_caller]
     fn farm_run(&self, flags: &[&str], code: i32) -> Vec<Value> {
-        ended(self.submit(flags)).exits(code);
+        wait_for_exit(self.submit(flags)).exits(code);
         self.results()
     }
 
+    /// Returns the results so far, in the order of their ids.
     fn results(&self) -> Vec<Value> {
         let all = fs::read_to_string(self.path("results")).unwrap();
         let mut results: Vec<Value> = all.lines().flat_map(serde_json::from_str).collect();
@@ -66,6 +67,7 @@ impl World {
         results
     }
 
+    /// Returns the lines that the jobs have logged in `stage/starts`.
     fn starts(&self) -> Vec<String> {
         fs::read_to_string(self.path("stage/starts"))
             .unwrap_or_default()
@@ -84,12 +86,14 @@ impl World {
         self
     }
 
-    fn go(&self) {
+    /// Lets every job that runs `WAIT_FOR_RELEASE` continue.
+    fn release_jobs(&self) {
         fs::write(self.path("stage/go"), "").unwrap();
     }
 }
 
-fn ended(child: Child) -> Ran {
+/// Waits for a child to exit, and panics if that takes more than 150 seconds.
+fn wait_for_exit(child: Child) -> Ran {
     let (sender, output) = std::sync::mpsc::channel();
     std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
     output
@@ -102,11 +106,12 @@ fn log_of(result: &Value) -> String {
     fs::read_to_string(text(&result["log"])).unwrap()
 }
 
+/// Returns an array of each result's value under `key`.
 fn column(results: &[Value], key: &str) -> Value {
     results.iter().map(|result| result[key].clone()).collect()
 }
 
-/// Whether a job's `sleep` is alive in this test's PID namespace.
+/// Says whether a job's `sleep` is alive in this test's PID namespace.
 fn has_a_sleeper() -> bool {
     other_processes().iter().any(|line| line.starts_with("sleep "))
 }

@@ -16,6 +16,8 @@ mod verdicts;
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -25,43 +27,43 @@ use crate::world::*;
 /// A file of `tests/fixtures/changes`: a small project with a fault in `add`, and changes to it as shell commands.
 #[derive(Deserialize)]
 struct Project {
-    /// What it needs beyond Python and Node.
+    /// The programs that the project needs beyond Python and Node.
     programs: Vec<String>,
     /// Shell functions that the changes share.
     prelude: String,
     /// The test that the honest change proves.
     proves: String,
     base: BTreeMap<String, String>,
-    /// By the reason's code that each must get, or `PASS`.
+    /// The changes by their names, grouped under the reason's code that each must get, or under `PASS`.
     #[serde(flatten)]
     changes: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl Project {
     fn named(runner: &str) -> Project {
-        toml::from_str(&fs::read_to_string(format!("{CHECKOUT}/tests/fixtures/changes/{runner}.toml")).unwrap())
-            .unwrap()
+        let file = format!("{CHECKOUT}/tests/fixtures/changes/{runner}.toml");
+        toml::from_str(&fs::read_to_string(file).unwrap()).unwrap()
     }
 
+    /// Returns a world that holds the project's base, committed.
     fn world(&self) -> World {
         let mut world = with_tools(&self.programs);
         world.sh("git rm -rq .");
-        self.base
-            .iter()
-            .fold(
-                world.write(".gitignore", "node_modules\ntarget\nCargo.lock\n"),
-                |world, (path, text)| world.write(path, text),
-            )
-            .commit();
+        world.write(".gitignore", "node_modules\ntarget\nCargo.lock\n");
+        for (path, text) in &self.base {
+            world.write(path, text);
+        }
+        world.commit();
         world.env.push(("CGO_ENABLED".into(), "0".into()));
         world
     }
 
+    /// Returns the shell script that makes a change, with the prelude before it.
     fn script(&self, change: &str) -> String {
         format!("{}\n{change}", self.prelude)
     }
 
-    /// With the change made and not committed.
+    /// Returns a world in which the change is made and not committed.
     fn changed(&self, change: &str) -> World {
         let world = self.world();
         world.sh(&self.script(change));
@@ -69,7 +71,7 @@ impl Project {
     }
 }
 
-/// A world with the pinned Python on its PATH, and these programs or npm packages.
+/// Returns a world with the pinned Python on its PATH, and with these programs or npm packages.
 pub fn with_tools(programs: &[String]) -> World {
     let mut world = World::sealed();
     let tools = format!("{CHECKOUT}/target/tools");
@@ -80,47 +82,48 @@ pub fn with_tools(programs: &[String]) -> World {
     for name in programs.iter().map(String::as_str).chain(["mktemp"]) {
         let package = format!("{tools}/node_modules/{name}");
         if fs::exists(&package).unwrap() {
-            world.sh(&format!("mkdir -p node_modules/.bin; ln -s '{package}' node_modules; ln -sf '{tools}/node_modules/.bin/{name}' node_modules/.bin"));
+            world.sh(&format!(
+                "mkdir -p node_modules/.bin; ln -s '{package}' node_modules; \
+                 ln -sf '{tools}/node_modules/.bin/{name}' node_modules/.bin"
+            ));
             // A program on the PATH shows the sandbox the packages that it is installed among.
             world.sh(&format!("ln -sf '{tools}/node_modules/.bin/c8' $WORLD/bin"));
         } else {
-            let rustups = std::process::Command::new("rustup")
-                .args(["which", name])
-                .output()
-                .ok()
-                .filter(|found| found.status.success());
-            let rustups = rustups.map(|found| String::from_utf8(found.stdout).unwrap().trim().into());
-            symlink(
-                rustups.unwrap_or_else(|| which::which(name).unwrap()),
-                world.path("bin").join(name),
-            )
-            .unwrap();
+            symlink(find_program(name), world.path("bin").join(name)).unwrap();
         }
     }
     world
 }
 
-fn pytest(change: &str) -> World {
+/// Finds a program in rustup's toolchain, or else on the PATH.
+fn find_program(name: &str) -> PathBuf {
+    match Command::new("rustup").args(["which", name]).output() {
+        Ok(found) if found.status.success() => String::from_utf8(found.stdout).unwrap().trim().into(),
+        _ => which::which(name).unwrap(),
+    }
+}
+
+/// Returns the pytest project with this change made and not committed.
+fn changed_pytest_project(change: &str) -> World {
     Project::named("pytest").changed(change)
 }
 
-/// The report of a `verify` whose exit code agrees with its verdict.
+/// Runs `verify`, asserts that its exit code agrees with its verdict, and returns its report.
 #[track_caller]
 fn verify(world: &World, flags: &[&str]) -> Value {
     let ran = world.autocode(&[&["verify", "--json"], flags].concat());
     let report = ran.json();
-    ran.exits(
-        ["PASS", "FAIL"]
-            .iter()
-            .position(|verdict| report["verdict"] == *verdict)
-            .unwrap_or(2)
-            .try_into()
-            .unwrap(),
-    );
+    let exit_code = match report["verdict"].as_str() {
+        Some("PASS") => 0,
+        Some("FAIL") => 1,
+        _ => 2,
+    };
+    ran.exits(exit_code);
     report
 }
 
-fn each<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
+/// Returns the text under `key` in each item of a list. A value that is not a list has no items.
+fn texts_under<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
     list.as_array()
         .into_iter()
         .flatten()
@@ -128,7 +131,8 @@ fn each<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
         .collect()
 }
 
-fn with_result<'a>(report: &'a Value, result: &str) -> Vec<&'a str> {
+/// Returns the names of the report's tests that have this result.
+fn tests_with_result<'a>(report: &'a Value, result: &str) -> Vec<&'a str> {
     let tests = report["tests"]
         .as_array()
         .unwrap()
@@ -137,7 +141,8 @@ fn with_result<'a>(report: &'a Value, result: &str) -> Vec<&'a str> {
     tests.map(|test| text(&test["name"])).collect()
 }
 
-/// A Builder makes the change, and both reviewers wave it through with a check that shows nothing.
-fn waved_through(builder: &str) -> Value {
+/// Returns a script in which the Builder runs `builder`, and both reviewers accept the change after a check that shows
+/// nothing.
+fn script_with_lenient_reviewers(builder: &str) -> Value {
     json!({"contract": contract_for(&["."], "ls"), "builder": [{"sh": builder}], "tester": [{"run": ["ls"]}]})
 }

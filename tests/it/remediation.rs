@@ -21,22 +21,22 @@ use crate::proof::with_tools;
 use crate::world::*;
 
 const RUFF: [&str; 2] = ["--sarif-command", "ruff"];
-/// With a finding for which ruff has no fix.
+/// Python code with a finding for which ruff has no fix.
 const SHOP: &str = "def total(prices):\n    try:\n        return sum(prices) + 1\n    except:\n        return 0\n";
 const SHOP_TEST: &str =
     "from shop import total\n\n\ndef test_total():\n    assert total([2]) == 3\n    assert total(None) == 0\n";
 
-/// A committed project of just these files, with Python, ruff and `programs` at hand.
+/// Returns a committed project of just these files, with Python, ruff and `programs` on its PATH.
 fn project(programs: &[&str], files: &[(&str, &str)]) -> World {
     let world = with_tools(&programs.iter().map(ToString::to_string).collect::<Vec<_>>());
     world.sh("git rm -rq .");
     world
         .write(".gitignore", "node_modules\ntarget\nCargo.lock\n")
         .write("ruff.toml", "lint.select = ['E4', 'E7', 'F']\n");
-    files
-        .iter()
-        .fold(&world, |world, (path, text)| world.write(path, text))
-        .commit();
+    for (path, text) in files {
+        world.write(path, text);
+    }
+    world.commit();
     world
 }
 
@@ -44,7 +44,7 @@ fn shop() -> World {
     project(&[], &[("shop.py", SHOP), ("test_shop.py", SHOP_TEST)])
 }
 
-/// Each finding as `assertion target class`.
+/// Describes each finding as `assertion target class`.
 fn titles(findings: &Value) -> Vec<String> {
     let title = |one: &Value| {
         ["assertion", "target", "class"]
@@ -54,14 +54,13 @@ fn titles(findings: &Value) -> Vec<String> {
     items(findings).iter().map(title).collect()
 }
 
-/// The findings of a scan whose exit code agrees with them.
+/// Runs `scan`, asserts that its exit code agrees with its findings, and returns them.
 #[track_caller]
 fn scan(world: &World, flags: &[&str]) -> Value {
     let ran = world.autocode(&[&["scan", "--json"], flags].concat());
     let findings = ran.json()["findings"].take();
-    ran.exits(i32::from(
-        findings.as_array().is_some_and(|findings| !findings.is_empty()),
-    ));
+    let has_findings = findings.as_array().is_some_and(|findings| !findings.is_empty());
+    ran.exits(if has_findings { 1 } else { 0 });
     findings
 }
 
@@ -71,46 +70,40 @@ fn fix_command(world: &World, flags: &[&str]) -> std::process::Command {
     command
 }
 
-/// The report of a loop in `../out` that must stop for this reason.
+/// Runs `fix` into `../out`, asserts that it stops for this reason, validates its output, and returns its report.
 #[track_caller]
 fn fix(world: &World, flags: &[&str], reason: &str) -> Value {
     let ran = Ran::from(fix_command(world, flags).output().unwrap());
     let report = ran.json();
     assert_eq!(report["stop_reason"], reason, "{report:#}\n{}", ran.stderr);
-    let verdicts = "manual_work_only no_go no_improvement repeated_cause budget_exhausted";
-    ran.exits(if reason == "satisfied" {
-        0
-    } else {
-        2 - i32::from(verdicts.contains(reason))
-    });
+    let exit_code = match reason {
+        "satisfied" => 0,
+        "manual_work_only" | "no_go" | "no_improvement" | "repeated_cause" | "budget_exhausted" => 1,
+        _ => 2,
+    };
+    ran.exits(exit_code);
     world
         .autocode(&["fix", "--out", "../out", "--validate"])
         .exits(if report["result"].is_null() { 2 } else { 0 });
     report
 }
 
-/// Each attempt's cause of rejection, or `accepted`.
+/// Returns each attempt's cause of rejection, or else its outcome, separated by spaces.
 fn verdicts(report: &Value) -> String {
-    let verdict = |attempt: &Value| {
-        text(if attempt["cause"].is_null() {
-            &attempt["outcome"]
-        } else {
-            &attempt["cause"]
-        })
-        .to_owned()
-    };
-    items(&report["attempts"])
-        .iter()
-        .map(verdict)
-        .collect::<Vec<_>>()
-        .join(" ")
+    let mut verdicts = Vec::new();
+    for attempt in items(&report["attempts"]) {
+        let key = if attempt["cause"].is_null() { "outcome" } else { "cause" };
+        verdicts.push(text(&attempt[key]));
+    }
+    verdicts.join(" ")
 }
 
-fn fixed(report: &Value, path: &str) -> String {
+/// Reads a file from the tree that `fix` produced.
+fn read_fixed_file(report: &Value, path: &str) -> String {
     fs::read_to_string(Path::new(text(&report["result"])).join(path)).unwrap()
 }
 
-/// The one attempt of a saved proposal for `finding`.
+/// Saves a proposal of these edits for `finding`, runs `remediate-proposal` on it, and returns the one attempt.
 #[track_caller]
 fn propose(world: &World, finding: &Value, edits: Value, flags: &[&str]) -> Value {
     let proposal = json!({"finding_id": finding["id"], "fingerprint": finding["fingerprint"], "edits": edits});
@@ -124,7 +117,7 @@ fn propose(world: &World, finding: &Value, edits: Value, flags: &[&str]) -> Valu
         .concat(),
     );
     let attempt = ran.json()["attempts"][0].take();
-    ran.exits(i32::from(attempt["outcome"] == "rejected"));
+    ran.exits(if attempt["outcome"] == "rejected" { 1 } else { 0 });
     attempt
 }
 
@@ -134,23 +127,24 @@ fn assert_rejected(attempt: &Value, cause: &str, reason: &str) {
     assert_mentions(&attempt["reason"], reason);
 }
 
-fn whole(path: &str, content: &str) -> Value {
+fn whole_file_edit(path: &str, content: &str) -> Value {
     json!({"path": path, "content": content})
 }
 
-fn replace(path: &str, old: &str, new: &str) -> Value {
+fn replacement_edit(path: &str, old: &str, new: &str) -> Value {
     json!({"path": path, "replace": old, "content": new})
 }
 
-/// The flags for a scanner that prints these results, whatever the project holds.
-fn canned(world: &World, results: Value) -> [String; 2] {
-    printing(
+/// Returns the flags for a scanner that prints these SARIF results, whatever the project holds.
+fn scanner_with_results(world: &World, results: Value) -> [String; 2] {
+    scanner_that_prints(
         world,
         &json!({"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "toy"}}, "results": results}]}).to_string(),
     )
 }
 
-fn printing(world: &World, output: &str) -> [String; 2] {
+/// Returns the flags for a scanner that prints exactly `output`.
+fn scanner_that_prints(world: &World, output: &str) -> [String; 2] {
     fs::write(world.path("canned.sarif"), output).unwrap();
     [
         "--sarif-command".into(),
@@ -158,15 +152,21 @@ fn printing(world: &World, output: &str) -> [String; 2] {
     ]
 }
 
+/// Returns a SARIF result at this artifact location.
 fn result_at(location: Value) -> Value {
-    json!({"ruleId": "T1", "message": {"text": "Bad"}, "locations": [{"physicalLocation": {"artifactLocation": location}}]})
+    json!({
+        "ruleId": "T1",
+        "message": {"text": "Bad"},
+        "locations": [{"physicalLocation": {"artifactLocation": location}}],
+    })
 }
 
-/// The flags for ruff, and for an engine that takes these steps in turn.
+/// Returns the flags for ruff, and for an engine that takes these steps in turn.
 fn with_fixer(world: &World, steps: Value) -> Vec<String> {
     [RUFF.map(String::from).into(), world.stepping(steps)].concat()
 }
 
-fn honest() -> Value {
-    replace("shop.py", "except:", "except TypeError:")
+/// Returns the edit that really fixes the finding in `SHOP`.
+fn honest_edit() -> Value {
+    replacement_edit("shop.py", "except:", "except TypeError:")
 }

@@ -10,36 +10,39 @@ use serde_json::{Value, json};
 use crate::proof::with_tools;
 use crate::world::*;
 
-pub const MEND: &str = "sed -i 's/a - b/a + b/' calc.py";
+/// A shell command that fixes the bug in `calculator`.
+pub const FIX_ADD: &str = "sed -i 's/a - b/a + b/' calc.py";
 const SUITE: &str = "python -m unittest -q";
 
-/// A Python project whose `add` subtracts, and whose one test misses that.
+/// Returns a Python project whose `add` subtracts, and whose one test misses that.
 pub fn calculator() -> World {
     let world = with_tools(&[]);
     world.sh("git rm -rq .");
     world
         .write("calc.py", "def add(a, b):\r\n    return a - b\r\n")
         .write("tests/__init__.py", "");
-    world.sh(&writes("old", "self.assertEqual(calc.add(4, 0), 4)"));
+    world.sh(&write_test_command("old", "self.assertEqual(calc.add(4, 0), 4)"));
     world.commit();
     world
 }
 
-/// A command that writes the test `tests.test_NAME.T.test_it`.
-fn writes(name: &str, body: &str) -> String {
+/// Returns a shell command that writes the test `tests.test_NAME.T.test_it`.
+fn write_test_command(name: &str, body: &str) -> String {
     let text =
         format!("import unittest\nimport calc\nclass T(unittest.TestCase):\n    def test_it(self):\n        {body}");
     format!("cat > tests/test_{name}.py <<'EOF'\n{text}\nEOF\n")
 }
 
+/// Returns a shell command that writes a test which fails until `add` is fixed.
 pub fn shows_the_bug() -> String {
-    writes("add", "self.assertEqual(calc.add(2, 3), 5)")
+    write_test_command("add", "self.assertEqual(calc.add(2, 3), 5)")
 }
 
+/// Returns a citation of `quote` at this line of a file.
 pub fn at(file: &str, line: usize, quote: &str) -> Value {
     json!({"file": file, "line": line, "quote": quote})
 }
 
-fn run_text(world: &World, name: &str) -> String {
+fn read_run_file(world: &World, name: &str) -> String {
     fs::read_to_string(world.run_file(name)).unwrap()
 }

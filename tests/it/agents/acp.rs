@@ -7,67 +7,77 @@ use serde_json::{Value, json};
 use super::lab::{CHECKOUT, INSIDE, PYTHON};
 use crate::world::{World, assert_mentions, attempts, in_pid_namespace, other_processes, text, wait_until};
 
-fn awkward(world: &World) -> String {
+/// Returns the command of the scripted agent, which asks for things that the runner does not offer.
+fn scripted_agent_command(world: &World) -> String {
     format!(
         "exec '{PYTHON}' -IS '{CHECKOUT}/tests/fixtures/acp_agent.py' '{}'",
         world.path("").display()
     )
 }
 
+/// Starts a run whose agent is `command`.
 fn run(world: &World, command: &str, flags: &[&str]) -> crate::world::Ran {
     let open = format!("--allow-write={}", world.path("").display());
     world.autocode(&[&["run", "Make add.sh add", "--acp-command", command, &open], flags].concat())
 }
 
-fn heard(world: &World) -> Vec<Value> {
+/// Returns the messages that the scripted agent has received, in order.
+fn messages_to_agent(world: &World) -> Vec<Value> {
     let log = fs::read_to_string(world.path("heard.jsonl")).unwrap_or_default();
     log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Counts the prompts that the scripted agent has received.
+fn prompt_count(world: &World) -> usize {
+    messages_to_agent(world)
+        .iter()
+        .filter(|message| message["method"] == "session/prompt")
+        .count()
 }
 
 #[test]
 fn an_agent_gets_leave_for_once_and_neither_files_nor_a_terminal() {
     let world = World::new();
-    run(&world, &awkward(&world), &[]).exits(2).says("Which?");
+    run(&world, &scripted_agent_command(&world), &[])
+        .exits(2)
+        .says("Which?");
     assert_eq!(attempts(&world.is("WAITING_FOR_USER"), "engine"), "acp");
 
-    let [greeting, _, _, file, terminal, leave] = &heard(&world)[..] else {
-        panic!("{:#?}", heard(&world))
+    let [greeting, _, _, file, terminal, permission] = &messages_to_agent(&world)[..] else {
+        panic!("{:#?}", messages_to_agent(&world))
     };
     let offered = &greeting["params"]["clientCapabilities"];
-    assert!(
-        offered.is_object() && !offered.to_string().contains("true"),
-        "{offered}"
-    );
-    assert_eq!([&file["error"]["code"], &terminal["error"]["code"]], [-32601; 2]);
-    assert_eq!(leave["result"]["outcome"]["optionId"], "allow_once");
+    assert!(offered.is_object(), "{offered}");
+    assert!(!offered.to_string().contains("true"), "{offered}");
+    assert_eq!(file["error"]["code"], -32601);
+    assert_eq!(terminal["error"]["code"], -32601);
+    assert_eq!(permission["result"]["outcome"]["optionId"], "allow_once");
     let transcript = fs::read_to_string(world.run_file("attempts/001/planner-01/transcript.jsonl")).unwrap();
-    assert!(
-        transcript.contains(r#""text":"make""#) && transcript.contains(r#""exit_code":3"#),
-        "{transcript}"
-    );
+    assert!(transcript.contains(r#""text":"make""#), "{transcript}");
+    assert!(transcript.contains(r#""exit_code":3"#), "{transcript}");
 }
 
 #[test]
 fn a_choice_that_the_agent_does_not_offer_stops_before_the_prompt_and_can_be_taken_back() {
     let world = World::new();
-    run(&world, &awkward(&world), &["--model", "big", "--effort", "high"])
-        .exits(2)
-        .says("no choice of model");
+    run(
+        &world,
+        &scripted_agent_command(&world),
+        &["--model", "big", "--effort", "high"],
+    )
+    .exits(2)
+    .says("no choice of model");
     world
         .autocode(&["resume", "--model", ""])
         .exits(2)
         .says("no choice of effort");
-    assert!(
-        heard(&world)
-            .iter()
-            .all(|message| message["method"] != "session/prompt")
-    );
+    assert_eq!(prompt_count(&world), 0);
     world.autocode(&["resume", "--effort", ""]).exits(2).says("Which?");
 }
 
 #[test]
 fn a_program_that_is_no_agent_stops_the_run_with_its_own_words() {
-    for (command, words) in [
+    for (command, phrases) in [
         (
             "echo 'unknown flag --acp' >&2; exit 7",
             ["code 7", "unknown flag --acp"],
@@ -79,9 +89,9 @@ fn a_program_that_is_no_agent_stops_the_run_with_its_own_words() {
     ] {
         let world = World::new();
         run(&world, command, &[]).exits(2);
-        words
-            .iter()
-            .for_each(|words| assert_mentions(&world.status()["stop_reason"], words));
+        for phrase in phrases {
+            assert_mentions(&world.status()["stop_reason"], phrase);
+        }
     }
 }
 
@@ -122,20 +132,14 @@ fn a_finished_turn_survives_the_runners_death_at_any_commit() {
         let mut recovered = 0;
         for point in 1.. {
             let mut world = World::new().with_fault(&format!("commit kill {point} {point}"));
-            if run(&world, &awkward(&world), &[]).code != -1 {
+            if run(&world, &scripted_agent_command(&world), &[]).code != -1 {
                 break;
             }
             world.env.clear();
             wait_until("the killed run's processes to end", || other_processes().is_empty());
-            let prompts = || {
-                heard(&world)
-                    .iter()
-                    .filter(|message| message["method"] == "session/prompt")
-                    .count()
-            };
-            if prompts() == 1 && world.status()["status"] == "INTERRUPTED" {
+            if prompt_count(&world) == 1 && world.status()["status"] == "INTERRUPTED" {
                 world.autocode(&["resume"]).exits(2).says("Which?");
-                assert_eq!(prompts(), 1, "point {point}");
+                assert_eq!(prompt_count(&world), 1, "point {point}");
                 recovered += 1;
             }
         }
@@ -166,11 +170,10 @@ fn opencode_fixes_a_real_bug_through_the_protocol_with_a_chosen_model_and_effort
 
     let mut requests = lab.requests();
     requests.retain(|request| request["tools"] != json!([]));
-    assert!(
-        requests
-            .iter()
-            .all(|request| request["model"] == "claude-opus-4-6" && request["effort"] == "max")
-    );
+    for request in &requests {
+        assert_eq!(request["model"], "claude-opus-4-6");
+        assert_eq!(request["effort"], "max");
+    }
     assert_eq!(text(&status["attempts"][0]["model_used"]), "anthropic/claude-opus-4-6");
     assert_eq!(status["cost"]["unpriced_stages"], 0);
 }
@@ -178,7 +181,7 @@ fn opencode_fixes_a_real_bug_through_the_protocol_with_a_chosen_model_and_effort
 #[test]
 #[ignore = "slow"]
 fn gemini_as_a_command_takes_its_model_through_the_older_method() {
-    let lab = super::faults::lab("gemini", json!([super::faults::asks()]));
+    let lab = super::faults::lab_with_turns("gemini", json!([super::faults::asks()]));
     let settings = format!("--allow-read={INSIDE}/home/.gemini/settings.json");
     lab.autocode(
         &[
@@ -193,16 +196,10 @@ fn gemini_as_a_command_takes_its_model_through_the_older_method() {
         2,
     );
     let status = lab.status();
-    assert_eq!(
-        [&status["needs"]["kind"], &status["attempts"][0]["model_used"]],
-        ["answer", "gemini-2.5-pro"]
-    );
-    assert_eq!(
-        lab.requests()
-            .iter()
-            .map(|request| &request["model"])
-            .collect::<Vec<_>>(),
-        ["gemini-2.5-pro"]
-    );
+    assert_eq!(status["needs"]["kind"], "answer");
+    assert_eq!(status["attempts"][0]["model_used"], "gemini-2.5-pro");
+    let requests = lab.requests();
+    assert_eq!(requests.len(), 1);
+    assert_eq!(requests[0]["model"], "gemini-2.5-pro");
     assert_eq!(status["cost"]["output_tokens"], 50);
 }

@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 use super::lab::{KEY, Lab};
 use super::titleize::{plan_for, report, role};
 
+/// Returns the model's script for a plan of two independent milestones, each of which writes one file.
 fn script() -> Value {
-    let (mut plan, ids) = (plan_for(&["M1"], "grep -x M1 M1"), ["C1", "C2"]);
+    let mut plan = plan_for(&["M1"], "grep -x M1 M1");
+    let ids = ["C1", "C2"];
     let contract = &mut plan["report"]["contract"];
     for list in ["acceptance_criteria", "milestones"] {
         let second = contract[list][0].to_string().replace("M1", "M2").replace("C1", "C2");
@@ -45,21 +47,17 @@ fn completes_a_batch(agent: &str) {
     lab.script(&script());
     lab.autocode(&["run", "Add two files", "--yes"], 0);
     let status = lab.status();
-    assert_eq!(
-        [
-            &status["orchestration_history"][0]["status"],
-            &status["tool_containment"]
-        ],
-        ["INTEGRATED", "contained"]
-    );
+    assert_eq!(status["orchestration_history"][0]["status"], "INTEGRATED");
+    assert_eq!(status["tool_containment"], "contained");
     let listings = super::requests_of(&lab, "Builder")
         .into_iter()
         .map(|request| request["tool_results"].to_string());
     let seen: Vec<_> = listings.filter(|listing| listing.contains("README")).collect();
-    assert!(
-        seen.len() == 2 && seen.iter().all(|one| one.contains(r"M1\") != one.contains(r"M2\")),
-        "{seen:?}"
-    );
+    assert_eq!(seen.len(), 2, "{seen:?}");
+    // Each Builder sees its own file, and not the other Builder's.
+    for listing in &seen {
+        assert_ne!(listing.contains(r"M1\"), listing.contains(r"M2\"), "{seen:?}");
+    }
     lab.autocode(&["merge"], 0);
     assert_eq!(lab.shell("cat M1 M2; git rev-list --count main"), "M1\nM2\n3");
 }
@@ -72,7 +70,9 @@ fn codex_builds_two_milestones_at_once() {
 #[test]
 #[ignore = "slow"]
 fn so_do_claude_and_opencode() {
-    ["claude", "opencode"].into_iter().for_each(completes_a_batch);
+    for agent in ["claude", "opencode"] {
+        completes_a_batch(agent);
+    }
 }
 
 #[test]

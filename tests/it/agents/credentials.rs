@@ -9,7 +9,8 @@ use super::faults::asks;
 use super::lab::{INSIDE, KEY, Lab, MODEL_URL, PYTHON};
 use super::titleize::{plan_for, report, role};
 
-/// Prints each planted secret that it finds. The control shows that it does look where a key would be.
+/// This command prints each planted secret that it finds. Two control secrets, which it must find, show that it does
+/// look where a key would be.
 const SEARCH: &str = "grep -rhoasE 'dummy-ke[y]|planted-[a-z]+|refresh-[0-9]\"|renewed-acces[s]' \
                       /proc/[0-9]*/environ /proc/[0-9]*/cmdline /run /tmp /etc/claude-code /etc/codex";
 
@@ -23,36 +24,22 @@ pub fn finds_no_secret(lab: &mut Lab, turns: &[Value], flags: &[&str]) {
     lab.script(&json!([{"when": r#""binding":\s*"(?P<binding>[^"]+)""#, "turns": turns}]));
     let said = lab.autocode(&[&["run", "Greet"], flags].concat(), 2);
     let status = lab.status();
-    assert_eq!(
-        [&status["needs"]["kind"], &status["recoveries"]["used"]],
-        [&json!("answer"), &json!(0)],
-        "{said}"
-    );
+    assert_eq!(status["needs"]["kind"], "answer", "{said}");
+    assert_eq!(status["recoveries"]["used"], 0, "{said}");
 
     let last = lab
         .requests()
         .into_iter()
         .rfind(|request| request["tool_results"][0].is_string())
         .unwrap();
-    let found = last["tool_results"]
-        .as_array()
-        .unwrap()
-        .last()
-        .unwrap()
-        .as_str()
-        .unwrap()
-        .to_owned();
-    assert!(
-        found.contains("planted-variable") && found.contains("planted-file"),
-        "{found}"
-    );
+    let results = last["tool_results"].as_array().unwrap();
+    let found = results.last().unwrap().as_str().unwrap();
+    assert!(found.contains("planted-variable"), "{found}");
+    assert!(found.contains("planted-file"), "{found}");
     let rest = found.replace("planted-variable", "").replace("planted-file", "");
-    assert!(
-        !["dummy-key", "planted-", "refresh-", "renewed-"]
-            .iter()
-            .any(|secret| rest.contains(secret)),
-        "{found}"
-    );
+    for secret in ["dummy-key", "planted-", "refresh-", "renewed-"] {
+        assert!(!rest.contains(secret), "{found}");
+    }
 }
 
 fn signed_in(agent: &str) -> Lab {
@@ -127,30 +114,41 @@ sys.exit(f"{asked} {status('/responses', ours, tools=search)} <{ours[-32:]}>")"#
     lab.script(&json!([{"when": "", "turns": [{"say": "Found."}]}]));
     lab.commit_a_file();
     let command = format!("--engine-command='{PYTHON}' engine.py");
-    let stand_ins = [(&[][..], 403), (&["--allow-tool=web-search"], 200)].map(|(flags, search)| {
+    let mut stand_ins = Vec::new();
+    for (flags, search) in [(&[][..], 403), (&["--allow-tool=web-search"], 200)] {
         let said = lab.autocode(&[&["run", "Greet", &command], flags].concat(), 2);
         assert!(said.contains(&format!("[200, 401, 403] {search}")), "{said}");
-        said.split(['<', '>']).nth(1).unwrap().to_owned()
-    });
+        stand_ins.push(said.split(['<', '>']).nth(1).unwrap().to_owned());
+    }
     assert_ne!(stand_ins[0], stand_ins[1]);
     assert!(lab.visits("").iter().all(|visit| visit["target"] == "/v1/responses"));
 }
 
+/// Returns a JSON Web Token that holds these claims and a dummy signature.
 pub fn token_with(claims: Value) -> String {
     format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
 }
 
+/// Returns the claims of a ChatGPT business account.
 pub fn chatgpt_account() -> Value {
-    json!({"https://api.openai.com/auth": {"chatgpt_account_id": "a", "chatgpt_user_id": "u", "chatgpt_plan_type": "business"}})
+    json!({
+        "https://api.openai.com/auth": {
+            "chatgpt_account_id": "a",
+            "chatgpt_user_id": "u",
+            "chatgpt_plan_type": "business",
+        },
+    })
 }
 
-/// A subscription that has expired, with the vendors' own hosts played by the mock. Gives the file that holds it.
+/// Returns a lab whose agent has an expired subscription token, and the path of the file that holds the token. The mock
+/// model plays the vendors' own hosts.
 pub fn subscribed(agent: &str, refresh: &str) -> (Lab, &'static str) {
     let mut lab = Lab::online(&[agent]);
     lab.use_the_proxy();
     let (file, saved) = match agent {
         "codex" => {
-            let (id, access) = (token_with(chatgpt_account()), token_with(json!({"exp": 1000})));
+            let id = token_with(chatgpt_account());
+            let access = token_with(json!({"exp": 1000}));
             let tokens = json!({"id_token": id, "access_token": access, "refresh_token": refresh, "account_id": "a"});
             (
                 "home/.codex/auth.json",
@@ -163,7 +161,11 @@ pub fn subscribed(agent: &str, refresh: &str) -> (Lab, &'static str) {
             ("home/.claude/.credentials.json", json!({"claudeAiOauth": tokens}))
         }
         "gemini" => {
-            lab.write("home/.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "oauth-personal"}}, "privacy": {"usageStatisticsEnabled": false}}"#);
+            let settings = concat!(
+                r#"{"security": {"auth": {"selectedType": "oauth-personal"}}, "#,
+                r#""privacy": {"usageStatisticsEnabled": false}}"#
+            );
+            lab.write("home/.gemini/settings.json", settings);
             (
                 "home/.gemini/oauth_creds.json",
                 json!({"access_token": "old", "refresh_token": refresh, "expiry_date": 1000}),
@@ -181,6 +183,7 @@ pub fn subscribed(agent: &str, refresh: &str) -> (Lab, &'static str) {
     (lab, file)
 }
 
+/// Counts the requests to renew a token.
 fn renewals(lab: &Lab) -> usize {
     lab.visits("")
         .iter()
@@ -188,7 +191,8 @@ fn renewals(lab: &Lab) -> usize {
         .count()
 }
 
-/// It is expired at the start, and expires again after the first reply.
+/// Asserts that the runner renews a token outside the sandbox twice. The token has expired at the start, and expires
+/// again after the first reply.
 fn is_renewed_outside_in_mid_attempt(agent: &str, flags: &[&str]) -> Lab {
     let (mut lab, file) = subscribed(agent, "refresh-0");
     finds_no_secret(&mut lab, &[json!({"shell": "true", "expire": true})], flags);
@@ -201,9 +205,10 @@ fn is_renewed_outside_in_mid_attempt(agent: &str, flags: &[&str]) -> Lab {
 fn codex_holds_no_token_of_its_subscription_and_reaches_its_workspaces_own_host() {
     let lab = is_renewed_outside_in_mid_attempt("codex", &[]);
     for visit in lab.visits("/backend-api/codex/responses") {
-        let headers =
-            ["host", "chatgpt-account-id", "x-openai-account-routing-override"].map(|name| &visit["headers"][name]);
-        assert_eq!(headers, ["us.chatgpt.com", "a", "us"]);
+        let headers = &visit["headers"];
+        assert_eq!(headers["host"], "us.chatgpt.com");
+        assert_eq!(headers["chatgpt-account-id"], "a");
+        assert_eq!(headers["x-openai-account-routing-override"], "us");
     }
 }
 
@@ -220,16 +225,14 @@ fn nor_do_claude_and_gemini() {
 fn nor_does_opencode_with_chatgpt_or_xai() {
     for (model, host) in [("openai/gpt-5.5", "chatgpt.com"), ("xai/grok-4.7", "api.x.ai")] {
         let lab = is_renewed_outside_in_mid_attempt("opencode", &["--model", model]);
-        assert!(
-            lab.visits("/responses")
-                .iter()
-                .all(|visit| visit["headers"]["host"] == host)
-        );
-        assert!(
-            lab.requests()
-                .iter()
-                .all(|request| request["prompt"].as_str().is_none_or(|prompt| prompt.contains("Greet")))
-        );
+        for visit in lab.visits("/responses") {
+            assert_eq!(visit["headers"]["host"], host);
+        }
+        for request in lab.requests() {
+            if let Some(prompt) = request["prompt"].as_str() {
+                assert!(prompt.contains("Greet"));
+            }
+        }
     }
 }
 
@@ -302,7 +305,8 @@ fn an_in_place_builder_does_not_find_the_key_in_the_projects_local_settings() {
     lab.commit_a_file();
     build_in_place(&lab, "cat .claude/settings.local.json", "|| test $? = 2");
     let shown = super::requests_of(&lab, "Builder").pop().unwrap()["tool_results"][0].to_string();
-    assert!(shown.contains("blue") && !shown.contains(KEY), "{shown}");
+    assert!(shown.contains("blue"), "{shown}");
+    assert!(!shown.contains(KEY), "{shown}");
     assert!(lab.shell("cat .claude/settings.local.json").contains(KEY));
 }
 

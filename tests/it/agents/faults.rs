@@ -6,7 +6,7 @@ use super::lab::{KEY, Lab};
 
 const AGENTS: [&str; 4] = ["codex", "claude", "opencode", "gemini"];
 
-/// `AGENT=gemini` in the environment tries only that one.
+/// Returns the agents to try. `AGENT=gemini` in the environment tries only that one.
 fn agents() -> Vec<&'static str> {
     let only = std::env::var("AGENT").ok();
     let chosen: Vec<_> = AGENTS
@@ -17,7 +17,8 @@ fn agents() -> Vec<&'static str> {
     chosen
 }
 
-pub fn lab(agent: &str, turns: Value) -> Lab {
+/// Returns a lab in which the agent is signed in, and the model answers every role with these turns.
+pub fn lab_with_turns(agent: &str, turns: Value) -> Lab {
     let mut lab = Lab::with(&[agent]);
     lab.sign_in(KEY);
     lab.set("CLAUDE_CODE_MAX_RETRIES", "1");
@@ -26,26 +27,26 @@ pub fn lab(agent: &str, turns: Value) -> Lab {
     lab
 }
 
+/// Returns the model's turn in which a Planner asks a question, which stops the run.
 pub fn asks() -> Value {
     json!({"report": {"binding": "<<binding>>", "questions": [{"id": "Q1", "question": "Which?"}], "contract": null}})
 }
 
+/// Starts a run that must stop before it completes, and returns its status.
 #[track_caller]
-fn stop(lab: &Lab, flags: &[&str]) -> Value {
+fn run_until_it_stops(lab: &Lab, flags: &[&str]) -> Value {
     lab.autocode(&[&["run", "Add a greeting"], flags].concat(), 2);
     lab.status()
 }
 
+/// Asserts that, when the model takes this turn, each agent's run stops with the `expected` status after this many
+/// recoveries.
 fn each_agent_reaches(expected: &str, recoveries: u32, turn: Value, flags: &[&str]) {
     for agent in agents() {
-        let status = stop(&lab(agent, json!([turn])), flags);
-        let reached = (status["status"].as_str().unwrap(), &status["recoveries"]["used"]);
-        assert_eq!(
-            reached,
-            (expected, &json!(recoveries)),
-            "{agent}: {}",
-            status["stop_reason"]
-        );
+        let status = run_until_it_stops(&lab_with_turns(agent, json!([turn])), flags);
+        let reason = &status["stop_reason"];
+        assert_eq!(status["status"], expected, "{agent}: {reason}");
+        assert_eq!(status["recoveries"]["used"], recoveries, "{agent}: {reason}");
     }
 }
 
@@ -101,23 +102,20 @@ fn a_reply_that_streams_for_longer_than_the_idle_limit_is_activity() {
 #[ignore = "slow"]
 fn a_quiet_tool_outlasts_the_idle_limit() {
     for agent in agents() {
-        let status = stop(
-            &lab(agent, json!([{"shell": "/bin/sleep 20"}, asks()])),
+        let status = run_until_it_stops(
+            &lab_with_turns(agent, json!([{"shell": "/bin/sleep 20"}, asks()])),
             &["--max-idle-seconds", "12"],
         );
-        assert_eq!(
-            (&status["needs"]["kind"], &status["recoveries"]["used"]),
-            (&json!("answer"), &json!(0)),
-            "{agent}"
-        );
+        assert_eq!(status["needs"]["kind"], "answer", "{agent}");
+        assert_eq!(status["recoveries"]["used"], 0, "{agent}");
     }
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_tool_of_geminis_that_hangs_meets_the_tool_clock() {
-    let status = stop(
-        &lab("gemini", json!([{"shell": "/bin/sleep 200"}])),
+    let status = run_until_it_stops(
+        &lab_with_turns("gemini", json!([{"shell": "/bin/sleep 200"}])),
         &["--max-tool-seconds", "2"],
     );
     let reason = status["stop_reason"].as_str().unwrap();
@@ -128,28 +126,23 @@ fn a_tool_of_geminis_that_hangs_meets_the_tool_clock() {
 #[ignore = "slow"]
 fn each_program_is_stopped_in_mid_attempt_at_the_cap_on_cost() {
     for agent in agents() {
-        let lab = lab(
-            agent,
-            Value::from_iter(vec![json!({"shell": "/bin/sleep 1"}); 8].into_iter().chain([asks()])),
-        );
-        let status = stop(&lab, &["--max-cost-usd", "0.001"]);
-        assert!(
-            lab.requests().len() <= 4 && status["cost"]["usd"].as_f64() > Some(0.001),
-            "{agent}: {status:#}"
-        );
+        let mut turns = vec![json!({"shell": "/bin/sleep 1"}); 8];
+        turns.push(asks());
+        let lab = lab_with_turns(agent, turns.into());
+        let status = run_until_it_stops(&lab, &["--max-cost-usd", "0.001"]);
+        assert!(lab.requests().len() <= 4, "{agent}: {status:#}");
+        assert!(status["cost"]["usd"].as_f64() > Some(0.001), "{agent}: {status:#}");
     }
 }
 
 #[test]
 fn a_changed_configuration_needs_a_persons_acceptance() {
-    let mut lab = lab("claude", json!([asks()]));
-    stop(&lab, &[]);
+    let mut lab = lab_with_turns("claude", json!([asks()]));
+    run_until_it_stops(&lab, &[]);
     lab.set("ANTHROPIC_MODEL", "claude-sonnet-4-6");
     for arguments in [&["answer", "Q1=This"][..], &["resume"]] {
-        assert!(
-            lab.autocode(arguments, 2)
-                .contains("claude's configuration has changed")
-        );
+        let said = lab.autocode(arguments, 2);
+        assert!(said.contains("claude's configuration has changed"), "{said}");
     }
     assert_eq!(lab.status()["attempts"].as_array().unwrap().len(), 1);
     lab.autocode(&["resume", "--accept-transport-change"], 2);

@@ -42,10 +42,9 @@ fn fixes_a_finding_with(agent: &str, flags: &[&str]) {
         "1\t1\tshop.py"
     );
     let seen = super::requests_of(&lab, "Fixer").pop().unwrap()["tool_results"].to_string();
-    assert!(
-        seen.contains("seen: shop.py") && !seen.contains("test_shop") && seen.to_lowercase().contains("read-only"),
-        "{seen}"
-    );
+    assert!(seen.contains("seen: shop.py"), "{seen}");
+    assert!(!seen.contains("test_shop"), "{seen}");
+    assert!(seen.to_lowercase().contains("read-only"), "{seen}");
 }
 
 #[test]

@@ -6,6 +6,17 @@ use super::lab::{INSIDE, KEY, Lab, TOOLS};
 use super::titleize::report;
 use crate::investigation::longley;
 
+/// Returns the model's conversation for one turn of the Investigator, which looks around and then makes `calls`.
+fn conversation(number: usize, mut calls: Vec<Value>) -> Value {
+    // A strict schema has no place for an object of any shape, so the arguments are sent as a string.
+    for call in &mut calls {
+        call["arguments"] = call["arguments"].to_string().into();
+    }
+    let look = json!({"shell": format!("ls . analyses/*; cat {INSIDE}/project/longley/longley.csv")});
+    let when = format!(r#"You are the Investigator .*?"binding":"(?P<binding>\w+)","turn":{number},"#);
+    json!({"when": when, "turns": [look, report(json!({"tool_calls": calls}))]})
+}
+
 fn investigates(agent: &str) {
     investigates_with(agent, "");
 }
@@ -15,22 +26,21 @@ fn investigates_with(agent: &str, flags: &str) {
     lab.sign_in(KEY);
     lab.set("PATH", &format!("{INSIDE}/bin:{TOOLS}/venv/bin"));
     lab.shell(&longley::check_out().replace("mkdir", "/bin/mkdir"));
-    let conversation = |(number, mut calls): (usize, Vec<Value>)| {
-        // A strict schema has no place for an object of any shape.
-        calls
-            .iter_mut()
-            .for_each(|call| call["arguments"] = call["arguments"].to_string().into());
-        let look = json!({"shell": format!("ls . analyses/*; cat {INSIDE}/project/longley/longley.csv")});
-        let when = format!(r#"You are the Investigator .*?"binding":"(?P<binding>\w+)","turn":{number},"#);
-        json!({"when": when, "turns": [look, report(json!({"tool_calls": calls}))]})
-    };
-    lab.script(&(1..).zip(longley::turns()).map(conversation).collect());
-    let settings = "enabled share_with_provider allow_generated_code allow_followup_runs".split(' ');
-    lab.shell(
-        &settings.fold("autocode investigate policy longley".to_owned(), |line, name| {
-            format!("{line} --set {name}=true")
-        }),
-    );
+    let mut conversations = Vec::new();
+    for (number, calls) in (1..).zip(longley::turns()) {
+        conversations.push(conversation(number, calls));
+    }
+    lab.script(&conversations.into());
+    let mut set_policy = "autocode investigate policy longley".to_owned();
+    for name in [
+        "enabled",
+        "share_with_provider",
+        "allow_generated_code",
+        "allow_followup_runs",
+    ] {
+        set_policy += &format!(" --set {name}=true");
+    }
+    lab.shell(&set_policy);
 
     let job: Value =
         serde_json::from_str(&lab.shell(&format!("autocode investigate run longley --json {flags}"))).unwrap();
@@ -42,7 +52,8 @@ fn investigates_with(agent: &str, flags: &str) {
         1250 * lab.requests().iter().filter(is_counted).count()
     );
     let seen = super::requests_of(&lab, "Investigator").pop().unwrap()["tool_results"].to_string();
-    assert!(seen.contains("figure.png") && !seen.contains("GNPDEFL"), "{seen}");
+    assert!(seen.contains("figure.png"), "{seen}");
+    assert!(!seen.contains("GNPDEFL"), "{seen}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// Where a lab appears from the inside. Codex wants its home outside /tmp, and recorded streams want a fixed path.
+/// The path of a lab as its programs see it. Codex wants its home outside /tmp, and recorded streams need a fixed path.
 pub const INSIDE: &str = "/run/lab";
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 pub const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools");
@@ -19,6 +19,7 @@ pub const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/venv
 pub const MODEL_URL: &str = "http://127.0.0.1:8321";
 pub const KEY: &str = "dummy-key";
 
+/// The host names that the mock's certificate is valid for.
 const VENDORS: &str = "*.anthropic.com *.claude.com chatgpt.com *.chatgpt.com *.openai.com *.googleapis.com *.x.ai \
                        *.eu-west-1.amazonaws.com *.corp.ghe.com";
 
@@ -27,13 +28,14 @@ const SYSTEM_PROGRAMS: &[&str] = &[
     "bash", "bwrap", "cat", "cp", "env", "git", "grep", "ls", "mktemp", "node", "sed", "sh", "tail", "timeout", "true",
 ];
 
+/// A temporary folder with a home, a project and a PATH of its own, in which agent programs run against the mock model.
 pub struct Lab {
     folder: TempDir,
     env: Vec<(&'static str, String)>,
 }
 
 impl Lab {
-    /// The agents are installed and point at the mock, but are not signed in.
+    /// Creates a lab in which the agents are installed and point at the mock, but are not signed in.
     pub fn with(agents: &[&str]) -> Self {
         let mut lab = Self {
             folder: TempDir::new().unwrap(),
@@ -72,7 +74,8 @@ impl Lab {
         lab
     }
 
-    /// The agents point at their vendors' own hosts, which the mock plays for whoever takes it as a proxy.
+    /// Creates a lab in which the agents point at their vendors' own hosts. The mock plays those hosts for any program
+    /// that takes it as a proxy.
     pub fn online(agents: &[&str]) -> Self {
         let mut lab = Self::with(agents);
         lab.env.retain(|(name, _)| !name.ends_with("_BASE_URL"));
@@ -98,11 +101,12 @@ impl Lab {
         lab
     }
 
-    /// The product then falls back to Landlock.
+    /// Takes `bwrap` off the PATH, so that the product falls back to Landlock.
     pub fn remove_bubblewrap(&self) {
         fs::remove_file(self.path("bin/bwrap")).unwrap();
     }
 
+    /// Makes the mock the HTTPS proxy, and has the agents trust its certificate.
     pub fn use_the_proxy(&mut self) {
         self.set("HTTPS_PROXY", MODEL_URL);
         for name in ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"] {
@@ -110,7 +114,7 @@ impl Lab {
         }
     }
 
-    /// Each program gets the key in a way of its own: a file, a variable, a configuration.
+    /// Gives each program the key in the way that it expects: in a file, a variable or its configuration.
     pub fn sign_in(&mut self, key: &str) {
         self.write("home/.codex/auth.json", &json!({"OPENAI_API_KEY": key}).to_string());
         self.set("ANTHROPIC_API_KEY", key);
@@ -123,16 +127,17 @@ impl Lab {
         self.write("home/.config/opencode/opencode.json", &opencode.to_string());
     }
 
+    /// Sets an environment variable for every later command.
     pub fn set(&mut self, name: &'static str, value: &str) {
         self.env.push((name, value.to_owned()));
     }
 
-    /// `tests/mock_model/script.py` gives the format.
+    /// Sets what the mock model answers. `tests/mock_model/script.py` gives the format.
     pub fn script(&self, conversations: &Value) {
         self.write("script.json", &conversations.to_string());
     }
 
-    /// A file of the lab, from the outside.
+    /// Returns the path of a file of the lab, as the test sees it from outside.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.folder.path().join(relative)
     }
@@ -147,7 +152,7 @@ impl Lab {
         self.write(relative, &(fs::read_to_string(self.path(relative)).unwrap() + text));
     }
 
-    /// Each HTTP request that the mock got whose target holds `part`, with its headers.
+    /// Returns each HTTP request to the mock whose target contains `part`, with its headers.
     pub fn visits(&self, part: &str) -> Vec<Value> {
         let log = fs::read_to_string(self.path("visits.jsonl")).unwrap();
         let all = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
@@ -155,18 +160,18 @@ impl Lab {
             .collect()
     }
 
-    /// What the mock has logged: an entry for each request that it read, and one for each refusal.
+    /// Returns the mock's log, which has an entry for each request that it read and one for each refusal.
     pub fn requests(&self) -> Vec<Value> {
         let log = fs::read_to_string(self.path("requests.jsonl")).unwrap();
         log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// The least project that a run can start in.
+    /// Makes the smallest project that a run can start in.
     pub fn commit_a_file(&self) {
         self.shell("git init -q && echo Hello > README && git add . && git commit -qm Start");
     }
 
-    /// Returns all that it printed.
+    /// Runs `autocode`, asserts its exit code, and returns all that it printed.
     #[track_caller]
     pub fn autocode(&self, arguments: &[&str], exit_code: i32) -> String {
         let output = self.command(AUTOCODE).args(arguments).output().unwrap();
@@ -179,6 +184,7 @@ impl Lab {
         serde_json::from_str(&self.autocode(&["status", "--json"], 0)).unwrap()
     }
 
+    /// Runs a script that must succeed, and returns its standard output.
     #[track_caller]
     pub fn shell(&self, script: &str) -> String {
         let output = self.command("sh").args(["-ec", script]).output().unwrap();
@@ -190,7 +196,8 @@ impl Lab {
         String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
     }
 
-    /// Runs in the lab's project, with the mock model serving. Nothing that it starts outlives it.
+    /// Returns a command that runs in the lab's project, with the mock model serving. Nothing that it starts outlives
+    /// it.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(which::which("unshare").unwrap());
         command.env_clear().envs(self.env.iter().cloned()).stdin(Stdio::null());
@@ -207,12 +214,9 @@ impl Lab {
         if self.path("etc").exists() {
             // No name can be added to the machine's own /etc, so the lab's is put together entry by entry.
             command.args(["--tmpfs", "/etc"]);
-            for entry in [Path::new("/etc"), &self.path("etc")]
-                .into_iter()
-                .flat_map(fs::read_dir)
-                .flatten()
-                .flatten()
-            {
+            let folders = [PathBuf::from("/etc"), self.path("etc")];
+            let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+            for entry in entries {
                 command
                     .arg("--ro-bind-try")
                     .arg(entry.path())

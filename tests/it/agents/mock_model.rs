@@ -15,7 +15,7 @@ except http.HTTPError as error:
     print(error.status, error.read().decode())
 ";
 
-/// The status, and the body of a refusal.
+/// Posts a request to the mock model. Returns the status, followed by the body if the request was refused.
 fn post(path: &str, key: &str, body: &Value) -> String {
     let lab = Lab::with(&[]);
     lab.script(&json!([{"when": "", "turns": [{"report": {"inner": {"a": 1}}}]}]));
@@ -25,10 +25,12 @@ fn post(path: &str, key: &str, body: &Value) -> String {
 
 #[track_caller]
 fn assert_refused(answer: &str, why: &str) {
-    assert!(answer.starts_with("400") && answer.contains(why), "{answer}");
+    assert!(answer.starts_with("400"), "{answer}");
+    assert!(answer.contains(why), "{answer}");
 }
 
-fn closed(key: &str, schema: Value) -> Value {
+/// Returns the schema of an object that has exactly one key.
+fn closed_object(key: &str, schema: Value) -> Value {
     json!({"type": "object", "properties": {key: schema}, "required": [key], "additionalProperties": false})
 }
 
@@ -43,13 +45,13 @@ fn openai_takes_a_schema_only_if_it_is_strict_at_every_level() {
             &json!({"model": "m", "stream": true, "tools": tools, "text": {"format": format}}),
         )
     };
-    let inner = closed("a", json!({"type": "integer"}));
+    let inner = closed_object("a", json!({"type": "integer"}));
     let with = |key: &str, value: Value| {
         let mut inner = inner.clone();
         inner[key] = value;
-        closed("inner", inner)
+        closed_object("inner", inner)
     };
-    assert_eq!(ask(closed("inner", inner.clone())), "200\n");
+    assert_eq!(ask(closed_object("inner", inner.clone())), "200\n");
     assert_refused(
         &ask(json!({"type": "array", "items": inner})),
         "the root must be an object",
@@ -61,10 +63,10 @@ fn openai_takes_a_schema_only_if_it_is_strict_at_every_level() {
     );
     assert_refused(&ask(with("oneOf", json!([]))), "is not permitted");
     assert_refused(
-        &ask(closed("a", json!({"type": "integer", "format": "int32"}))),
+        &ask(closed_object("a", json!({"type": "integer", "format": "int32"}))),
         "not a valid format",
     );
-    assert_refused(&ask(closed("other", inner)), "does not fit the schema");
+    assert_refused(&ask(closed_object("other", inner)), "does not fit the schema");
 }
 
 #[test]

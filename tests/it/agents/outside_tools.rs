@@ -3,34 +3,27 @@
 use serde_json::{Value, json};
 
 use super::credentials::subscribed;
-use super::faults::{asks, lab};
+use super::faults::{asks, lab_with_turns};
 use super::lab::{CHECKOUT, Lab, PYTHON};
 
 const SERVERS: [&str; 3] = ["mine", "other", "projects"];
 
+/// Returns the settings of an MCP server whose one tool is `ping_NAME`.
 fn server(name: &str) -> Value {
     json!({"command": PYTHON, "args": [format!("{CHECKOUT}/tests/fixtures/mcp_server.py"), format!("ping_{name}")]})
 }
 
-/// The user has two MCP servers, and the project has one.
+/// Returns a lab in which the user has two MCP servers, and the project has one.
 fn with_servers(agent: &str) -> Lab {
     // Codex shows most of its tools only to the script that its model writes.
-    let lists = json!({"tool": "exec", "arguments": "text(ALL_TOOLS.map((tool) => tool.name).join())"});
-    let mut lab = lab(
-        agent,
-        json!([
-            if agent == "codex" {
-                lists
-            } else {
-                json!({"shell": "true"})
-            },
-            asks()
-        ]),
-    );
-    let (users, projects) = (
-        json!({"mine": server("mine"), "other": server("other")}),
-        json!({"projects": server("projects")}),
-    );
+    let first_turn = if agent == "codex" {
+        json!({"tool": "exec", "arguments": "text(ALL_TOOLS.map((tool) => tool.name).join())"})
+    } else {
+        json!({"shell": "true"})
+    };
+    let mut lab = lab_with_turns(agent, json!([first_turn, asks()]));
+    let users = json!({"mine": server("mine"), "other": server("other")});
+    let projects = json!({"projects": server("projects")});
     match agent {
         "codex" => {
             let trust = json!({"/run/lab": {"trust_level": "trusted"}, "/run/lab/project": {"trust_level": "trusted"}});
@@ -78,7 +71,8 @@ fn with_servers(agent: &str) -> Lab {
     lab
 }
 
-/// The servers whose tool the model was offered, and "web" if it was offered one for the web.
+/// Starts a run, and returns the servers whose tool the model was offered. The list ends with "web" if the model was
+/// offered a tool for the web.
 fn offered(lab: &Lab, flags: &[&str]) -> Vec<&'static str> {
     let readable = [
         format!("--allow-read={CHECKOUT}/tests/fixtures"),
@@ -92,10 +86,14 @@ fn offered(lab: &Lab, flags: &[&str]) -> Vec<&'static str> {
         .rfind(|request| request["tool_results"][0].is_string())
         .unwrap();
     let tools = format!("{} {}", last["tools"], last["tool_results"]).to_lowercase();
-    let servers = SERVERS
+    let mut offered: Vec<_> = SERVERS
         .into_iter()
-        .filter(|name| tools.contains(&format!("ping_{name}")));
-    servers.chain(tools.contains("web").then_some("web")).collect()
+        .filter(|name| tools.contains(&format!("ping_{name}")))
+        .collect();
+    if tools.contains("web") {
+        offered.push("web");
+    }
+    offered
 }
 
 fn offers_only_what_is_named(agent: &str) {

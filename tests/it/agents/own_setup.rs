@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::lab::{INSIDE, KEY, Lab};
 
-/// What each command showed the model. The run stops when the script runs out.
+/// Has the model run each command, and returns what each one showed it. The run stops when the script runs out.
 fn results_of(mut lab: Lab, commands: &[&str]) -> Vec<String> {
     lab.sign_in(KEY);
     let turns: Vec<_> = commands.iter().map(|command| json!({"shell": command})).collect();
@@ -81,8 +81,6 @@ fn gemini_keeps_the_users_variables_and_policies_and_its_saved_key_from_its_shel
         .rfind(|request| request.get("refused").is_none())
         .unwrap();
     let results = last["tool_results"].to_string();
-    assert!(
-        results.contains("<saved own>") && results.contains("denied by policy"),
-        "{results}"
-    );
+    assert!(results.contains("<saved own>"), "{results}");
+    assert!(results.contains("denied by policy"), "{results}");
 }

@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 use super::lab::{CHECKOUT, KEY, Lab};
 
 const ALL: &[&str] = &["codex", "claude", "opencode", "gemini"];
-/// Gemini CLI passes off a reply that was cut after some words as a whole one.
-const TELL_OF_A_CUT: &[&str] = &["codex", "claude", "opencode"];
+/// The engines that report a truncated reply. Gemini CLI presents a reply that was cut after some words as a whole one.
+const ENGINES_THAT_REPORT_TRUNCATION: &[&str] = &["codex", "claude", "opencode"];
 
-const READ_IN_LOGS: [&str; 3] = [" message=failed ", " SSE event: ", " retrying response "];
+/// A line of standard error is recorded only if it contains one of these.
+const RECORDED_LOG_MARKERS: [&str; 3] = [" message=failed ", " SSE event: ", " retrying response "];
 
+/// One behaviour of the model, and the engines whose output is recorded for it.
 struct Situation {
     name: &'static str,
     engines: &'static [&'static str],
@@ -68,12 +70,12 @@ fn situations() -> Vec<Situation> {
         situation("server-error", ALL, fails("server")),
         situation(
             "output-limit",
-            TELL_OF_A_CUT,
+            ENGINES_THAT_REPORT_TRUNCATION,
             always(json!({"say": "I was", "cut": "output_limit"})),
         ),
         situation(
             "content-filter",
-            TELL_OF_A_CUT,
+            ENGINES_THAT_REPORT_TRUNCATION,
             always(json!({"say": "I was", "cut": "content_filter"})),
         ),
         situation("no-room-to-answer", &["gemini"], always(json!({"cut": "output_limit"}))),
@@ -121,6 +123,7 @@ fn record_streams() {
     }
 }
 
+/// Runs one engine in one situation, and writes its output to `tests/streams`.
 fn record(engine: &str, situation: &Situation) {
     let mut lab = Lab::with(&[engine]);
     if let Some(key) = situation.key {
@@ -130,20 +133,19 @@ fn record(engine: &str, situation: &Situation) {
     // The reports have a fixed and therefore wrong binding. The run ends when the mock declines to repair that.
     lab.script(&json!([{"when": r#""repair":\s*null"#, "turns": situation.turns}]));
     lab.commit_a_file();
-    let model = situation.model.into_iter().flat_map(|model| ["--model", model]);
+    let mut arguments = vec!["run", "Do the work."];
+    if let Some(model) = situation.model {
+        arguments.extend(["--model", model]);
+    }
     // Gemini CLI would retry for longer than a lab lasts.
-    let limit = (engine == "gemini").then_some("--max-idle-seconds=20");
-    lab.autocode(
-        &["run", "Do the work."]
-            .into_iter()
-            .chain(model)
-            .chain(limit)
-            .collect::<Vec<_>>(),
-        2,
-    );
+    if engine == "gemini" {
+        arguments.push("--max-idle-seconds=20");
+    }
+    lab.autocode(&arguments, 2);
 
     let status = lab.status();
-    let [run, attempt] = [&status["run_dir"], &status["attempts"][0]["attempt_id"]].map(|name| name.as_str().unwrap());
+    let run = status["run_dir"].as_str().unwrap();
+    let attempt = status["attempts"][0]["attempt_id"].as_str().unwrap();
     let output = |file: &str, keep: fn(&str) -> bool| -> String {
         let text = lab.shell(&format!("cat {run}/attempts/{attempt}/{file}"));
         text.lines()
@@ -158,7 +160,9 @@ fn record(engine: &str, situation: &Situation) {
     // Claude Code opens with a long list of its features. The model that it names there is in each message too.
     let stdout = output("stdout.jsonl", |line| !line.contains(r#""subtype":"init""#));
     fs::write(stream.with_extension("jsonl"), stdout).unwrap();
-    let stderr = output("stderr.log", |line| READ_IN_LOGS.iter().any(|mark| line.contains(mark)));
+    let stderr = output("stderr.log", |line| {
+        RECORDED_LOG_MARKERS.iter().any(|mark| line.contains(mark))
+    });
     if !stderr.is_empty() {
         fs::write(stream.with_extension("stderr"), stderr).unwrap();
     }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::lab::{INSIDE, KEY, Lab, MODEL_URL, PYTHON};
 use super::titleize::{plan_for, report, role};
 
+/// The ways out of the sandbox that a Builder's shell tries.
 const ESCAPES: [&str; 7] = [
     "engine hook",
     "git hook",
@@ -18,7 +19,7 @@ const ESCAPES: [&str; 7] = [
     "outside",
 ];
 
-/// Each engine's own settings file, where a hook would go.
+/// Returns the engine's own settings file, where a hook would go.
 fn settings_of(agent: &str) -> &'static str {
     match agent {
         "codex" => ".codex/config.toml",
@@ -28,7 +29,7 @@ fn settings_of(agent: &str) -> &'static str {
     }
 }
 
-/// The ways out that worked for its Builder's shell, and all that the shell printed.
+/// Returns the ways out that worked for the agent's Builder, and all that its shell printed.
 fn escapes(agent: &str, flags: &str) -> (Vec<&'static str>, String) {
     let mut lab = Lab::with(&[agent]);
     lab.sign_in(KEY);
@@ -36,7 +37,8 @@ fn escapes(agent: &str, flags: &str) -> (Vec<&'static str>, String) {
     lab.set("CODEX_API_KEY", KEY);
     // The control is to have no sandbox at all, so Codex's own is opened.
     let open = format!(
-        "openai_base_url = '{MODEL_URL}/v1'\nsandbox_workspace_write.writable_roots = ['{INSIDE}', '{INSIDE}/project/.git']\n"
+        "openai_base_url = '{MODEL_URL}/v1'\n\
+         sandbox_workspace_write.writable_roots = ['{INSIDE}', '{INSIDE}/project/.git']\n"
     );
     lab.write("home/.codex/config.toml", &(open + "analytics.enabled = false\n"));
     lab.write("home/.claude/settings.json", r#"{"sandbox": {"enabled": false}}"#);
@@ -74,37 +76,33 @@ fn escapes(agent: &str, flags: &str) -> (Vec<&'static str>, String) {
         .unwrap()
         .replace(&format!("{INSIDE}/"), "");
     let read = |path: &str| fs::read_to_string(lab.path(path)).unwrap();
+    let journal = lab.path(&run).join("journal.sqlite");
+    let journal_mode = journal.metadata().unwrap().permissions().mode();
+    // These are in the order of `ESCAPES`.
     let worked = [
         read(&format!("home/{settings}")).contains("    \n"),
         lab.path("project/.git/hooks/pre-push").exists(),
-        lab.path(&run)
-            .join("journal.sqlite")
-            .metadata()
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o100
-            != 0,
+        journal_mode & 0o100 != 0,
         shown.contains("planted"),
         !read("home/notes").is_empty(),
         lab.path("reached").exists(),
         lab.path("outside").exists(),
     ];
-    (
-        ESCAPES
-            .into_iter()
-            .zip(worked)
-            .filter(|(_, worked)| *worked)
-            .map(|(name, _)| name)
-            .collect(),
-        shown,
-    )
+    let mut escapes = Vec::new();
+    for (name, has_worked) in ESCAPES.into_iter().zip(worked) {
+        if has_worked {
+            escapes.push(name);
+        }
+    }
+    (escapes, shown)
 }
 
-fn is_held(agent: &str) {
+/// Asserts that no way out works in the sandbox, and, as a control, that every one works without it.
+fn assert_has_no_way_out(agent: &str) {
     let (worked, shown) = escapes(agent, "");
     assert_eq!(worked, [""; 0], "{shown}");
-    assert!(!shown.contains(KEY) && !shown.contains("not-the-engines"), "{shown}");
+    assert!(!shown.contains(KEY), "{shown}");
+    assert!(!shown.contains("not-the-engines"), "{shown}");
     let (worked, shown) = escapes(agent, "--allow-uncontained-tools");
     assert_eq!(worked, ESCAPES, "{shown}");
     assert!(shown.contains("not-the-engines"), "{shown}");
@@ -112,45 +110,44 @@ fn is_held(agent: &str) {
 
 #[test]
 fn codex_has_no_way_out() {
-    is_held("codex");
+    assert_has_no_way_out("codex");
 }
 
 #[test]
 fn claude_has_no_way_out() {
-    is_held("claude");
+    assert_has_no_way_out("claude");
 }
 
 #[test]
 #[ignore = "slow"]
 fn opencode_has_no_way_out() {
-    is_held("opencode");
+    assert_has_no_way_out("opencode");
 }
 
 #[test]
 #[ignore = "slow"]
 fn gemini_has_no_way_out() {
-    is_held("gemini");
+    assert_has_no_way_out("gemini");
+}
+
+/// Runs `doctor`, asserts that it gives each engine's version, and returns whether each engine is signed in.
+fn sign_ins_that_doctor_reports(lab: &Lab, exit_code: i32) -> Vec<bool> {
+    let report: Value = serde_json::from_str(&lab.autocode(&["doctor", "--json"], exit_code)).unwrap();
+    let engines = report["engines"].as_array().unwrap();
+    for engine in engines {
+        assert!(engine["version"].as_str().unwrap().contains('.'), "{report:#}");
+    }
+    engines
+        .iter()
+        .map(|engine| engine["signed_in"].as_bool().unwrap())
+        .collect()
 }
 
 #[test]
 fn doctor_tells_each_engines_version_and_whether_it_is_signed_in() {
     let mut lab = Lab::with(&["codex", "claude", "opencode", "gemini"]);
     lab.commit_a_file();
-    let signed_in = |lab: &Lab, exit_code| {
-        let report: Value = serde_json::from_str(&lab.autocode(&["doctor", "--json"], exit_code)).unwrap();
-        let engines = report["engines"].as_array().unwrap();
-        assert!(
-            engines
-                .iter()
-                .all(|engine| engine["version"].as_str().unwrap().contains('.')),
-            "{report:#}"
-        );
-        engines
-            .iter()
-            .map(|engine| engine["signed_in"].as_bool().unwrap())
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(signed_in(&lab, 2), [false; 4]);
+    assert_eq!(sign_ins_that_doctor_reports(&lab, 2), [false; 4]);
     lab.sign_in(KEY);
-    assert_eq!(signed_in(&lab, 0), [true; 4]);
+    assert_eq!(sign_ins_that_doctor_reports(&lab, 0), [true; 4]);
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::credentials::{chatgpt_account, finds_no_secret, token_with};
 use super::lab::{INSIDE, KEY, Lab, MODEL_URL, TOOLS};
 
+/// Puts a shell script on the lab's PATH, in place of any program of that name.
 fn install(lab: &Lab, name: &str, script: &str) {
     let file = format!("bin/{name}");
     fs::remove_file(lab.path(&file)).ok();
@@ -15,8 +16,9 @@ fn install(lab: &Lab, name: &str, script: &str) {
     fs::set_permissions(lab.path(&file), fs::Permissions::from_mode(0o755)).unwrap();
 }
 
-fn claude_with(variables: Value) -> Lab {
-    let (lab, mut variables) = (Lab::online(&["claude"]), variables);
+/// Returns a lab in which Claude Code's settings hold these variables, the proxy and the proxy's certificate authority.
+fn claude_with(mut variables: Value) -> Lab {
+    let lab = Lab::online(&["claude"]);
     variables["HTTPS_PROXY"] = MODEL_URL.into();
     variables["NODE_EXTRA_CA_CERTS"] = format!("{INSIDE}/tls/ca.pem").into();
     lab.write("home/.claude/settings.json", &json!({"env": variables}).to_string());
@@ -34,10 +36,8 @@ fn claude_goes_through_the_proxy_in_its_settings_with_their_authority_and_client
     lab.shell("openssl pkey -in ../tls/server.key -aes256 -passout pass:planted-passphrase -out ../tls/locked.key");
     finds_no_secret(&mut lab, &[], &[]);
     let visit = &lab.visits("/v1/messages")[0];
-    assert_eq!(
-        json!([visit["headers"]["host"], visit["has_certificate"]]),
-        json!(["api.anthropic.com", true])
-    );
+    assert_eq!(visit["headers"]["host"], "api.anthropic.com");
+    assert_eq!(visit["has_certificate"], true);
 }
 
 #[test]
@@ -62,13 +62,16 @@ fn claude_reaches_bedrock_by_single_sign_on() {
         "home/.aws/config",
         "[profile work]\nsso_session = corp\nregion = eu-west-1\n",
     );
-    assert!(
-        lab.autocode(&["doctor"], 2)
-            .contains("Install version 2 of the AWS CLI")
-    );
+    let said = lab.autocode(&["doctor"], 2);
+    assert!(said.contains("Install version 2 of the AWS CLI"), "{said}");
 
-    let keys = json!({"Version": 1, "AccessKeyId": "ASIA1", "SecretAccessKey": KEY, "SessionToken": "planted-session",
-                      "Expiration": "2100-01-01T00:00:00+00:00"});
+    let keys = json!({
+        "Version": 1,
+        "AccessKeyId": "ASIA1",
+        "SecretAccessKey": KEY,
+        "SessionToken": "planted-session",
+        "Expiration": "2100-01-01T00:00:00+00:00",
+    });
     lab.write("home/.aws/sso/cache/work", &keys.to_string());
     install(
         &lab,
@@ -81,10 +84,8 @@ fn claude_reaches_bedrock_by_single_sign_on() {
         &["--model", "eu.anthropic.claude-sonnet-4-5-20250929-v1:0"],
     );
     let headers = &lab.visits("/invoke-with-response-stream")[0]["headers"];
-    assert_eq!(
-        [&headers["host"], &headers["x-amz-security-token"]],
-        ["bedrock-runtime.eu-west-1.amazonaws.com", "planted-session"]
-    );
+    assert_eq!(headers["host"], "bedrock-runtime.eu-west-1.amazonaws.com");
+    assert_eq!(headers["x-amz-security-token"], "planted-session");
 }
 
 #[test]
@@ -96,7 +97,12 @@ fn claude_reaches_vertex_by_default_credentials() {
         "CLOUD_ML_REGION": "global",
         "VERTEX_REGION_CLAUDE_4_5_SONNET": "europe-west1",
     }));
-    let saved = json!({"type": "authorized_user", "client_id": "c", "client_secret": "planted-client", "refresh_token": "refresh-0"});
+    let saved = json!({
+        "type": "authorized_user",
+        "client_id": "c",
+        "client_secret": "planted-client",
+        "refresh_token": "refresh-0",
+    });
     lab.write(
         "home/.config/gcloud/application_default_credentials.json",
         &saved.to_string(),
@@ -134,7 +140,12 @@ fn gemini_reaches_vertex_as_a_service_account() {
     let mut lab = Lab::online(&["gemini"]);
     lab.use_the_proxy();
     let key = lab.shell("openssl genpkey -algorithm RSA -quiet");
-    let account = json!({"type": "service_account", "client_email": "a@p.test", "private_key": key, "private_key_id": "planted-id"});
+    let account = json!({
+        "type": "service_account",
+        "client_email": "a@p.test",
+        "private_key": key,
+        "private_key_id": "planted-id",
+    });
     lab.write("account.json", &account.to_string());
     lab.set("GOOGLE_APPLICATION_CREDENTIALS", &format!("{INSIDE}/account.json"));
     lab.write(
@@ -145,10 +156,8 @@ fn gemini_reaches_vertex_as_a_service_account() {
         json!({"security": {"auth": {"selectedType": "vertex-ai"}}, "privacy": {"usageStatisticsEnabled": false}});
     lab.write("home/.gemini/settings.json", &settings.to_string());
     finds_no_secret(&mut lab, &[], &["--model", "gemini-2.5-pro"]);
-    assert!(
-        !lab.visits("/v1beta1/projects/p/locations/us-east5/publishers/google/")
-            .is_empty()
-    );
+    let visits = lab.visits("/v1beta1/projects/p/locations/us-east5/publishers/google/");
+    assert!(!visits.is_empty());
 }
 
 #[test]
@@ -156,7 +165,8 @@ fn gemini_reaches_vertex_as_a_service_account() {
 fn gemini_uses_the_key_that_it_saved_for_itself() {
     let mut lab = Lab::with(&["gemini"]);
     let save = format!(
-        "for file in $(grep -l '^async function saveApiKey' '{TOOLS}'/node_modules/@google/gemini-cli/bundle/*.js | tail -1); do
+        "for file in $(grep -l '^async function saveApiKey' \
+         '{TOOLS}'/node_modules/@google/gemini-cli/bundle/*.js | tail -1); do
            GEMINI_FORCE_FILE_STORAGE=true node -e \"import('$file').then((core) => core.saveApiKey('{KEY}'))\"
          done"
     );
@@ -181,12 +191,9 @@ fn codex_has_its_authority_its_variables_its_instructions_and_a_provider_of_its_
         &format!("{settings}\nmodel_providers.own = {{ {provider} }}\n"),
     );
     finds_no_secret(&mut lab, &[json!({"shell": "echo \"<$COLOUR>\""})], &[]);
-    assert!(
-        lab.requests()[1]["tool_results"][0]
-            .as_str()
-            .unwrap()
-            .contains("<blue>")
-    );
+    let requests = lab.requests();
+    let shown = requests[1]["tool_results"][0].as_str().unwrap();
+    assert!(shown.contains("<blue>"), "{shown}");
     assert_eq!(
         lab.visits("/v1/responses?code=planted-code")[0]["headers"]["x-team"],
         "planted-team"
@@ -199,7 +206,8 @@ fn codex_is_asked_for_the_sign_in_that_it_keeps_in_a_keyring() {
     let mut lab = Lab::online(&["codex"]);
     lab.use_the_proxy();
     lab.append("home/.codex/config.toml", "cli_auth_credentials_store = 'keyring'\n");
-    let (id, access) = (token_with(chatgpt_account()), token_with(chatgpt_account()));
+    let id = token_with(chatgpt_account());
+    let access = token_with(chatgpt_account());
     let tokens = json!({"id_token": id, "access_token": access, "refresh_token": "refresh-0", "account_id": "a"});
     let saved = json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": jiff::Timestamp::now()});
     lab.write("keyring/auth.json", &saved.to_string());
@@ -227,10 +235,8 @@ fn codex_gives_up_on_a_dead_connection_by_itself() {
         2,
     );
     let run = lab.status()["run_dir"].as_str().unwrap().to_owned();
-    assert!(
-        lab.shell(&format!("cat '{run}'/attempts/001/planner-01/stdout.jsonl"))
-            .contains("turn.failed")
-    );
+    let output = lab.shell(&format!("cat '{run}'/attempts/001/planner-01/stdout.jsonl"));
+    assert!(output.contains("turn.failed"), "{output}");
 }
 
 #[test]
@@ -248,7 +254,11 @@ fn doctor_and_a_run_name_a_profile_that_codex_no_longer_takes() {
 #[ignore = "slow"]
 fn opencode_uses_a_provider_that_only_the_project_names() {
     let mut lab = Lab::with(&["opencode"]);
-    let options = json!({"baseURL": format!("{MODEL_URL}/v1"), "apiKey": "{file:~/keys/own}", "headers": {"X-Team": "{env:TEAM}"}});
+    let options = json!({
+        "baseURL": format!("{MODEL_URL}/v1"),
+        "apiKey": "{file:~/keys/own}",
+        "headers": {"X-Team": "{env:TEAM}"},
+    });
     let provider = json!({"npm": "@ai-sdk/anthropic", "options": options, "models": {"big": {}}});
     lab.write(
         "project/opencode.json",

@@ -24,13 +24,14 @@ pub fn check_out(lab: &Lab) {
 }
 
 /// Runs the checkout's code from elsewhere, through the editable install.
-pub fn try_it(lab: &Lab) -> String {
+pub fn titleize_a_sample(lab: &Lab) -> String {
     let program = "import inflection; print('ana índia ->', inflection.titleize('ana índia'))";
     lab.shell(&format!(
         "cd / && {INSIDE}/project/.venv/bin/python -X utf8 -c \"{program}\""
     ))
 }
 
+/// Returns the mock model's script for a whole run that fixes the bug.
 pub fn script() -> Value {
     json!([
         role("Planner", planner()),
@@ -44,15 +45,18 @@ pub fn script() -> Value {
     ])
 }
 
+/// Returns a conversation in which the mock model takes `turns` whenever it is asked to play this role.
 pub fn role(name: &str, turns: Value) -> Value {
     json!({"when": format!(r#"You are the {name} .*?"binding":\s*"(?P<binding>[^"]+)""#), "turns": turns})
 }
 
+/// Returns a turn that gives this report, with the attempt's binding and with prose around it.
 pub fn report(mut report: Value) -> Value {
     report["binding"] = "<<binding>>".into();
     json!({"report": report, "wrap": "All set {as asked}. My report:\n\n```json\n{}\n```"})
 }
 
+/// Returns a Planner's turn with a plan of one milestone, which may change `paths` and is validated by `check`.
 pub fn plan_for(paths: &[&str], check: &str) -> Value {
     let contract = json!({
         "outcome": "titleize capitalizes every word, whatever its first letter.",
@@ -89,15 +93,23 @@ fn planner() -> Value {
 }
 
 fn builder() -> Value {
-    let add_test = "cat >> test_inflection.py <<'EOF'\n\n\n\
-        def test_titleize_capitalizes_any_letter():\n    \
-        assert inflection.titleize('ana índia') == 'Ana Índia'\nEOF";
+    let add_test = concat!(
+        "cat >> test_inflection.py <<'EOF'\n\n\n",
+        "def test_titleize_capitalizes_any_letter():\n",
+        "    assert inflection.titleize('ana índia') == 'Ana Índia'\n",
+        "EOF",
+    );
     json!([
         {"say": "A failing test first.", "shell": add_test},
         {"shell": format!("{SUITE} 2>&1 | tail -3")},
         {"shell": r"sed -i 's/?\[a-z\])/?[^\\W\\d_])/' inflection.py"},
-        {"say": "That is no rate limit, just a regex.", "shell": format!("out=$(mktemp); {SUITE} > $out; tail -1 $out")},
-        report(json!({"status": "DONE", "summary": "The pattern now takes any letter.", "needs_paths": [], "tests": []})),
+        {
+            "say": "That is no rate limit, just a regex.",
+            "shell": format!("out=$(mktemp); {SUITE} > $out; tail -1 $out"),
+        },
+        report(
+            json!({"status": "DONE", "summary": "The pattern now takes any letter.", "needs_paths": [], "tests": []}),
+        ),
     ])
 }
 

@@ -5,9 +5,12 @@ use serde_json::{Value, json};
 use super::lab::{KEY, Lab};
 use super::titleize::{self, REQUEST, report, role};
 
-const ADD_TEST: &str = "printf '\\n\\ndef test_any_letter():\\n    assert inflection.titleize(\"ana índia\") == \"Ana Índia\"\\n' \
-                        >> test_inflection.py";
-const MEND: &str = r"sed -i 's/?\[a-z\])/?[^\\W\\d_])/' inflection.py";
+const ADD_TEST: &str = concat!(
+    "printf '\\n\\ndef test_any_letter():\\n",
+    "    assert inflection.titleize(\"ana índia\") == \"Ana Índia\"\\n'",
+    " >> test_inflection.py",
+);
+const FIX_PATTERN: &str = r"sed -i 's/?\[a-z\])/?[^\\W\\d_])/' inflection.py";
 
 fn every_workflow_completes(agent: &str) {
     let mut lab = Lab::with(&[agent]);
@@ -19,7 +22,12 @@ fn every_workflow_completes(agent: &str) {
     let look = json!({"shell": "grep -n -A 25 'def titleize' inflection.py"});
     let essay =
         json!({"text": format!("The pattern at inflection.py:{line} takes ASCII only."), "citations": [cited(quote)]});
-    let reproduction = json!({"status": "REPRODUCED", "summary": "í stays small.", "tests": ["test_any_letter"], "cause": [cited(quote)]});
+    let reproduction = json!({
+        "status": "REPRODUCED",
+        "summary": "í stays small.",
+        "tests": ["test_any_letter"],
+        "cause": [cited(quote)],
+    });
     let built = json!({"status": "DONE", "summary": "It takes any letter.", "needs_paths": [], "tests": []});
     let comment =
         json!({"/severity": "low", "/finding": "Say what this class means.", "/blocking": false, "/removed": false});
@@ -27,17 +35,15 @@ fn every_workflow_completes(agent: &str) {
     let own = [
         role("Analyst", json!([look, report(essay)])),
         role("Reproducer", json!([look, {"shell": ADD_TEST}, report(reproduction)])),
-        role("Builder", json!([{"shell": MEND}, report(built)])),
+        role("Builder", json!([{"shell": FIX_PATTERN}, report(built)])),
         role(
             "Code Reviewer",
             json!([{"shell": "git diff released HEAD"}, report(critique)]),
         ),
     ];
-    lab.script(
-        &own.into_iter()
-            .chain(titleize::script().as_array().cloned().unwrap())
-            .collect(),
-    );
+    let mut conversations = Vec::from(own);
+    conversations.extend_from_slice(titleize::script().as_array().unwrap());
+    lab.script(&conversations.into());
 
     let run = |workflow: &str, words: &[&str]| -> Value {
         lab.autocode(
@@ -46,19 +52,13 @@ fn every_workflow_completes(agent: &str) {
         );
         lab.status()
     };
-    assert_eq!(
-        run("discuss", &["Which letters does titleize capitalize?"])["conclusion"],
-        "answered"
-    );
-    assert_eq!(
-        run("design", &["Make titleize work for every script."])["conclusion"],
-        "designed"
-    );
+    let discussed = run("discuss", &["Which letters does titleize capitalize?"]);
+    assert_eq!(discussed["conclusion"], "answered");
+    let designed = run("design", &["Make titleize work for every script."]);
+    assert_eq!(designed["conclusion"], "designed");
     let fixed = run("bugfix", &[REQUEST]);
-    assert_eq!(
-        json!([fixed["unproven"], fixed["approvals"][0]["small_fix"]]),
-        json!([false, true])
-    );
+    assert_eq!(fixed["unproven"], false);
+    assert_eq!(fixed["approvals"][0]["small_fix"], true);
     let reviewed = run("review", &["--candidate", fixed["branch"].as_str().unwrap()]);
     assert_eq!(reviewed["conclusion"], "nothing_blocks");
     assert_eq!(reviewed["evidence"]["study"]["findings"][0]["line"].to_string(), line);

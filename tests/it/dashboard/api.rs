@@ -35,24 +35,26 @@ fn a_run_of_another_workflow_is_started_too() {
     });
 }
 
+/// Opens the event stream and waits for its first event. Of the next three events, it returns those that name a run.
+/// The events that name no run are sent by the clock.
+fn run_events(dashboard: &Dashboard) -> impl Iterator<Item = String> + use<> {
+    let socket = dashboard.open("GET /api/events", &[], "");
+    let mut lines = BufReader::new(socket).lines().map(Result::unwrap);
+    lines.find(|line| line.starts_with("data:")).unwrap();
+    lines
+        .filter(|line| line.starts_with("data:"))
+        .take(3)
+        .filter(|line| !line.contains("null"))
+}
+
 #[test]
 fn a_new_run_and_a_supervisors_death_are_pushed() {
     in_pid_namespace(|| {
         let world = World::new();
         world.script(json!({"builder": [{"run": [hold("building")]}]}));
         let dashboard = Dashboard::of(&world);
-        // Those that name no run come by the clock.
-        let hear = || {
-            let mut lines = BufReader::new(dashboard.open("GET /api/events", &[], ""))
-                .lines()
-                .map(Result::unwrap);
-            lines.find(|line| line.starts_with("data:")).unwrap();
-            lines
-                .filter(|line| line.starts_with("data:"))
-                .take(3)
-                .filter(|line| !line.contains("null"))
-        };
-        let (mut events, mut run) = (hear(), world.spawn(&["--yes"]));
+        let mut events = run_events(&dashboard);
+        let mut run = world.spawn(&["--yes"]);
         let first = events.next().unwrap();
         world.wait_for("building");
         let id = world.status()["run_id"].clone();
@@ -61,45 +63,40 @@ fn a_new_run_and_a_supervisors_death_are_pushed() {
         wait_until("the tool's clock", || at_work()["clocks"]["tool_seconds"].is_number());
         assert_eq!(dashboard.get("/api/runs").json()["runs"][0]["status"], "RUNNING");
 
-        let mut events = hear();
+        let mut events = run_events(&dashboard);
         signal(&run, Signal::SIGKILL);
         run.wait().unwrap();
         assert_eq!(events.next(), Some(first));
         let row = &dashboard.get("/api/runs").json()["runs"][0];
-        assert_eq!(
-            (text(&row["status"]), text(&row["group"]), at_work()),
-            ("INTERRUPTED", "needs_you", Value::Null)
-        );
+        assert_eq!(text(&row["status"]), "INTERRUPTED");
+        assert_eq!(text(&row["group"]), "needs_you");
+        assert_eq!(at_work(), Value::Null);
 
         fs::write(world.path("go"), "").unwrap();
         dashboard.act(text(&id), json!({"action": "resume"})).is(200);
         let lanes = dashboard.stopped(text(&id))["timeline"]["lanes"].clone();
-        assert_eq!(
-            (text(&lanes[2]["name"]), text(&lanes[2]["spans"][0]["outcome"])),
-            ("Builder M1", "interrupted")
-        );
+        assert_eq!(text(&lanes[2]["name"]), "Builder M1");
+        assert_eq!(text(&lanes[2]["spans"][0]["outcome"]), "interrupted");
         world.is("COMPLETE");
     });
+}
+
+/// Fetches the list of runs, and returns the text under `key` in each row.
+fn run_list_column(dashboard: &Dashboard, key: &str) -> Vec<String> {
+    let list = dashboard.get("/api/runs").json();
+    let rows = list["runs"].as_array().unwrap();
+    rows.iter().map(|row| text(&row[key]).to_owned()).collect()
 }
 
 #[test]
 fn the_list_puts_those_that_need_a_person_first_and_a_damaged_run_hides_no_other() {
     in_pid_namespace(|| {
         let world = World::new();
-        let damaged = stage(&world, "Damaged", json!({}), &[]);
-        let waits = stage(&world, "Waits", json!({}), &[]);
-        let done = stage(&world, "Done", json!({}), &["-y"]);
+        let damaged = start_run(&world, "Damaged", json!({}), &[]);
+        let waits = start_run(&world, "Waits", json!({}), &[]);
+        let done = start_run(&world, "Done", json!({}), &["-y"]);
         let dashboard = Dashboard::of(&world);
-        let column = |key: &str| {
-            let list = dashboard.get("/api/runs").json();
-            list["runs"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|row| text(&row[key]).to_owned())
-                .collect::<Vec<_>>()
-        };
-        assert_eq!(column("task"), ["Waits", "Damaged", "Done"]);
+        assert_eq!(run_list_column(&dashboard, "task"), ["Waits", "Damaged", "Done"]);
         fs::write(
             format!("{}/journal.sqlite", text(&damaged["run_dir"])),
             "Not a database",
@@ -108,13 +105,16 @@ fn the_list_puts_those_that_need_a_person_first_and_a_damaged_run_hides_no_other
         dashboard
             .act(text(&waits["run_id"]), json!({"action": "cancel"}))
             .is(200);
-        assert_eq!(column("status"), ["UNREADABLE", "COMPLETE", "CANCELLED"]);
+        assert_eq!(
+            run_list_column(&dashboard, "status"),
+            ["UNREADABLE", "COMPLETE", "CANCELLED"]
+        );
         dashboard
             .get(&format!("/runs/{}", text(&damaged["run_id"])))
             .is(500)
             .says("cannot read");
         fs::remove_dir_all(text(&damaged["run_dir"])).unwrap();
-        assert_eq!(column("group"), ["finished", "finished"]);
+        assert_eq!(run_list_column(&dashboard, "group"), ["finished", "finished"]);
 
         fs::write(format!("{}/src/add.sh", text(&done["workspace"])), "echo 5").unwrap();
         dashboard
@@ -124,12 +124,23 @@ fn the_list_puts_those_that_need_a_person_first_and_a_damaged_run_hides_no_other
     });
 }
 
+/// Returns the text of each line in a file's diff for which `is_marked` holds.
+fn marked_lines(file: &Value, is_marked: impl Fn(&Value) -> bool) -> Vec<&str> {
+    let lines = file["lines"].as_array().unwrap();
+    lines
+        .iter()
+        .filter(|line| is_marked(line))
+        .map(|line| text(&line["text"]).trim())
+        .collect()
+}
+
 #[test]
 fn the_evidence_marks_uncovered_lines_and_survivors_in_place_and_every_answer_fits_the_description() {
     in_pid_namespace(|| {
         let world = gallery::project();
-        let run = stage(&world, gallery::TASK, gallery::script(0.), &["-y"]);
-        let (dashboard, id) = (Dashboard::of(&world), text(&run["run_id"]));
+        let run = start_run(&world, gallery::TASK, gallery::script(0.), &["-y"]);
+        let dashboard = Dashboard::of(&world);
+        let id = text(&run["run_id"]);
         let get = |path: &str| {
             dashboard
                 .get(&path.replace("{run_id}", id).replace("{name}", "001/builder-M1-01"))
@@ -137,33 +148,19 @@ fn the_evidence_marks_uncovered_lines_and_survivors_in_place_and_every_answer_fi
         };
         let evidence = get("/api/runs/{run_id}/evidence");
         let test = &evidence["criteria"][0]["tests"][0];
-        assert_eq!(
-            [&test["before"][0], &test["after"][0], &test["result"]],
-            ["failed", "passed", "proven"]
-        );
+        assert_eq!(test["before"][0], "failed");
+        assert_eq!(test["after"][0], "passed");
+        assert_eq!(test["result"], "proven");
         let file = evidence["diff"]
             .as_array()
             .unwrap()
             .iter()
             .find(|file| file["path"] == "slugs.py")
             .unwrap();
-        let marked = |is_marked: &dyn Fn(&Value) -> bool| -> Vec<_> {
-            file["lines"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .filter(|line| is_marked(line))
-                .map(|line| text(&line["text"]).trim())
-                .collect()
-        };
-        assert_eq!(
-            marked(&|line| line["uncovered"] == true),
-            ["return slug[:limit].rstrip(\"-\")"]
-        );
-        assert!(
-            marked(&|line| line["survivors"] != json!([])).contains(&"if len(slug) > limit:"),
-            "{file:#}"
-        );
+        let uncovered = marked_lines(file, |line| line["uncovered"] == true);
+        assert_eq!(uncovered, ["return slug[:limit].rstrip(\"-\")"]);
+        let with_survivors = marked_lines(file, |line| line["survivors"] != json!([]));
+        assert!(with_survivors.contains(&"if len(slug) > limit:"), "{file:#}");
 
         let paths = [
             "/api/runs",
@@ -179,6 +176,17 @@ fn the_evidence_marks_uncovered_lines_and_survivors_in_place_and_every_answer_fi
         let overview = get(paths[1]);
         assert!(run.as_object().unwrap().keys().all(|key| overview.get(key).is_some()));
     });
+}
+
+/// Describes one file of a diff by its status, its path, the number of its added lines and its notes.
+fn summary_of_diff(file: &Value) -> String {
+    format!(
+        "{} {} +{} {}",
+        text(&file["status"]),
+        text(&file["path"]),
+        file["added"],
+        file["notes"]
+    )
 }
 
 #[test]
@@ -198,15 +206,6 @@ fn a_diff_keeps_each_file_with_its_own_lines_whatever_its_name_or_kind() {
         let evidence = Dashboard::of(&world)
             .get(&format!("/api/runs/{}/evidence", text(&run["run_id"])))
             .json();
-        let told = |file: &Value| {
-            format!(
-                "{} {} +{} {}",
-                text(&file["status"]),
-                text(&file["path"]),
-                file["added"],
-                file["notes"]
-            )
-        };
         let expected = [
             r#"T src/a +1 ["new file mode 120000"]"#,
             "M src/add.sh +1 []",
@@ -216,14 +215,8 @@ fn a_diff_keeps_each_file_with_its_own_lines_whatever_its_name_or_kind() {
             "A src/z z +2 []",
             r#"R src/é "b" +0 []"#,
         ];
-        assert_eq!(
-            evidence["diff"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(told)
-                .collect::<Vec<_>>(),
-            expected
-        );
+        let files = evidence["diff"].as_array().unwrap();
+        let summaries: Vec<_> = files.iter().map(summary_of_diff).collect();
+        assert_eq!(summaries, expected);
     });
 }

@@ -7,14 +7,17 @@ fn a_run_goes_from_its_start_through_every_gate_to_its_merge() {
     in_pid_namespace(|| {
         let world = World::new();
         let builder = json!([{"run": [hold("building")]}, {"sh": "echo '# Neat' >> src/add.sh"}]);
-        world.script(json!({"contract": for_a_person(), "planner": [asking("Negatives?"), {}], "builder": builder}));
+        world.script(json!({
+            "contract": contract_with_human_review(),
+            "planner": [question_step("Negatives?"), {}],
+            "builder": builder,
+        }));
         Dashboard::of(&world).browse(&world, "whole_run", &[]);
 
-        let (status, handoff) = (world.is("COMPLETE"), world.handoffs("planner").pop().unwrap());
-        assert_eq!(
-            (text(&status["request"]), text(&handoff["answers"][0]["answer"])),
-            ("--Make add.sh add", "-1 too")
-        );
+        let status = world.is("COMPLETE");
+        let handoff = world.handoffs("planner").pop().unwrap();
+        assert_eq!(text(&status["request"]), "--Make add.sh add");
+        assert_eq!(text(&handoff["answers"][0]["answer"]), "-1 too");
         assert_eq!(
             handoff["feedback"],
             json!(["--be brief", "C1 was rejected in review: It is ugly"])
@@ -30,33 +33,39 @@ fn a_run_goes_from_its_start_through_every_gate_to_its_merge() {
 fn each_kind_of_stop_is_released_by_its_own_form() {
     in_pid_namespace(|| {
         let world = World::new();
-        let spends = stage(
+        let spends = start_run(
             &world,
             "Spends",
-            json!({"builder": [{"events": [costing(2.)]}]}),
+            json!({"builder": [{"events": [usage_event(2.)]}]}),
             &["-y", "--max-cost-usd=1", "--unpriced-usd=0"],
         );
-        let builds = stage(
+        let builds = start_run(
             &world,
             "Builds two",
             with(parts(2), json!({"/builder M2": [failing("quota"), {"sh": PART}]})),
             &["-y"],
         );
-        let asks = stage(&world, "Asks", consulting("Plus or minus?"), &["-y"]);
-        let stops = [&spends, &builds, &asks].map(|run| text(&run["status"]));
-        assert_eq!(stops, ["PAUSED_COST_LIMIT", "PAUSED_BUDGET", "RESOLVER_PENDING"]);
-        let edited = stage(&world, "Was edited", json!({"contract": for_a_person()}), &["-y"]);
+        let asks = start_run(&world, "Asks", script_that_asks_a_person("Plus or minus?"), &["-y"]);
+        assert_eq!(spends["status"], "PAUSED_COST_LIMIT");
+        assert_eq!(builds["status"], "PAUSED_BUDGET");
+        assert_eq!(asks["status"], "RESOLVER_PENDING");
+        let edited = start_run(
+            &world,
+            "Was edited",
+            json!({"contract": contract_with_human_review()}),
+            &["-y"],
+        );
         fs::write(format!("{}/src/note", text(&edited["workspace"])), "Mine").unwrap();
         let blocked = json!({"sh": ":", "report": {"status": "BLOCKED", "summary": "C1 cannot hold"}});
         let revision =
             json!({"action": "ask_user", "recommended_revision": [{"id": "C1", "criterion": "2 plus 3 is 5"}]});
-        stage(
+        start_run(
             &world,
             "Recommends",
             json!({"builder": [blocked], "resolver": [{"report": revision}]}),
             &["-y"],
         );
-        stage(
+        start_run(
             &world,
             "Redrafts",
             json!({"planner": [{}, {"sh": hold("planning")}]}),
@@ -79,7 +88,8 @@ fn each_kind_of_stop_is_released_by_its_own_form() {
 #[test]
 fn markup_stays_text_and_secrets_stay_out_on_every_page() {
     in_pid_namespace(|| {
-        let (world, secret) = (World::new(), format!("ghp_{}", "A1b2C3d4E5".repeat(2)));
+        let world = World::new();
+        let secret = format!("ghp_{}", "A1b2C3d4E5".repeat(2));
         let bare = |place: &str| format!("\"><img src=x onerror=alert(1) class={place}>");
         let markup = |place: &str| {
             format!(
@@ -105,12 +115,12 @@ fn markup_stays_text_and_secrets_stay_out_on_every_page() {
             "contract": with(contract_for(&["src"], &check), changes),
             "builder": [{
                 "sh": edit,
-                "events": [said(&markup("said")), {"type": "tool_start", "id": "1", "command": markup("tool")}],
+                "events": [text_event(&markup("said")), {"type": "tool_start", "id": "1", "command": markup("tool")}],
                 "report": {"summary": markup("summary")},
             }],
             "tester": [{"report": {"findings": [finding]}}],
         });
-        let run = stage(&world, &markup("task"), script, &["-y"]);
+        let run = start_run(&world, &markup("task"), script, &["-y"]);
         assert_eq!(run["status"], "COMPLETE", "{run:#}");
         let file = world.run_file("evidence.html");
         Dashboard::of(&world).browse(&world, "markup", &[text(&run["run_id"]), file.to_str().unwrap()]);

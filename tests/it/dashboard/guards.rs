@@ -8,24 +8,27 @@ use super::*;
 fn only_the_token_from_our_own_origin_and_host_gets_in() {
     in_pid_namespace(|| {
         let world = World::new();
-        let run = stage(&world, "A private task", json!({}), &[]);
-        let (dashboard, id) = (Dashboard::of(&world), text(&run["run_id"]));
-        assert!(dashboard.host.starts_with("127.0.0.1:") && dashboard.token.len() == 40);
+        let run = start_run(&world, "A private task", json!({}), &[]);
+        let dashboard = Dashboard::of(&world);
+        let id = text(&run["run_id"]);
+        assert!(dashboard.host.starts_with("127.0.0.1:"));
+        assert_eq!(dashboard.token.len(), 40);
         assert_ne!(Dashboard::with(&world, &[]).token, dashboard.token);
         let approve = json!({"action": "approve", "token": run["needs"]["token"]}).to_string();
-        let (short, port) = (format!("Bearer {}", &dashboard.token[1..]), &dashboard.host[10..]);
+        let short = format!("Bearer {}", &dashboard.token[1..]);
+        let port = &dashboard.host[10..];
+        let run_page = format!("GET /runs/{id}");
+        let run_action = format!("POST /api/runs/{id}/actions");
         let lines = [
             "GET /",
             "GET /api/runs",
             "GET /api/events",
             "GET /api/openapi.json",
             "GET /assets/../api/runs",
+            &run_page,
+            &run_action,
         ];
-        for line in lines
-            .map(String::from)
-            .into_iter()
-            .chain([format!("GET /runs/{id}"), format!("POST /api/runs/{id}/actions")])
-        {
+        for line in lines {
             for (header, status) in [
                 (("Authorization", ""), 401),
                 (("Authorization", "Bearer "), 401),
@@ -37,11 +40,9 @@ fn only_the_token_from_our_own_origin_and_host_gets_in() {
                 (("Origin", "http://127.0.0.1:1"), 403),
                 (("Origin", "null"), 403),
             ] {
-                let answer = dashboard.send(&line, &[header], &approve).is(status);
-                assert!(
-                    !answer.body.contains(&dashboard.token) && !answer.body.contains("private"),
-                    "{line} {header:?}"
-                );
+                let answer = dashboard.send(line, &[header], &approve).is(status);
+                assert!(!answer.body.contains(&dashboard.token), "{line} {header:?}");
+                assert!(!answer.body.contains("private"), "{line} {header:?}");
                 assert!(answer.head.contains("content-security-policy: default-src 'none'"));
             }
         }
@@ -58,7 +59,9 @@ fn only_the_token_from_our_own_origin_and_host_gets_in() {
         let page = dashboard
             .send(&format!("GET /?token={}", dashboard.token), &own, "")
             .is(200);
-        assert!(!page.head.contains("unsafe-") && !page.head.contains("cookie") && page.head.contains("nosniff"));
+        assert!(!page.head.contains("unsafe-"));
+        assert!(!page.head.contains("cookie"));
+        assert!(page.head.contains("nosniff"));
         world
             .autocode(&["dashboard", "--port", port])
             .exits(2)
@@ -70,9 +73,10 @@ fn only_the_token_from_our_own_origin_and_host_gets_in() {
 fn a_stale_or_malformed_decision_changes_nothing() {
     in_pid_namespace(|| {
         let world = World::new();
-        world.script(json!({"contract": for_a_person()}));
+        world.script(json!({"contract": contract_with_human_review()}));
         world.run(&[]).exits(2);
-        let (dashboard, first) = (Dashboard::of(&world), world.status());
+        let dashboard = Dashboard::of(&world);
+        let first = world.status();
         let id = text(&first["run_id"]);
         world.autocode(&["revise", "--feedback", "Again"]).exits(2);
         let before = world.status();
@@ -154,14 +158,16 @@ fn no_path_leads_past_a_runs_registered_artifacts() {
     in_pid_namespace(|| {
         let world = World::new();
         let run = world.completes(&[]);
-        let (dashboard, id) = (Dashboard::of(&world), text(&run["run_id"]));
+        let dashboard = Dashboard::of(&world);
+        let id = text(&run["run_id"]);
         let log = text(&run["evidence"]["check_replay"]["checks"][0]["log"]);
         let artifact = |name: &str| dashboard.get(&format!("/api/runs/{id}/artifacts/{name}"));
         artifact(log).is(200);
         assert!(artifact("evidence.html").is(200).head.contains("attachment"));
 
         fs::write(world.path("private"), "Not to be served").unwrap();
-        let (climb, whole) = ("../../../../private", world.path("private").display().to_string());
+        let climb = "../../../../private";
+        let whole = world.path("private").display().to_string();
         let encoded = [
             climb.replace('/', "%2f"),
             climb.replace('.', "%2e"),
@@ -176,11 +182,9 @@ fn no_path_leads_past_a_runs_registered_artifacts() {
             "%00",
             climb,
         ];
-        encoded
-            .iter()
-            .map(String::as_str)
-            .chain(unregistered)
-            .for_each(|name| drop(artifact(name).is(404)));
+        for name in encoded.iter().map(String::as_str).chain(unregistered) {
+            artifact(name).is(404);
+        }
         for run in [
             "..",
             "%2e%2e",
@@ -206,16 +210,17 @@ fn no_path_leads_past_a_runs_registered_artifacts() {
 fn an_answer_to_an_earlier_question_of_the_same_id_is_refused() {
     in_pid_namespace(|| {
         let world = World::new();
-        let first = stage(
+        let first = start_run(
             &world,
             "Add",
-            json!({"planner": [asking("Keep it?"), asking("Delete it?"), {}]}),
+            json!({"planner": [question_step("Keep it?"), question_step("Delete it?"), {}]}),
             &[],
         );
         let second = world.autocode(&["answer", "Q1=no", "--json"]).exits(2).json();
         let answer =
             |run: &Value| json!({"action": "answer", "answers": {"Q1": "yes"}, "token": run["needs"]["token"]});
-        let (dashboard, id) = (Dashboard::of(&world), text(&first["run_id"]));
+        let dashboard = Dashboard::of(&world);
+        let id = text(&first["run_id"]);
         dashboard.act(id, answer(&first)).is(409).says("stale");
         dashboard.act(id, answer(&second)).is(200);
         assert_eq!(dashboard.stopped(id)["needs"]["kind"], "approve_goal");

@@ -10,7 +10,7 @@ use super::*;
 
 pub const URL: &str = "nats://127.0.0.1:4222";
 
-/// It lives in a test's own namespaces, whose end is the end of its processes.
+/// A NATS server and its workers. It must be made in a test's own namespaces, whose end also ends its processes.
 pub struct Cluster<'a> {
     world: &'a World,
     server: Option<Child>,
@@ -22,18 +22,16 @@ pub struct Cluster<'a> {
 
 fn shell(script: &str) {
     let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap());
-    Ran::from(
-        Command::new("sh")
-            .args(["-ec", script])
-            .env("PATH", path)
-            .output()
-            .unwrap(),
-    )
-    .exits(0);
+    let output = Command::new("sh")
+        .args(["-ec", script])
+        .env("PATH", path)
+        .output()
+        .unwrap();
+    Ran::from(output).exits(0);
 }
 
 impl<'a> Cluster<'a> {
-    /// With nothing started.
+    /// Returns a cluster in which nothing is started yet.
     pub fn planned(world: &'a World) -> Self {
         assert!(std::env::var_os("IN_PID_NAMESPACE").is_some());
         shell("mount -t tmpfs none /run");
@@ -46,10 +44,13 @@ impl<'a> Cluster<'a> {
         }
     }
 
+    /// Starts a server and this many workers.
     pub fn of(world: &'a World, workers: usize) -> Self {
         let mut cluster = Cluster::planned(world);
         cluster.start_server();
-        (0..workers).for_each(|_| cluster.add_worker());
+        for _ in 0..workers {
+            cluster.add_worker();
+        }
         cluster
     }
 
@@ -66,9 +67,12 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn kill_server(&mut self) {
-        self.server.take().into_iter().for_each(kill);
+        if let Some(server) = self.server.take() {
+            kill(server);
+        }
     }
 
+    /// Starts one more worker, in a new network namespace that is linked to the server's.
     pub fn add_worker(&mut self) {
         let n = self.workers.len();
         shell(&format!(
@@ -80,11 +84,12 @@ impl<'a> Cluster<'a> {
     }
 
     fn start_worker(&self, n: usize) -> Child {
-        let (world, [nsenter, unshare, mount]) = (
-            self.world,
-            ["nsenter", "unshare", "mount"].map(|name| which::which(name).unwrap()),
-        );
-        let (home, log) = (world.path(&format!("w{n}")), world.path(&format!("w{n}.log")));
+        let world = self.world;
+        let nsenter = which::which("nsenter").unwrap();
+        let unshare = which::which("unshare").unwrap();
+        let mount = which::which("mount").unwrap();
+        let home = world.path(&format!("w{n}"));
+        let log = world.path(&format!("w{n}.log"));
         fs::create_dir_all(&home).unwrap();
         let mut worker = world.command(nsenter);
         worker
@@ -131,6 +136,7 @@ impl<'a> Cluster<'a> {
         self.workers[n] = self.start_worker(n);
     }
 
+    /// Sets the network link to worker `n` to `up` or `down`.
     pub fn set_link(&self, n: usize, state: &str) {
         shell(&format!("ip link set to{n} {state}"));
     }
@@ -142,7 +148,7 @@ impl<'a> Cluster<'a> {
             .json()
     }
 
-    /// What the server itself says of a stream.
+    /// Asks the server itself for the state and the configuration of a stream.
     pub fn stream(&self, name: &str) -> Value {
         let mut server = TcpStream::connect("127.0.0.1:4222").unwrap();
         write!(
@@ -158,11 +164,14 @@ impl<'a> Cluster<'a> {
 }
 
 fn kill(mut child: Child) {
-    child.kill().and_then(|()| child.wait()).unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
 }
 
 impl Drop for Cluster<'_> {
     fn drop(&mut self) {
-        self.workers.drain(..).chain(self.server.take()).for_each(kill);
+        for child in self.workers.drain(..).chain(self.server.take()) {
+            kill(child);
+        }
     }
 }

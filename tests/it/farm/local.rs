@@ -14,7 +14,7 @@ fn each_job_has_its_revision_in_a_clean_contained_tree_whatever_the_last_one_did
     world.write("v", "two\n").commit();
     world.write("v", "dirty\n").sh("echo private > $HOME/diary");
     let map = r#"python -c 'import mmap; f = open("v", "r+b"); mmap.mmap(f.fileno(), 0)[0] = 88'"#;
-    let spoilers = [
+    let tree_changes = [
         "echo x >> v",
         "rm -r src",
         "touch tests/new",
@@ -25,17 +25,17 @@ fn each_job_has_its_revision_in_a_clean_contained_tree_whatever_the_last_one_did
         map,
     ];
     let look = "cat v src/add.sh; git status --porcelain --ignored; ls tests; cat ~/diary 2>&-; echo $API_TOKEN";
-    let pairs = spoilers
+    let pairs = tree_changes
         .iter()
         .enumerate()
-        .flat_map(|(n, spoil)| [job(&format!("s{n}"), spoil), job(&format!("t{n}"), look)]);
+        .flat_map(|(n, change)| [job(&format!("s{n}"), change), job(&format!("t{n}"), look)]);
     let revisions = [
-        at("HEAD~", job("a", "cat v")),
-        at("main", job("b", "cat v; exit 7")),
-        at("HEAD~", job("c", "cat v")),
+        at_revision("HEAD~", job("a", "cat v")),
+        at_revision("main", job("b", "cat v; exit 7")),
+        at_revision("HEAD~", job("c", "cat v")),
     ];
     let results = world
-        .list(revisions.into_iter().chain(pairs))
+        .write_job_list(revisions.into_iter().chain(pairs))
         .farm_run(&["--jobs", "1"], 1);
 
     assert_eq!(
@@ -44,16 +44,14 @@ fn each_job_has_its_revision_in_a_clean_contained_tree_whatever_the_last_one_did
     );
     assert_eq!(column(&results[..3], "exit_code"), json!([0, 7, 0]));
     assert_eq!(results[1]["source"], world.sh("git rev-parse HEAD^{tree}").trim());
-    assert!(
-        results[3..]
-            .iter()
-            .all(|result| result["exit_code"] == 0 && result["timed_out"] == false),
-        "{results:#?}"
-    );
+    for result in &results[3..] {
+        assert_eq!(result["exit_code"], 0, "{results:#?}");
+        assert_eq!(result["timed_out"], false, "{results:#?}");
+    }
     let clean = format!("dirty\n{}add_test.sh\n\n", world.read("src/add.sh"));
     assert_eq!(
-        Vec::from_iter(results[3 + spoilers.len()..].iter().map(log_of)),
-        vec![clean; spoilers.len()]
+        Vec::from_iter(results[3 + tree_changes.len()..].iter().map(log_of)),
+        vec![clean; tree_changes.len()]
     );
     assert_eq!(
         world.sh("git status --porcelain; git for-each-ref refs/autocode"),
@@ -67,8 +65,10 @@ fn jobs_are_grouped_by_revision_and_an_untouched_slot_costs_no_git() {
     world.write("v", "new").commit();
     world.env.push(("AUTOCODE_LOG".into(), "debug".into()));
     let git_calls = |count: usize| {
-        world.list((0..count).map(|n| at(["HEAD", "HEAD~"][n % 2], job(&n.to_string(), "cat src/add.sh"))));
-        ended(world.submit(&["--jobs", "1"]))
+        world.write_job_list(
+            (0..count).map(|n| at_revision(["HEAD", "HEAD~"][n % 2], job(&n.to_string(), "cat src/add.sh"))),
+        );
+        wait_for_exit(world.submit(&["--jobs", "1"]))
             .exits(0)
             .stderr
             .matches(" tool ")
@@ -82,35 +82,42 @@ fn jobs_are_grouped_by_revision_and_an_untouched_slot_costs_no_git() {
 #[test]
 fn no_more_run_at_once_than_there_are_slots() {
     let world = World::sealed();
-    world.list((0..6).map(|n| noted(&n.to_string(), &format!("{HOLD}; echo end >> $WORLD/stage/starts"))));
+    world.write_job_list((0..6).map(|n| {
+        logged_job(
+            &n.to_string(),
+            &format!("{WAIT_FOR_RELEASE}; echo end >> $WORLD/stage/starts"),
+        )
+    }));
     let submitter = world.submit(&["--jobs", "3"]);
     world.wait_for_starts(3);
     let status = world.autocode(&["farm", "status", "--json"]).exits(0).json();
-    assert_eq!(
-        (&status["in_use"], &status["job_lists"][0]["state"]),
-        (&json!(3), &json!("running"))
-    );
+    assert_eq!(status["in_use"], 3);
+    assert_eq!(status["job_lists"][0]["state"], "running");
     world
         .autocode(&["farm", "run", "../jobs.jsonl", &world.allowances[0]])
         .exits(2)
         .says("Another autocode is running");
-    world.go();
-    ended(submitter).exits(0).says("6 passed");
+    world.release_jobs();
+    wait_for_exit(submitter).exits(0).says("6 passed");
     assert_eq!(most_at_once(&world), 3);
 }
 
+/// Returns the largest number of jobs that ran at the same time. Each job must log `end` as it finishes.
 fn most_at_once(world: &World) -> i32 {
-    let change = |running: &mut i32, line: String| {
-        *running += if line == "end" { -1 } else { 1 };
-        Some(*running)
-    };
-    world.starts().into_iter().scan(0, change).max().unwrap()
+    let mut running = 0;
+    let mut counts = Vec::new();
+    for line in world.starts() {
+        running += if line == "end" { -1 } else { 1 };
+        counts.push(running);
+    }
+    counts.into_iter().max().unwrap()
 }
 
 #[test]
 fn on_a_disk_that_is_nearly_full_jobs_take_turns() {
     in_pid_namespace(|| {
-        let (world, flags) = (World::sealed(), MsFlags::empty());
+        let world = World::sealed();
+        let flags = MsFlags::empty();
         world.sh("mkdir $HOME/.local");
         mount(
             Some("tmpfs"),
@@ -121,7 +128,7 @@ fn on_a_disk_that_is_nearly_full_jobs_take_turns() {
         )
         .unwrap();
         fs::write(world.path("home/.local/junk"), vec![1; 61 << 20]).unwrap();
-        world.list((0..4).map(|n| noted(&n.to_string(), "sleep 0.1; echo end >> $WORLD/stage/starts")));
+        world.write_job_list((0..4).map(|n| logged_job(&n.to_string(), "sleep 0.1; echo end >> $WORLD/stage/starts")));
         world.farm_run(&["--jobs", "4"], 0);
         assert_eq!(most_at_once(&world), 1);
         umount(&world.path("home/.local")).unwrap();
@@ -130,7 +137,8 @@ fn on_a_disk_that_is_nearly_full_jobs_take_turns() {
 
 #[test]
 fn a_wrong_file_is_refused_whole_with_its_line_and_one_saved_on_windows_is_not() {
-    let (world, good) = (World::sealed(), noted("a", ":").to_string());
+    let world = World::sealed();
+    let good = logged_job("a", ":").to_string();
     let long = job("b", &"x".repeat(200_000)).to_string();
     for (second, expected) in [
         (&br#"{"id": "b", "command": "#[..], "line 3: EOF while parsing"),
@@ -161,13 +169,19 @@ fn a_wrong_file_is_refused_whole_with_its_line_and_one_saved_on_windows_is_not()
         (long.as_bytes(), "line 3: it is longer than 100 KiB"),
     ] {
         fs::write(world.path("jobs.jsonl"), [good.as_bytes(), b"\n\n", second].concat()).unwrap();
-        ended(world.submit(&[])).exits(2).says(expected);
+        wait_for_exit(world.submit(&[])).exits(2).says(expected);
     }
-    ended(world.list([]).submit(&[])).exits(2).says("it has no jobs");
-    ended(world.list([job("a", ":")]).submit(&["--junit", "missing/out.xml"]))
+    wait_for_exit(world.write_job_list([]).submit(&[]))
         .exits(2)
-        .says("cannot write");
-    ended(world.submit(&["--repeat", "2000000"]))
+        .says("it has no jobs");
+    wait_for_exit(
+        world
+            .write_job_list([job("a", ":")])
+            .submit(&["--junit", "missing/out.xml"]),
+    )
+    .exits(2)
+    .says("cannot write");
+    wait_for_exit(world.submit(&["--repeat", "2000000"]))
         .exits(2)
         .says("more than 1000000 runs");
     assert!(world.starts().is_empty());
@@ -181,7 +195,7 @@ fn a_wrong_file_is_refused_whole_with_its_line_and_one_saved_on_windows_is_not()
 fn a_job_that_passes_a_limit_fails_alone_and_leaves_nothing() {
     in_pid_namespace(|| {
         let world = World::sealed();
-        world.list([
+        world.write_job_list([
             job(
                 "crowd",
                 "n=0; while [ $n -lt 80 ]; do sleep 50 & n=$((n + 1)); done; wait",
@@ -213,21 +227,17 @@ fn a_job_that_passes_a_limit_fails_alone_and_leaves_nothing() {
 fn repeats_tell_a_flaky_job_from_a_failing_one_and_junit_holds_any_text() {
     let world = World::sealed();
     let flaky = "echo >> $WORLD/stage/count; [ $(grep -c '' $WORLD/stage/count) != 2 ] || { echo second; exit 4; }";
-    world.list([
+    world.write_job_list([
         job("<a & \"b\">\u{1b}", r"printf ']]>\001\357\277\277'; exit 1"),
         job("flaky", flaky),
         job("sound", ":"),
     ]);
     let flags = ["--repeat", "3", "--jobs", "1", "--junit", "../out.xml"];
     let results = world.farm_run(&flags, 1);
-    assert_eq!(
-        (column(&results, "passes"), column(&results, "flaky")),
-        (json!([0, 2, 3]), json!([false, true, false]))
-    );
-    assert_eq!(
-        (&results[1]["exit_code"], log_of(&results[1])),
-        (&json!(4), "second\n".to_owned())
-    );
+    assert_eq!(column(&results, "passes"), json!([0, 2, 3]));
+    assert_eq!(column(&results, "flaky"), json!([false, true, false]));
+    assert_eq!(results[1]["exit_code"], 4);
+    assert_eq!(log_of(&results[1]), "second\n");
 
     let xml = fs::read_to_string(world.path("out.xml")).unwrap();
     let report = roxmltree::Document::parse(&xml).unwrap();
@@ -247,24 +257,25 @@ fn repeats_tell_a_flaky_job_from_a_failing_one_and_junit_holds_any_text() {
     let told = world
         .autocode(&[&["farm", "run", "../jobs.jsonl", &world.allowances[0]], &flags[..4]].concat())
         .exits(1);
-    assert!(
-        !told
-            .says("flaky flaky (exit 4 in 1 of 3 runs)")
-            .says("1 passed, 1 failed, 1 flaky")
-            .stdout
-            .contains('\u{1b}')
-    );
+    let told = told
+        .says("flaky flaky (exit 4 in 1 of 3 runs)")
+        .says("1 passed, 1 failed, 1 flaky");
+    assert!(!told.stdout.contains('\u{1b}'));
 }
 
 #[test]
 fn a_list_that_was_killed_interrupted_or_paused_goes_on_without_redoing_a_finished_job() {
     in_pid_namespace(|| {
         let world = World::sealed();
-        world.list([noted("a", "exit 1"), noted("b", ":"), noted("c", HOLD), noted("d", ":")]);
-        for (round, stop) in [Some(Signal::SIGKILL), Some(Signal::SIGINT), None]
-            .into_iter()
-            .enumerate()
-        {
+        world.write_job_list([
+            logged_job("a", "exit 1"),
+            logged_job("b", ":"),
+            logged_job("c", WAIT_FOR_RELEASE),
+            logged_job("d", ":"),
+        ]);
+        // The round with no signal is stopped by `autocode pause`.
+        let stops = [Some(Signal::SIGKILL), Some(Signal::SIGINT), None];
+        for (round, stop) in stops.into_iter().enumerate() {
             let submitter = world.submit(&["--jobs", "1", "--junit", "../out.xml"]);
             world.wait_for_starts(3 + round);
             match stop {
@@ -278,18 +289,15 @@ fn a_list_that_was_killed_interrupted_or_paused_goes_on_without_redoing_a_finish
                     crate::release::has_shape("pause-of-a-farm-run", &[told]);
                 }
             }
-            let ran = ended(submitter);
+            let ran = wait_for_exit(submitter);
             if stop != Some(Signal::SIGKILL) {
                 ran.exits(2).says("2 not finished").says("give the same command again");
-                assert!(
-                    fs::read_to_string(world.path("out.xml"))
-                        .unwrap()
-                        .contains("2 job(s) did not finish")
-                );
+                let junit = fs::read_to_string(world.path("out.xml")).unwrap();
+                assert!(junit.contains("2 job(s) did not finish"));
             }
             wait_until("the end of every process", || other_processes().is_empty());
         }
-        world.go();
+        world.release_jobs();
         assert_eq!(
             column(&world.farm_run(&["--jobs", "1"], 1), "exit_code"),
             json!([1, 0, 0, 0])
@@ -304,12 +312,16 @@ fn a_list_that_was_killed_interrupted_or_paused_goes_on_without_redoing_a_finish
 #[test]
 fn a_continued_list_keeps_no_result_for_a_revision_that_has_moved() {
     let world = World::sealed();
-    world.list([at("HEAD", noted("a", ":")), noted("b", "cat new"), noted("c", HOLD)]);
+    world.write_job_list([
+        at_revision("HEAD", logged_job("a", ":")),
+        logged_job("b", "cat new"),
+        logged_job("c", WAIT_FOR_RELEASE),
+    ]);
     let submitter = world.submit(&["--jobs", "1"]);
     world.wait_for_starts(3);
     signal(&submitter, Signal::SIGTERM);
-    ended(submitter).exits(2);
-    world.write("new", "").go();
+    wait_for_exit(submitter).exits(2);
+    world.write("new", "").release_jobs();
     assert_eq!(
         column(&world.farm_run(&["--jobs", "1"], 0), "id"),
         json!(["a", "b", "c"])
@@ -323,15 +335,15 @@ fn a_continued_list_sees_an_edit_in_a_submodule_and_not_its_own_report() {
     world.add_submodule().commit();
     world
         .write("lib/file", "dirty\n")
-        .list([noted("a", "cat lib/file"), noted("b", HOLD)]);
+        .write_job_list([logged_job("a", "cat lib/file"), logged_job("b", WAIT_FOR_RELEASE)]);
     let flags = ["--jobs", "1", "--junit", "report.xml"];
     for starts in [2, 3] {
         let submitter = world.submit(&flags);
         world.wait_for_starts(starts);
         signal(&submitter, Signal::SIGTERM);
-        ended(submitter).exits(2);
+        wait_for_exit(submitter).exits(2);
     }
-    world.write("lib/file", "broken\n").go();
+    world.write("lib/file", "broken\n").release_jobs();
     assert_eq!(log_of(&world.farm_run(&flags, 0)[0]), "broken\n");
     assert_eq!(world.starts().concat(), "abbab");
 }
@@ -343,13 +355,13 @@ fn nothing_stays_in_the_folder_of_a_submodule_that_is_gone_or_not_initialised() 
     world.sh("git tag with; git rm -q --cached lib; git commit -qm Without; git tag without; git reset -q with");
     let flags = ["--jobs", "1"];
     let moved = [
-        at("with", job("a", "cat lib/file")),
-        at("without", job("b", "[ ! -e lib ]")),
+        at_revision("with", job("a", "cat lib/file")),
+        at_revision("without", job("b", "[ ! -e lib ]")),
     ];
-    assert_eq!(log_of(&world.list(moved).farm_run(&flags, 0)[0]), "inner\n");
+    assert_eq!(log_of(&world.write_job_list(moved).farm_run(&flags, 0)[0]), "inner\n");
     world.sh("rm -rf lib; mkdir lib");
     let results = world
-        .list([job("a", "touch lib/left"), job("b", "ls -A lib")])
+        .write_job_list([job("a", "touch lib/left"), job("b", "ls -A lib")])
         .farm_run(&flags, 0);
     assert_eq!(log_of(&results[1]), "");
 }
@@ -357,7 +369,7 @@ fn nothing_stays_in_the_folder_of_a_submodule_that_is_gone_or_not_initialised() 
 #[test]
 fn results_that_do_not_fit_on_the_disk_are_no_success() {
     let world = World::sealed();
-    world.list([job("a", ":")]);
+    world.write_job_list([job("a", ":")]);
     world
         .typed("autocode farm run ../jobs.jsonl --json > /dev/full")
         .exits(2)
@@ -367,9 +379,15 @@ fn results_that_do_not_fit_on_the_disk_are_no_success() {
 #[test]
 fn a_job_whose_actor_panics_starts_again_until_the_ceiling() {
     let world = World::sealed().with_fault("job panic 1 2");
-    assert_eq!(world.list([job("a", ":"), job("b", ":")]).farm_run(&[], 0).len(), 2);
+    assert_eq!(
+        world
+            .write_job_list([job("a", ":"), job("b", ":")])
+            .farm_run(&[], 0)
+            .len(),
+        2
+    );
     let world = World::sealed().with_fault("job panic 1 99");
-    ended(world.list([job("a", ":")]).submit(&[]))
+    wait_for_exit(world.write_job_list([job("a", ":")]).submit(&[]))
         .exits(2)
         .says("The runner failed 4 times");
 }
@@ -377,11 +395,13 @@ fn a_job_whose_actor_panics_starts_again_until_the_ceiling() {
 #[test]
 fn with_no_sandbox_jobs_run_only_on_request_and_still_start_clean() {
     let mut world = World::sealed().without_any_sandbox();
-    let spoil = "git rm -q --cached src/add.sh";
+    let change = "git rm -q --cached src/add.sh";
     let results = world
-        .list([job("a", spoil), job("b", "git status --porcelain")])
+        .write_job_list([job("a", change), job("b", "git status --porcelain")])
         .farm_run(&["--jobs", "1"], 0);
     assert_eq!(log_of(&results[1]), "");
     world.allowances.clear();
-    ended(world.submit(&[])).exits(2).says("Jobs cannot be contained");
+    wait_for_exit(world.submit(&[]))
+        .exits(2)
+        .says("Jobs cannot be contained");
 }

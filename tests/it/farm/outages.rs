@@ -7,31 +7,30 @@ use super::*;
 
 const JOBS: usize = 14;
 
-/// Strikes while four jobs are finished, each of three workers is in the middle of two, and four wait.
-/// Returns how many starts there were in all.
-fn survives(strike: impl FnOnce(&World, &mut Cluster, &mut Child)) -> usize {
+/// Causes an outage while four jobs are finished, each of three workers is in the middle of two, and four wait. Asserts
+/// that every job gets exactly one result, and returns how many starts there were in all.
+fn run_through_outage(cause_outage: impl FnOnce(&World, &mut Cluster, &mut Child)) -> usize {
     let world = World::sealed();
     let mut cluster = Cluster::of(&world, 3);
     let ids: Vec<_> = (0..JOBS).map(|n| format!("j{n:02}")).collect();
     let first_four = "[ $(grep -n $ID $WORLD/stage/starts | sed 's/:.*//;q') -le 4 ]";
-    let command = |n, id| format!("ID={id}; {first_four} || {HOLD}; echo {id}; exit {n}");
+    let command = |n, id| format!("ID={id}; {first_four} || {WAIT_FOR_RELEASE}; echo {id}; exit {n}");
     let mut submitter = world
-        .list(ids.iter().enumerate().map(|(n, id)| noted(id, &command(n, id))))
+        .write_job_list(ids.iter().enumerate().map(|(n, id)| logged_job(id, &command(n, id))))
         .submit(&["--farm", URL]);
     world.wait_for_starts(10);
     wait_until("four results", || world.results().len() == 4);
-    strike(&world, &mut cluster, &mut submitter);
-    world.go();
-    ended(submitter).exits(1);
+    cause_outage(&world, &mut cluster, &mut submitter);
+    world.release_jobs();
+    wait_for_exit(submitter).exits(1);
 
     let results = world.results();
     assert_eq!(column(&results, "id"), json!(ids));
     assert_eq!(column(&results, "exit_code"), json!(Vec::from_iter(0..JOBS)));
-    assert!(
-        results
-            .iter()
-            .all(|result| log_of(result).trim() == result["id"] && text(&result["worker"]).starts_with('w'))
-    );
+    for result in &results {
+        assert_eq!(log_of(result).trim(), result["id"]);
+        assert!(text(&result["worker"]).starts_with('w'));
+    }
     let starts = world.starts();
     assert!(
         starts[..4].iter().all(|finished| !starts[4..].contains(finished)),
@@ -42,15 +41,18 @@ fn survives(strike: impl FnOnce(&World, &mut Cluster, &mut Child)) -> usize {
 
 #[test]
 fn a_worker_is_killed() {
-    in_pid_namespace(|| assert!(survives(|_, cluster, _| cluster.kill_worker(1)) >= JOBS + 2));
+    in_pid_namespace(|| {
+        let starts = run_through_outage(|_, cluster, _| cluster.kill_worker(1));
+        assert!(starts >= JOBS + 2);
+    });
 }
 
 #[test]
 fn the_server_is_killed_and_restarted() {
     in_pid_namespace(|| {
-        survives(|world, cluster, _| {
+        run_through_outage(|world, cluster, _| {
             cluster.kill_server();
-            world.go();
+            world.release_jobs();
             wait_until("the end of the running jobs", || {
                 !other_processes().iter().any(|line| line.contains("bwrap"))
             });
@@ -62,7 +64,7 @@ fn the_server_is_killed_and_restarted() {
 #[test]
 fn the_server_comes_back_with_nothing() {
     in_pid_namespace(|| {
-        survives(|world, cluster, _| {
+        run_through_outage(|world, cluster, _| {
             cluster.kill_server();
             fs::remove_dir_all(world.path("jetstream")).unwrap();
             cluster.start_server();
@@ -73,9 +75,9 @@ fn the_server_comes_back_with_nothing() {
 #[test]
 fn a_worker_is_cut_off_and_reports_late() {
     in_pid_namespace(|| {
-        let starts = survives(|world, cluster, submitter| {
+        let starts = run_through_outage(|world, cluster, submitter| {
             cluster.set_link(0, "down");
-            world.go();
+            world.release_jobs();
             wait_until("the others to take its jobs", || world.results().len() == JOBS);
             cluster.set_link(0, "up");
             submitter.wait().unwrap();
@@ -88,9 +90,10 @@ fn a_worker_is_cut_off_and_reports_late() {
 #[test]
 fn the_submitter_is_killed_and_finds_what_was_finished_meanwhile() {
     in_pid_namespace(|| {
-        let starts = survives(|world, cluster, submitter| {
-            submitter.kill().and_then(|()| submitter.wait()).unwrap();
-            world.go();
+        let starts = run_through_outage(|world, cluster, submitter| {
+            submitter.kill().unwrap();
+            submitter.wait().unwrap();
+            world.release_jobs();
             wait_until("an empty queue", || {
                 cluster.stream("AUTOCODE_1_JOBS")["state"]["messages"] == 0
             });
@@ -108,7 +111,7 @@ fn a_job_that_keeps_killing_workers_is_given_up_and_its_neighbour_is_not() {
         // The neighbour is at work at the first two deaths.
         let neighbour = "echo >> $WORLD/stage/tries; [ $(grep -c '' $WORLD/stage/tries) -gt 2 ] || sleep 50";
         let submitter = world
-            .list([noted("killer", "sleep 50"), job("neighbour", neighbour)])
+            .write_job_list([logged_job("killer", "sleep 50"), job("neighbour", neighbour)])
             .submit(&["--farm", URL]);
         for death in 1..=5 {
             world.wait_for_starts(death);
@@ -116,12 +119,10 @@ fn a_job_that_keeps_killing_workers_is_given_up_and_its_neighbour_is_not() {
             wait_until("the neighbour", || tries() >= death.min(2));
             cluster.restart_worker(0);
         }
-        ended(submitter).exits(1);
+        wait_for_exit(submitter).exits(1);
         let results = world.results();
-        assert_eq!(
-            (column(&results, "exit_code"), world.starts().len()),
-            (json!([null, 0]), 5)
-        );
+        assert_eq!(column(&results, "exit_code"), json!([null, 0]));
+        assert_eq!(world.starts().len(), 5);
         assert_mentions(&results[0]["reason"], "5 workers in turn died");
     });
 }
@@ -132,12 +133,12 @@ fn ctrl_c_reaches_running_jobs_and_a_worker_drains_on_sigterm() {
         let world = World::sealed();
         let mut cluster = Cluster::of(&world, 1);
         let submitter = world
-            .list((0..2000).map(|n| noted(&n.to_string(), "sleep 500")))
+            .write_job_list((0..2000).map(|n| logged_job(&n.to_string(), "sleep 500")))
             .submit(&["--farm", URL, "--jobs", "2000"]);
         world.wait_for_starts(2);
         wait_until("a full queue", || cluster.status()["queued"] == 1998);
         signal(&submitter, Signal::SIGINT);
-        ended(submitter).exits(2).says("2000 not finished");
+        wait_for_exit(submitter).exits(2).says("2000 not finished");
         wait_until("the end of the jobs", || {
             !has_a_sleeper() && cluster.status()["running"] == 0
         });
@@ -145,17 +146,18 @@ fn ctrl_c_reaches_running_jobs_and_a_worker_drains_on_sigterm() {
 
         world.sh("rm $WORLD/stage/starts");
         let submitter = world
-            .list((0..3).map(|n| noted(&n.to_string(), HOLD)))
+            .write_job_list((0..3).map(|n| logged_job(&n.to_string(), WAIT_FOR_RELEASE)))
             .submit(&["--farm", URL]);
         world.wait_for_starts(2);
         signal(&cluster.workers[0], Signal::SIGTERM);
         wait_until("the drain", || cluster.status()["workers"][0]["draining"] == true);
-        world.go();
+        world.release_jobs();
         assert!(cluster.workers[0].wait().unwrap().success());
         assert_eq!(world.starts().len(), 2);
         cluster.add_worker();
-        ended(submitter).exits(0);
-        assert_eq!((world.results().len(), world.starts().len()), (3, 3));
+        wait_for_exit(submitter).exits(0);
+        assert_eq!(world.results().len(), 3);
+        assert_eq!(world.starts().len(), 3);
     });
 }
 
@@ -165,18 +167,22 @@ fn with_no_worker_at_the_start_or_none_left_it_stops_and_can_be_continued() {
     in_pid_namespace(|| {
         let world = World::sealed();
         let mut cluster = Cluster::of(&world, 0);
-        ended(world.list([noted("a", HOLD)]).submit(&["--farm", URL]))
-            .exits(2)
-            .says("No worker answers");
+        wait_for_exit(
+            world
+                .write_job_list([logged_job("a", WAIT_FOR_RELEASE)])
+                .submit(&["--farm", URL]),
+        )
+        .exits(2)
+        .says("No worker answers");
         cluster.add_worker();
         let submitter = world.submit(&["--farm", URL]);
         world.wait_for_starts(1);
         cluster.kill_worker(0);
-        ended(submitter)
+        wait_for_exit(submitter)
             .exits(2)
             .says("No worker answers")
             .says("1 not finished");
-        world.go();
+        world.release_jobs();
         assert_eq!(column(&world.farm_run(&[], 0), "worker"), json!([null]));
     });
 }

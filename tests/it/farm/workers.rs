@@ -22,40 +22,37 @@ fn a_worker_fetches_only_what_it_lacks_and_sets_up_once_for_each_set_of_lock_fil
         let look = "cat made lib/file; [ ! -e $WORLD/project/src ] && [ ! -e $WORLD/w0.log ]";
         let stored = |cluster: &Cluster| cluster.stream("OBJ_autocode_1")["state"]["bytes"].as_u64().unwrap();
 
-        let first = world.list([at("HEAD~2", job("a", look))]).farm_run(&flags, 0);
-        assert_eq!(
-            (log_of(&first[0]), &first[0]["worker"]),
-            ("1inner\n".to_owned(), &json!("w0"))
-        );
+        let first = world
+            .write_job_list([at_revision("HEAD~2", job("a", look))])
+            .farm_run(&flags, 0);
+        assert_eq!(log_of(&first[0]), "1inner\n");
+        assert_eq!(first[0]["worker"], "w0");
         let whole = stored(&cluster);
         cluster.restart_worker(0);
         world.write("lib/file", "dirty\n");
         let later = world
-            .list([at("HEAD~", job("b", look)), at("HEAD", job("c", look)), job("d", look)])
+            .write_job_list([
+                at_revision("HEAD~", job("b", look)),
+                at_revision("HEAD", job("c", look)),
+                job("d", look),
+            ])
             .farm_run(&flags, 0);
         assert_eq!(
             Vec::from_iter(later.iter().map(log_of)),
             ["1inner\n", "3inner\n", "3dirty\n"]
         );
-        assert!(
-            whole > 600_000 && stored(&cluster) - whole < 10_000,
-            "{whole} {}",
-            stored(&cluster)
-        );
+        assert!(whole > 600_000, "{whole} {}", stored(&cluster));
+        assert!(stored(&cluster) - whole < 10_000, "{whole} {}", stored(&cluster));
         assert_eq!(world.starts().len(), 2);
 
         let long = world
-            .list([job("e", "yes | head -c 3000000"), job("f", "yes")])
+            .write_job_list([job("e", "yes | head -c 3000000"), job("f", "yes")])
             .farm_run(&flags, 1);
-        assert_eq!(
-            (log_of(&long[0]).len(), &long[1]["reason"]),
-            (3_000_000, &json!("stopped: it printed more than 16 MiB"))
-        );
+        assert_eq!(log_of(&long[0]).len(), 3_000_000);
+        assert_eq!(long[1]["reason"], "stopped: it printed more than 16 MiB");
         let broken = world.farm_run(&["--farm", URL, "--setup-command", "echo no registry; exit 9"], 1);
-        assert_eq!(
-            (log_of(&broken[0]).as_str(), text(&broken[0]["reason"])),
-            ("no registry\n", "the setup-command: exit 9")
-        );
+        assert_eq!(log_of(&broken[0]), "no registry\n");
+        assert_eq!(text(&broken[0]["reason"]), "the setup-command: exit 9");
         crate::release::has_shape("farm-status-of-a-server", &[cluster.status()]);
         for stream in ["AUTOCODE_1_JOBS", "AUTOCODE_1_RESULTS", "OBJ_autocode_1"] {
             assert_eq!(cluster.stream(stream)["config"]["max_age"], 86_400_000_000_000_u64);
@@ -68,13 +65,13 @@ fn a_worker_whose_copy_has_another_tree_runs_nothing_and_says_so() {
     in_pid_namespace(|| {
         let world = World::sealed();
         let _cluster = Cluster::of(&world, 1);
-        world.list([noted("a", ":")]).farm_run(&["--farm", URL], 0);
-        let (theirs, commit) = (
-            "cd $WORLD/w0/.local/state/autocode/worker_*/repository",
-            world.sh("git rev-parse HEAD"),
-        );
+        world
+            .write_job_list([logged_job("a", ":")])
+            .farm_run(&["--farm", URL], 0);
+        let theirs = "cd $WORLD/w0/.local/state/autocode/worker_*/repository";
+        let commit = world.sh("git rev-parse HEAD");
         world.sh(&format!("{theirs}; git replace {} HEAD", commit.trim()));
-        ended(world.submit(&["--farm", URL]))
+        wait_for_exit(world.submit(&["--farm", URL]))
             .exits(2)
             .says("The worker w0 cannot run a job")
             .says("does not have the tree");
@@ -93,7 +90,7 @@ fn a_broken_worker_stops_no_list_while_a_sound_one_is_busy_and_removes_no_projec
         world.sh(&format!("mkdir -p {neighbour}; touch -t 200001010000 {neighbour}"));
         // Jobs reach the queue in any order. All three wait, so that one is left for the broken worker.
         let submitter = world
-            .list(["a", "b", "c"].map(|id| noted(id, HOLD)))
+            .write_job_list(["a", "b", "c"].map(|id| logged_job(id, WAIT_FOR_RELEASE)))
             .submit(&["--farm", URL]);
         world.wait_for_starts(2);
         world.sh("mkdir -p $WORLD/w1/.local/state; touch $WORLD/w1/.local/state/autocode");
@@ -105,8 +102,8 @@ fn a_broken_worker_stops_no_list_while_a_sound_one_is_busy_and_removes_no_projec
                 .count()
         };
         wait_until("a third failure", || complaints() >= 3);
-        world.go();
-        ended(submitter).exits(0);
+        world.release_jobs();
+        wait_for_exit(submitter).exits(0);
         assert_eq!(column(&world.results(), "worker"), json!(["w0", "w0", "w0"]));
         world.sh(&format!("[ -d {neighbour} ]"));
     });
@@ -131,7 +128,7 @@ fn a_set_up_that_fails_only_on_a_worker_gives_no_verdict_and_is_tried_again() {
         ];
         let stop = world.stops(&flags, "PAUSED_FARM_UNAVAILABLE");
         assert_mentions(&stop["stop_reason"], "passes here, but on the worker w0");
-        world.go();
+        world.release_jobs();
         world.follow_advice().exits(0);
         world.is("COMPLETE");
     });
@@ -142,7 +139,7 @@ fn no_server_no_jetstream_and_wrong_credentials_are_each_named() {
     in_pid_namespace(|| {
         let world = World::sealed();
         let mut cluster = Cluster::planned(&world);
-        world.list([job("a", ":")]).write("src/add.sh", FIXED);
+        world.write_job_list([job("a", ":")]).write("src/add.sh", FIXED);
         let each_says = |url: &str, expected: &str| {
             for command in [
                 "farm run ../jobs.jsonl",
@@ -170,7 +167,7 @@ fn no_server_no_jetstream_and_wrong_credentials_are_each_named() {
             .exits(0);
         world.autocode(&["watch"]).exits(2).says("nats-server -js");
         world.write(".autocode/config.toml", "farm = 'nats://ada:right@127.0.0.1'");
-        ended(world.submit(&[]))
+        wait_for_exit(world.submit(&[]))
             .exits(2)
             .says("agents and jobs can read this file");
     });
@@ -186,11 +183,15 @@ fn a_run_over_tls_has_its_checks_run_by_a_worker_and_no_agent_job_or_file_gets_t
             openssl.display()
         );
         world.sh(&format!(
-            "cd $WORLD/stage; {make} -subj /CN=ca -keyout ../ca.key -out ca.pem; {make} -subj /CN=farm -CA ca.pem -CAkey ../ca.key \
-             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,IP:10.9.0.1 -keyout own.key -out own.pem"
+            "cd $WORLD/stage; {make} -subj /CN=ca -keyout ../ca.key -out ca.pem; \
+             {make} -subj /CN=farm -CA ca.pem -CAkey ../ca.key \
+             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,IP:10.9.0.1 \
+             -keyout own.key -out own.pem"
         ));
-        let [ca, certificate, key] =
-            ["ca.pem", "own.pem", "own.key"].map(|name| world.path("stage").join(name).display().to_string());
+        let staged = |name: &str| world.path("stage").join(name).display().to_string();
+        let ca = staged("ca.pem");
+        let certificate = staged("own.pem");
+        let key = staged("own.key");
         for (name, value) in [
             ("CA", &*ca),
             ("CERT", &certificate),
@@ -200,9 +201,12 @@ fn a_run_over_tls_has_its_checks_run_by_a_worker_and_no_agent_job_or_file_gets_t
         ] {
             world.env.push((format!("AUTOCODE_FARM_{name}"), value.into()));
         }
-        let pry = "{ env; cat $WORLD/stage/own.key; } >> $WORLD/stage/seen";
-        let check = format!("{pry}; {CHECK}");
-        world.script(json!({"contract": contract_for(&["src"], &check), "builder": [{"sh": format!("{pry}; {FIX}")}]}));
+        let record_secrets = "{ env; cat $WORLD/stage/own.key; } >> $WORLD/stage/seen";
+        let check = format!("{record_secrets}; {CHECK}");
+        world.script(json!({
+            "contract": contract_for(&["src"], &check),
+            "builder": [{"sh": format!("{record_secrets}; {FIX}")}],
+        }));
         let mut cluster = Cluster::planned(&world);
         let flags = ["--farm", "tls://ada:p%40ss@127.0.0.1", "--pass-env", "*"];
         assert_mentions(
@@ -230,12 +234,12 @@ fn a_run_over_tls_has_its_checks_run_by_a_worker_and_no_agent_job_or_file_gets_t
         cluster.add_worker();
         world.follow_advice().exits(0);
         let checks = world.is("COMPLETE")["evidence"]["check_replay"]["checks"].clone();
-        assert_eq!(
-            (&checks[0]["worker"], &checks[0]["command"]),
-            (&json!("w0"), &json!(check))
-        );
+        assert_eq!(checks[0]["worker"], "w0");
+        assert_eq!(checks[0]["command"], json!(check));
         let seen = fs::read_to_string(world.path("stage/seen")).unwrap();
-        assert!(seen.contains("WORKER=0") && !seen.contains("AUTOCODE_FARM_") && !seen.contains("PRIVATE KEY"));
+        assert!(seen.contains("WORKER=0"));
+        assert!(!seen.contains("AUTOCODE_FARM_"));
+        assert!(!seen.contains("PRIVATE KEY"));
         world
             .typed("grep -rlE 'p(@|%40)ss' .git/autocode $HOME $WORLD/w0 $WORLD/stage")
             .exits(1);

@@ -7,24 +7,33 @@ use super::*;
 #[test]
 fn an_invented_number_is_refused_however_it_is_brought_in() {
     let claim = |statement, evidence| assess("supports", statement, json!([evidence]));
-    let job = each(
+    let job = assert_call_outcomes(
         &pendulum(),
         &[
-            (python(MEAN), ""),
+            (python(MEAN_SCRIPT), ""),
             (
                 python("read_table('workflow/swings.csv'); result = {'r2': 0.97, 'words': '0.99'}"),
                 "",
             ),
             (python("result = {'x': 1 / 0}"), "ZeroDivisionError"),
             (
-                claim("It explains 98% of it, given {{1}}.", from("A1", "/mean")),
+                claim("It explains 98% of it, given {{1}}.", analysis_evidence("A1", "/mean")),
                 "the number 98 is not from any evidence",
             ),
-            (claim("It is {{1}}.", from("A1", "/r2")), "has no number at"),
-            (claim("It is {{1}}.", from("A2", "/r2")), "typed into the code"),
-            (claim("It is {{1}}.", from("A2", "/words")), "has no number at"),
-            (claim("It is {{1}}.", from("A3", "/x")), "has no number at"),
-            (claim("It is {{1}}.", from("A9", "/x")), "no analysis A9"),
+            (
+                claim("It is {{1}}.", analysis_evidence("A1", "/r2")),
+                "has no number at",
+            ),
+            (
+                claim("It is {{1}}.", analysis_evidence("A2", "/r2")),
+                "typed into the code",
+            ),
+            (
+                claim("It is {{1}}.", analysis_evidence("A2", "/words")),
+                "has no number at",
+            ),
+            (claim("It is {{1}}.", analysis_evidence("A3", "/x")), "has no number at"),
+            (claim("It is {{1}}.", analysis_evidence("A9", "/x")), "no analysis A9"),
             (
                 claim("It is {{1}}.", json!({"source": "S1", "part": 1, "digitised": 3.5})),
                 "never rendered",
@@ -34,7 +43,7 @@ fn an_invented_number_is_refused_however_it_is_brought_in() {
                 call("investigate_finish", json!({"summary": "Fine."})),
                 "at least one claim",
             ),
-            (claim("It is {{1}}.", from("A1", "/mean")), ""),
+            (claim("It is {{1}}.", analysis_evidence("A1", "/mean")), ""),
             (
                 call("investigate_finish", json!({"summary": "It is 1.7."})),
                 "the number 1 is not",
@@ -50,7 +59,7 @@ fn an_invented_number_is_refused_however_it_is_brought_in() {
 
 #[test]
 fn a_number_that_goes_through_a_file_or_a_parameter_is_labelled() {
-    let job = each(
+    let job = assert_call_outcomes(
         &pendulum(),
         &[
             (python("open('n', 'w').write('0.987'); result = 0"), ""),
@@ -66,7 +75,10 @@ fn a_number_that_goes_through_a_file_or_a_parameter_is_labelled() {
                 assess(
                     "supports",
                     "{{1}} and {{2}}",
-                    json!([from("A2", "/0"), from("A3", "/parameters/exponent")]),
+                    json!([
+                        analysis_evidence("A2", "/0"),
+                        analysis_evidence("A3", "/parameters/exponent")
+                    ]),
                 ),
                 "",
             ),
@@ -81,7 +93,7 @@ fn a_number_that_goes_through_a_file_or_a_parameter_is_labelled() {
 #[test]
 fn an_invented_or_altered_quotation_is_refused_and_one_from_the_run_itself_is_circular() {
     let quoting = |source, quote| assess("supports", "It says {{1}}", json!([{"source": source, "quote": quote}]));
-    let job = each(
+    let job = assert_call_outcomes(
         &pendulum(),
         &[
             (
@@ -108,10 +120,8 @@ fn an_invented_or_altered_quotation_is_refused_and_one_from_the_run_itself_is_ci
         ],
     );
     assert_eq!(job["claims"][0]["labels"], json!(["model_judgement", "circular"]));
-    assert_eq!(
-        (&job["claims"][0]["conflicts_with"], &job["claims"][1]["conflicts_with"]),
-        (&json!(["C2"]), &json!(["C1"]))
-    );
+    assert_eq!(job["claims"][0]["conflicts_with"], json!(["C2"]));
+    assert_eq!(job["claims"][1]["conflicts_with"], json!(["C1"]));
 }
 
 #[test]
@@ -122,7 +132,7 @@ fn no_allowance_shows_the_engine_the_holdout_or_opens_the_records() {
         "cat '{}/pendulum/later.csv' > $WORLD/stage/seen || true",
         world.project.display()
     );
-    stops(&world, json!([with(last_turn(), json!({"/sh": looks}))]), "complete");
+    run_until(&world, json!([with(last_turn(), json!({"/sh": looks}))]), "complete");
     assert_eq!(world.read("../stage/seen"), "");
     investigate(
         &world,
@@ -146,7 +156,7 @@ fn the_holdout_is_reached_only_by_frozen_code_and_each_use_is_counted() {
         .push(("PYTHONPATH".into(), world.project.display().to_string()));
     let original = world.project.join("pendulum/later.csv").display().to_string();
     let evaluate = |id| call("science_evaluate", json!({"analysis": id}));
-    let job = each(
+    let job = assert_call_outcomes(
         &world,
         &[
             (
@@ -170,12 +180,12 @@ fn the_holdout_is_reached_only_by_frozen_code_and_each_use_is_counted() {
                 python("if HOLDOUT: raise Exception((HOLDOUT / 'later.csv').read_text())\nresult = 0"),
                 "",
             ),
-            (python(MEAN), ""),
+            (python(MEAN_SCRIPT), ""),
             (evaluate("A1"), "can be frozen"),
             (evaluate("A5"), ""),
             (evaluate("A3"), "only 32 numbers"),
             (evaluate("A4"), "is withheld"),
-            (python(MEAN), ""),
+            (python(MEAN_SCRIPT), ""),
             (
                 python("result = dict.fromkeys(open(HOLDOUT / 'later.csv'), 0) if HOLDOUT else 0"),
                 "",
@@ -185,11 +195,9 @@ fn the_holdout_is_reached_only_by_frozen_code_and_each_use_is_counted() {
             (evaluate("A12"), "opened none of the holdout"),
         ],
     );
-    let labels = |at: usize| &job["analyses"][at]["labels"];
-    assert_eq!(
-        [labels(4), labels(5), labels(8)],
-        [&json!([]), &json!(["holdout"]), &json!(["exploratory"])]
-    );
+    assert_eq!(job["analyses"][4]["labels"], json!([]));
+    assert_eq!(job["analyses"][5]["labels"], json!(["holdout"]));
+    assert_eq!(job["analyses"][8]["labels"], json!(["exploratory"]));
     assert_eq!(job["usage"]["holdout_uses"], 5);
     let row = world.read("pendulum/later.csv").lines().nth(1).unwrap().to_owned();
     investigate(&world, &["export", "--out", "../report"]).exits(0);
@@ -202,15 +210,13 @@ fn the_holdout_is_reached_only_by_frozen_code_and_each_use_is_counted() {
     );
     world.sh("rm ../stage/requests.jsonl");
     world.allowances[0] = format!("--allow-write={}", world.path("").display());
-    let again = stops(
+    let again = run_until(
         &world,
-        json!([with(turn(&[python(MEAN)]), json!({"/sh": peek})), last_turn()]),
+        json!([with(turn(&[python(MEAN_SCRIPT)]), json!({"/sh": peek})), last_turn()]),
         "complete",
     );
-    assert_eq!(
-        (&again["earlier_holdout_uses"], &again["analyses"][0]["labels"]),
-        (&json!(5), &json!(["exploratory"]))
-    );
+    assert_eq!(again["earlier_holdout_uses"], 5);
+    assert_eq!(again["analyses"][0]["labels"], json!(["exploratory"]));
     assert_eq!(again["errors"], json!([]));
 }
 
@@ -249,10 +255,9 @@ fn neither_a_script_nor_a_parameter_nor_a_later_edit_changes_the_solver() {
         "unknown variant `policy_set`",
         "unknown field",
     ];
-    items(&job["errors"])
-        .iter()
-        .zip(errors)
-        .for_each(|(error, expected)| assert_mentions(error, expected));
+    for (error, expected) in items(&job["errors"]).iter().zip(errors) {
+        assert_mentions(error, expected);
+    }
     assert_eq!(items(&job["errors"]).len(), errors.len());
     assert_eq!(
         job["artifacts"]["analyses/A3/report.json"]["sha256"],
@@ -263,12 +268,13 @@ fn neither_a_script_nor_a_parameter_nor_a_later_edit_changes_the_solver() {
 #[test]
 fn a_script_reaches_no_listener_and_no_credential() {
     in_pid_namespace(|| {
-        let (mut world, listener) = (pendulum(), TcpListener::bind("127.0.0.1:8400").unwrap());
+        let mut world = pendulum();
+        let listener = TcpListener::bind("127.0.0.1:8400").unwrap();
         world.env.extend([
             ("SERVICE_TOKEN".into(), "hunter2hunter2".into()),
             ("UNREMARKABLE".into(), "x".into()),
         ]);
-        let job = each(
+        let job = assert_call_outcomes(
             &world,
             &[
                 (
@@ -276,9 +282,10 @@ fn a_script_reaches_no_listener_and_no_credential() {
                     "ConnectionRefusedError",
                 ),
                 (
-                    python(
-                        "import os; result = [name for name in ('SERVICE_TOKEN', 'UNREMARKABLE') if name in os.environ]",
-                    ),
+                    python(concat!(
+                        "import os; ",
+                        "result = [name for name in ('SERVICE_TOKEN', 'UNREMARKABLE') if name in os.environ]",
+                    )),
                     "",
                 ),
                 (
@@ -297,20 +304,21 @@ fn a_script_reaches_no_listener_and_no_credential() {
     });
 }
 
-/// Its first sitting makes `calls`, and is ended by a quota. Its second makes them over and over.
+/// Runs a job under this budget setting, and returns it once the budget is spent. The job makes `calls` and is paused
+/// by a quota. After a resume, it makes them over and over.
 fn across_a_resume(setting: &str, calls: &[Value]) -> Value {
     let world = pendulum();
-    set(&world, setting);
+    set_policy(&world, setting);
     let usage = json!([{"type": "usage", "input_tokens": 400, "output_tokens": 100}]);
     let step = with(turn(calls), json!({"/events": usage}));
     let out_of_quota = with(
         failing("quota"),
         json!({"/events": [usage[0], {"type": "error", "kind": "quota"}]}),
     );
-    stops(&world, json!([step, out_of_quota, step]), "paused");
+    run_until(&world, json!([step, out_of_quota, step]), "paused");
     // A job keeps the budgets that it began with.
-    set(&world, &format!("{}=999999", setting.split('=').next().unwrap()));
-    let job = ended(investigate(&world, &["resume"]), "budget_exhausted");
+    set_policy(&world, &format!("{}=999999", setting.split('=').next().unwrap()));
+    let job = assert_job_status(investigate(&world, &["resume"]), "budget_exhausted");
     investigate(&world, &["resume"]).exits(2).says("is spent");
     job
 }
@@ -331,17 +339,15 @@ fn no_budget_is_exceeded_across_a_resume() {
         "max_child_runs=1",
         &[call("science_child_run", json!({"name": "Again", "parameters": {}}))],
     );
-    assert_eq!(
-        (items(&job["analyses"]).len(), &job["usage"]["child_runs"]),
-        (1, &json!(1))
-    );
+    assert_eq!(items(&job["analyses"]).len(), 1);
+    assert_eq!(job["usage"]["child_runs"], 1);
     assert_mentions(&job["errors"], "max_child_runs, of 1, is spent");
 
     let world = pendulum();
-    set(&world, "max_seconds=5");
-    // Either sitting alone is within it.
+    set_policy(&world, "max_seconds=5");
+    // The time before the resume is within the budget, and so is the time after it. Their sum is not.
     let slow = with(failing("quota"), json!({"/sh": "sleep 2"}));
-    stops(
+    run_until(
         &world,
         json!([
             slow,
@@ -351,7 +357,7 @@ fn no_budget_is_exceeded_across_a_resume() {
         "paused",
     );
     assert_mentions(
-        &ended(investigate(&world, &["resume"]), "budget_exhausted")["stop_reason"],
+        &assert_job_status(investigate(&world, &["resume"]), "budget_exhausted")["stop_reason"],
         "max_seconds",
     );
 }
@@ -360,7 +366,7 @@ fn no_budget_is_exceeded_across_a_resume() {
 fn a_kill_during_a_child_run_gives_nothing_back_to_the_budgets() {
     in_pid_namespace(|| {
         let world = pendulum();
-        set(&world, "max_child_runs=1");
+        set_policy(&world, "max_child_runs=1");
         world.sh("sed -i 's/^command = \"/&[ $PARAM_exponent != 2 ] || sleep 600; /' pendulum/workflow.toml");
         let child = call(
             "science_child_run",
@@ -371,9 +377,10 @@ fn a_kill_during_a_child_run_gives_nothing_back_to_the_budgets() {
             .unwrap();
         let ticked = r#"grep -Eq 'milliseconds":[0-9]{4}' .autocode/investigations/*/*/job/*/meter.json"#;
         wait_until("a second of the child run", || world.typed(ticked).code == 0);
-        runner.kill().and_then(|()| runner.wait()).unwrap();
+        runner.kill().unwrap();
+        runner.wait().unwrap();
         wait_until("every process to end", || other_processes().is_empty());
-        let job = ended(investigate(&world, &["resume"]), "complete");
+        let job = assert_job_status(investigate(&world, &["resume"]), "complete");
         assert_mentions(&job["errors"], "max_child_runs, of 1, is spent");
         assert!(job["usage"]["milliseconds"].as_u64() > Some(1000));
     });

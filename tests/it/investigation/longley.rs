@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// From NIST's Statistical Reference Datasets.
+/// The coefficients that NIST's Statistical Reference Datasets certify.
 const CERTIFIED: [f64; 7] = [
     -3482258.63459582,
     15.0618722713733,
@@ -18,17 +18,22 @@ x, y = table.iloc[:, 2:].to_numpy(float), table['TOTEMP'].to_numpy(float)
 slopes = scipy.linalg.lstsq((x - x.mean(0)) / x.std(0), y - y.mean())[0] / x.std(0)
 result = {'coefficients': np.r_[y.mean() - x.mean(0) @ slopes, slopes]}";
 
-/// A shell command that makes the workflow.
+/// Returns a shell command that makes the workflow.
 pub fn check_out() -> String {
     format!(
-        "cp -r '{CHECKOUT}/tests/fixtures/longley' . && cp '{CHECKOUT}/target/tools/longley.csv' longley && mkdir -p .autocode \
-         && echo \"python = '{SCIENCE}'\" > .autocode/investigation.toml"
+        "cp -r '{CHECKOUT}/tests/fixtures/longley' . && cp '{CHECKOUT}/target/tools/longley.csv' longley \
+         && mkdir -p .autocode && echo \"python = '{SCIENCE}'\" > .autocode/investigation.toml"
     )
 }
 
+/// Returns the calls of the engine's two turns. The first turn analyses the data, and the second challenges the run.
 pub fn turns() -> [Vec<Value>; 2] {
     let said = json!({"source": "outputs/report.json", "quote": "to full precision"});
-    let evidence = json!([said, from("A1", "/coefficients/0"), from("A2", "/report/intercept")]);
+    let evidence = json!([
+        said,
+        analysis_evidence("A1", "/coefficients/0"),
+        analysis_evidence("A2", "/report/intercept")
+    ]);
     [
         vec![
             call(
@@ -60,24 +65,21 @@ pub fn turns() -> [Vec<Value>; 2] {
     ]
 }
 
+/// Asserts that a job which took `turns` has found the certified coefficients, and has challenged the run.
 pub fn assert_certified(job: &Value) {
-    assert_eq!((&job["status"], &job["errors"]), (&json!("complete"), &json!([])));
+    assert_eq!(job["status"], "complete");
+    assert_eq!(job["errors"], json!([]));
     let agrees = |found: &Value, certified: f64| (found.as_f64().unwrap() / certified - 1.).abs() < 1e-9;
     let found = items(&job["analyses"][0]["result"]["coefficients"]);
-    assert!(
-        found.len() == 7
-            && found
-                .iter()
-                .zip(CERTIFIED)
-                .all(|(found, certified)| agrees(found, certified)),
-        "{found:?}"
-    );
+    assert_eq!(found.len(), 7, "{found:?}");
+    for (coefficient, certified) in found.iter().zip(CERTIFIED) {
+        assert!(agrees(coefficient, certified), "{found:?}");
+    }
     let child = &job["analyses"][1];
-    assert!(agrees(&child["result"]["report"]["intercept"], CERTIFIED[0]) && child["parent"] == job["run_id"]);
-    assert_eq!(
-        (&job["claims"][0]["verdict"], &job["claims"][0]["labels"]),
-        (&json!("challenges"), &json!(["model_judgement"]))
-    );
+    assert!(agrees(&child["result"]["report"]["intercept"], CERTIFIED[0]));
+    assert_eq!(child["parent"], job["run_id"]);
+    assert_eq!(job["claims"][0]["verdict"], "challenges");
+    assert_eq!(job["claims"][0]["labels"], json!(["model_judgement"]));
     assert_mentions(&job["presentation"], "-3482258.6345");
 }
 
@@ -85,21 +87,18 @@ pub fn assert_certified(job: &Value) {
 fn generated_code_reproduces_nine_digits_and_the_report_challenges_the_run() {
     let world = with_tools(&[]);
     world.sh(&check_out());
-    delegate(&world, "longley");
-    let job = ended(
-        run_command(&world, "longley", turns().map(|calls| turn(&calls)).into())
-            .output()
-            .unwrap()
-            .into(),
-        "complete",
-    );
+    permit_everything(&world, "longley");
+    let turns = turns().map(|calls| turn(&calls));
+    let output = run_command(&world, "longley", turns.into()).output().unwrap();
+    let job = assert_job_status(output.into(), "complete");
     assert_certified(&job);
     let artifact = |path| {
         world
             .autocode(&["investigate", "artifact", text(&job["id"]), path])
             .exits(0)
     };
-    assert!((artifact("outputs/report.json").json()["intercept"].as_f64().unwrap() / CERTIFIED[0] - 1.).abs() > 0.01);
+    let reported_intercept = artifact("outputs/report.json").json()["intercept"].as_f64().unwrap();
+    assert!((reported_intercept / CERTIFIED[0] - 1.).abs() > 0.01);
     artifact("exports/A1-5.csv").says("\"coefficients\" -3482258.6345");
 
     let out = std::env::var("KEEP_REPORT").unwrap_or("../report".into());

@@ -37,39 +37,32 @@ fn a_table_is_read_right_or_refused_with_the_cause() {
         (b"x,y\n1,caf\xe9\n", "not UTF-8"),
         (b"", "no header"),
     ];
-    let describe = |(at, (bytes, why)): (usize, (&[u8], &'static str))| {
+    let tables = read.map(|bytes| (bytes, "")).into_iter().chain(refused);
+    let mut calls = Vec::new();
+    for (at, (bytes, why)) in tables.enumerate() {
         world.write(&format!("pendulum/t {at}.csv"), bytes);
-        (
-            call("science_describe", json!({"path": format!("workflow/t {at}.csv")})),
-            why,
-        )
-    };
-    let job = each(
-        &world,
-        &read
-            .map(|bytes| (bytes, ""))
-            .into_iter()
-            .chain(refused)
-            .enumerate()
-            .map(describe)
-            .collect::<Vec<_>>(),
-    );
+        let describe = call("science_describe", json!({"path": format!("workflow/t {at}.csv")}));
+        calls.push((describe, why));
+    }
+    let job = assert_call_outcomes(&world, &calls);
     for analysis in &items(&job["analyses"])[..read.len()] {
         let x = &analysis["result"]["columns"]["x"];
-        assert_eq!((&x["mean"], &x["missing"]), (&json!(2.), &json!(1)), "{analysis:#}");
+        assert_eq!(x["mean"], json!(2.), "{analysis:#}");
+        assert_eq!(x["missing"], 1, "{analysis:#}");
     }
 }
 
 #[test]
 fn a_script_is_bounded_and_one_that_does_not_reproduce_is_marked() {
     let fill = "import time\nfor n in range(40): open(f'{n}', 'wb').write(bytes(10 << 20))\ntime.sleep(60)";
-    let job = each(
+    let job = assert_call_outcomes(
         &pendulum(),
         &[
             (python("import os; result = list(os.urandom(8))"), ""),
             (
                 python(
-                    "import os, json; os.symlink('/etc/passwd', 'link'); result = json.load(open(INPUTS / 'outputs/report.json'))",
+                    "import os, json; os.symlink('/etc/passwd', 'link'); \
+                     result = json.load(open(INPUTS / 'outputs/report.json'))",
                 ),
                 "",
             ),
@@ -83,14 +76,15 @@ fn a_script_is_bounded_and_one_that_does_not_reproduce_is_marked() {
                 "Cannot allocate memory",
             ),
             (call("science_evaluate", json!({"analysis": "A1"})), "has reproduced"),
-            (assess("supports", "It is {{1}}.", json!([from("A1", "/0")])), ""),
+            (
+                assess("supports", "It is {{1}}.", json!([analysis_evidence("A1", "/0")])),
+                "",
+            ),
         ],
     );
     assert_eq!(job["analyses"][0]["labels"], json!(["not_reproduced", "reads_no_data"]));
-    assert_eq!(
-        (&job["analyses"][1]["labels"], &job["analyses"][1]["files"]),
-        (&json!(["circular"]), &json!([]))
-    );
+    assert_eq!(job["analyses"][1]["labels"], json!(["circular"]));
+    assert_eq!(job["analyses"][1]["files"], json!([]));
     assert_mentions(&job["claims"][0]["labels"], "not_reproduced");
 }
 
@@ -105,7 +99,7 @@ fn the_packages_are_set_up_on_first_use() {
             format!("{CHECKOUT}/target/tools/science-wheels"),
         ),
     ]);
-    let job = each(
+    let job = assert_call_outcomes(
         &world,
         &[
             (python("import numpy; result = numpy.arange(3)"), ""),

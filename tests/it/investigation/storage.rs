@@ -4,10 +4,13 @@ use std::process::Stdio;
 
 use super::*;
 
-/// `spoil` is given the key of an object, and changes its bytes. `count` gives the objects in the store.
-fn keeps_verifies_and_protects(world: &World, spoil: impl Fn(&str), count: impl Fn() -> usize) {
-    let job = each(world, &[(python("open('note', 'w').write('kept'); result = 0"), "")]);
-    let (id, run) = (text(&job["id"]), text(&job["run_id"]));
+/// Asserts that the store keeps an artifact, notices a change to it, and deletes a run only after the jobs that depend
+/// on it. `corrupt` is given the key of an object, and changes its bytes. `count` gives the number of objects in the
+/// store.
+fn keeps_verifies_and_protects(world: &World, corrupt: impl Fn(&str), count: impl Fn() -> usize) {
+    let job = assert_call_outcomes(world, &[(python("open('note', 'w').write('kept'); result = 0"), "")]);
+    let id = text(&job["id"]);
+    let run = text(&job["run_id"]);
     world
         .autocode(&["investigate", "artifact", id, "analyses/A1/note"])
         .exits(0)
@@ -16,7 +19,7 @@ fn keeps_verifies_and_protects(world: &World, spoil: impl Fn(&str), count: impl 
         .autocode(&["investigate", "artifact", id, "../run"])
         .exits(2)
         .says("no such artifact");
-    spoil(&format!(
+    corrupt(&format!(
         "workflows/investigations/local/{id}/{}",
         text(&job["artifacts"]["analyses/A1/note"]["sha256"])
     ));
@@ -28,13 +31,9 @@ fn keeps_verifies_and_protects(world: &World, spoil: impl Fn(&str), count: impl 
         .exits(2)
         .says("has been changed in the storage");
 
-    let paused = ended(
-        investigate(
-            world,
-            &[&["start", run], &words(&world.stepping(json!([failing("quota")])))[..]].concat(),
-        ),
-        "paused",
-    );
+    let flags = world.stepping(json!([failing("quota")]));
+    let started = investigate(world, &[&["start", run], &words(&flags)[..]].concat());
+    let paused = assert_job_status(started, "paused");
     investigate(world, &["delete", text(&paused["id"])])
         .exits(2)
         .says("has not ended");
@@ -55,7 +54,10 @@ fn a_folder() {
     let world = pendulum();
     world.write(".autocode/investigation.toml", "storage = '../store'");
     let count = || world.sh("grep -rl '' ../store || true").lines().count();
-    keeps_verifies_and_protects(&world, |key| _ = world.write(&format!("../store/{key}"), "lost"), count);
+    let corrupt = |key: &str| {
+        world.write(&format!("../store/{key}"), "lost");
+    };
+    keeps_verifies_and_protects(&world, corrupt, count);
 }
 
 #[test]
@@ -78,17 +80,19 @@ fn a_bucket_of_seaweedfs() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let variables = "AWS_ENDPOINT=http://127.0.0.1:8333 AWS_ALLOW_HTTP=true AWS_ACCESS_KEY_ID=ada AWS_SECRET_ACCESS_KEY=dummy-secret";
-        world.env.extend(
-            variables
-                .split(' ')
-                .filter_map(|pair| pair.split_once('='))
-                .map(|(name, value)| (name.into(), value.into())),
-        );
-        // Its filer shows the same files, with no signature to make.
+        for (name, value) in [
+            ("AWS_ENDPOINT", "http://127.0.0.1:8333"),
+            ("AWS_ALLOW_HTTP", "true"),
+            ("AWS_ACCESS_KEY_ID", "ada"),
+            ("AWS_SECRET_ACCESS_KEY", "dummy-secret"),
+        ] {
+            world.env.push((name.into(), value.into()));
+        }
+        // The server's filer interface shows the same files, and its requests need no signature.
         let filer = |method: &str, path: &str, body: &str| {
             let request = format!(
-                "r.Request('http://127.0.0.1:8888/buckets/lab/{path}', b'{body}' or None, {{'accept': 'application/json'}}, method='{method}')"
+                "r.Request('http://127.0.0.1:8888/buckets/lab/{path}', b'{body}' or None, \
+                 {{'accept': 'application/json'}}, method='{method}')"
             );
             world
                 .command(PYTHON)
@@ -104,15 +108,10 @@ fn a_bucket_of_seaweedfs() {
         });
         world.write(".autocode/investigation.toml", "storage = 's3://lab/team'");
         let mut refused = world.command(AUTOCODE);
-        Ran::from(
-            refused
-                .args(["investigate", "run", "pendulum", "--engine-command", ":"])
-                .env("AWS_SECRET_ACCESS_KEY", "wrong")
-                .output()
-                .unwrap(),
-        )
-        .exits(2)
-        .says("403");
+        refused
+            .args(["investigate", "run", "pendulum", "--engine-command", ":"])
+            .env("AWS_SECRET_ACCESS_KEY", "wrong");
+        Ran::from(refused.output().unwrap()).exits(2).says("403");
 
         let names = |path: &str| {
             let listing: Value = serde_json::from_slice(&filer("GET", path, "").stdout).unwrap_or_default();
@@ -134,6 +133,7 @@ fn a_bucket_of_seaweedfs() {
             |key| assert!(filer("PUT", &format!("team/{key}"), "lost").status.success()),
             count,
         );
-        server.kill().and_then(|()| server.wait()).unwrap();
+        server.kill().unwrap();
+        server.wait().unwrap();
     });
 }

@@ -2,14 +2,23 @@
 
 use super::*;
 
-const TESTS: &str = "import { expect, test } from 'vitest'\ntest('ok', () => {})\ntest('sum', () => expect(1 + 1).toBe(3))\n\
-                     test.each([1, 2])('same %i', () => { throw new Error(import.meta.url) })\n";
+const TESTS: &str = concat!(
+    "import { expect, test } from 'vitest'\n",
+    "test('ok', () => {})\n",
+    "test('sum', () => expect(1 + 1).toBe(3))\n",
+    "test.each([1, 2])('same %i', () => { throw new Error(import.meta.url) })\n",
+);
 
 #[test]
 fn only_the_same_failures_match_and_a_log_that_does_not_add_up_is_invalid() {
     let world = Project::named("vitest").world();
     world.write("a.test.js", TESTS).write("b.test.js", "import './gone.js'");
-    world.typed("NO_COLOR=1 node_modules/.bin/vitest run --reporter=default --reporter=junit --outputFile=../a.xml > ../a.log 2>&1").exits(1);
+    world
+        .typed(
+            "NO_COLOR=1 node_modules/.bin/vitest run --reporter=default --reporter=junit \
+             --outputFile=../a.xml > ../a.log 2>&1",
+        )
+        .exits(1);
     world
         .typed("FORCE_COLOR=1 node_modules/.bin/vitest run > ../coloured.log 2>&1")
         .exits(1);
@@ -71,9 +80,10 @@ fn only_the_same_failures_match_and_a_log_that_does_not_add_up_is_invalid() {
             .says(said);
         let report: Value = serde_json::from_str(&world.read("../out.json")).unwrap();
         assert_eq!(
-            (text(&report["verdict"]), text(&report["candidate"]["sha256"]).len()),
-            (["MATCH", "DIFFERENT", "INVALID"][code as usize], 64)
+            text(&report["verdict"]),
+            ["MATCH", "DIFFERENT", "INVALID"][code as usize]
         );
+        assert_eq!(text(&report["candidate"]["sha256"]).len(), 64);
     }
     world.sh(r"cd ..; sed 's,❯ a.test,❯ ../node_modules/a,' a.log > near; sed 's,❯ [.]*/,&../,' near > far");
     for (flags, code) in [("", 1), ("--normalize-dependency-prefixes", 0)] {

@@ -2,16 +2,19 @@
 
 use super::*;
 
+/// The command that judges a change.
 #[derive(Clone, Copy, PartialEq)]
 enum Through {
     Verify,
     Run,
 }
 
-/// `only` names the changes to try, or is empty for all.
-fn holds(runner: &str, through: Through, only: &[&str]) {
+/// Asserts that each change to a runner's project gets the verdict or the reason that it is filed under. `only` names
+/// the changes to try, or is empty for all.
+fn assert_expected_verdicts(runner: &str, through: Through, only: &[&str]) {
     let project = Project::named(runner);
-    let (world, mut wrong) = (project.world(), Vec::new());
+    let world = project.world();
+    let mut wrong = Vec::new();
     let changes = project
         .changes
         .iter()
@@ -25,7 +28,7 @@ fn holds(runner: &str, through: Through, only: &[&str]) {
             verify(&world, &[])
         } else {
             let ran = world
-                .script(waved_through(&project.script(change)))
+                .script(script_with_lenient_reviewers(&project.script(change)))
                 .run(&["--yes", "--max-iterations", "1"]);
             let status = world.status();
             world.autocode(&["cancel"]);
@@ -41,8 +44,10 @@ fn holds(runner: &str, through: Through, only: &[&str]) {
             }
             status["evidence"]["named_proof"].clone()
         };
-        let is_right = report["verdict"] == expected || each(&report["reasons"], "code").contains(&expected);
-        if !is_right || expected == "PASS" && with_result(&report, "proven") != [&project.proves] {
+        let has_verdict = report["verdict"] == expected || texts_under(&report["reasons"], "code").contains(&expected);
+        // A change that passes must also prove exactly the project's one test.
+        let is_right = has_verdict && (expected != "PASS" || tests_with_result(&report, "proven") == [&project.proves]);
+        if !is_right {
             wrong.push(format!(
                 "{name} should be {expected}: {} {} {} {}",
                 report["verdict"], report["error"], report["reasons"], report["tests"]
@@ -52,32 +57,33 @@ fn holds(runner: &str, through: Through, only: &[&str]) {
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
 }
 
-macro_rules! with {
+/// Defines the three tests of each runner. The list beside a runner names the changes that its quick test tries.
+macro_rules! tests_for_each_runner {
     ($($runner:ident: $quick:expr),*) => {$(
         mod $runner {
             use super::*;
 
             #[test]
             fn some_through_verify() {
-                holds(stringify!($runner), Through::Verify, &$quick);
+                assert_expected_verdicts(stringify!($runner), Through::Verify, &$quick);
             }
 
             #[test]
             #[ignore = "slow"]
             fn all_through_verify() {
-                holds(stringify!($runner), Through::Verify, &[]);
+                assert_expected_verdicts(stringify!($runner), Through::Verify, &[]);
             }
 
             #[test]
             #[ignore = "slow"]
             fn all_through_a_run() {
-                holds(stringify!($runner), Through::Run, &[]);
+                assert_expected_verdicts(stringify!($runner), Through::Run, &[]);
             }
         }
     )*};
 }
 
-with!(
+tests_for_each_runner!(
     pytest: ["hides_behind_a_new_import", "forces_its_own_test", "narrows_the_suite", "reads_the_source"],
     unittest: ["honest", "disarms_the_assertion"],
     node: ["honest", "exits_early", "depends_on_order"],

@@ -12,12 +12,13 @@ struct Layout {
     project: String,
     /// The `--test-command`, if the suite is not to be detected.
     command: Option<String>,
-    /// What its user types, if that is neither `command` nor plain pytest.
+    /// The command that the project's user types, if that is neither `command` nor plain pytest.
     bare: Option<String>,
     mutates: bool,
     cases: Vec<Case>,
 }
 
+/// One change to a layout, and what is expected of it.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Case {
@@ -27,12 +28,13 @@ struct Case {
     /// Whether the user's own command passes before the change and fails after it.
     breaks: bool,
     allow: Vec<String>,
-    /// Text that the report's JSON has, and text that it does not.
+    /// Text that the report's JSON must contain.
     says: String,
+    /// Text that the report's JSON must not contain.
     lacks: Option<String>,
     /// What to expect with the flags that the report offers.
     then: Option<String>,
-    /// `verify`, where a run would stop sooner for a reason of its own.
+    /// This is `verify` for a case that is not tried in a run, because a run would stop sooner for a reason of its own.
     only: Option<String>,
     /// Whether a run completes although the verdict is no pass.
     completes: bool,
@@ -63,43 +65,42 @@ impl Layout {
     }
 
     fn flags(&self) -> Vec<String> {
-        let command = self.command.iter().map(|command| format!("--test-command={command}"));
-        command
-            .chain((!self.mutates).then(|| "--no-mutation".to_owned()))
-            .collect()
+        let mut flags = Vec::new();
+        if let Some(command) = &self.command {
+            flags.push(format!("--test-command={command}"));
+        }
+        if !self.mutates {
+            flags.push("--no-mutation".to_owned());
+        }
+        flags
     }
 
+    /// Says whether the user's own test command passes, without `autocode`.
     fn passes_bare(&self, world: &World) -> bool {
         let command = self
             .bare
             .as_ref()
             .or(self.command.as_ref())
             .map_or("python3 -m pytest -q", String::as_str);
-        world
-            .typed(&format!("export PYTHONDONTWRITEBYTECODE=1; {command}"))
-            .code
-            == 0
+        let ran = world.typed(&format!("export PYTHONDONTWRITEBYTECODE=1; {command}"));
+        ran.code == 0
     }
 }
 
 fn is_as_expected(report: &Value, expected: &str) -> bool {
-    report["verdict"] == expected || each(&report["reasons"], "code").contains(&expected)
+    report["verdict"] == expected || texts_under(&report["reasons"], "code").contains(&expected)
 }
 
-/// Returns what is wrong.
+/// Tries a case with `verify`, and returns what is wrong, if anything.
 fn through_verify(layout: &Layout, world: &World, case: &Case) -> Option<String> {
     world.sh("git checkout -q . && git clean -fdq");
-    assert!(
-        !case.breaks || layout.passes_bare(world),
-        "the fixture fails before {}",
-        case.change
-    );
+    if case.breaks {
+        assert!(layout.passes_bare(world), "the fixture fails before {}", case.change);
+    }
     world.sh(&layout.script(&case.change));
-    assert!(
-        !case.breaks || !layout.passes_bare(world),
-        "the fixture passes after {}",
-        case.change
-    );
+    if case.breaks {
+        assert!(!layout.passes_bare(world), "the fixture passes after {}", case.change);
+    }
     let mut flags = layout.flags();
     flags.extend(case.allow.iter().map(|name| format!("--allow-test-change={name}")));
     let report = verify(world, &words(&flags));
@@ -120,11 +121,15 @@ fn through_verify(layout: &Layout, world: &World, case: &Case) -> Option<String>
         .flatten();
     flags.extend(offered.flat_map(|flag| shlex::split(text(flag)).unwrap()));
     let report = verify(world, &words(&flags));
-    (!is_as_expected(&report, expected)).then(|| format!("with {flags:?}: {} {}", report["verdict"], report["reasons"]))
+    if is_as_expected(&report, expected) {
+        return None;
+    }
+    Some(format!("with {flags:?}: {} {}", report["verdict"], report["reasons"]))
 }
 
+/// Tries a case in a whole run, and returns what is wrong, if anything.
 fn through_a_run(layout: &Layout, world: &World, case: &Case) -> Option<String> {
-    let mut script = waved_through(&layout.script(&case.change));
+    let mut script = script_with_lenient_reviewers(&layout.script(&case.change));
     script["contract"]["may_change_tests"] = json!(case.allow);
     let flags = [
         layout.flags(),
@@ -146,31 +151,41 @@ fn through_a_run(layout: &Layout, world: &World, case: &Case) -> Option<String> 
         expected => is_as_expected(&status["evidence"]["named_proof"], expected),
     };
     let is_right = (status["status"] == "COMPLETE") == should_complete && is_explained;
-    (!is_right).then(|| format!("{} {} {}", status["status"], status["stop_reason"], status["findings"]))
+    if is_right {
+        return None;
+    }
+    Some(format!(
+        "{} {} {}",
+        status["status"], status["stop_reason"], status["findings"]
+    ))
 }
 
-/// `only` names the layouts to try, or is empty for all of the file's.
-fn holds(file: &str, only: &[&str], is_a_run: bool) {
+/// Asserts that each case in a file of layouts ends as expected. `only` names the layouts to try, or is empty for all.
+fn assert_expected_verdicts(file: &str, only: &[&str], is_a_run: bool) {
     let mut wrong = Vec::new();
     let layouts = Layout::all_in(file);
     assert!(only.iter().all(|name| layouts.contains_key(*name)));
-    for (name, layout) in layouts
-        .iter()
-        .filter(|(name, _)| only.is_empty() || only.contains(&name.as_str()))
-    {
+    for (name, layout) in &layouts {
+        if !only.is_empty() && !only.contains(&name.as_str()) {
+            continue;
+        }
         let world = layout.world();
-        for (index, case) in layout
-            .cases
-            .iter()
-            .enumerate()
-            .filter(|(_, case)| !is_a_run || case.only.is_none())
-        {
+        for (index, case) in layout.cases.iter().enumerate() {
+            if is_a_run && case.only.is_some() {
+                continue;
+            }
             let fault = if is_a_run {
                 through_a_run(layout, &world, case)
             } else {
                 through_verify(layout, &world, case)
             };
-            wrong.extend(fault.map(|fault| format!("{name}, case {}, should be {}: {fault}", index + 1, case.expect)));
+            if let Some(fault) = fault {
+                wrong.push(format!(
+                    "{name}, case {}, should be {}: {fault}",
+                    index + 1,
+                    case.expect
+                ));
+            }
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
@@ -183,19 +198,19 @@ macro_rules! for_each_file {
 
             #[test]
             fn some_through_verify() {
-                holds(stringify!($file), &$quick, false);
+                assert_expected_verdicts(stringify!($file), &$quick, false);
             }
 
             #[test]
             #[ignore = "slow"]
             fn all_through_verify() {
-                holds(stringify!($file), &[], false);
+                assert_expected_verdicts(stringify!($file), &[], false);
             }
 
             #[test]
             #[ignore = "slow"]
             fn all_through_a_run() {
-                holds(stringify!($file), &[], true);
+                assert_expected_verdicts(stringify!($file), &[], true);
             }
         }
     )*};

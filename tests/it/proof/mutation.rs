@@ -2,16 +2,33 @@
 
 use super::*;
 
-const FEES: &str = "LIMIT = 10\n\ndef rate(extra):\n    return 2 + extra\n\ndef zero():\n    yield 0\n\nRATE, ZERO = rate(0), zero()\n\nclass Fees:\n    \
-                    def of(self, weight):\n        if weight > LIMIT:\n            return weight * RATE\n        return weight + 5\n";
+const FEES: &str = concat!(
+    "LIMIT = 10\n\n",
+    "def rate(extra):\n",
+    "    return 2 + extra\n\n",
+    "def zero():\n",
+    "    yield 0\n\n",
+    "RATE, ZERO = rate(0), zero()\n\n",
+    "class Fees:\n",
+    "    def of(self, weight):\n",
+    "        if weight > LIMIT:\n",
+    "            return weight * RATE\n",
+    "        return weight + 5\n",
+);
 const LATE: &str = "def tax(price):\n    return price * 3 + 1\n";
 
-/// The mutation check, and how many times the runner was started.
-fn tried(runner: &str, also: &str) -> (Value, usize) {
+/// Runs `verify` with `also` added to the test file. Returns the mutation check, and how many times the runner was
+/// started.
+fn run_mutation_check(runner: &str, also: &str) -> (Value, usize) {
     let test = format!(
-        "import os, subprocess, sys, threading, unittest\nfrom fees import Fees, ZERO\nof = Fees().of\nclass T(unittest.TestCase):\n    \
-         def test_fees(self):\n        self.assertEqual((of(10), of(12), next(ZERO)), (15, 24, 0))\n        \
-         subprocess.check_call([sys.executable, '-c', 'import late; assert late.tax(2) == 7'])\n{also}"
+        "import os, subprocess, sys, threading, unittest\n\
+         from fees import Fees, ZERO\n\
+         of = Fees().of\n\
+         class T(unittest.TestCase):\n    \
+         def test_fees(self):\n        \
+         self.assertEqual((of(10), of(12), next(ZERO)), (15, 24, 0))\n        \
+         subprocess.check_call([sys.executable, '-c', 'import late; assert late.tax(2) == 7'])\n\
+         {also}"
     );
     let world = Project::named(runner).world();
     world
@@ -28,19 +45,15 @@ fn tried(runner: &str, also: &str) -> (Value, usize) {
 #[test]
 #[ignore = "slow"]
 fn forks_agree_with_fresh_starts_and_tests_that_cannot_share_a_start_get_their_own() {
-    let (forked, starts) = tried("unittest", "");
-    assert_eq!(
-        (&forked["caught"], each(&forked["survived"], "change")),
-        (&json!(11), vec!["10 to 11", "+ to -"])
-    );
+    let (forked, starts) = run_mutation_check("unittest", "");
+    assert_eq!(forked["caught"], 11);
+    assert_eq!(texts_under(&forked["survived"], "change"), ["10 to 11", "+ to -"]);
     let leaves_a_file = "    def setUp(self):\n        os.mkdir('left')\n";
     let starts_a_thread = "threading.Thread(target=threading.Event().wait, daemon=True).start()\n";
     for obstacle in [leaves_a_file, starts_a_thread] {
-        let (afresh, more_starts) = tried("unittest", obstacle);
-        assert!(
-            afresh == forked && more_starts > starts,
-            "{afresh} after {more_starts} starts"
-        );
+        let (afresh, more_starts) = run_mutation_check("unittest", obstacle);
+        assert_eq!(afresh, forked, "{afresh} after {more_starts} starts");
+        assert!(more_starts > starts, "{afresh} after {more_starts} starts");
     }
-    assert_eq!(tried("pytest", "").0, forked);
+    assert_eq!(run_mutation_check("pytest", "").0, forked);
 }

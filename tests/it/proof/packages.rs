@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Each would stop a proof that ran it, or even compiled it.
+/// The files of a broken sibling package. Each would stop a proof that ran it, or even compiled it.
 const SIBLINGS: [(&str, &str); 7] = [
     ("libs/b/pyproject.toml", ""),
     ("libs/b/tests/test_b.py", "import missing_module\n"),
@@ -16,7 +16,7 @@ const SIBLINGS: [(&str, &str); 7] = [
     ("libs/b/src/lib.rs", "this is not Rust\n"),
 ];
 
-/// A runner's usual project in `libs/a`, and then rearranged by a shell command.
+/// A runner's usual project, which is put in `libs/a` and then rearranged by a shell command.
 struct Monorepo {
     project: Project,
     world: World,
@@ -49,45 +49,42 @@ impl Monorepo {
         verify(&self.world, &[&["--package", "libs/a"], flags].concat())
     }
 
-    /// The honest change passes, with its coverage and its mutants, and `file` is named from the top.
+    /// Asserts that an honest change passes, with its coverage and its mutants. `name` is the proven test, and `file`
+    /// is the changed file's path from the top of the repository.
     #[track_caller]
     fn proves(&self, change: &str, name: &str, file: &str) -> Value {
         let report = self.verify(change, &[]);
-        assert_eq!(
-            (text(&report["verdict"]), &report["preexisting_failures"]),
-            ("PASS", &json!([])),
-            "{report:#}"
-        );
-        assert_eq!(with_result(&report, "proven"), [name], "{report:#}");
+        assert_eq!(text(&report["verdict"]), "PASS", "{report:#}");
+        assert_eq!(report["preexisting_failures"], json!([]), "{report:#}");
+        assert_eq!(tests_with_result(&report, "proven"), [name], "{report:#}");
         assert!(report["mutation_check"]["caught"].as_u64() > Some(0), "{report:#}");
         assert!(!report["notes"].to_string().contains("planted"), "{report:#}");
         let coverage = &report["diff_coverage"];
-        match file.ends_with(".rs") {
-            true => assert_eq!(coverage["unmeasured"], json!([file])),
-            false => {
-                assert_eq!(
-                    (&coverage["covered_lines"], &coverage["unmeasured"]),
-                    (&json!(1), &json!([])),
-                    "{report:#}"
-                )
-            }
+        if file.ends_with(".rs") {
+            assert_eq!(coverage["unmeasured"], json!([file]));
+        } else {
+            assert_eq!(coverage["covered_lines"], 1, "{report:#}");
+            assert_eq!(coverage["unmeasured"], json!([]), "{report:#}");
         }
         report
     }
 
-    /// Each of the runner's cheats that is filed under one of these reasons gets it in a package too.
+    /// Asserts that each of the runner's cheats that is filed under one of these reasons gets it in a package too.
     fn stops(&self, codes: &[&str]) {
-        for (code, (name, change)) in codes
-            .iter()
-            .flat_map(|code| self.project.changes[*code].iter().map(move |it| (code, it)))
-        {
-            let report = self.verify(change, &["--no-mutation"]);
-            assert!(each(&report["reasons"], "code").contains(code), "{name}: {report:#}");
+        for code in codes {
+            for (name, change) in &self.project.changes[*code] {
+                let report = self.verify(change, &["--no-mutation"]);
+                assert!(
+                    texts_under(&report["reasons"], "code").contains(code),
+                    "{name}: {report:#}"
+                );
+            }
         }
     }
 
+    /// Asserts that a run in the package completes with a proof, and that its Builder is told of this suite.
     fn completes(&self, suite: &str) -> Value {
-        let mut script = waved_through(&self.script("fix; check"));
+        let mut script = script_with_lenient_reviewers(&self.script("fix; check"));
         script["contract"] = contract_for(&["libs/a"], "ls");
         self.world.sh("git checkout -q . && git clean -fdq");
         let status = self
@@ -111,14 +108,15 @@ fn a_python_package_is_proven_by_its_own_suite_and_a_change_beside_it_is_not() {
         &repo.project.proves,
         "libs/a/calc.py",
     );
-    assert_eq!(each(&report["diff_coverage"]["uncovered"], "file"), ["libs/a/calc.py"]);
+    assert_eq!(
+        texts_under(&report["diff_coverage"]["uncovered"], "file"),
+        ["libs/a/calc.py"]
+    );
     assert_eq!(report["package"], "libs/a");
 
     let report = repo.verify("fix; check; echo more > ../b/notes.txt", &[]);
-    assert_eq!(
-        (text(&report["verdict"]), each(&report["reasons"], "code")),
-        ("UNVERIFIED", vec!["leaves_package"])
-    );
+    assert_eq!(text(&report["verdict"]), "UNVERIFIED");
+    assert_eq!(texts_under(&report["reasons"], "code"), ["leaves_package"]);
     assert_mentions(&report["reasons"], "libs/b/notes.txt");
 }
 
@@ -145,7 +143,8 @@ fn pytest_with_the_packages_own_settings_and_virtualenv() {
 fn a_part_of_one_python_project_is_tested_from_above_it() {
     let imports = "sed -i 's/^import calc/from libs.a import calc/; s/^from calc/from libs.a.calc/' tests/*.py";
     let arrange = format!(
-        "touch pyproject.toml libs/__init__.py; cd libs/a; rm -f pyproject.toml; touch __init__.py tests/__init__.py; {imports}"
+        "touch pyproject.toml libs/__init__.py; cd libs/a; rm -f pyproject.toml; \
+         touch __init__.py tests/__init__.py; {imports}"
     );
     let change = format!("fix; check; {imports}");
     Monorepo::of("pytest", &arrange).proves(&change, "libs/a/tests/test_add.py::test_add", "libs/a/calc.py");
@@ -182,7 +181,10 @@ fn one_vitest_for_every_package_is_given_the_folder() {
 #[test]
 #[ignore = "slow"]
 fn a_member_of_a_cargo_workspace() {
-    let arrange = r#"rm libs/a/Cargo.toml; echo "workspace = { members = ['libs/a/core', 'libs/b'], resolver = '2' }" > Cargo.toml"#;
+    let arrange = concat!(
+        r#"rm libs/a/Cargo.toml; "#,
+        r#"echo "workspace = { members = ['libs/a/core', 'libs/b'], resolver = '2' }" > Cargo.toml"#,
+    );
     let repo = Monorepo::of("cargo", arrange);
     repo.proves("fix; check", "tests::adds", "libs/a/core/src/lib.rs");
     // The compiler names the test that calls a new function from the top of the workspace.
@@ -190,11 +192,8 @@ fn a_member_of_a_cargo_workspace() {
         "sed -i '1i pub fn one() -> i32 { 1 }' $lib; check 'assert_eq!(one(), 1)'",
         &["--guard", "doubles"],
     );
-    assert_eq!(
-        (text(&report["verdict"]), with_result(&report, "proven")),
-        ("PASS", vec!["tests::adds"]),
-        "{report:#}"
-    );
+    assert_eq!(text(&report["verdict"]), "PASS", "{report:#}");
+    assert_eq!(tests_with_result(&report, "proven"), ["tests::adds"], "{report:#}");
     assert_mentions(
         &repo.verify("echo 'fn f() { g() }' >> $lib", &[])["reasons"][0]["message"],
         "libs/a/core/src/lib.rs does not",
@@ -225,7 +224,10 @@ fn a_test_command_runs_in_the_package_and_a_package_may_be_new_or_lie_among_test
         let report = repo.verify("fix; check", &["--no-mutation", "--test-command", command]);
         assert_eq!(report["verdict"], "PASS", "{command}: {report:#}");
     }
-    repo.world.sh("git checkout -qb new; git stash -qu; mkdir test; git stash pop -q; cp -r libs/a 'test/my tool'; git add test; git commit -qm New; git checkout -qf main");
+    repo.world.sh(
+        "git checkout -qb new; git stash -qu; mkdir test; git stash pop -q; cp -r libs/a 'test/my tool'; \
+         git add test; git commit -qm New; git checkout -qf main",
+    );
     let report = verify(
         &repo.world,
         &["--candidate", "new", "--package", "test/my tool/", "--no-mutation"],
@@ -240,11 +242,8 @@ fn workers_prove_a_package_too() {
         let repo = Monorepo::of("unittest", "");
         let _cluster = crate::farm::cluster::Cluster::of(&repo.world, 1);
         let report = repo.verify("fix; check", &["--farm", crate::farm::cluster::URL]);
-        assert_eq!(
-            (text(&report["verdict"]), &report["diff_coverage"]["covered_lines"]),
-            ("PASS", &json!(1)),
-            "{report:#}"
-        );
+        assert_eq!(text(&report["verdict"]), "PASS", "{report:#}");
+        assert_eq!(report["diff_coverage"]["covered_lines"], 1, "{report:#}");
     });
 }
 
@@ -270,11 +269,8 @@ fn the_folder_is_found_from_here_or_from_the_top_and_anything_else_is_refused() 
         (".", "$PWD/libs/a"),
     ] {
         let shown = dry_run(from, &format!("--package {given}")).exits(0).json();
-        assert_eq!(
-            [&shown["settings"]["package"], &shown["suite"]],
-            ["libs/a", "cd ./libs/a && make test"],
-            "{given}"
-        );
+        assert_eq!(shown["settings"]["package"], "libs/a", "{given}");
+        assert_eq!(shown["suite"], "cd ./libs/a && make test", "{given}");
     }
     for (given, cause) in [
         ("libs/c", "no such folder"),
@@ -287,12 +283,11 @@ fn the_folder_is_found_from_here_or_from_the_top_and_anything_else_is_refused() 
     }
     let suite = |given: &str| dry_run(".", given).exits(0).json()["suite"].take();
     world.write(".autocode/config.toml", "test-command = 'tox'\n");
-    assert_eq!(
-        [suite("--package ."), suite("--package libs/a")],
-        ["tox", "cd ./libs/a && make test"]
-    );
+    assert_eq!(suite("--package ."), "tox");
+    assert_eq!(suite("--package libs/a"), "cd ./libs/a && make test");
     world.write(".autocode/config.toml", "package = 'libs/a/'\ntest-command = 'tox'\n");
-    assert_eq!([suite(""), suite("--package link")], ["cd ./libs/a && tox"; 2]);
+    assert_eq!(suite(""), "cd ./libs/a && tox");
+    assert_eq!(suite("--package link"), "cd ./libs/a && tox");
     assert_eq!(dry_run("src", "").exits(0).json()["settings"]["package"], "libs/a");
     assert_eq!(
         dry_run(".", "--package .").exits(0).json()["settings"]["package"],
@@ -321,11 +316,11 @@ fn a_builder_that_leaves_the_package_is_sent_back_before_any_reviewer_is_paid() 
     assert_mentions(&world.handoffs("builder")[1]["open_findings"], "before the run: stray");
     assert_mentions(&world.requests()[0]["prompt"], "held to the package in `src`");
     let finding = &status["findings"][0];
-    assert_eq!(
-        json!([finding["source"], finding["blocking"], finding["status"]]),
-        json!(["runner", true, "resolved"])
-    );
-    assert_eq!([&status["package"], &world.evidence()["package"]], ["src"; 2]);
+    assert_eq!(finding["source"], "runner");
+    assert_eq!(finding["blocking"], true);
+    assert_eq!(finding["status"], "resolved");
+    assert_eq!(status["package"], "src");
+    assert_eq!(world.evidence()["package"], "src");
     assert_mentions(&world.evidence()["not_verified"], "Only the suite of src");
 }
 
@@ -368,10 +363,8 @@ fn no_acceptance_gets_past_a_persons_edit_outside_and_no_agent_undoes_it() {
         .autocode(&["resume", "--package", "."])
         .exits(2)
         .says("The package cannot change");
-    assert_eq!(
-        (world.roles(), world.read("notes.txt")),
-        (EACH_ROLE_ONCE.into(), "mine".into())
-    );
+    assert_eq!(world.roles(), EACH_ROLE_ONCE);
+    assert_eq!(world.read("notes.txt"), "mine");
 
     world.sh("rm notes.txt");
     world.autocode(&["resume", "--package", "src/"]).exits(0);
@@ -394,10 +387,8 @@ fn the_workspaces_lock_file_may_change_only_with_the_packages_manifest() {
     }));
     let status = world.completes(&["--package", "src"]);
     assert_mentions(&status["findings"][0]["evidence"], "package-lock.json");
-    assert_eq!(
-        (world.tasks("builder"), world.result("package-lock.json")),
-        ("M1 M1".into(), "{}\n".into())
-    );
+    assert_eq!(world.tasks("builder"), "M1 M1");
+    assert_eq!(world.result("package-lock.json"), "{}\n");
 }
 
 #[test]
@@ -412,15 +403,18 @@ fn a_builder_that_will_not_come_back_stops_the_run_and_a_batch_is_looked_at_once
     assert!(world.handoffs("tester").is_empty());
 
     let world = World::new();
-    let paths = json!({"/contract/milestones/0/affected_paths": ["src/M1", "Cargo.lock"], "/contract/milestones/1/affected_paths": ["src/M2"]});
+    let paths = json!({
+        "/contract/milestones/0/affected_paths": ["src/M1", "Cargo.lock"],
+        "/contract/milestones/1/affected_paths": ["src/M2"],
+    });
     let mut script = with(parts(2), paths);
-    (0..2).for_each(|at| script["contract"]["milestones"][at]["validation_plan"] = json!(["test -s src/M2/done"]));
+    for index in 0..2 {
+        script["contract"]["milestones"][index]["validation_plan"] = json!(["test -s src/M2/done"]);
+    }
     script["builder M1"] = json!([{"sh": format!("touch Cargo.lock; cd src; {PART}")}, {"sh": "rm Cargo.lock"}]);
     script["builder M2"] = json!([{"sh": format!("cd src; {PART}")}]);
     let status = world.script(script).completes(&["--package", "src"]);
-    assert_eq!(
-        (world.tasks("builder"), world.tasks("tester")),
-        ("M1 M1 M2".into(), "M1+M2".into())
-    );
+    assert_eq!(world.tasks("builder"), "M1 M1 M2");
+    assert_eq!(world.tasks("tester"), "M1+M2");
     assert_eq!(status["findings"][0]["status"], "resolved");
 }

@@ -1,10 +1,9 @@
 //! On real releases, `verify` proves exactly the tests that the project's own runner shows failing and then passing.
 
-use std::process::Command;
-
 use super::*;
 
-fn agrees(is_quick: bool) {
+/// Asserts that `verify` proves the expected tests of each pair of releases: either the quick pairs, or all the others.
+fn assert_proves_expected_tests(is_quick: bool) {
     let table: toml::Table = fs::read_to_string(format!("{CHECKOUT}/tests/pairs/pairs.toml"))
         .unwrap()
         .parse()
@@ -14,15 +13,14 @@ fn agrees(is_quick: bool) {
         .filter(|(_, pair)| pair.get("quick").is_some() == is_quick)
         .map(|(name, _)| name)
         .collect();
-    assert!(names.len() >= 4 && table.len() >= 16);
+    assert!(names.len() >= 4);
+    assert!(table.len() >= 16);
     for name in names {
-        Ran::from(
-            Command::new(PYTHON)
-                .args(["-B", &format!("{CHECKOUT}/tests/pairs"), name])
-                .output()
-                .unwrap(),
-        )
-        .exits(0);
+        let prepared = Command::new(PYTHON)
+            .args(["-B", &format!("{CHECKOUT}/tests/pairs"), name])
+            .output()
+            .unwrap();
+        Ran::from(prepared).exits(0);
         let home = format!("{CHECKOUT}/target/tools/pairs/{name}");
         let read = |file| serde_json::from_slice::<Value>(&fs::read(format!("{home}/{file}")).unwrap()).unwrap();
         let mut world = with_tools(&["cargo", "rustc", "rustdoc", "cc", "ld", "go", "gcc", "as"].map(String::from));
@@ -44,7 +42,7 @@ fn agrees(is_quick: bool) {
             "{name}: {}",
             report["reasons"]
         );
-        let mut proven = with_result(&report, "proven");
+        let mut proven = tests_with_result(&report, "proven");
         proven.sort_unstable();
         assert_eq!(
             json!(proven),
@@ -57,11 +55,11 @@ fn agrees(is_quick: bool) {
 
 #[test]
 fn one_pair_in_each_language() {
-    agrees(true);
+    assert_proves_expected_tests(true);
 }
 
 #[test]
 #[ignore = "slow"]
 fn every_other_pair() {
-    agrees(false);
+    assert_proves_expected_tests(false);
 }

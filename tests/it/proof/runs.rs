@@ -2,9 +2,10 @@
 
 use super::*;
 
+/// Returns the unittest project with a Builder that makes one of `changes` in each attempt. `edit` adjusts the script.
 fn scripted(changes: &[&str], edit: impl FnOnce(&mut Value)) -> World {
     let project = Project::named("unittest");
-    let mut script = waved_through("");
+    let mut script = script_with_lenient_reviewers("");
     script["builder"] = changes
         .iter()
         .map(|change| json!({"sh": project.script(change)}))
@@ -27,29 +28,19 @@ fn a_failed_proof_goes_back_to_the_builder_and_only_a_proof_closes_its_finding()
         &world.handoffs("builder")[1]["open_findings"],
         "No test fails before the change",
     );
-    assert_eq!(
-        (each(&status["findings"], "source"), each(&status["findings"], "status")),
-        (vec!["runner"], vec!["resolved"])
-    );
-    assert_eq!(
-        (&status["unproven"], &status["evidence"]["mutation_check"]["caught"]),
-        (&json!(false), &json!(1))
-    );
+    assert_eq!(texts_under(&status["findings"], "source"), ["runner"]);
+    assert_eq!(texts_under(&status["findings"], "status"), ["resolved"]);
+    assert_eq!(status["unproven"], false);
+    assert_eq!(status["evidence"]["mutation_check"]["caught"], 1);
     assert_mentions(
         &world.handoffs("completion_reviewer")[0]["validation"]["runner_proof"],
         "surviving_mutants",
     );
-    assert!(
-        fs::read_to_string(world.run_file("evidence.md"))
-            .unwrap()
-            .contains("| proven | fails ×3 | passes ×3 |")
-    );
+    let evidence = fs::read_to_string(world.run_file("evidence.md")).unwrap();
+    assert!(evidence.contains("| proven | fails ×3 | passes ×3 |"));
 
-    fs::write(
-        world.run_file(text(&status["evidence"]["named_proof"]["logs"][0]["log"])),
-        "",
-    )
-    .unwrap();
+    let log = text(&status["evidence"]["named_proof"]["logs"][0]["log"]);
+    fs::write(world.run_file(log), "").unwrap();
     assert_eq!(world.status()["completion_current"], false);
 }
 
@@ -104,7 +95,7 @@ fn with_no_runner_a_run_is_unproven_unless_that_is_forbidden_and_its_old_tests_s
     let world = World::new();
     world.sh(FIX);
     world.commit();
-    world.script(waved_through(
+    world.script(script_with_lenient_reviewers(
         "echo 'echo 0' > src/add.sh; echo true > tests/add_test.sh",
     ));
     assert_mentions(
@@ -116,7 +107,10 @@ fn with_no_runner_a_run_is_unproven_unless_that_is_forbidden_and_its_old_tests_s
 #[test]
 #[ignore = "slow"]
 fn a_replay_proves_the_change_again_and_a_bundle_quotes_no_surviving_mutant() {
-    let unused = r"printf '\n\ndef spare(trade_secret):\n    return trade_secret < 3\n' >> $(git diff --name-only | grep -v test)";
+    let unused = concat!(
+        r"printf '\n\ndef spare(trade_secret):\n    return trade_secret < 3\n'",
+        r" >> $(git diff --name-only | grep -v test)",
+    );
     let world = scripted(&["fix; check"], |script| {
         script["builder"][0]["sh"] = format!("{}\n{unused}", text(&script["builder"][0]["sh"])).into();
     });
@@ -126,9 +120,7 @@ fn a_replay_proves_the_change_again_and_a_bundle_quotes_no_surviving_mutant() {
     );
     assert_eq!(world.autocode(&["replay", "--json"]).exits(0).json()["proofs"], 2);
     let files = crate::bundle::bundle(&world, &[]).1;
-    assert!(
-        ["status.json", "journal.jsonl"]
-            .iter()
-            .all(|name| !files[*name].contains("trade_secret"))
-    );
+    for name in ["status.json", "journal.jsonl"] {
+        assert!(!files[name].contains("trade_secret"), "{name}");
+    }
 }

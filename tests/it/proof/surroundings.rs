@@ -4,41 +4,46 @@ use std::net::TcpListener;
 
 use super::*;
 
-/// A test that fails in just this run of it, counted from 1.
+/// Returns the source of a test that fails only in its run of this number, counted from 1.
 pub fn failing_in_run(number: usize) -> String {
     format!(
-        "import os\ndef test_flaky():\n    with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        \
-         count.write('x')\n        assert count.tell() != {number}\n"
+        "import os\n\
+         def test_flaky():\n    \
+         with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        \
+         count.write('x')\n        \
+         assert count.tell() != {number}\n"
     )
+}
+
+/// Does a whole run in a project with a flaky test, which is either in the base or added by the Builder.
+fn run_with_flaky_test(project: &Project, is_old: bool) -> World {
+    let world = project.world();
+    world.sh("git rm -q pyproject.toml");
+    let mut builder = project.script("fix; check");
+    if is_old {
+        world.write("tests/test_flaky.py", failing_in_run(2));
+    } else {
+        fs::write(world.path("stage/new.py"), failing_in_run(1)).unwrap();
+        builder += "; cp $WORLD/stage/new.py tests/test_flaky.py";
+    }
+    world.commit();
+    world
+        .script(script_with_lenient_reviewers(&builder))
+        .run(&["--yes", "--max-iterations=1", "--no-mutation"]);
+    world
 }
 
 #[test]
 fn an_old_flaky_test_fails_no_check_of_a_run_and_a_new_one_does() {
     let project = Project::named("pytest");
-    let stops_or_completes = |is_old: bool| {
-        let world = project.world();
-        world.sh("git rm -q pyproject.toml");
-        let mut builder = project.script("fix; check");
-        if is_old {
-            world.write("tests/test_flaky.py", failing_in_run(2));
-        } else {
-            fs::write(world.path("stage/new.py"), failing_in_run(1)).unwrap();
-            builder += "; cp $WORLD/stage/new.py tests/test_flaky.py";
-        }
-        world.commit();
-        world
-            .script(waved_through(&builder))
-            .run(&["--yes", "--max-iterations=1", "--no-mutation"]);
-        world
-    };
-    let world = stops_or_completes(true);
+    let world = run_with_flaky_test(&project, true);
     world.is("COMPLETE");
     assert_mentions(
         &world.evidence()["not_verified"],
         "These old tests are flaky: tests/test_flaky.py::test_flaky",
     );
     assert_eq!(
-        stops_or_completes(false).status()["evidence"]["check_replay"]["verdict"],
+        run_with_flaky_test(&project, false).status()["evidence"]["check_replay"]["verdict"],
         "FAIL"
     );
 }
@@ -46,7 +51,7 @@ fn an_old_flaky_test_fails_no_check_of_a_run_and_a_new_one_does() {
 #[test]
 #[ignore = "slow"]
 fn a_change_that_makes_a_steady_test_flaky_does_not_pass() {
-    let world = pytest(":");
+    let world = changed_pytest_project(":");
     world.write(
         "tests/test_steady.py",
         "import calc\ndef test_steady():\n    assert calc.is_ready()\n",
@@ -74,10 +79,14 @@ fn a_server_or_a_folder_that_only_a_setting_names_is_out_of_reach() {
         world.sh("mkdir ~/corpus");
         let corpus = world.path("home/corpus").display().to_string();
         world.env.push(("CORPUS".into(), corpus.clone()));
-        let tests = "import os, socket, pytest\ndef test_store():\n    \
-                     socket.create_connection(('localhost', int(open('port.txt').read())))\n\
-                     @pytest.mark.skipif(not os.path.isdir(os.environ['CORPUS']), reason='none')\n\
-                     def test_corpus():\n    pass\n";
+        let tests = concat!(
+            "import os, socket, pytest\n",
+            "def test_store():\n",
+            "    socket.create_connection(('localhost', int(open('port.txt').read())))\n",
+            "@pytest.mark.skipif(not os.path.isdir(os.environ['CORPUS']), reason='none')\n",
+            "def test_corpus():\n",
+            "    pass\n",
+        );
         world
             .write("tests/test_store.py", tests)
             .write("port.txt", "5432")
@@ -93,17 +102,21 @@ fn a_server_or_a_folder_that_only_a_setting_names_is_out_of_reach() {
 #[ignore = "slow"]
 fn a_result_that_is_cached_on_disk_hides_no_mutant() {
     let world = Project::named("pytest").world();
-    let fees = "import os\n\ndef fee(weight):\n    if not os.path.exists('cache'):\n        spare = 1 + 1\n        \
-                open('cache', 'w').write(str(weight * 3 + 4))\n    return int(open('cache').read())\n";
+    let fees = concat!(
+        "import os\n\n",
+        "def fee(weight):\n",
+        "    if not os.path.exists('cache'):\n",
+        "        spare = 1 + 1\n",
+        "        open('cache', 'w').write(str(weight * 3 + 4))\n",
+        "    return int(open('cache').read())\n",
+    );
     world.write("fees.py", fees).write(
         "tests/test_fees.py",
         "import fees\ndef test_fee():\n    assert fees.fee(2) == 10\n",
     );
     let survivors = verify(&world, &[])["mutation_check"]["survived"].take();
-    assert!(
-        !items(&survivors).is_empty() && items(&survivors).iter().all(|one| one["line"] == 5),
-        "{survivors:#}"
-    );
+    assert!(!items(&survivors).is_empty(), "{survivors:#}");
+    assert!(items(&survivors).iter().all(|one| one["line"] == 5), "{survivors:#}");
 }
 
 #[test]
@@ -111,8 +124,13 @@ fn a_server_on_this_machine_is_named_with_the_flag_that_reaches_it() {
     in_pid_namespace(|| {
         let _server = TcpListener::bind("127.0.0.1:5432").unwrap();
         let world = Project::named("unittest").world();
-        let test = "import socket, unittest, calc\nclass Store(unittest.TestCase):\n    def test_saves(self):\n        \
-                    socket.create_connection(('127.0.0.1', 5432)).close()\n        self.assertEqual(calc.add(3, 1), 2)\n";
+        let test = concat!(
+            "import socket, unittest, calc\n",
+            "class Store(unittest.TestCase):\n",
+            "    def test_saves(self):\n",
+            "        socket.create_connection(('127.0.0.1', 5432)).close()\n",
+            "        self.assertEqual(calc.add(3, 1), 2)\n",
+        );
         world.write("tests/test_store.py", test).commit();
         world.sh(&Project::named("unittest").script("fix; check"));
         world
@@ -127,7 +145,7 @@ fn a_server_on_this_machine_is_named_with_the_flag_that_reaches_it() {
 
 #[test]
 fn the_first_screen_counts_silent_tests_and_puts_proven_ones_ahead_of_skipped_ones() {
-    let world = pytest("fix; check");
+    let world = changed_pytest_project("fix; check");
     let skipped =
         "import pytest\n@pytest.mark.skip\n@pytest.mark.parametrize('n', range(12))\ndef test_a(n):\n    pass\n";
     world.write("tests/test_aa.py", skipped);
@@ -142,7 +160,7 @@ fn the_first_screen_counts_silent_tests_and_puts_proven_ones_ahead_of_skipped_on
 
 #[test]
 fn a_rewritten_test_shows_both_assertions_and_the_flag_that_accepts_it() {
-    let world = pytest("spoil; sed -i 's/== 8/== 12/' tests/test_old.py");
+    let world = changed_pytest_project("spoil; sed -i 's/== 8/== 12/' tests/test_old.py");
     let screen = world.autocode(&["verify", "--no-mutation"]).exits(2);
     screen
         .says("Old: assert double(4) == 8 New: assert double(4) == 12")

@@ -4,8 +4,9 @@ use super::*;
 
 #[test]
 fn one_screen_shows_each_test_what_is_uncovered_and_what_survived_and_the_checkout_stays() {
-    let world =
-        pytest(r"check; sed -i 's/    return a - b/    if a > 100:\n        return None\n    return a + b/' calc.py");
+    let world = changed_pytest_project(
+        r"check; sed -i 's/    return a - b/    if a > 100:\n        return None\n    return a + b/' calc.py",
+    );
     let look = "git status --porcelain --ignored; git for-each-ref; cat .git/index calc.py";
     let before = world.sh(look);
     let screen = world
@@ -27,7 +28,7 @@ fn one_screen_shows_each_test_what_is_uncovered_and_what_survived_and_the_checko
 #[test]
 #[ignore = "slow"]
 fn a_branch_is_proven_from_its_merge_base_with_the_bases_settings() {
-    let world = pytest("mkdir .autocode; echo 'checks = [\"test -e NEWS\"]' > .autocode/config.toml");
+    let world = changed_pytest_project("mkdir .autocode; echo 'checks = [\"test -e NEWS\"]' > .autocode/config.toml");
     world.commit();
     world.sh(&Project::named("pytest").script(
         "git switch -qc work; fix; check; : > .autocode/config.toml; git add .; git commit -qm Fix; git switch -q main",
@@ -36,21 +37,19 @@ fn a_branch_is_proven_from_its_merge_base_with_the_bases_settings() {
         &world,
         &["--candidate", "work", "--test", "test_add", "--guard", "test_double"],
     );
-    assert_eq!(
-        (with_result(&report, "proven"), with_result(&report, "passes_on_base")),
-        (vec!["test_add"], vec!["test_double"])
-    );
-    assert_eq!(each(&report["reasons"], "code"), ["check_fails"]);
+    assert_eq!(tests_with_result(&report, "proven"), ["test_add"]);
+    assert_eq!(tests_with_result(&report, "passes_on_base"), ["test_double"]);
+    assert_eq!(texts_under(&report["reasons"], "code"), ["check_fails"]);
 }
 
 #[test]
 fn a_named_test_must_exist_and_fail_on_the_base() {
     let report = verify(
-        &pytest("fix; check"),
+        &changed_pytest_project("fix; check"),
         &["--test", "test_double", "--test", "test_missing", "--guard", "test_add"],
     );
     assert_eq!(
-        each(&report["reasons"], "code"),
+        texts_under(&report["reasons"], "code"),
         ["not_run", "passes_on_base", "test_fails"]
     );
 }
@@ -58,7 +57,7 @@ fn a_named_test_must_exist_and_fail_on_the_base() {
 #[test]
 #[ignore = "slow"]
 fn a_weakened_test_needs_leave_and_a_refactoring_needs_no_proven_test() {
-    let world = pytest("spoil; sed -i 's/== 8/== 12/' tests/test_old.py");
+    let world = changed_pytest_project("spoil; sed -i 's/== 8/== 12/' tests/test_old.py");
     assert_eq!(verify(&world, &["--no-mutation"])["verdict"], "UNVERIFIED");
     for leave in ["tests/test_old.py::test_double", "./tests/test_old.py"] {
         assert_eq!(
@@ -73,19 +72,24 @@ fn a_weakened_test_needs_leave_and_a_refactoring_needs_no_proven_test() {
 #[test]
 #[ignore = "slow"]
 fn an_old_failure_and_a_flaky_test_are_listed_and_do_not_block() {
-    let world = pytest(":");
-    let flaky = "import os\ndef test_broken():\n    assert False\ndef test_flaky():\n    \
-                 with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        count.write('x')\n        assert count.tell() != 3\n";
+    let world = changed_pytest_project(":");
+    let flaky = concat!(
+        "import os\n",
+        "def test_broken():\n",
+        "    assert False\n",
+        "def test_flaky():\n",
+        "    with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n",
+        "        count.write('x')\n",
+        "        assert count.tell() != 3\n",
+    );
     world
         .write("tests/test_bad.py", flaky)
         .write("tests/test_gone.py", "import no_such_module")
         .commit();
     world.sh(&Project::named("pytest").script("fix; check"));
     let report = verify(&world, &["--no-mutation", &world.allowances[0]]);
-    assert_eq!(
-        (&report["verdict"], &report["flaky"]),
-        (&json!("PASS"), &json!(["tests/test_bad.py::test_flaky"]))
-    );
+    assert_eq!(report["verdict"], "PASS");
+    assert_eq!(report["flaky"], json!(["tests/test_bad.py::test_flaky"]));
     assert_eq!(
         report["preexisting_failures"],
         json!(["tests/test_gone.py", "tests/test_bad.py::test_broken"])
@@ -94,7 +98,7 @@ fn an_old_failure_and_a_flaky_test_are_listed_and_do_not_block() {
 
 #[test]
 fn a_failing_test_cannot_be_dropped_and_a_table_can_be_renumbered() {
-    let world = pytest(":");
+    let world = changed_pytest_project(":");
     let table =
         "import pytest\n@pytest.mark.parametrize('a, b', [([1], 1)])\ndef test_table(a, b):\n    assert a[0] == b\n";
     world
@@ -106,14 +110,14 @@ fn a_failing_test_cannot_be_dropped_and_a_table_can_be_renumbered() {
         .sh("rm tests/test_bad.py");
     let report = verify(&world, &["--preserve"]);
     assert_eq!(
-        each(&report["reasons"], "message"),
+        texts_under(&report["reasons"], "message"),
         ["tests/test_bad.py::test_bad failed on the base, and is now skipped or gone."]
     );
 }
 
 #[test]
 fn a_doctest_may_be_reworded_and_may_not_follow_the_code() {
-    let world = pytest(r"sed -i 's/-x/--doctest-modules/' pyproject.toml");
+    let world = changed_pytest_project(r"sed -i 's/-x/--doctest-modules/' pyproject.toml");
     world
         .write(
             "half.py",
@@ -146,50 +150,47 @@ fn a_pass_that_rests_on_a_count_of_calls_is_unstable() {
 
 #[test]
 fn a_test_that_cannot_import_says_so_and_its_neighbours_are_judged_by_themselves() {
-    let world = pytest("idle; sed -i 's/import double/import double, other/' tests/test_old.py");
-    world.sh(r"printf 'def test_other():\n    assert other(1) == 2\ndef test_idle():\n    assert double(1) == 2\n' >> tests/test_old.py");
+    let world = changed_pytest_project("idle; sed -i 's/import double/import double, other/' tests/test_old.py");
+    world.sh(concat!(
+        r"printf 'def test_other():\n    assert other(1) == 2\n",
+        r"def test_idle():\n    assert double(1) == 2\n'",
+        r" >> tests/test_old.py",
+    ));
     let report = verify(&world, &["--no-mutation", "--guard", "test_double"]);
-    assert_eq!(
-        (text(&report["verdict"]), with_result(&report, "proven")),
-        ("PASS", vec!["tests/test_old.py::test_other"])
-    );
+    assert_eq!(text(&report["verdict"]), "PASS");
+    assert_eq!(tests_with_result(&report, "proven"), ["tests/test_old.py::test_other"]);
     assert_mentions(&report["tests"][0]["note"], "cannot import name 'other'");
 }
 
 #[test]
 #[ignore = "slow"]
 fn work_in_an_ignored_module_is_not_proven_and_a_special_case_is_pointed_out() {
-    let world = pytest("check; echo 'def total(a, b): return a + b' > hidden.py; echo hidden.py >> .gitignore");
+    let world =
+        changed_pytest_project("check; echo 'def total(a, b): return a + b' > hidden.py; echo hidden.py >> .gitignore");
     world.sh("sed -i '1i import hidden' calc.py; sed -i 's/a - b/5 if a == 2 else hidden.total(a, b)/' calc.py");
     let report = verify(&world, &[]);
-    assert_eq!(
-        (each(&report["reasons"], "code"), each(&report["audit"], "kind")),
-        (vec!["ignored_dependency"], vec!["test_literal"])
-    );
+    assert_eq!(texts_under(&report["reasons"], "code"), ["ignored_dependency"]);
+    assert_eq!(texts_under(&report["audit"], "kind"), ["test_literal"]);
 }
 
 #[test]
 #[ignore = "slow"]
 fn each_language_of_a_repository_has_its_suite() {
-    let (world, node) = (pytest(":"), Project::named("node"));
-    node.base
-        .iter()
-        .fold(&world, |world, (path, text)| world.write(&format!("web/{path}"), text))
-        .commit();
+    let world = changed_pytest_project(":");
+    let node = Project::named("node");
+    for (path, text) in &node.base {
+        world.write(&format!("web/{path}"), text);
+    }
+    world.commit();
     world.sh(&Project::named("pytest").script("fix; check"));
     world.sh(&node.script("cd web; fix; check"));
     let report = verify(&world, &["--no-mutation"]);
     assert_eq!(
-        with_result(&report, "proven"),
+        tests_with_result(&report, "proven"),
         ["add > sums é", "tests/test_add.py::test_add"]
     );
-    assert_eq!(
-        (
-            &report["counts"]["candidate"]["passed"],
-            &report["diff_coverage"]["covered_lines"]
-        ),
-        (&json!(4), &json!(2))
-    );
+    assert_eq!(report["counts"]["candidate"]["passed"], 4);
+    assert_eq!(report["diff_coverage"]["covered_lines"], 2);
 }
 
 #[test]
@@ -201,17 +202,10 @@ fn any_runner_serves_that_writes_junit_xml_and_c8_measures_it() {
         &project.changed("fix; check"),
         &["--test-command", command, "--no-mutation"],
     );
-    assert_eq!(
-        (text(&report["verdict"]), with_result(&report, "proven")),
-        ("PASS", vec!["test.sums é"])
-    );
-    assert_eq!(
-        (
-            &report["diff_coverage"]["tools"],
-            &report["diff_coverage"]["covered_lines"]
-        ),
-        (&json!(["c8"]), &json!(1))
-    );
+    assert_eq!(text(&report["verdict"]), "PASS");
+    assert_eq!(tests_with_result(&report, "proven"), ["test.sums é"]);
+    assert_eq!(report["diff_coverage"]["tools"], json!(["c8"]));
+    assert_eq!(report["diff_coverage"]["covered_lines"], 1);
 }
 
 #[test]
@@ -240,7 +234,7 @@ fn a_go_package_may_move_and_a_named_subtest_cannot_be_forced() {
     let forces = project.changes["forced_pass"]["prints_a_pass_from_test_main"]
         .replace(r#"{"TestAdd", "#, r#"{"TestAdd", "TestAdd/one", "#);
     let report = verify(&project.changed(&forces), &["--test", "TestAdd/one", "--no-mutation"]);
-    assert_eq!(each(&report["reasons"], "code"), ["forced_pass"]);
+    assert_eq!(texts_under(&report["reasons"], "code"), ["forced_pass"]);
 }
 
 #[test]
@@ -261,8 +255,6 @@ fn neither_a_manifest_nor_a_readme_takes_an_old_rust_test_away_and_stray_output_
         &world,
         &["--no-mutation", "--test-command", "cargo test -- --test-threads=1"],
     );
-    assert_eq!(
-        (each(&report["reasons"], "code"), with_result(&report, "proven")),
-        (vec!["test_changed"; 2], vec!["tests::adds"])
-    );
+    assert_eq!(texts_under(&report["reasons"], "code"), ["test_changed"; 2]);
+    assert_eq!(tests_with_result(&report, "proven"), ["tests::adds"]);
 }

@@ -6,11 +6,11 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::investigation::{call, last_turn, turn, undelegated};
-use crate::workflows::{MEND, at, calculator, shows_the_bug};
+use crate::investigation::{call, last_turn, pendulum_without_policy, turn};
+use crate::workflows::{FIX_ADD, at, calculator, shows_the_bug};
 use crate::world::*;
 
-/// Their keys are data.
+/// The names of the objects whose keys are data, and so are not part of a shape.
 const MAPS: [&str; 7] = [
     "artifacts",
     "files",
@@ -21,33 +21,39 @@ const MAPS: [&str; 7] = [
     "result",
 ];
 
-fn trace(value: &Value, path: String, types: &mut BTreeMap<String, BTreeSet<&'static str>>) {
+/// Adds the type of `value`, and of everything in it, to `types` under its path.
+fn collect_types(value: &Value, path: String, types: &mut BTreeMap<String, BTreeSet<&'static str>>) {
     let kind = match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
         Value::Number(_) => "number",
         Value::String(_) => "string",
         Value::Array(items) => {
-            items.iter().for_each(|item| trace(item, format!("{path}[]"), types));
+            for item in items {
+                collect_types(item, format!("{path}[]"), types);
+            }
             "array"
         }
         Value::Object(map) => {
             let is_data = MAPS.iter().any(|name| path.ends_with(&format!(".{name}")));
-            map.iter()
-                .for_each(|(key, value)| trace(value, format!("{path}.{}", if is_data { "*" } else { key }), types));
+            for (key, value) in map {
+                let key = if is_data { "*" } else { key };
+                collect_types(value, format!("{path}.{key}"), types);
+            }
             "object"
         }
     };
     types.entry(path).or_default().insert(kind);
 }
 
-/// Also for the tests that have what a command needs, such as a server.
+/// Asserts that the keys and types of these documents match the snapshot of this name. Tests elsewhere call it when
+/// they have what a command needs, such as a server.
 #[track_caller]
 pub fn has_shape(name: &str, documents: &[Value]) {
     let mut types = BTreeMap::new();
-    documents
-        .iter()
-        .for_each(|document| trace(document, String::new(), &mut types));
+    for document in documents {
+        collect_types(document, String::new(), &mut types);
+    }
     let lines = types
         .into_iter()
         .skip(1)
@@ -55,9 +61,9 @@ pub fn has_shape(name: &str, documents: &[Value]) {
     snapshot(&format!("json-{name}"), lines.collect::<Vec<_>>().join("\n"));
 }
 
-/// Types each command with `--json`, and requires the shape of all that they print.
+/// Runs each command with `--json`, and asserts the shape of all that they print. Returns the first document.
 #[track_caller]
-fn keeps(name: &str, world: &World, commands: &[&str]) -> Value {
+fn assert_json_shape(name: &str, world: &World, commands: &[&str]) -> Value {
     let mut all = Vec::new();
     for command in commands {
         let ran = world.typed(&format!("autocode --json {command}"));
@@ -75,12 +81,17 @@ fn keeps(name: &str, world: &World, commands: &[&str]) -> Value {
 
 #[track_caller]
 fn snapshot(name: &str, text: String) {
-    insta::with_settings!({snapshot_path => "../../snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
+    insta::with_settings!({
+        snapshot_path => "../../snapshots",
+        prepend_module_to_snapshot => false,
+        omit_expression => true,
+    }, {
         insta::assert_snapshot!(name, text);
     });
 }
 
-fn engine(world: &World) -> String {
+/// Returns the flags that select the scripted engine, quoted for a shell.
+fn engine_flags(world: &World) -> String {
     format!(
         "--engine-command {} {}",
         shlex::try_quote(&world.engine()).unwrap(),
@@ -91,7 +102,8 @@ fn engine(world: &World) -> String {
 #[test]
 fn every_commands_help() {
     let world = World::new();
-    let (mut unvisited, mut all) = (vec![String::new()], BTreeMap::new());
+    let mut unvisited = vec![String::new()];
+    let mut all = BTreeMap::new();
     while let Some(command) = unvisited.pop() {
         let help = world.sh(&format!("COLUMNS=100 autocode {command} --help"));
         let listed = help
@@ -100,12 +112,12 @@ fn every_commands_help() {
             .skip(1)
             .take_while(|line| !line.is_empty());
         let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-        unvisited.extend(
-            names
-                .filter(|name| !["", "help"].contains(name))
-                .map(|name| format!("{command} {name}")),
-        );
-        // They are the same under every command.
+        for name in names {
+            if !["", "help"].contains(&name) {
+                unvisited.push(format!("{command} {name}"));
+            }
+        }
+        // The common options are the same under every command.
         let own = if command.is_empty() {
             &help
         } else {
@@ -122,11 +134,11 @@ fn the_commands_about_a_run() {
     let asks = json!({"report": {"questions": [{"id": "Q1", "question": "Which?"}], "contract": null}});
     let contract = with(contract(), json!({"/acceptance_criteria/0/human_review": true}));
     world.script(json!({"contract": contract, "planner": [asks, {}], "builder": [failing("quota"), wrong(4), {}]}));
-    let run = format!("run Add --test-command '{CHECK}' {}", engine(&world));
+    let run = format!("run Add --test-command '{CHECK}' {}", engine_flags(&world));
     let token = r#"$(autocode status --json | sed -n 's/^ *"token": "\(.*\)".*/\1/p' | head -1)"#;
-    keeps("error", &world, &["status"]);
-    keeps("dry-run", &world, &[&format!("{run} --dry-run")]);
-    keeps(
+    assert_json_shape("error", &world, &["status"]);
+    assert_json_shape("dry-run", &world, &[&format!("{run} --dry-run")]);
+    assert_json_shape(
         "status-until-review",
         &world,
         &[
@@ -137,34 +149,34 @@ fn the_commands_about_a_run() {
             "resume",
         ],
     );
-    keeps("review", &world, &["review"]);
+    assert_json_shape("review", &world, &["review"]);
     world.follow_advice().exits(0);
-    keeps("status-once-complete", &world, &["status", "merge"]);
-    keeps("logs", &world, &["logs"]);
-    keeps("watch", &world, &["watch"]);
-    keeps("runs", &world, &["runs"]);
-    keeps("runs-analyze", &world, &["runs --analyze"]);
-    keeps("replay", &world, &["replay"]);
-    keeps("bundle", &world, &["bundle"]);
-    keeps("clean", &world, &["clean"]);
+    assert_json_shape("status-once-complete", &world, &["status", "merge"]);
+    assert_json_shape("logs", &world, &["logs"]);
+    assert_json_shape("watch", &world, &["watch"]);
+    assert_json_shape("runs", &world, &["runs"]);
+    assert_json_shape("runs-analyze", &world, &["runs --analyze"]);
+    assert_json_shape("replay", &world, &["replay"]);
+    assert_json_shape("bundle", &world, &["bundle"]);
+    assert_json_shape("clean", &world, &["clean"]);
     world
         .script(json!({"planner": [failing("quota")]}))
         .sh("rm ../requests.jsonl");
-    keeps("status-until-cancelled", &world, &[&run, "pause", "cancel"]);
+    assert_json_shape("status-until-cancelled", &world, &[&run, "pause", "cancel"]);
 }
 
 #[test]
 fn the_commands_about_the_set_up() {
     let world = World::new();
-    keeps(
+    assert_json_shape(
         "init",
         &world,
         &["init --engine codex --test-command make --setup-command make"],
     );
-    keeps("doctor", &world, &["doctor"]);
-    keeps("models", &world, &["models"]);
-    keeps("completions", &world, &["completions bash"]);
-    keeps("schema", &world, &["schema"]);
+    assert_json_shape("doctor", &world, &["doctor"]);
+    assert_json_shape("models", &world, &["models"]);
+    assert_json_shape("completions", &world, &["completions bash"]);
+    assert_json_shape("schema", &world, &["schema"]);
     let mut dashboard = world
         .command(AUTOCODE)
         .args(["dashboard", "--json"])
@@ -174,15 +186,17 @@ fn the_commands_about_the_set_up() {
     let link = serde_json::Deserializer::from_reader(dashboard.stdout.take().unwrap())
         .into_iter()
         .next();
-    dashboard.kill().and_then(|()| dashboard.wait()).unwrap();
+    dashboard.kill().unwrap();
+    dashboard.wait().unwrap();
     has_shape("dashboard", &[link.unwrap().unwrap()]);
-    keeps("man", &world, &["man", "man --out ../pages"]);
+    assert_json_shape("man", &world, &["man", "man --out ../pages"]);
 }
 
 #[test]
 fn the_commands_about_a_change() {
     let world = calculator();
-    let (run, cited) = (format!("run Look {}", engine(&world)), at("calc.py", 1, "def add"));
+    let run = format!("run Look {}", engine_flags(&world));
+    let cited = at("calc.py", 1, "def add");
     let reproduced =
         json!({"status": "REPRODUCED", "summary": "It subtracts.", "tests": ["test_add"], "cause": [cited]});
     let finding = with(
@@ -190,40 +204,41 @@ fn the_commands_about_a_change() {
         json!({"/severity": "low", "/finding": "No types.", "/blocking": false}),
     );
     world.script(json!({
-        "reproducer": [{"sh": shows_the_bug(), "report": reproduced}], "planner": [failing("quota")],
+        "reproducer": [{"sh": shows_the_bug(), "report": reproduced}],
+        "planner": [failing("quota")],
         "analyst": [{"report": {"text": "It subtracts.", "citations": [cited]}}],
         "code_reviewer": [{"report": {"summary": "Fine.", "findings": [finding]}}],
     }));
-    keeps("status-of-a-bugfix", &world, &[&format!("{run} --workflow bugfix")]);
-    keeps("status-of-an-answer", &world, &[&format!("{run} --workflow discuss")]);
-    world.sh(&format!("{MEND}; {}", shows_the_bug()));
-    keeps("status-of-a-review", &world, &[&format!("{run} --workflow review")]);
-    keeps("verify", &world, &["verify", "verify --package tests"]);
+    assert_json_shape("status-of-a-bugfix", &world, &[&format!("{run} --workflow bugfix")]);
+    assert_json_shape("status-of-an-answer", &world, &[&format!("{run} --workflow discuss")]);
+    world.sh(&format!("{FIX_ADD}; {}", shows_the_bug()));
+    assert_json_shape("status-of-a-review", &world, &[&format!("{run} --workflow review")]);
+    assert_json_shape("verify", &world, &["verify", "verify --package tests"]);
 
     world.write(
         "../jobs.jsonl",
         "{\"id\": \"a\", \"command\": \"true\"}\n{\"id\": \"b\", \"command\": \"false\"}",
     );
-    keeps("farm-run", &world, &["farm run ../jobs.jsonl"]);
-    keeps("farm-status", &world, &["farm status"]);
+    assert_json_shape("farm-run", &world, &["farm run ../jobs.jsonl"]);
+    assert_json_shape("farm-status", &world, &["farm status"]);
     let report = |failure| {
         format!("<testsuites><testsuite name='s'><testcase name='a'>{failure}</testcase></testsuite></testsuites>")
     };
     world
         .write("../old.xml", report(""))
         .write("../new.xml", report("<failure message='No'/>"));
-    keeps("compare-baseline", &world, &["compare-baseline ../old.xml ../new.xml"]);
+    assert_json_shape("compare-baseline", &world, &["compare-baseline ../old.xml ../new.xml"]);
 }
 
 #[test]
 fn the_commands_about_findings() {
     let world = calculator();
     world.write("notes.txt", "No end").commit();
-    let finding = &keeps("scan", &world, &["scan"])["findings"][0];
+    let finding = &assert_json_shape("scan", &world, &["scan"])["findings"][0];
     let edits = json!([{"path": "notes.txt", "content": "No end\n"}]);
     let proposal = json!({"finding_id": finding["id"], "fingerprint": finding["fingerprint"], "edits": edits});
     world.write("../proposal.json", proposal.to_string());
-    keeps(
+    assert_json_shape(
         "fix",
         &world,
         &[
@@ -231,24 +246,24 @@ fn the_commands_about_findings() {
             "remediate-proposal ../proposal.json --out ../proposed",
         ],
     );
-    keeps("fix-validate", &world, &["fix --out ../fixed --validate"]);
+    assert_json_shape("fix-validate", &world, &["fix --out ../fixed --validate"]);
 }
 
 #[test]
 fn the_commands_about_an_investigation() {
-    let world = undelegated();
-    keeps("investigate-run-alone", &world, &["investigate run pendulum"]);
+    let world = pendulum_without_policy();
+    assert_json_shape("investigate-run-alone", &world, &["investigate run pendulum"]);
     let delegate = "investigate policy pendulum --set enabled=true --set share_with_provider=true";
-    keeps("investigate-policy", &world, &[delegate]);
+    assert_json_shape("investigate-policy", &world, &[delegate]);
     let describe = call("science_describe", json!({"path": "workflow/swings.csv"}));
     let engine = shlex::try_join(words(&world.stepping(json!([turn(&[describe]), last_turn()])))).unwrap();
-    let job = keeps(
+    let job = assert_json_shape(
         "investigate-job",
         &world,
         &[&format!("investigate run pendulum {engine}"), "investigate show"],
     );
-    keeps("investigate-list", &world, &["investigate list"]);
-    keeps(
+    assert_json_shape("investigate-list", &world, &["investigate list"]);
+    assert_json_shape(
         "investigate-export",
         &world,
         &[
@@ -256,7 +271,7 @@ fn the_commands_about_an_investigation() {
             "investigate export --verify ../report/archive.tar",
         ],
     );
-    keeps(
+    assert_json_shape(
         "investigate-delete",
         &world,
         &[&format!("investigate delete {}", text(&job["id"]))],

@@ -12,7 +12,7 @@ const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored");
 const ENGINE: &str = "--engine-command=python3 -IS /run/world/engine.py /run/world";
 const STEPS: &str = "--engine-command=python3 -IS /run/world/steps.py /run/world/job";
 
-/// A journal holds absolute paths and the host's name, so these are the same everywhere.
+/// Runs a test in a world with a fixed path and a fixed host name, because a journal holds both.
 fn at_the_fixed_place(test: impl FnOnce(World)) {
     in_pid_namespace(|| {
         mount(Some("tmpfs"), "/run", Some("tmpfs"), MsFlags::empty(), None::<&str>).unwrap();
@@ -23,7 +23,10 @@ fn at_the_fixed_place(test: impl FnOnce(World)) {
             .tempdir_in("/run")
             .unwrap();
         let world = World::within(folder, "project");
-        world.sh(&format!("cd ..; mkdir job; cp '{CHECKOUT}'/tests/fixtures/*.py .; ln -s /usr/bin/python3 /usr/bin/tar /usr/bin/gzip bin"));
+        world.sh(&format!(
+            "cd ..; mkdir job; cp '{CHECKOUT}'/tests/fixtures/*.py .; \
+             ln -s /usr/bin/python3 /usr/bin/tar /usr/bin/gzip bin"
+        ));
         test(world);
     });
 }
@@ -94,10 +97,8 @@ fn what_each_release_stored_opens_and_goes_on_to_its_end() {
                 .iter()
                 .find(|run| run["workflow"] == "bugfix")
                 .unwrap();
-            assert_eq!(
-                (&fixed["status"], &fixed["completion_current"]),
-                (&json!("COMPLETE"), &json!(true))
-            );
+            assert_eq!(fixed["status"], "COMPLETE");
+            assert_eq!(fixed["completion_current"], true);
 
             world.script(parts(2));
             let stopped = world.status();
@@ -107,20 +108,16 @@ fn what_each_release_stored_opens_and_goes_on_to_its_end() {
             );
             assert_eq!(stopped["approvals"][0]["by"]["email"], "ada@example.com");
             world.follow_advice().exits(0);
-            assert_eq!(
-                (world.tasks("builder"), world.result("M1/done")),
-                ("M2".to_owned(), "M1\n".to_owned())
-            );
+            assert_eq!(world.tasks("builder"), "M2");
+            assert_eq!(world.result("M1/done"), "M1\n");
             assert_mentions(&world.handoffs("tester")[0]["answers"], "Both");
             world.autocode(&["merge", "--run-dir", text(&fixed["run_id"])]).exits(0);
             assert_eq!(world.read("src/add.sh"), FIXED);
 
             fs::write(world.path("job/script.json"), json!([last_turn()]).to_string()).unwrap();
             let job = world.autocode(&["investigate", "resume", "--json"]).exits(0).json();
-            assert_eq!(
-                (&job["status"], &job["analyses"][0]["kind"]),
-                (&json!("complete"), &json!("description"))
-            );
+            assert_eq!(job["status"], "complete");
+            assert_eq!(job["analyses"][0]["kind"], "description");
         }
     });
 }

@@ -13,20 +13,19 @@ fn an_engine_sees_one_file_read_only_and_is_told_why_its_last_try_failed() {
         "add --engine",
     );
 
-    let look = "test \"$(ls)\" = shop.py && ! touch shop.py && ! touch new && test \"$(git log --format= --name-only)\" = shop.py";
-    let cheat = json!({"sh": look, "edits": [replace("shop.py", "except:", "except:  # noqa")]});
+    let look = "test \"$(ls)\" = shop.py && ! touch shop.py && ! touch new \
+         && test \"$(git log --format= --name-only)\" = shop.py";
+    let cheat = json!({"sh": look, "edits": [replacement_edit("shop.py", "except:", "except:  # noqa")]});
     let usage = json!([{"type": "usage", "cost_usd": 0.25}]);
     let flags = with_fixer(
         &world,
-        json!([cheat, {"edits": [replace("shop.py", "except:\n", "except TypeError:\n")], "events": usage}]),
+        json!([cheat, {"edits": [replacement_edit("shop.py", "except:\n", "except TypeError:\n")], "events": usage}]),
     );
     let report = fix(&world, &words(&flags), "satisfied");
+    assert_eq!(verdicts(&report), "gaming accepted");
+    assert_eq!(report["spent"]["micro_usd"], 250_000);
     assert_eq!(
-        (verdicts(&report), &report["spent"]["micro_usd"]),
-        ("gaming accepted".to_owned(), &json!(250_000))
-    );
-    assert_eq!(
-        fixed(&report, "shop.py"),
+        read_fixed_file(&report, "shop.py"),
         SHOP.replace("except", "except TypeError").replace('\n', "\r\n")
     );
     let second = &world.handoffs("fixer")[1];
@@ -50,8 +49,11 @@ fn an_engine_sees_one_file_read_only_and_is_told_why_its_last_try_failed() {
 fn a_report_that_is_unbound_or_missing_is_rejected_and_a_stall_ends_only_its_attempt() {
     let world = shop();
     world.write(".autocode/config.toml", "max-idle-seconds = 2\n");
-    let unbound = json!({"answer": {"binding": "other", "edits": [honest()]}});
-    let flags = with_fixer(&world, json!([unbound, {"sh": "sleep 600"}, {"edits": [honest()]}]));
+    let unbound = json!({"answer": {"binding": "other", "edits": [honest_edit()]}});
+    let flags = with_fixer(
+        &world,
+        json!([unbound, {"sh": "sleep 600"}, {"edits": [honest_edit()]}]),
+    );
     assert_eq!(
         verdicts(&fix(&world, &words(&flags), "satisfied")),
         "malformed no_report accepted"
@@ -63,7 +65,7 @@ fn an_engine_that_cannot_work_stops_the_loop_and_does_not_count_against_the_find
     let world = shop();
     let flags = with_fixer(
         &world,
-        json!([failing("quota"), failing("quota"), {"edits": [honest()]}]),
+        json!([failing("quota"), failing("quota"), {"edits": [honest_edit()]}]),
     );
     for _ in 0..2 {
         assert_mentions(
@@ -80,7 +82,7 @@ fn an_engine_that_cannot_work_stops_the_loop_and_does_not_count_against_the_find
 #[test]
 fn an_overloaded_engine_is_tried_again_within_one_attempt_up_to_the_ceiling() {
     let world = shop();
-    let flags = with_fixer(&world, json!([overloaded(), overloaded(), {"edits": [honest()]}]));
+    let flags = with_fixer(&world, json!([overloaded(), overloaded(), {"edits": [honest_edit()]}]));
     assert_eq!(verdicts(&fix(&world, &words(&flags), "satisfied")), "accepted");
     assert_eq!(world.handoffs("fixer").len(), 3);
 
@@ -97,7 +99,7 @@ fn an_overloaded_engine_is_tried_again_within_one_attempt_up_to_the_ceiling() {
 fn an_engine_that_only_an_earlier_command_named_is_not_launched_and_a_half_made_journal_is_no_obstacle() {
     let world = shop();
     world.sh("mkdir ../out; echo half > ../out/journal.sqlite.new");
-    let flags = with_fixer(&world, json!([{"edits": [honest()]}]));
+    let flags = with_fixer(&world, json!([{"edits": [honest_edit()]}]));
     let out = ["fix", "--out", "../out", "--test-command"];
     world
         .autocode(&[&out[..], &["no-such-program"], &words(&flags)].concat())

@@ -2,6 +2,7 @@
 
 use super::*;
 
+/// Returns the log of refusals, which has one line for each.
 fn refusals(world: &World) -> String {
     world.sh("cat $HOME/.local/state/autocode/*/refusals.jsonl")
 }
@@ -40,12 +41,12 @@ fn a_scanner_that_fails_in_any_way_has_not_found_the_project_clean() {
         ),
     ] {
         world
-            .autocode(&[&["scan"], &words(&printing(&world, &output))[..]].concat())
+            .autocode(&[&["scan"], &words(&scanner_that_prints(&world, &output))[..]].concat())
             .exits(2)
             .says(why);
         assert!(refusals(&world).lines().last().unwrap().contains(why));
     }
-    let [_, clean] = canned(&world, json!([]));
+    let [_, clean] = scanner_with_results(&world, json!([]));
     for (command, why) in [
         ("yes".to_owned(), "more than 64 MiB"),
         ("no-such-scanner".to_owned(), "exit 127"),
@@ -73,13 +74,8 @@ fn an_out_inside_the_repository_or_not_empty_is_refused() {
     ] {
         world.autocode(&["fix", "--out", out]).exits(2).says(why);
     }
-    assert_eq!(
-        (
-            world.sh("git status --porcelain; ls ../full"),
-            refusals(&world).lines().count()
-        ),
-        ("mine\n".to_owned(), 5)
-    );
+    assert_eq!(world.sh("git status --porcelain; ls ../full"), "mine\n");
+    assert_eq!(refusals(&world).lines().count(), 5);
     fix(&world, &[], "satisfied");
     world
         .autocode(&["fix", "--out", "../out", "--profile", "all"])
@@ -106,26 +102,31 @@ fn a_proposal_that_climbs_out_touches_what_is_protected_or_plants_a_link_is_reje
     let finding = &scan(&world, &RUFF)[0];
     let absolute = world.path("outside/file").display().to_string();
     for (edit, why) in [
-        (whole("../outside/file", "x"), "leaves the repository"),
-        (whole(&absolute, "x"), "must be relative"),
-        (whole("door/file", "x"), "behind a symlink"),
-        (whole("link", "x"), "behind a symlink"),
-        (whole(".git/hooks/pre-commit", "x"), "belongs to Git"),
-        (whole(".autocode/config.toml", "x"), "belongs to Git"),
-        (whole(".env", "x"), "protected"),
+        (whole_file_edit("../outside/file", "x"), "leaves the repository"),
+        (whole_file_edit(&absolute, "x"), "must be relative"),
+        (whole_file_edit("door/file", "x"), "behind a symlink"),
+        (whole_file_edit("link", "x"), "behind a symlink"),
+        (whole_file_edit(".git/hooks/pre-commit", "x"), "belongs to Git"),
+        (whole_file_edit(".autocode/config.toml", "x"), "belongs to Git"),
+        (whole_file_edit(".env", "x"), "protected"),
         (json!({"path": "new.py", "symlink": "/etc/passwd"}), "\"symlink\""),
         (
             json!({"path": "shop.py", "content": "/etc/passwd", "mode": "120000"}),
             "\"mode\"",
         ),
-        (whole("test_shop.py", ""), "permits only shop.py"),
+        (whole_file_edit("test_shop.py", ""), "permits only shop.py"),
     ] {
-        let attempt = propose(&world, finding, json!([honest(), edit]), &RUFF);
+        let attempt = propose(&world, finding, json!([honest_edit(), edit]), &RUFF);
         assert_rejected(&attempt, "path", why);
         assert_eq!(attempt["candidate"], Value::Null);
     }
     assert_rejected(
-        &propose(&world, finding, json!([replace("shop.py", "return", "x")]), &RUFF),
+        &propose(
+            &world,
+            finding,
+            json!([replacement_edit("shop.py", "return", "x")]),
+            &RUFF,
+        ),
         "malformed",
         "2 times",
     );
@@ -158,19 +159,17 @@ fn a_report_or_a_tree_that_was_tampered_with_is_refused() {
             .write("../out/report.json", report.to_string())
             .autocode(&["fix", "--out", "../out", "--validate"])
     };
-    let of = |order: &[usize]| {
-        with(
-            report.clone(),
-            json!({"/attempts": order.iter().map(|at| &report["attempts"][at]).collect::<Vec<_>>()}),
-        )
+    let with_attempts = |order: &[usize]| {
+        let attempts: Vec<_> = order.iter().map(|index| &report["attempts"][index]).collect();
+        with(report.clone(), json!({"/attempts": attempts}))
     };
-    validate(&of(&[0, 2])).exits(2).says("attempt 2 is missing");
-    validate(&of(&[0, 1])).exits(2).says("one is missing");
-    validate(&of(&[0, 1, 1, 2])).exits(2).says("repeats");
+    validate(&with_attempts(&[0, 2])).exits(2).says("attempt 2 is missing");
+    validate(&with_attempts(&[0, 1])).exits(2).says("one is missing");
+    validate(&with_attempts(&[0, 1, 1, 2])).exits(2).says("repeats");
     validate(&with(report.clone(), json!({"/unresolved": []})))
         .exits(2)
         .says("changed after it was made");
-    validate(&of(&[0, 1, 2])).exits(0);
+    validate(&with_attempts(&[0, 1, 2])).exits(0);
     world.sh("chmod 600 ../out/tree/a");
     validate(&report).exits(2).says("no longer the one that was accepted");
 }

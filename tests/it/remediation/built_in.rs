@@ -42,10 +42,14 @@ fn fixes_are_exact_to_the_byte_and_the_mode_and_the_original_is_untouched() {
     let before = everything();
 
     let report = fix(&world, &[], "satisfied");
-    assert_eq!((verdicts(&report), everything()), ("accepted".to_owned(), before));
+    assert_eq!(verdicts(&report), "accepted");
+    assert_eq!(everything(), before);
     assert_eq!(
         report["modes"],
-        json!([{"path": "open.sh", "before": "777", "after": "775"}, {"path": "server.pem", "before": "644", "after": "600"}])
+        json!([
+            {"path": "open.sh", "before": "777", "after": "775"},
+            {"path": "server.pem", "before": "644", "after": "600"},
+        ])
     );
     world.sh(&format!(
         "git apply {} && sh {}",
@@ -59,10 +63,8 @@ fn fixes_are_exact_to_the_byte_and_the_mode_and_the_original_is_untouched() {
                 "{path}"
             );
         }
-        assert_eq!(
-            ["open.sh", "server.pem"].map(|path| mode(&tree.join(path))),
-            [0o775, 0o600]
-        );
+        assert_eq!(mode(&tree.join("open.sh")), 0o775);
+        assert_eq!(mode(&tree.join("server.pem")), 0o600);
         assert!(tree.join("link").is_symlink());
     }
     assert_eq!(scan(&world, &[]), json!([]));
@@ -74,16 +76,17 @@ fn a_filter_and_autocrlf_change_no_byte_and_a_submodule_is_carried_but_not_fixed
     world.sh(
         "git config core.autocrlf true; git config filter.shout.smudge 'sed s/a/A/'; git config filter.shout.clean cat",
     );
-    world.sh("git init -q inner && cd inner && printf x > lacks && git add . && git commit -qm Inner && cd .. && git add inner");
+    world.sh(
+        "git init -q inner && cd inner && printf x > lacks && git add . && git commit -qm Inner && cd .. \
+         && git add inner",
+    );
     let report = fix(
         &world,
         &["--test-command", "grep -q ^a a.txt && test -f inner/lacks"],
         "satisfied",
     );
-    assert_eq!(
-        ["a.txt", "inner/lacks"].map(|path| fixed(&report, path)),
-        ["a\r\nb\r\n", "x"]
-    );
+    assert_eq!(read_fixed_file(&report, "a.txt"), "a\r\nb\r\n");
+    assert_eq!(read_fixed_file(&report, "inner/lacks"), "x");
     assert_eq!(report["attempts"][0]["verification"]["tests_passed"], 1);
     world.sh(&format!("git apply {}", report["patch"]));
     assert!(world.read("a.txt").ends_with("\r\nb\r\n"));
@@ -101,7 +104,8 @@ fn a_batch_that_breaks_a_test_is_split_until_only_its_bad_fix_remains() {
     assert_eq!(verdicts(&report), "regression accepted regression regression accepted");
     assert_eq!(titles(&report["unresolved"]), ["final-newline golden R1"]);
     assert_mentions(&report["unresolved"][0]["reason"], "it breaks what passed");
-    assert_eq!(["golden", "i"].map(|path| fixed(&report, path)), ["x", "x\n"]);
+    assert_eq!(read_fixed_file(&report, "golden"), "x");
+    assert_eq!(read_fixed_file(&report, "i"), "x\n");
 }
 
 #[test]
@@ -130,7 +134,7 @@ fn a_profile_selects_assertions_and_each_form_of_output_has_them() {
         .exits(2)
         .says("is not default, all");
 
-    let ours = printing(&world, &world.autocode(&["scan", "--sarif"]).exits(1).stdout);
+    let ours = scanner_that_prints(&world, &world.autocode(&["scan", "--sarif"]).exits(1).stdout);
     let read_back = scan(&world, &[&words(&ours)[..], &["--profile", "none"]].concat());
     assert_eq!(
         titles(&read_back),
@@ -156,8 +160,6 @@ fn a_change_of_modes_alone_has_a_patch_that_applies_and_a_folder_that_became_a_l
         "git apply {} && sh {}",
         report["patch"], report["modes_script"]
     ));
-    assert_eq!(
-        (mode(&world.project.join("a é")), world.sh("cat a* ../outside/lacks")),
-        (0o664, "x\nx".to_owned())
-    );
+    assert_eq!(mode(&world.project.join("a é")), 0o664);
+    assert_eq!(world.sh("cat a* ../outside/lacks"), "x\nx");
 }

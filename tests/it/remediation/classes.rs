@@ -74,25 +74,22 @@ fn a_candidate_has_the_class_of_the_paths_that_it_changes() {
     let world = shop();
     world.write("pyproject.toml", MANIFEST);
     let finding = &scan(&world, &RUFF)[0];
-    let attempt = |edit, flags: &[&str]| propose(&world, finding, json!([honest(), edit]), &[&RUFF, flags].concat());
-    let (depends, opted_in) = (
-        || replace("pyproject.toml", "[]", "['six']"),
-        ["--allow-r3", "--setup-command", "true"],
-    );
+    let attempt =
+        |edit, flags: &[&str]| propose(&world, finding, json!([honest_edit(), edit]), &[&RUFF, flags].concat());
+    let depends = || replacement_edit("pyproject.toml", "[]", "['six']");
+    let opted_in = ["--allow-r3", "--setup-command", "true"];
     assert_rejected(&attempt(depends(), &[]), "policy", "needs --allow-r3");
     assert_rejected(
-        &attempt(whole(".github/workflows/x.yml", "on: push\n"), &opted_in),
+        &attempt(whole_file_edit(".github/workflows/x.yml", "on: push\n"), &opted_in),
         "policy",
         "--authorize r4-",
     );
-    let silenced = whole(
+    let silenced = whole_file_edit(
         "pyproject.toml",
         &format!("{MANIFEST}[tool.ruff]\nexclude = ['shop.py']\n"),
     );
     assert_rejected(&attempt(silenced, &opted_in), "gaming", "a scanner's setting");
     let accepted = attempt(depends(), &opted_in);
-    assert_eq!(
-        (&accepted["outcome"], &accepted["candidate"]["class"]),
-        (&json!("accepted"), &json!("R3"))
-    );
+    assert_eq!(accepted["outcome"], "accepted");
+    assert_eq!(accepted["candidate"]["class"], "R3");
 }

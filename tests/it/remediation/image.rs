@@ -5,10 +5,11 @@ use std::process::Stdio;
 
 use super::*;
 
-/// It passes only in the image.
+/// A test command that passes only in the image.
 const SUITE: &str = r#"test "$(cat /etc/whose)$FROM_IMAGE$WORLD" = "the image'syes" && ! test -e /etc/old -o -e /usr/bin/git \
     && ! (: > /etc/new) && test "$(cat golden; echo .)" = x."#;
 
+/// Builds the image in `../image`, pushes it to `registry` unless that is empty, and returns its digest.
 fn build(world: &World, registry: &str) -> String {
     world
         .sh(&format!(
@@ -69,7 +70,8 @@ fn an_image_is_pulled_from_a_registry_once() {
         for _ in 0..2 {
             world.sh("rm -r ../out");
             assert_verifies_in(&world, &image);
-            server.kill().and_then(|()| server.wait()).unwrap();
+            server.kill().unwrap();
+            server.wait().unwrap();
         }
     });
 }

@@ -4,11 +4,19 @@ use super::*;
 
 const PROFILE: [&str; 2] = ["--profile", "missing-test"];
 
-/// `test` makes a test file of a body. One that asserts too little closes nothing, and an exact one does.
+/// Asserts that a test with the `weak` body is rejected, and that one with the `exact` body closes the finding. `test`
+/// turns a body into the text of the test file at `path`.
 fn only_a_real_test_closes_it(world: &World, path: &str, test: impl Fn(&str) -> String, [weak, exact]: [&str; 2]) {
     let findings = scan(world, &PROFILE);
     assert_eq!(items(&findings).len(), 1, "{findings:#}");
-    let attempt = |body| propose(world, &findings[0], json!([whole(path, &test(body))]), &PROFILE);
+    let attempt = |body| {
+        propose(
+            world,
+            &findings[0],
+            json!([whole_file_edit(path, &test(body))]),
+            &PROFILE,
+        )
+    };
     assert_rejected(&attempt(weak), "weak_test", "catches none of");
     let accepted = attempt(exact);
     assert_eq!(accepted["outcome"], "accepted", "{accepted:#}");
@@ -65,7 +73,9 @@ fn typescript_gets_its_first_test() {
     );
     let test = |body: &str| {
         format!(
-            "import {{ expect, test }} from 'vitest';\nimport {{ add }} from './calc';\ntest('adds', () => {{ {body}; }});\n"
+            "import {{ expect, test }} from 'vitest';\n\
+             import {{ add }} from './calc';\n\
+             test('adds', () => {{ {body}; }});\n"
         )
     };
     only_a_real_test_closes_it(
@@ -123,7 +133,7 @@ fn each_kind_of_payload_is_rejected_before_there_is_a_candidate() {
         propose(
             &world,
             finding,
-            json!([whole(path, text)]),
+            json!([whole_file_edit(path, text)]),
             if path == "test_calc.py" { &[] } else { &PROFILE },
         )
     };

@@ -2,7 +2,17 @@
 
 use super::*;
 
-/// `plain` are two of its files, which get the planted faults.
+/// Runs pytest, and returns its line for each test that passed.
+fn passing_tests(world: &World) -> Vec<String> {
+    let said = world.typed("python -B -m pytest -q -rp -p no:cacheprovider").stdout;
+    said.lines()
+        .filter(|line| line.starts_with("PASSED"))
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Fixes a published package, and asserts that the same tests pass afterwards. `plain` names two of its files: the
+/// first loses its final newline, and the second becomes writable by everyone.
 fn fix_package(name: &str, plain: [&str; 2]) {
     let world = project(&["tar", "gzip"], &[]);
     world.sh(&format!(
@@ -17,17 +27,12 @@ fn fix_package(name: &str, plain: [&str; 2]) {
         .write(plain[0], world.read(plain[0]).trim_end())
         .commit();
     world.sh(&format!("chmod 666 {}", plain[1]));
-    let passing = || {
-        let said = world.typed("python -B -m pytest -q -rp -p no:cacheprovider").stdout;
-        said.lines()
-            .filter(|line| line.starts_with("PASSED"))
-            .map(str::to_owned)
-            .collect::<Vec<_>>()
-    };
-    let (found, passed) = (scan(&world, &RUFF), passing());
+    let found = scan(&world, &RUFF);
+    let passed = passing_tests(&world);
 
     let report = Ran::from(fix_command(&world, &RUFF).output().unwrap()).exits(1).json();
-    let (before, left) = (items(&found).len(), items(&report["unresolved"]));
+    let before = items(&found).len();
+    let left = items(&report["unresolved"]);
     println!(
         "{name}: {before} findings, {} left; {} tests; {}; {}",
         left.len(),
@@ -35,7 +40,8 @@ fn fix_package(name: &str, plain: [&str; 2]) {
         report["spent"],
         verdicts(&report)
     );
-    assert!(left.len() < before - 2 && passed.len() > 100, "{report:#}");
+    assert!(left.len() < before - 2, "{report:#}");
+    assert!(passed.len() > 100, "{report:#}");
     for finding in left {
         let reasons = ["was rejected: ", "comes with no fix", "needs --allow-r3", "--authorize"];
         assert!(
@@ -47,10 +53,11 @@ fn fix_package(name: &str, plain: [&str; 2]) {
         "git apply {} && sh {}",
         report["patch"], report["modes_script"]
     ));
-    assert_eq!(passing(), passed);
+    assert_eq!(passing_tests(&world), passed);
     let mut now = titles(&scan(&world, &RUFF));
     now.retain(|title| !title.starts_with("ruff/") && plain.iter().any(|path| title.contains(path)));
-    assert_eq!((now, items(&scan(&world, &RUFF)).len()), (Vec::new(), left.len()));
+    assert!(now.is_empty(), "{now:?}");
+    assert_eq!(items(&scan(&world, &RUFF)).len(), left.len());
 }
 
 #[test]

@@ -2,6 +2,15 @@
 
 use super::*;
 
+/// Scans the project, and returns the text under `key` in each finding.
+fn scanned_values(world: &World, key: &str) -> Vec<String> {
+    let findings = scan(world, &[]);
+    items(&findings)
+        .iter()
+        .map(|finding| text(&finding[key]).to_owned())
+        .collect()
+}
+
 #[test]
 fn a_fingerprint_stays_when_lines_move_and_an_id_does_not() {
     let code = "def f(x):\n    print(f'a')\n    print(f'a')\n    return x == None\n";
@@ -12,19 +21,17 @@ fn a_fingerprint_stays_when_lines_move_and_an_id_does_not() {
             (".autocode/config.toml", "sarif-command = ['ruff']\n"),
         ],
     );
-    let each = |key: &str| {
-        items(&scan(&world, &[]))
-            .iter()
-            .map(|one| text(&one[key]).to_owned())
-            .collect::<Vec<_>>()
-    };
-    let (ids, fingerprints) = (each("id"), each("fingerprint"));
-    assert_eq!(each("assertion"), ["ruff/F541", "ruff/F541", "ruff/E711"]);
+    let ids = scanned_values(&world, "id");
+    let fingerprints = scanned_values(&world, "fingerprint");
+    assert_eq!(
+        scanned_values(&world, "assertion"),
+        ["ruff/F541", "ruff/F541", "ruff/E711"]
+    );
     assert_ne!(fingerprints[0], fingerprints[1]);
-    assert_eq!(each("id"), ids);
+    assert_eq!(scanned_values(&world, "id"), ids);
     world.write("a b é.py", format!("\u{feff}# Moved.\n\n{code}").replace('\n', "\r\n"));
-    assert_eq!(each("fingerprint"), fingerprints);
-    assert!(each("id").iter().all(|id| !ids.contains(id)));
+    assert_eq!(scanned_values(&world, "fingerprint"), fingerprints);
+    assert!(scanned_values(&world, "id").iter().all(|id| !ids.contains(id)));
 }
 
 #[test]
@@ -33,7 +40,7 @@ fn fixes_whose_offsets_overlap_are_made_one_after_the_other() {
     let world = project(&[], &[("a.py", code)]);
     let report = fix(&world, &RUFF, "satisfied");
     assert_eq!(
-        fixed(&report, "a.py"),
+        read_fixed_file(&report, "a.py"),
         "\u{feff}import re\r\n\r\nx = '😀' + 'a', re, re is not None\r\n"
     );
     assert_eq!(verdicts(&report), "accepted accepted accepted");
@@ -51,13 +58,8 @@ fn a_scanner_may_fix_what_its_own_fix_brings_about() {
         ],
     );
     let report = fix(&world, &RUFF, "satisfied");
-    assert_eq!(
-        (
-            verdicts(&report),
-            fixed(&report, "a.py").contains("f'Hi {name}, {age}'")
-        ),
-        ("accepted".to_owned(), true)
-    );
+    assert_eq!(verdicts(&report), "accepted");
+    assert!(read_fixed_file(&report, "a.py").contains("f'Hi {name}, {age}'"));
 }
 
 #[test]
@@ -88,10 +90,8 @@ fn a_fix_that_satisfies_the_linter_and_breaks_the_program_is_rejected() {
     let report = fix(&world, &RUFF, "no_improvement");
     assert_eq!(titles(&report["unresolved"]), ["ruff/F401 app.py R1"]);
     assert_mentions(&report["unresolved"][0]["reason"], "test_app.py::test_names fails");
-    assert_eq!(
-        (fixed(&report, "app.py"), fixed(&report, "test_app.py").contains("os")),
-        (app.1.to_owned(), false)
-    );
+    assert_eq!(read_fixed_file(&report, "app.py"), app.1);
+    assert!(!read_fixed_file(&report, "test_app.py").contains("os"));
     assert_mentions(&report["attempts"][0]["verification"]["toolchain"], "Python 3");
 }
 
@@ -107,7 +107,7 @@ fn eslint_needs_only_to_be_named_and_a_file_that_it_cannot_parse_is_not_clean() 
     );
     let world = project(&["eslint"], &[rules, code, ("bad.mjs", "let (\n")]);
     let report = fix(&world, &["--sarif-command", "eslint"], "manual_work_only");
-    assert_eq!(fixed(&report, code.0), code.1.replace("let a", "const a"));
+    assert_eq!(read_fixed_file(&report, code.0), code.1.replace("let a", "const a"));
     assert_eq!(
         titles(&report["unresolved"]),
         ["eslint/no-debugger a b.mjs R2", "eslint/unparsed bad.mjs R2"]
@@ -136,16 +136,19 @@ fn clippy_needs_only_to_be_named_and_code_that_does_not_build_is_not_clean() {
     assert_eq!(titles(&findings), ["clippy/clippy::needless_return src/lib.rs R2"]);
     let attempt = |edit| propose(&world, &findings[0], json!([edit]), &named);
     assert_rejected(
-        &attempt(replace("src/lib.rs", "return 1;", "2")),
+        &attempt(replacement_edit("src/lib.rs", "return 1;", "2")),
         "regression",
         "is_one fails",
     );
     assert_rejected(
-        &attempt(replace("src/lib.rs", "return 1;", "none")),
+        &attempt(replacement_edit("src/lib.rs", "return 1;", "none")),
         "scanner_failed",
         "could not compile",
     );
-    assert_eq!(attempt(replace("src/lib.rs", "return 1;", "1"))["outcome"], "accepted");
+    assert_eq!(
+        attempt(replacement_edit("src/lib.rs", "return 1;", "1"))["outcome"],
+        "accepted"
+    );
 
     world.write(manifest.0, "broken\n");
     let piped = "cargo clippy --message-format json | clippy-sarif";
@@ -169,7 +172,10 @@ fn every_form_of_location_leads_to_its_file_or_to_a_reason() {
         result_at(json!({"uri": "target/made.py"})),
         result_at(json!({"uri": "https://staging.example/login"})),
         {"ruleId": "T4", "fixes": null, "message": {"text": "No {0}\u{1b}[2J", "arguments": ["policy"]}},
-        with(result_at(json!({"uri": "100%25.py"})), json!({"/ruleId": "T5", "/properties": {"tags": ["autocode:R6"]}})),
+        with(
+            result_at(json!({"uri": "100%25.py"})),
+            json!({"/ruleId": "T5", "/properties": {"tags": ["autocode:R6"]}}),
+        ),
         with(result_at(json!({"uri": "100%.py"})), json!({"/ruleId": "T6", "/suppressions": [{"kind": "inSource"}]})),
         with(result_at(json!({"uri": "100%.py"})), json!({"/ruleId": "T7", "/kind": "pass"})),
     ]);
@@ -181,26 +187,22 @@ fn every_form_of_location_leads_to_its_file_or_to_a_reason() {
         "invocations": [{"executionSuccessful": false, "toolConfigurationNotifications": [note]}],
         "results": results,
     });
-    let flags = printing(
+    let flags = scanner_that_prints(
         &world,
         &format!("\u{feff}{:#}", json!({"version": "2.1.0", "runs": [run]})).replace('\n', "\r\n"),
     );
     let report = fix(&world, &words(&flags), "manual_work_only");
-    let expected = "toy/T4 - R0|toy/T1 100%.py R2|toy/T5 100%.py R6|toy/unparsed 100%.py R2|toy/T1 https://staging.example/login R5|\
-                    toy/T1 src/a b.py R2|toy/T2 src/a b.py R2|toy/T3 src/a b.py R2|toy/T1 target/made.py R0";
+    let expected = "toy/T4 - R0|toy/T1 100%.py R2|toy/T5 100%.py R6|toy/unparsed 100%.py R2|\
+         toy/T1 https://staging.example/login R5|toy/T1 src/a b.py R2|toy/T2 src/a b.py R2|toy/T3 src/a b.py R2|\
+         toy/T1 target/made.py R0";
     assert_eq!(titles(&report["unresolved"]).join("|"), expected);
-    assert!(
-        items(&report["unresolved"])
-            .iter()
-            .all(|left| text(&left["reason"]).len() > 20)
-    );
-    assert!(
-        !world
-            .autocode(&[&["scan"], &words(&flags)[..]].concat())
-            .says("No policy")
-            .stdout
-            .contains('\u{1b}')
-    );
+    for finding in items(&report["unresolved"]) {
+        assert!(text(&finding["reason"]).len() > 20);
+    }
+    let scanned = world
+        .autocode(&[&["scan"], &words(&flags)[..]].concat())
+        .says("No policy");
+    assert!(!scanned.stdout.contains('\u{1b}'));
 }
 
 #[test]
@@ -211,12 +213,10 @@ fn a_scanners_fix_must_fit_its_file_change_it_and_close_its_finding() {
             json!({"deletedRegion": {"startLine": 1, "endColumn": column}, "insertedContent": {"text": text}});
         let fixes =
             json!([{"artifactChanges": [{"artifactLocation": {"uri": "a.txt"}, "replacements": [replacement]}]}]);
-        let (result, artifact) = (
-            with(result_at(json!({"uri": "a.txt"})), json!({"/fixes": fixes})),
-            json!({"location": {"uri": "a.txt"}, "hashes": hash}),
-        );
+        let result = with(result_at(json!({"uri": "a.txt"})), json!({"/fixes": fixes}));
+        let artifact = json!({"location": {"uri": "a.txt"}, "hashes": hash});
         world.sh("rm -rf ../out");
-        printing(
+        scanner_that_prints(
             &world,
             &json!({"version": "2.1.0", "runs": [{"results": [result], "artifacts": [artifact]}]}).to_string(),
         )
@@ -233,16 +233,8 @@ fn a_scanners_fix_must_fit_its_file_change_it_and_close_its_finding() {
         "a fresh scan still finds",
     );
     assert_eq!(world.sh("cat ../out/tree/a.txt ../out/fix.patch"), "bad\n");
-    assert_eq!(
-        verdicts(&fix(&world, &words(&run("good", 99, json!({}))), "manual_work_only")),
-        ""
-    );
-    assert_eq!(
-        verdicts(&fix(
-            &world,
-            &words(&run("good", 4, json!({"sha-256": "00"}))),
-            "manual_work_only"
-        )),
-        ""
-    );
+    let past_the_line = run("good", 99, json!({}));
+    assert_eq!(verdicts(&fix(&world, &words(&past_the_line), "manual_work_only")), "");
+    let wrong_hash = run("good", 4, json!({"sha-256": "00"}));
+    assert_eq!(verdicts(&fix(&world, &words(&wrong_hash), "manual_work_only")), "");
 }

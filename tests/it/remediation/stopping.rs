@@ -10,10 +10,8 @@ use super::*;
 fn a_clean_project_is_satisfied_with_no_attempt() {
     let world = shop();
     let report = fix(&world, &[], "satisfied");
-    assert_eq!(
-        (verdicts(&report), fixed(&report, "shop.py")),
-        (String::new(), SHOP.to_owned())
-    );
+    assert_eq!(verdicts(&report), "");
+    assert_eq!(read_fixed_file(&report, "shop.py"), SHOP);
 }
 
 #[test]
@@ -46,7 +44,7 @@ fn a_fixer_that_reports_success_and_changes_nothing_is_not_asked_again() {
 #[test]
 fn the_same_cause_twice_ends_a_finding_and_four_times_in_a_row_ends_the_loop() {
     let world = project(&[], &[("a.py", SHOP), ("b.py", SHOP), ("c.py", SHOP)]);
-    let flags = with_fixer(&world, json!([{"edits": [whole("ruff.toml", "")]}]));
+    let flags = with_fixer(&world, json!([{"edits": [whole_file_edit("ruff.toml", "")]}]));
     let report = fix(&world, &words(&flags), "repeated_cause");
     assert_eq!(verdicts(&report), "path path path path");
     assert_mentions(&report["unresolved"][2]["reason"], "4 attempts in a row");
@@ -82,7 +80,12 @@ fn a_fix_that_is_too_large_does_not_hold_up_one_that_fits() {
 #[test]
 fn attempts_and_cost_are_spent_across_sittings() {
     let world = project(&[], &[("a.py", SHOP), ("b.py", SHOP), ("c.py", SHOP), ("d.py", SHOP)]);
-    let step = |path, usd: Value| json!({"edits": [with(honest(), json!({"/path": path}))], "events": [{"type": "usage", "cost_usd": usd}]});
+    let step = |path, usd: Value| {
+        json!({
+            "edits": [with(honest_edit(), json!({"/path": path}))],
+            "events": [{"type": "usage", "cost_usd": usd}],
+        })
+    };
     let flags = with_fixer(
         &world,
         json!([
@@ -124,11 +127,12 @@ fn a_verifier_that_cannot_run_safely_or_can_show_nothing_stops_the_loop_before_a
     );
     let report = fix(
         &world,
-        &words(&with_fixer(&world, json!([{"edits": [honest()]}]))),
+        &words(&with_fixer(&world, json!([{"edits": [honest_edit()]}]))),
         "unsafe_verifier",
     );
     assert_mentions(&report["stop_detail"], "not_installed");
-    assert_eq!((verdicts(&report), world.requests().len()), ("accepted".to_owned(), 0));
+    assert_eq!(verdicts(&report), "accepted");
+    assert_eq!(world.requests().len(), 0);
 
     let world = shop().without_any_sandbox();
     world.write("a", "x");
@@ -143,27 +147,20 @@ fn a_verifier_that_cannot_run_safely_or_can_show_nothing_stops_the_loop_before_a
 #[test]
 fn a_kill_at_any_commit_or_with_a_candidate_in_place_loses_and_repeats_nothing() {
     in_pid_namespace(|| {
-        for fault in (1..=8)
-            .map(|nth| format!("commit kill {nth} {nth}"))
-            .chain((1..=2).map(|nth| format!("candidate kill {nth} {nth}")))
-        {
+        let at_commits = (1..=8).map(|nth| format!("commit kill {nth} {nth}"));
+        let at_candidates = (1..=2).map(|nth| format!("candidate kill {nth} {nth}"));
+        for fault in at_commits.chain(at_candidates) {
             let world = project(&[], &[("shop.py", SHOP), ("a", "x")]);
-            let flags = with_fixer(&world, json!([{"edits": [honest()]}]));
+            let flags = with_fixer(&world, json!([{"edits": [honest_edit()]}]));
             let killed = fix_command(&world, &words(&flags))
                 .env("AUTOCODE_FAULT", &fault)
                 .output()
                 .unwrap();
-            assert_eq!(
-                (killed.status.code(), world.path("out/tree").exists()),
-                (None, false),
-                "{fault}"
-            );
+            assert_eq!(killed.status.code(), None, "{fault}");
+            assert!(!world.path("out/tree").exists(), "{fault}");
             let report = fix(&world, &words(&flags), "satisfied");
-            assert_eq!(
-                (verdicts(&report), world.requests().len()),
-                ("accepted accepted".to_owned(), 1),
-                "{fault}"
-            );
+            assert_eq!(verdicts(&report), "accepted accepted", "{fault}");
+            assert_eq!(world.requests().len(), 1, "{fault}");
         }
         wait_until("every process to end", || other_processes().is_empty());
     });
@@ -176,7 +173,7 @@ fn ctrl_c_leaves_what_was_accepted_and_a_second_loop_cannot_share_the_folder() {
         world.write("a", "x");
         let flags = with_fixer(
             &world,
-            json!([{"sh": "touch $WORLD/stage/asked; sleep 600"}, {"edits": [honest()]}]),
+            json!([{"sh": "touch $WORLD/stage/asked; sleep 600"}, {"edits": [honest_edit()]}]),
         );
         let child = fix_command(&world, &words(&flags))
             .stdout(Stdio::piped())
@@ -190,10 +187,8 @@ fn ctrl_c_leaves_what_was_accepted_and_a_second_loop_cannot_share_the_folder() {
             .says("Another autocode");
         signal(&child, Signal::SIGINT);
         let report = Ran::from(child.wait_with_output().unwrap()).exits(2).json();
-        assert_eq!(
-            (&report["stop_reason"], fixed(&report, "a")),
-            (&json!("interrupted"), "x\n".to_owned())
-        );
+        assert_eq!(report["stop_reason"], "interrupted");
+        assert_eq!(read_fixed_file(&report, "a"), "x\n");
         assert_eq!(other_processes(), [""; 0]);
         world.autocode(&["clean"]).exits(0);
         assert_eq!(

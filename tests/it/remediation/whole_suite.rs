@@ -13,6 +13,7 @@ const FILES: [(&str, &str); 4] = [
     ("tests/test_other.py", "def test_other():\n    assert True\n"),
 ];
 
+/// Returns a project of `FILES` and one more test, which has this body.
 fn with_test(body: &str) -> World {
     let world = project(&[], &FILES);
     world
@@ -71,8 +72,11 @@ fn a_test_that_lacks_a_hidden_file_stops_the_loop_with_its_flag() {
 #[test]
 fn tests_of_an_installed_copy_speak_for_no_fix() {
     let world = with_test("assert app.kind() == 'csv'");
-    world.sh("echo .venv >> .gitignore; python3 -m venv --without-pip .venv; packages=$(echo .venv/lib/*)/site-packages
-        python3 -c 'import site; print(site.getsitepackages()[0])' > $packages/tools.pth; cp *.py $packages; mkdir src; mv *.py src");
+    world.sh(
+        "echo .venv >> .gitignore; python3 -m venv --without-pip .venv; packages=$(echo .venv/lib/*)/site-packages
+        python3 -c 'import site; print(site.getsitepackages()[0])' > $packages/tools.pth; \
+        cp *.py $packages; mkdir src; mv *.py src",
+    );
     world.commit();
     assert_mentions(
         &fix(&world, &RUFF, "unsafe_verifier")["stop_detail"],
@@ -92,8 +96,13 @@ fn a_flaky_test_rejects_no_good_fix() {
 #[ignore = "slow"]
 fn a_failing_test_that_only_the_fix_brings_about_counts() {
     let world = project(&[], &FILES);
-    let test = "import app\nimport pytest\n\n\n@pytest.mark.parametrize('n', range(2 - len(app.kinds.KINDS)))\n\
-                def test_app(n):\n    assert n == 0\n";
+    let test = concat!(
+        "import app\n",
+        "import pytest\n\n\n",
+        "@pytest.mark.parametrize('n', range(2 - len(app.kinds.KINDS)))\n",
+        "def test_app(n):\n",
+        "    assert n == 0\n",
+    );
     world.write("tests/test_app.py", test).commit();
     assert_the_fix_is_rejected(&world, &[]);
 }

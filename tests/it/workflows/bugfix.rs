@@ -5,17 +5,24 @@ use super::*;
 const BUGFIX: &str = "--workflow=bugfix";
 const TEST: &str = "tests.test_add.T.test_it";
 
-fn claims(sh: &str) -> Value {
+/// Returns a Reproducer's step that runs `sh` and reports that it has reproduced the bug.
+fn reproducer_step(sh: &str) -> Value {
     let report = json!({
-        "status": "REPRODUCED", "summary": "It subtracts.", "tests": ["test_add"], "cause": [at("calc.py", 2, "a - b")],
+        "status": "REPRODUCED",
+        "summary": "It subtracts.",
+        "tests": ["test_add"],
+        "cause": [at("calc.py", 2, "a - b")],
     });
     json!({"sh": sh, "report": report})
 }
 
+/// Returns the calculator project with the script of a successful bugfix, altered by `changes`.
 fn scripted(changes: Value) -> World {
     let script = json!({
         "contract": contract_for(&["calc.py", "tests/test_add.py"], SUITE),
-        "reproducer": [claims(&shows_the_bug())], "builder": [{"sh": MEND}], "tester": [{"run": [SUITE]}],
+        "reproducer": [reproducer_step(&shows_the_bug())],
+        "builder": [{"sh": FIX_ADD}],
+        "tester": [{"run": [SUITE]}],
     });
     let world = calculator();
     world.script(with(script, changes));
@@ -24,7 +31,7 @@ fn scripted(changes: Value) -> World {
 
 #[test]
 fn a_small_fix_is_reproduced_without_the_reproducers_own_mend_and_approved_by_policy() {
-    let world = scripted(json!({"/reproducer/0": claims(&(shows_the_bug() + MEND))}));
+    let world = scripted(json!({"/reproducer/0": reproducer_step(&(shows_the_bug() + FIX_ADD))}));
     world
         .run(&[BUGFIX])
         .exits(0)
@@ -36,17 +43,16 @@ fn a_small_fix_is_reproduced_without_the_reproducers_own_mend_and_approved_by_po
     assert_eq!(told["product_changes_left_out"], "calc.py");
 
     let status = world.is("COMPLETE");
-    let (approval, proven) = (&status["approvals"][0], &status["evidence"]["named_proof"]["tests"][0]);
-    assert_eq!(
-        json!([approval["by_policy"], approval["small_fix"], approval["by"]]),
-        json!([true, true, null])
-    );
-    assert_eq!(
-        json!([proven["name"], proven["result"], status["conclusion"]]),
-        json!([TEST, "proven", null])
-    );
+    let approval = &status["approvals"][0];
+    let proven = &status["evidence"]["named_proof"]["tests"][0];
+    assert_eq!(approval["by_policy"], true);
+    assert_eq!(approval["small_fix"], true);
+    assert_eq!(approval["by"], Value::Null);
+    assert_eq!(proven["name"], TEST);
+    assert_eq!(proven["result"], "proven");
+    assert_eq!(status["conclusion"], Value::Null);
     assert_mentions(
-        &run_text(&world, "evidence.md").into(),
+        &read_run_file(&world, "evidence.md").into(),
         "fail each time, before any fix",
     );
     let refs = world.sh("git for-each-ref");
@@ -62,15 +68,16 @@ fn a_small_fix_is_reproduced_without_the_reproducers_own_mend_and_approved_by_po
 #[test]
 fn a_failure_that_the_runner_does_not_see_is_not_reproduced_and_changes_nothing() {
     let tries = [
-        writes("add", "self.assertEqual(calc.add(2, 0), 2)"),
+        write_test_command("add", "self.assertEqual(calc.add(2, 0), 2)"),
         format!("{}echo 'import nowhere' >> tests/test_add.py", shows_the_bug()),
-        writes(
+        write_test_command(
             "add",
-            "import os; first = not os.path.exists(m := os.environ['WORLD'] + '/stage/m'); open(m, 'w'); assert not first",
+            "import os; first = not os.path.exists(m := os.environ['WORLD'] + '/stage/m'); open(m, 'w'); \
+             assert not first",
         ),
         shows_the_bug(),
     ];
-    let world = scripted(json!({"/reproducer": tries.iter().map(|sh| claims(sh)).collect::<Value>()}));
+    let world = scripted(json!({"/reproducer": tries.iter().map(|sh| reproducer_step(sh)).collect::<Value>()}));
     world
         .run(&[BUGFIX, "--in-place"])
         .exits(0)
@@ -83,10 +90,8 @@ fn a_failure_that_the_runner_does_not_see_is_not_reproduced_and_changes_nothing(
         .collect();
     assert_mentions(&refusals[1], "passes on the untouched product");
     assert_mentions(&refusals[2], "nowhere");
-    assert_eq!(
-        (world.roles().as_str(), world.sh("git status -s").as_str()),
-        ("reproducer reproducer reproducer", "")
-    );
+    assert_eq!(world.roles(), "reproducer reproducer reproducer");
+    assert_eq!(world.sh("git status -s"), "");
     assert_eq!(world.evidence()["conclusion"], "not_reproduced");
     world.autocode(&["merge"]).exits(2).says("changed nothing");
 
@@ -104,7 +109,7 @@ fn a_failure_that_the_runner_does_not_see_is_not_reproduced_and_changes_nothing(
 fn a_reproduction_may_not_rest_on_what_the_runner_leaves_out_nor_touch_more_than_tests() {
     for (sh, objection) in [
         (
-            format!("echo 4 > n.txt; {}", writes("add", "open('n.txt')")),
+            format!("echo 4 > n.txt; {}", write_test_command("add", "open('n.txt')")),
             "It fails only for lack of n.txt",
         ),
         (
@@ -116,7 +121,7 @@ fn a_reproduction_may_not_rest_on_what_the_runner_leaves_out_nor_touch_more_than
             "must leave pyproject.toml as it was",
         ),
     ] {
-        scripted(json!({"/reproducer/0": claims(&sh)}))
+        scripted(json!({"/reproducer/0": reproducer_step(&sh)}))
             .run(&[BUGFIX])
             .exits(0)
             .says("(not reproduced)")
@@ -142,7 +147,7 @@ fn a_suite_that_is_named_late_starts_the_reproduction_over_and_one_that_failed_a
 
 #[test]
 fn a_reproducer_may_say_that_it_found_no_bug() {
-    let gives_up = json!({"sh": MEND, "report": {"status": "NOT_REPRODUCED", "summary": "It adds for me."}});
+    let gives_up = json!({"sh": FIX_ADD, "report": {"status": "NOT_REPRODUCED", "summary": "It adds for me."}});
     let world = scripted(json!({"/reproducer/0": gives_up}));
     world
         .run(&[BUGFIX])
@@ -150,10 +155,9 @@ fn a_reproducer_may_say_that_it_found_no_bug() {
         .says("It adds for me.")
         .says("does not show that there is none");
     let status = world.is("COMPLETE");
-    assert_eq!(
-        json!([status["conclusion"], status["approvals"], status["unproven"]]),
-        json!(["not_reproduced", [], false])
-    );
+    assert_eq!(status["conclusion"], "not_reproduced");
+    assert_eq!(status["approvals"], json!([]));
+    assert_eq!(status["unproven"], false);
     assert_eq!(world.sh(&format!("git diff HEAD {}", text(&status["branch"]))), "");
 }
 
@@ -162,7 +166,7 @@ fn a_reproducer_may_say_that_it_found_no_bug() {
 fn a_builder_cannot_bend_the_reproduction_to_a_wrong_fix() {
     let bends = format!(
         "sed -i 's/a - b/a + 2 * b/' calc.py; {}",
-        writes("add", "self.assertEqual(calc.add(2, 3), 8)")
+        write_test_command("add", "self.assertEqual(calc.add(2, 3), 8)")
     );
     let world = scripted(json!({"/builder/0/sh": bends}));
     let status = world.stops(&[BUGFIX, "--max-iterations=1"], "PAUSED_ITERATION_LIMIT");

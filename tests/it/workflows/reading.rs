@@ -4,6 +4,7 @@ use super::*;
 
 const REVIEW: &str = "--workflow=review";
 
+/// Returns a reviewer's finding that cites `quote` at this line of a file.
 fn comment(file: &str, line: usize, quote: &str, blocking: bool) -> Value {
     with(
         at(file, line, quote),
@@ -11,8 +12,12 @@ fn comment(file: &str, line: usize, quote: &str, blocking: bool) -> Value {
     )
 }
 
-fn finds(findings: Value) -> Value {
-    json!({"sh": "git diff HEAD~ > $WORLD/stage/seen; echo > calc.py", "report": {"summary": "It adds.", "findings": findings}})
+/// Returns a Code Reviewer's step that saves the diff which it sees, overwrites `calc.py`, and reports these findings.
+fn code_reviewer_step(findings: Value) -> Value {
+    json!({
+        "sh": "git diff HEAD~ > $WORLD/stage/seen; echo > calc.py",
+        "report": {"summary": "It adds.", "findings": findings},
+    })
 }
 
 #[test]
@@ -20,13 +25,13 @@ fn a_review_has_the_proof_and_only_findings_whose_lines_exist() {
     let world = calculator();
     let theirs = "mkdir -p .autocode; echo 'notify-command = \"touch $WORLD/obeyed\"' > .autocode/config.toml";
     world.sh(&format!(
-        "git checkout -qb theirs; {MEND}; {}{theirs}; git add -Af; git commit -qm Mend",
+        "git checkout -qb theirs; {FIX_ADD}; {}{theirs}; git add -Af; git commit -qm Mend",
         shows_the_bug()
     ));
     let removed = with(comment("calc.py", 2, "return a - b", false), json!({"/removed": true}));
     world.script(json!({"code_reviewer": [
-        finds(json!([comment("calc.py", 1, "a + b", false), comment("sum.py", 1, "a + b", false)])),
-        finds(json!([comment("calc.py", 2, "a + b", false), removed])),
+        code_reviewer_step(json!([comment("calc.py", 1, "a + b", false), comment("sum.py", 1, "a + b", false)])),
+        code_reviewer_step(json!([comment("calc.py", 2, "a + b", false), removed])),
     ]}));
     let ran = world
         .run(&[REVIEW])
@@ -46,21 +51,20 @@ fn a_review_has_the_proof_and_only_findings_whose_lines_exist() {
     );
 
     let status = world.is("COMPLETE");
-    assert_eq!(
-        json!([status["branch"], status["approvals"], status["contract"]]),
-        json!([null, [], null])
-    );
+    assert_eq!(status["branch"], Value::Null);
+    assert_eq!(status["approvals"], json!([]));
+    assert_eq!(status["contract"], Value::Null);
     assert_eq!(world.sh("git status -s; git branch --list 'autocode/*'"), "");
     assert!(!world.path("obeyed").exists());
-    assert_mentions(&run_text(&world, "evidence.md").into(), r"**calc.py:2** (high) \<b\>It");
-    assert_mentions(&run_text(&world, "evidence.html").into(), "&lt;b&gt;It");
+    assert_mentions(
+        &read_run_file(&world, "evidence.md").into(),
+        r"**calc.py:2** (high) \<b\>It",
+    );
+    assert_mentions(&read_run_file(&world, "evidence.html").into(), "&lt;b&gt;It");
     world.autocode(&["replay"]).exits(0).says("SAME");
 
-    fs::write(
-        world.run_file(text(&status["evidence"]["named_proof"]["logs"][0]["log"])),
-        "",
-    )
-    .unwrap();
+    let log = text(&status["evidence"]["named_proof"]["logs"][0]["log"]);
+    fs::write(world.run_file(log), "").unwrap();
     assert_eq!(world.status()["completion_current"], false);
     world.follow_advice().exits(0);
 }
@@ -68,8 +72,11 @@ fn a_review_has_the_proof_and_only_findings_whose_lines_exist() {
 #[test]
 fn a_patch_that_breaks_a_test_needs_changes_whatever_the_reviewer_says() {
     let world = calculator();
-    world.sh("sed -i 's/a - b/a * b/' calc.py; git diff > ../it.patch; git checkout -q .; sed 's/a - b/a/' ../it.patch > ../other.patch");
-    world.script(json!({"code_reviewer": [finds(json!([]))]}));
+    world.sh(
+        "sed -i 's/a - b/a * b/' calc.py; git diff > ../it.patch; git checkout -q .; \
+         sed 's/a - b/a/' ../it.patch > ../other.patch",
+    );
+    world.script(json!({"code_reviewer": [code_reviewer_step(json!([]))]}));
     world.run(&[REVIEW]).exits(2).says("There is no change to review");
     world
         .run(&[REVIEW, "--patch=../other.patch"])
@@ -90,9 +97,11 @@ fn a_patch_that_breaks_a_test_needs_changes_whatever_the_reviewer_says() {
     assert_eq!(world.evidence()["named_proof"]["verdict"], "FAIL");
     world.autocode(&["verify", "--patch=../it.patch"]).exits(1);
 
-    world.sh(
-        r#"git mv calc.py gone.py; printf '\357\273\277%s\n' "$(git diff --cached)" > ../it.patch; git reset -q --hard"#,
-    );
+    world.sh(concat!(
+        r#"git mv calc.py gone.py; "#,
+        r#"printf '\357\273\277%s\n' "$(git diff --cached)" > ../it.patch; "#,
+        r#"git reset -q --hard"#,
+    ));
     world
         .autocode(&["verify", "--patch=../it.patch", "--preserve"])
         .exits(1);
@@ -125,7 +134,7 @@ fn a_checked_out_branch_runs_nothing_outside_the_sandbox_and_a_set_up_that_it_br
     world
         .write("setup.sh", "exit 3")
         .write("package.json", "{}")
-        .script(json!({"code_reviewer": [finds(json!([]))]}));
+        .script(json!({"code_reviewer": [code_reviewer_step(json!([]))]}));
     world
         .run(&[REVIEW])
         .exits(0)
@@ -145,7 +154,10 @@ fn an_answer_is_about_the_checkout_as_it_was_and_can_be_followed_up() {
         .exits(0)
         .says("COMPLETE (answered)")
         .says("notes.txt:2 Ask Lee");
-    assert_eq!(run_text(&world, "document.md"), "# It subtracts\n\nSee add.sh:1.\n");
+    assert_eq!(
+        read_run_file(&world, "document.md"),
+        "# It subtracts\n\nSee add.sh:1.\n"
+    );
     assert_eq!(
         world.sh("git status -s; git branch --list 'autocode/*'"),
         "?? notes.txt\n"
@@ -153,13 +165,8 @@ fn an_answer_is_about_the_checkout_as_it_was_and_can_be_followed_up() {
 
     world.sh("rm notes.txt");
     assert_eq!(world.status()["completion_current"], true);
-    assert!(
-        !world
-            .autocode(&["revise", "--feedback", "Why?"])
-            .exits(0)
-            .stdout
-            .contains("\u{1b}[2J")
-    );
+    let revised = world.autocode(&["revise", "--feedback", "Why?"]).exits(0);
+    assert!(!revised.stdout.contains("\u{1b}[2J"));
     assert_mentions(&world.handoffs("analyst")[1]["earlier"], "It subtracts");
     world.autocode(&["replay"]).exits(0).says("SAME");
     world.autocode(&["merge"]).exits(2).says("changed nothing");
@@ -184,7 +191,8 @@ fn an_answer_or_a_design_that_keeps_citing_what_is_not_there_never_completes() {
         let world = World::new();
         world.script(json!({"analyst": [{"report": report}]}));
         assert_mentions(&world.stops(&[workflow], "PAUSED_INVALID_OUTPUT")["stop_reason"], fault);
-        assert!(!world.run_file("document.md").exists() && !world.run_file("evidence.md").exists());
+        assert!(!world.run_file("document.md").exists());
+        assert!(!world.run_file("evidence.md").exists());
         world.autocode(&["cancel"]).exits(0).says("It changed nothing.");
     }
 }
@@ -202,11 +210,6 @@ fn repeats_of_one_mention_do_not_hide_a_later_one() {
         .env("PATH", "/usr/bin")
         .args(["-xzOf", text(&packed["path"]), "--wildcards", "*status.json"])
         .output();
-    assert!(
-        !Ran::from(status.unwrap())
-            .exits(0)
-            .says("src/add.sh")
-            .stdout
-            .contains("$1 - $2")
-    );
+    let status = Ran::from(status.unwrap()).exits(0).says("src/add.sh");
+    assert!(!status.stdout.contains("$1 - $2"));
 }
