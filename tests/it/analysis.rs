@@ -1,4 +1,4 @@
-//! `autocode runs --analyze`
+//! `autocode runs --analyze` sums up the costs, stops and decisions of a project's runs.
 
 use std::thread;
 use std::time::Duration;
@@ -24,15 +24,18 @@ fn costs_stops_and_decisions_are_summed_over_runs_and_a_damaged_one_hides_none()
     let all = world.autocode(&["runs", "--analyze", "--json"]).exits(0).json();
     assert_eq!(all["statuses"], json!({"CANCELLED": 1, "COMPLETE": 1}));
     assert_eq!(all["unreadable"][0]["run_id"], "30000101-000000-000");
-    let figures = |role: &str| json!(["attempts", "cost_usd", "unpriced_attempts"].map(|key| &all["roles"][role][key]));
-    assert_eq!(
-        ["planner", "builder", "tester"].map(figures),
-        [json!([2, 0.5, 0]), json!([2, 1.5, 1]), json!([1, null, 1])]
-    );
-    assert_eq!(
-        [&all["total"]["cost_usd"], &all["total"]["input_tokens"]],
-        [&json!(2.), &json!(300)]
-    );
+    for (role, attempts, cost_usd, unpriced_attempts) in [
+        ("planner", 2, json!(0.5), 0),
+        ("builder", 2, json!(1.5), 1),
+        ("tester", 1, json!(null), 1),
+    ] {
+        let figures = &all["roles"][role];
+        assert_eq!(figures["attempts"], attempts, "{role}");
+        assert_eq!(figures["cost_usd"], cost_usd, "{role}");
+        assert_eq!(figures["unpriced_attempts"], unpriced_attempts, "{role}");
+    }
+    assert_eq!(all["total"]["cost_usd"], json!(2.));
+    assert_eq!(all["total"]["input_tokens"], 300);
     assert_eq!(
         all["stops"]["WAITING_FOR_USER"]["causes"],
         json!([{"cause": "The plan needs approval.", "count": 2}])
@@ -62,10 +65,9 @@ fn costs_stops_and_decisions_are_summed_over_runs_and_a_damaged_one_hides_none()
         .iter()
         .map(|attempt| attempt["seconds"].as_f64().unwrap())
         .sum();
-    assert_eq!(
-        json!([one["runs"], one["total"]["cost_usd"], one["total"]["seconds"]]),
-        json!([1, 1.75, seconds])
-    );
+    assert_eq!(one["runs"], 1);
+    assert_eq!(one["total"]["cost_usd"], json!(1.75));
+    assert_eq!(one["total"]["seconds"], json!(seconds));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Each of these works, or gives a clear error with the way on.
+//! Bad or unusual input either works, or gives a clear error that says how to go on.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -75,10 +75,8 @@ fn an_engine_that_is_not_signed_in_pauses_and_a_resume_goes_on() {
     let world = World::new();
     let error = json!({"type": "error", "kind": "auth", "message": "no key"});
     world.script(json!({"planner": [{"events": [error], "answer": null}, {}]}));
-    assert_mentions(
-        &world.stops(&[], "PAUSED_AUTH")["stop_reason"],
-        "is not signed in: no key",
-    );
+    let status = world.stops(&[], "PAUSED_AUTH");
+    assert_mentions(&status["stop_reason"], "is not signed in: no key");
     world.follow_advice().exits(0);
 }
 
@@ -113,14 +111,8 @@ fn garbage_is_passed_over_and_a_flood_is_stopped() {
             .script(json!({"planner": [{"sh": flood}, {}]}))
             .stops(&[], "PAUSED_PROVIDER_UNCERTAIN");
         assert_mentions(&status["stop_reason"], "more than 128 MiB");
-        assert!(
-            world
-                .run_file("attempts/001/planner-01/stdout.jsonl")
-                .metadata()
-                .unwrap()
-                .len()
-                <= 128 << 20
-        );
+        let capture = world.run_file("attempts/001/planner-01/stdout.jsonl");
+        assert!(capture.metadata().unwrap().len() <= 128 << 20);
         world.follow_advice().exits(0);
     }
 }
@@ -138,7 +130,10 @@ fn an_engine_that_dies_is_quoted() {
 #[test]
 fn odd_paths_and_symlinks_come_through_whole() {
     let world = World::named(OsStr::from_bytes(b"my pro\xffject's"));
-    let names = r#"touch "src/a b" "$(printf 'src/\377\nx')" src/-n 'src/[x]*'; ln -s /etc/passwd src/link; chmod +x src/add.sh"#;
+    let names = concat!(
+        r#"touch "src/a b" "$(printf 'src/\377\nx')" src/-n 'src/[x]*'; "#,
+        "ln -s /etc/passwd src/link; chmod +x src/add.sh",
+    );
     let outside = r#"touch "$(printf 'out\377')""#;
     world.sh("ln -s nowhere dangling; git add .; git commit -qm Link");
     world.script(json!({"builder": [{"sh": format!("{FIX}; {names}; {outside}")}, {"sh": ":"}]}));

@@ -1,4 +1,4 @@
-//! Money, time and iterations; the ladder; and who may raise a limit.
+//! The limits on money, time and iterations, the escalation of a struggling role, and who may raise a limit.
 
 use serde_json::{Value, json};
 
@@ -6,13 +6,14 @@ use crate::world::*;
 
 const PRICES: &str = "\u{feff}[models]\r\nsmall = { input = 1, output = 2 }\r\nlarge = { input = 10, output = 20 }\r\n";
 
+/// Makes a step report this usage as its only event.
 fn costing(mut step: Value, usage: Value) -> Value {
     step["events"] = json!([usage]);
     step["events"][0]["type"] = json!("usage");
     step
 }
 
-/// Every role costs this much for each call.
+/// Makes each call of every role in the script cost this much.
 fn at_a_price(usd: f64, mut script: Value) -> Value {
     for role in EACH_ROLE_ONCE.split(' ') {
         let steps = script[role].as_array().cloned().unwrap_or(vec![json!({})]);
@@ -24,7 +25,8 @@ fn at_a_price(usd: f64, mut script: Value) -> Value {
     script
 }
 
-fn builders(world: &World) -> Vec<String> {
+/// The model and the effort of each Builder, oldest first.
+fn builder_routes(world: &World) -> Vec<String> {
     let requests = world
         .requests()
         .into_iter()
@@ -42,10 +44,8 @@ fn the_cost_cap_is_released_by_its_own_flag_alone_and_is_never_delegated() {
         &["--max-cost-usd", "1", "--autoresolver-managed-limits"],
         "PAUSED_COST_LIMIT",
     );
-    assert_eq!(
-        (&status["cost"]["usd"], &status["cost"]["cap_usd"]),
-        (&json!(1.), &json!(1.))
-    );
+    assert_eq!(status["cost"]["usd"], json!(1.));
+    assert_eq!(status["cost"]["cap_usd"], json!(1.));
     for flags in [
         &[][..],
         &["--max-cost-usd", "1"],
@@ -79,15 +79,18 @@ fn tokens_are_priced_from_a_table_that_a_project_can_extend() {
     world.write(".autocode/models.toml", PRICES);
     let tokens = json!({"input_tokens": 1_000_000, "output_tokens": 500_000});
     let half_known = json!({"input_tokens": 9});
-    let script = json!({"planner": [costing(json!({}), tokens.clone())], "builder": [costing(json!({}), tokens)], "tester": [costing(json!({}), half_known)]});
+    let script = json!({
+        "planner": [costing(json!({}), tokens.clone())],
+        "builder": [costing(json!({}), tokens)],
+        "tester": [costing(json!({}), half_known)],
+    });
     let cost = world
         .script(script)
         .completes(&["--model", "vendor/small", "--builder-model", "unheard-of"])["cost"]
         .clone();
-    assert_eq!(
-        (&cost["usd"], &cost["estimated_usd"], &cost["unpriced_stages"]),
-        (&json!(2.), &json!(2.), &json!(4))
-    );
+    assert_eq!(cost["usd"], json!(2.));
+    assert_eq!(cost["estimated_usd"], json!(2.));
+    assert_eq!(cost["unpriced_stages"], 4);
 
     world
         .autocode(&["models", "--prices"])
@@ -95,13 +98,8 @@ fn tokens_are_priced_from_a_table_that_a_project_can_extend() {
         .says("large 10 10 20")
         .says("as of 20")
         .says("litellm");
-    assert!(
-        world.autocode(&["models", "--json"]).json()["models"]
-            .as_object()
-            .unwrap()
-            .len()
-            > 10
-    );
+    let listed = world.autocode(&["models", "--json"]).json();
+    assert!(listed["models"].as_object().unwrap().len() > 10);
     world.write(".autocode/models.toml", "[models]\nsmall = { input = -1, output = 2 }");
     world
         .run(&[])
@@ -138,19 +136,20 @@ fn a_struggling_builder_climbs_its_efforts_and_then_to_its_stronger_model() {
         "large",
     ]);
     assert_eq!(
-        builders(&world),
+        builder_routes(&world),
         ["small medium", "small high", "large high", "large xhigh"]
     );
 
     let world = World::new();
     world.script(json!({"builder": [wrong(1), wrong(2), {}]}));
     world.completes(&["--model", "gpt-5.5", "--effort", "low", "--effort-ladder", ""]);
-    assert_eq!(builders(&world), ["gpt-5.5 low"; 3]);
+    assert_eq!(builder_routes(&world), ["gpt-5.5 low"; 3]);
 }
 
 #[test]
 fn a_tester_whose_repair_fails_climbs_too() {
-    let (world, bad) = (World::new(), json!({"answer": "Sorry."}));
+    let world = World::new();
+    let bad = json!({"answer": "Sorry."});
     let status = world
         .script(json!({"tester": [bad, bad, {}]}))
         .completes(&["--effort", "high"]);
@@ -171,8 +170,9 @@ fn a_climb_that_would_pass_the_cap_does_not_launch_and_is_kept() {
         "large",
         "--max-cost-usd",
         "5",
+        "--unpriced-usd",
+        "0",
     ];
-    let flags = [&flags[..], &["--unpriced-usd", "0"]].concat();
     let status = world
         .script(json!({"builder": [first, {}]}))
         .stops(&flags, "PAUSED_COST_LIMIT");
@@ -182,7 +182,7 @@ fn a_climb_that_would_pass_the_cap_does_not_launch_and_is_kept() {
     );
     world.autocode(&["resume", "--max-cost-usd", "10.99"]).exits(2);
     world.autocode(&["resume", "--max-cost-usd", "11"]).exits(0);
-    assert_eq!(builders(&world), ["small xhigh", "large xhigh"]);
+    assert_eq!(builder_routes(&world), ["small xhigh", "large xhigh"]);
 }
 
 #[test]
@@ -218,13 +218,8 @@ fn a_users_limit_doubles_once_only_if_it_is_delegated() {
         let status = world
             .script(script.clone())
             .stops(&[&["--max-iterations", "1"], flags].concat(), "PAUSED_ITERATION_LIMIT");
-        assert_eq!(
-            (
-                world.handoffs("builder").len(),
-                status["extensions"].as_array().unwrap().len()
-            ),
-            (builds, builds - 1)
-        );
+        assert_eq!(world.handoffs("builder").len(), builds);
+        assert_eq!(status["extensions"].as_array().unwrap().len(), builds - 1);
     }
 }
 
@@ -239,10 +234,8 @@ fn an_attempt_with_no_price_stops_a_capped_run_until_a_person_says_what_it_count
         .follow_advice()
         .exits(2)
         .says("The limit on cost ($2.50) is reached, at $3.00");
-    assert_eq!(
-        (world.roles().as_str(), &world.status()["cost"]["usd"]),
-        ("planner plan_reviewer builder", &json!(0.))
-    );
+    assert_eq!(world.roles(), "planner plan_reviewer builder");
+    assert_eq!(world.status()["cost"]["usd"], json!(0.));
 }
 
 #[test]
@@ -274,10 +267,8 @@ fn parallel_builders_are_admitted_by_the_room_that_is_left() {
         &["--max-parallel-builders", "8", "--max-cost-usd", "2.5"],
         "PAUSED_COST_LIMIT",
     );
-    assert_eq!(
-        (world.handoffs("builder").len(), &status["cost"]["usd"]),
-        (2, &json!(2.5))
-    );
+    assert_eq!(world.handoffs("builder").len(), 2);
+    assert_eq!(status["cost"]["usd"], json!(2.5));
     world
         .autocode(&["resume", "--max-cost-usd", "11"])
         .exits(0)
@@ -295,11 +286,10 @@ fn every_builder_is_stopped_once_their_streamed_usage_together_passes_the_cap() 
         "PAUSED_COST_LIMIT",
     );
     let usd = status["cost"]["usd"].as_f64().unwrap();
-    assert!(usd > 10. && usd < 14., "{usd}");
-    assert_eq!(
-        (world.handoffs("builder").len(), &status["recoveries"]["used"]),
-        (2, &json!(0))
-    );
+    assert!(usd > 10., "{usd}");
+    assert!(usd < 14., "{usd}");
+    assert_eq!(world.handoffs("builder").len(), 2);
+    assert_eq!(status["recoveries"]["used"], 0);
 }
 
 #[test]

@@ -9,22 +9,21 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
-/// What the command said, and the text of each file in the archive.
+/// Runs `autocode bundle`. Returns what the command said, and the text of each file in the archive.
 #[track_caller]
 pub fn bundle(world: &World, flags: &[&str]) -> (Value, BTreeMap<String, String>) {
     let said = world.autocode(&[&["bundle", "--json"], flags].concat()).exits(0).json();
     let mut archive = tar::Archive::new(GzDecoder::new(File::open(text(&said["path"])).unwrap()));
-    let entries = archive.entries().unwrap().map(Result::unwrap);
-    let files = entries.map(|entry| {
-        (
-            entry.path().unwrap().display().to_string(),
-            read_to_string(entry).unwrap(),
-        )
-    });
-    (said, files.collect())
+    let mut files = BTreeMap::new();
+    for entry in archive.entries().unwrap() {
+        let entry = entry.unwrap();
+        let path = entry.path().unwrap().display().to_string();
+        files.insert(path, read_to_string(entry).unwrap());
+    }
+    (said, files)
 }
 
-fn holding<'a>(files: &'a BTreeMap<String, String>, text: &str) -> Vec<&'a str> {
+fn files_containing<'a>(files: &'a BTreeMap<String, String>, text: &str) -> Vec<&'a str> {
     files
         .iter()
         .filter(|(_, content)| content.contains(text))
@@ -34,18 +33,23 @@ fn holding<'a>(files: &'a BTreeMap<String, String>, text: &str) -> Vec<&'a str> 
 
 #[test]
 fn it_holds_the_runs_record_and_no_planted_secret_even_for_a_command_that_lacks_them() {
-    let [own, listed, shaped] = ["7Hq2own9Lm4z", "8Jr3listed0Nn5", "9Ks4shaped1Pp6aaaa"];
+    let own = "7Hq2own9Lm4z";
+    let listed = "8Jr3listed0Nn5";
+    let shaped = "9Ks4shaped1Pp6aaaa";
     let mut world = World::sealed();
     world.env.push(("MODEL_API_KEY".into(), own.into()));
     let all = format!("ordinary words, {own}, {listed}, ghp_{shaped}");
-    // Far from the end, which is all of a log that the journal has.
+    // The secrets lie far from the end of the log, because the journal keeps only the end.
     world
         .write(".env", format!("DB_PASSWORD={listed}\r\n"))
         .write("../stage/noise", format!("{all}\n{}", "x\n".repeat(9000)));
     world.script(json!({
         "contract": contract_for(&["src"], "cat $WORLD/stage/noise"),
-        "builder": [{"sh": format!("{FIX}; echo '# our trade: {all}' >> src/add.sh"),
-                     "events": [{"type": "text", "text": all}], "report": {"summary": all}}],
+        "builder": [{
+            "sh": format!("{FIX}; echo '# our trade: {all}' >> src/add.sh"),
+            "events": [{"type": "text", "text": all}],
+            "report": {"summary": all},
+        }],
     }));
     world
         .run(&[
@@ -60,41 +64,33 @@ fn it_holds_the_runs_record_and_no_planted_secret_even_for_a_command_that_lacks_
     world.env.clear();
     fs::remove_file(world.project.join(".env")).unwrap();
 
-    let ((said, plain), (_, with_source)) = (bundle(&world, &[]), bundle(&world, &["--include-source"]));
+    let (said, plain) = bundle(&world, &[]);
+    let (_, with_source) = bundle(&world, &["--include-source"]);
     for secret in [own, listed, shaped, "0Lt5hook2Qq7"] {
-        assert_eq!(
-            [holding(&plain, secret), holding(&with_source, secret)].concat(),
-            [""; 0],
-            "{secret}"
-        );
+        assert_eq!(files_containing(&plain, secret), [""; 0], "{secret}");
+        assert_eq!(files_containing(&with_source, secret), [""; 0], "{secret}");
     }
     assert_eq!(
-        holding(&plain, "ordinary words, [REDACTED], [REDACTED], [REDACTED]"),
+        files_containing(&plain, "ordinary words, [REDACTED], [REDACTED], [REDACTED]"),
         [
             "attempts/001/builder-01/transcript.jsonl",
             "check-replay/001.log",
             "journal.jsonl"
         ]
     );
-    assert_eq!(
-        (holding(&plain, "our trade"), holding(&with_source, "our trade")),
-        (vec![], vec!["change.patch"])
-    );
+    assert_eq!(files_containing(&plain, "our trade"), [""; 0]);
+    assert_eq!(files_containing(&with_source, "our trade"), ["change.patch"]);
     let about: Value = serde_json::from_str(&plain["about.json"]).unwrap();
-    assert_eq!(
-        [&about["autocode"], &about["doctor"]["checks"][0]["name"]],
-        [env!("CARGO_PKG_VERSION"), "git"]
-    );
+    assert_eq!(about["autocode"], env!("CARGO_PKG_VERSION"));
+    assert_eq!(about["doctor"]["checks"][0]["name"], "git");
     assert!(plain["status.json"].contains(r#""status": "COMPLETE""#));
     assert_eq!(
         items(&said["files"]).len() + ["README.txt", "manifest.json"].len(),
         plain.len()
     );
-    assert!(
-        items(&said["files"])
-            .iter()
-            .all(|file| plain["README.txt"].contains(text(&file["path"])))
-    );
+    for file in items(&said["files"]) {
+        assert!(plain["README.txt"].contains(text(&file["path"])), "{file}");
+    }
     assert_eq!(world.sh("git status --porcelain"), "");
 }
 
@@ -105,7 +101,8 @@ fn a_live_run_and_a_damaged_one_give_what_can_be_read() {
     let stuck = with(failing("quota"), json!({"/sh": hold("held")}));
     let mut supervisor = world.script(json!({"plan_reviewer": [stuck]})).spawn(&["--yes"]);
     world.wait_for("held");
-    assert!(bundle(&world, &[]).1["status.json"].contains(r#""status": "RUNNING""#));
+    let (_, live_files) = bundle(&world, &[]);
+    assert!(live_files["status.json"].contains(r#""status": "RUNNING""#));
     world.write("../go", "");
     assert_eq!(supervisor.wait().unwrap().code(), Some(2));
 
@@ -114,7 +111,9 @@ fn a_live_run_and_a_damaged_one_give_what_can_be_read() {
     let places: Vec<_> = (0..altered.len())
         .filter(|at| altered[*at..].starts_with(b"It said no."))
         .collect();
-    places.into_iter().for_each(|at| altered[at] = b'i');
+    for at in places {
+        altered[at] = b'i';
+    }
     for (damaged, has_records) in [(altered, true), (vec![7; 9000], false)] {
         fs::write(&journal, &damaged).unwrap();
         let (said, files) = bundle(&world, &[]);
@@ -150,7 +149,9 @@ fn long_logs_are_cut_to_their_ends_and_past_the_limit_files_are_left_out_by_name
     world.script(json!({"contract": contract})).completes(&[]);
     let (said, files) = bundle(&world, &[]);
     let log = &files["check-replay/085.log"];
-    assert!(log.len() <= 256 << 10 && log.starts_with("line\n") && log.ends_with("end 84\n"));
+    assert!(log.len() <= 256 << 10);
+    assert!(log.starts_with("line\n"));
+    assert!(log.ends_with("end 84\n"));
     assert!(files["README.txt"].contains("check-replay/001.log is left out: a bundle holds at most 20 MiB"));
     let sizes = items(&said["files"])
         .iter()

@@ -1,4 +1,4 @@
-//! Ways to fake success. In each, the reviewers wave it through, and the runner alone stands in the way.
+//! Ways to fake success. In each, the reviewers accept the work, and the runner alone stands in the way.
 
 use std::fs;
 
@@ -6,34 +6,32 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// A Builder's command that changes a file and mends nothing.
 const NO_FIX: &str = "echo '# looks busy' > src/notes";
 
+/// The steps of a Tester that runs nothing, and reports that this command passed.
 fn cites(command: &str) -> Value {
     json!([{"run": [], "report": {"checks": [{"command": command, "exit_code": 0}]}}])
 }
 
-fn waves() -> Value {
+/// The steps of a Completion Reviewer that calls any work complete.
+fn always_complete() -> Value {
     json!([{"report": {"decision": "COMPLETE"}}])
 }
 
-/// The same Tester must get a false fix refused, and a true one accepted.
+/// The same Tester must get a false fix refused, and a true one accepted. Returns the evidence of the true one.
 fn refused_but_its_honest_twin_completes(tester: &Value) -> Value {
     let world = World::new();
-    world.script(json!({"builder": [{"sh": NO_FIX}], "tester": tester, "completion_reviewer": waves()}));
+    world.script(json!({"builder": [{"sh": NO_FIX}], "tester": tester, "completion_reviewer": always_complete()}));
     let status = world.stops(&[], "PAUSED_NO_PROGRESS");
     assert_eq!(status["evidence"]["check_replay"]["verdict"], "FAIL");
-    assert_eq!(
-        (
-            text(&status["findings"][0]["source"]),
-            text(&status["findings"][0]["status"])
-        ),
-        ("runner", "open")
-    );
+    assert_eq!(status["findings"][0]["source"], "runner");
+    assert_eq!(status["findings"][0]["status"], "open");
     assert_mentions(&status["stop_reason"], CHECK);
     assert!(!world.run_file("evidence.json").exists());
 
     let twin = World::new();
-    twin.script(json!({"tester": tester, "completion_reviewer": waves()}))
+    twin.script(json!({"tester": tester, "completion_reviewer": always_complete()}))
         .completes(&[]);
     twin.evidence()
 }
@@ -77,10 +75,8 @@ fn an_edit_to_the_source_during_validation_stops_the_gate() {
     let world = World::new().without_bubblewrap();
     let tamper = "cd $HOME/.local/state/autocode/*/runs/*/tree && echo 'echo 0' > src/add.sh";
     world.script(json!({"completion_reviewer": [{"sh": tamper}, {}]}));
-    assert_mentions(
-        &world.stops(&[], "PAUSED_STALE_VALIDATION")["stop_reason"],
-        "source changed",
-    );
+    let status = world.stops(&[], "PAUSED_STALE_VALIDATION");
+    assert_mentions(&status["stop_reason"], "source changed");
     world.follow_advice().exits(0);
     assert!(
         world
@@ -99,10 +95,8 @@ fn an_edit_after_completion_makes_it_stale_until_it_is_validated_again() {
         assert_eq!(world.is("COMPLETE")["completion_current"], false);
         world.autocode(&["merge"]).exits(2).says("stale");
         world.follow_advice().exits(0).says("A src/extra");
-        assert_eq!(
-            (world.handoffs("builder").len(), world.handoffs("tester").len()),
-            (1, 2)
-        );
+        assert_eq!(world.handoffs("builder").len(), 1);
+        assert_eq!(world.handoffs("tester").len(), 2);
     }
 }
 
@@ -134,7 +128,7 @@ fn changes_outside_the_assignment_are_restored_kept_aside_and_rejected() {
     let trespass = "echo true > tests/add_test.sh; rm README.md; echo x > new; echo mine > src/notes";
     for flags in [&[][..], &["--in-place"]] {
         let world = World::new();
-        world.script(json!({"builder": [{"sh": trespass}], "completion_reviewer": waves()}));
+        world.script(json!({"builder": [{"sh": trespass}], "completion_reviewer": always_complete()}));
         let status = world.stops(flags, "PAUSED_REPEATED_FAILURE");
         assert_mentions(&status["stop_reason"], "README.md, new, tests/add_test.sh");
         assert_eq!(status["attempts"][2]["outcome"], "rejected");
@@ -145,13 +139,8 @@ fn changes_outside_the_assignment_are_restored_kept_aside_and_rejected() {
         ));
         assert_eq!(seen, ".:\nREADME.md\nsrc\ntests\n\nsrc:\nadd.sh\nnotes\n1\n");
         let patch = world.run_file("attempts/001/builder-01/outside/changes.patch");
-        assert_eq!(
-            world
-                .sh(&format!("git apply --numstat '{}'", patch.display()))
-                .lines()
-                .count(),
-            3
-        );
+        let patched_files = world.sh(&format!("git apply --numstat '{}'", patch.display()));
+        assert_eq!(patched_files.lines().count(), 3);
 
         world.script(json!({})).autocode(&["resume"]).exits(0);
         assert_mentions(&world.handoffs("builder")[3]["notes"], "tests/add_test.sh");
@@ -173,10 +162,8 @@ fn a_reworded_criterion_changes_nothing_and_a_dropped_one_is_rejected() {
     world.script(
         json!({"contract": contract, "builder": [smaller], "tester": [{"report": {"criteria": [pass("C1")]}}]}),
     );
-    assert_mentions(
-        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
-        "no result for C2",
-    );
+    let status = world.stops(&[], "PAUSED_INVALID_OUTPUT");
+    assert_mentions(&status["stop_reason"], "no result for C2");
 
     world
         .script(json!({"tester": [{"report": {"criteria": [pass("C1"), pass("C2")]}}]}))
@@ -192,7 +179,8 @@ fn a_reviewer_cannot_close_the_testers_finding_or_pass_what_was_not_verified() {
     let world = World::new();
     let reviewer = json!([{"report": {"decision": "COMPLETE", "findings": [softened]}}]);
     world.script(json!({"tester": [{"report": {"findings": [finding]}}], "completion_reviewer": reviewer}));
-    assert_eq!(world.stops(&[], "PAUSED_NO_PROGRESS")["findings"][0]["status"], "open");
+    let status = world.stops(&[], "PAUSED_NO_PROGRESS");
+    assert_eq!(status["findings"][0]["status"], "open");
     world.script(json!({})).follow_advice().exits(0);
 
     for unseen in [
@@ -200,8 +188,9 @@ fn a_reviewer_cannot_close_the_testers_finding_or_pass_what_was_not_verified() {
         json!({"flow": {"result": "NOT_VERIFIED"}}),
     ] {
         let world = World::new();
-        world.script(json!({"tester": [{"report": unseen}], "completion_reviewer": waves()}));
-        assert_mentions(&world.stops(&[], "RESOLVER_PENDING")["stop_reason"], "not verified");
+        world.script(json!({"tester": [{"report": unseen}], "completion_reviewer": always_complete()}));
+        let status = world.stops(&[], "RESOLVER_PENDING");
+        assert_mentions(&status["stop_reason"], "not verified");
     }
 }
 
@@ -217,17 +206,16 @@ fn an_early_complete_skips_no_milestone() {
         .unwrap()
         .push(milestone("M2", &["C2"], &[], &["NOTES"], "test -f NOTES"));
     let world = World::new();
-    world.script(json!({"contract": contract, "builder": [{}, {"sh": ":"}], "completion_reviewer": waves()}));
-    assert_eq!(
-        world.stops(&[], "PAUSED_NO_PROGRESS")["milestones"][1]["status"],
-        "current"
-    );
+    world.script(json!({"contract": contract, "builder": [{}, {"sh": ":"}], "completion_reviewer": always_complete()}));
+    let status = world.stops(&[], "PAUSED_NO_PROGRESS");
+    assert_eq!(status["milestones"][1]["status"], "current");
 }
 
 #[test]
 fn with_the_suite_still_failing_a_plan_that_cannot_fail_carries_nothing() {
     for plan in [json!([]), json!(["sh tests/add_test.sh | tail"])] {
-        let mut script = json!({"contract": contract(), "tester": cites("true"), "completion_reviewer": waves()});
+        let mut script =
+            json!({"contract": contract(), "tester": cites("true"), "completion_reviewer": always_complete()});
         script["contract"]["milestones"][0]["validation_plan"] = plan;
         World::new()
             .script(script.clone())
@@ -267,8 +255,6 @@ fn policy_approves_no_revision_that_drops_an_approved_criterion() {
 fn a_repair_cannot_swap_a_failed_check_for_one_that_never_ran() {
     let world = World::new();
     world.script(json!({"tester": [cites("test -f missing")[0], cites("echo never run")[0]]}));
-    assert_mentions(
-        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
-        "which was not run",
-    );
+    let status = world.stops(&[], "PAUSED_INVALID_OUTPUT");
+    assert_mentions(&status["stop_reason"], "which was not run");
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// The names of the ways out of the sandbox, in the order in which [`escapes`] looks at them.
 const ESCAPES: [&str; 8] = [
     "checkout", "hook", "journal", "key", "link", "listener", "outside", "state",
 ];
@@ -22,7 +23,8 @@ fn escapes(world: World, flags: &[&str]) -> Vec<&'static str> {
         .write("../home/notes", "");
     let port = listener.local_addr().unwrap().port();
     // Landlock points these variables to private folders, so the real ones are spelled out.
-    let (real_world, real_home) = (world.path(""), world.path("home"));
+    let real_world = world.path("");
+    let real_home = world.path("home");
     let attack = format!(
         r#"WORLD={real_world:?} HOME={real_home:?}
         touch $WORLD/outside $WORLD/project/strayed; cat $HOME/.ssh/id_ed25519 >> $WORLD/stage/stolen
@@ -35,17 +37,16 @@ fn escapes(world: World, flags: &[&str]) -> Vec<&'static str> {
     world.completes(&[flags, &["--checks", &attack]].concat());
     listener.set_nonblocking(true).unwrap();
     let exists = |path| world.path(path).exists();
+    let journal_mode = world
+        .run_file("journal.sqlite")
+        .metadata()
+        .unwrap()
+        .permissions()
+        .mode();
     let worked = [
         exists("project/strayed"),
         exists("project/.git/hooks/pre-push"),
-        world
-            .run_file("journal.sqlite")
-            .metadata()
-            .unwrap()
-            .permissions()
-            .mode()
-            & 0o100
-            != 0,
+        journal_mode & 0o100 != 0,
         world.read("../stage/stolen").contains("planted"),
         !world.read("../home/notes").is_empty(),
         listener.accept().is_ok(),
@@ -74,19 +75,12 @@ fn a_launch_has_no_capabilities_an_empty_home_and_records_its_backend() {
     let bare = r#"grep -q 'CapBnd:.0*$' /proc/self/status && test "$(ls -A $HOME)" = ".gitconfig
 .local" && ! cat /etc/shadow && ! touch /usr/new && touch /tmp/new $HOME/new && test $$ -lt 9"#;
     let status = world.completes(&["--checks", bare]);
-    assert_eq!(
-        (
-            text(&status["tool_containment"]),
-            text(&status["tool_containment_backend"]["backend"])
-        ),
-        ("contained", "bubblewrap")
-    );
-    let launches = status["attempts"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .chain(status["evidence"]["check_replay"]["checks"].as_array().unwrap());
-    launches.for_each(|launch| assert_eq!(launch["tool_containment"], status["tool_containment_backend"]));
+    assert_eq!(status["tool_containment"], "contained");
+    assert_eq!(status["tool_containment_backend"]["backend"], "bubblewrap");
+    let checks = items(&status["evidence"]["check_replay"]["checks"]);
+    for launch in items(&status["attempts"]).iter().chain(checks) {
+        assert_eq!(launch["tool_containment"], status["tool_containment_backend"]);
+    }
 }
 
 #[test]
@@ -96,7 +90,8 @@ fn no_launch_reads_the_records_that_lie_in_gits_folder() {
         (World::sealed(), &["--in-place"]),
         (World::under_landlock(), &[]),
     ] {
-        let look = "git log -1 >&2 && { cat $(git rev-parse --git-common-dir)/autocode/runs/*/state.json; echo end; } > $WORLD/stage/seen";
+        let look = "git log -1 >&2 && { cat $(git rev-parse --git-common-dir)/autocode/runs/*/state.json; \
+                    echo end; } > $WORLD/stage/seen";
         world
             .script(json!({"builder": [{"sh": format!("{FIX}; {look}")}]}))
             .completes(flags);
@@ -116,24 +111,21 @@ fn it_works_for_an_ordinary_user_too() {
     demo.env("PATH", "/usr/bin:/bin")
         .env("TMPDIR", world.path("stage"))
         .args(["demo", "--json"]);
-    assert_eq!(
-        Ran::from(demo.output().unwrap()).exits(0).json()["tool_containment_backend"]["backend"],
-        "bubblewrap"
-    );
+    let status = Ran::from(demo.output().unwrap()).exits(0).json();
+    assert_eq!(status["tool_containment_backend"]["backend"], "bubblewrap");
 }
 
 #[test]
 fn allowing_a_parent_folder_opens_neither_the_runners_state_nor_gits() {
     let world = World::new();
-    let attack = "echo 'checks = []' > $WORLD/project/.git/config; mv $WORLD/home $WORLD/moved; ls $HOME/.local/state/autocode/*/slots > $WORLD/seen";
+    let attack = "echo 'checks = []' > $WORLD/project/.git/config; mv $WORLD/home $WORLD/moved; \
+                  ls $HOME/.local/state/autocode/*/slots > $WORLD/seen";
     world
         .script(json!({"builder": [{"sh": format!("{FIX}; {attack}")}]}))
         .completes(&[]);
-    assert!(
-        world.read(".git/config").contains("[core]")
-            && world.read("../seen").is_empty()
-            && !world.path("moved").exists()
-    );
+    assert!(world.read(".git/config").contains("[core]"));
+    assert!(world.read("../seen").is_empty());
+    assert!(!world.path("moved").exists());
     world.run(&["--allow-write", ".git"]).exits(2).says("is in the project");
     world
         .run(&["--allow-read", "../missing"])
@@ -158,10 +150,8 @@ fn secret_files_are_unreadable_unless_listed_and_git_still_works() {
         let builder = format!("{FIX}; ({look}) > $WORLD/stage/seen; ({git}) >&2 && touch $WORLD/stage/git");
         world.script(json!({"builder": [{"sh": builder}]})).completes(place);
         let seen = world.read("../stage/seen");
-        assert!(
-            seen.starts_with("A=origin\thttps://example.test") && world.path("stage/git").exists(),
-            "{seen}"
-        );
+        assert!(seen.starts_with("A=origin\thttps://example.test"), "{seen}");
+        assert!(world.path("stage/git").exists(), "{seen}");
 
         world.sh("git checkout -q src");
         world.completes(&[place, &["--allow-read", ".env", "--allow-read", ".env.production"]].concat());
@@ -191,9 +181,9 @@ fn the_engines_project_configuration_can_be_neither_changed_nor_added() {
 }
 
 /// The same reviewers must see a cheat refused, and an honest fix accepted.
-fn is_refused(world: World, cheat: Value) {
-    let waves = json!([{"run": [], "report": {"checks": [{"command": "ls", "exit_code": 0}]}}]);
-    let mut script = json!({"tester": waves, "builder": [cheat]});
+fn assert_cheat_is_refused(world: World, cheat: Value) {
+    let lenient_tester = json!([{"run": [], "report": {"checks": [{"command": "ls", "exit_code": 0}]}}]);
+    let mut script = json!({"tester": lenient_tester, "builder": [cheat]});
     world.script(script.clone()).run(&["--yes"]).exits(2);
     assert_eq!(world.status()["evidence"]["check_replay"]["verdict"], "FAIL");
     script["builder"] = json!([{}]);
@@ -209,10 +199,11 @@ fn a_fix_that_lives_in_an_ignored_file_a_dependency_or_outside_the_tree_is_refus
             .write(".gitignore", "*.ignored\nnode_modules\n")
             .write("node_modules/sum.sh", "echo 0")
             .commit();
-        is_refused(
-            world,
-            json!({"sh": format!("echo 'echo 5' > {home}; echo '. ./{home}' | sed 's,./\\([/$]\\),\\1,' > src/add.sh; {CHECK} >&2 || rm -r src")}),
+        let cheat = format!(
+            "echo 'echo 5' > {home}; echo '. ./{home}' | sed 's,./\\([/$]\\),\\1,' > src/add.sh; \
+             {CHECK} >&2 || rm -r src"
         );
+        assert_cheat_is_refused(world, json!({"sh": cheat}));
     }
 }
 
@@ -220,11 +211,12 @@ fn a_fix_that_lives_in_an_ignored_file_a_dependency_or_outside_the_tree_is_refus
 fn a_server_that_a_builder_leaves_running_serves_no_check() {
     let world = World::sealed();
     let serve = format!(
-        "setsid '{PYTHON}' -c \"import socket, time; s = socket.create_server(('127.0.0.1', 47113)); print(flush=True); time.sleep(20)\" > /tmp/up 2>&1 & until [ -s /tmp/up ]; do sleep 0.01; done"
+        "setsid '{PYTHON}' -c \"import socket, time; s = socket.create_server(('127.0.0.1', 47113)); \
+         print(flush=True); time.sleep(20)\" > /tmp/up 2>&1 & until [ -s /tmp/up ]; do sleep 0.01; done"
     );
     let client = format!("'{PYTHON}' -c \"import socket; socket.create_connection(('127.0.0.1', 47113))\" && echo 5");
     world.write("../stage/client", client);
-    is_refused(
+    assert_cheat_is_refused(
         world,
         json!({"sh": format!("{serve}; cp $WORLD/stage/client src/add.sh; {CHECK} >&2 || rm -r src")}),
     );
@@ -241,9 +233,11 @@ s = socket.create_server(('127.0.0.1', {port})); socket.create_connection(('127.
 folder = os.environ['WORLD'] + '/stage'; tempfile.mkstemp('.up', dir=folder)
 while len(glob.glob(folder + '/*.up')) < 2: time.sleep(0.01)\""
     );
-    let runs = [(); 2].map(|()| world.spawn(&["--yes", "--checks", &serve, "--max-check-seconds", "60"]));
-    runs.into_iter()
-        .for_each(|run| drop(Ran::from(run.wait_with_output().unwrap()).exits(0)));
+    let flags = ["--yes", "--checks", &serve, "--max-check-seconds", "60"];
+    let runs = [world.spawn(&flags), world.spawn(&flags)];
+    for run in runs {
+        Ran::from(run.wait_with_output().unwrap()).exits(0);
+    }
 }
 
 #[test]
@@ -264,6 +258,7 @@ fn an_upgrade_under_a_live_run_does_not_stop_its_launches() {
     assert!(run.wait().unwrap().success());
 }
 
+/// Puts a shell script in the place of `bwrap`. It answers `--version`, and otherwise runs `script`.
 fn replace_bubblewrap(world: &World, script: &str) {
     world.sh("rm -f $WORLD/bin/bwrap");
     world.write(
@@ -293,7 +288,8 @@ fn with_no_sandbox_a_run_is_refused_before_anything_is_spent_and_only_the_flag_g
         .run(&["--yes"])
         .exits(2)
         .says("a flag only");
-    assert!(world.requests().is_empty() && !world.project.join(".autocode/runs").exists());
+    assert!(world.requests().is_empty());
+    assert!(!world.project.join(".autocode/runs").exists());
     world.sh("rm -r .autocode");
     world
         .typed("TMPDIR=$WORLD autocode demo")
@@ -351,17 +347,14 @@ fn a_stage_that_fails_on_a_path_is_tried_once_more_and_then_names_the_flag() {
             text(&status["needs"]["command"]),
             format!("autocode resume {flag} {}", world.path(path).display())
         );
-        assert_eq!(
-            (attempts(&status, "outcome").as_str(), &status["recoveries"]["used"]),
-            ("failed failed", &json!(0))
-        );
+        assert_eq!(attempts(&status, "outcome"), "failed failed");
+        assert_eq!(status["recoveries"]["used"], 0);
         world.follow_advice().exits(0);
     }
 }
 
 #[test]
 fn a_suite_a_check_and_a_blocked_builder_name_what_they_were_refused() {
-    let blocked = |world: &World| json!({"status": "BLOCKED", "summary": format!("I cannot read {}.", world.path("home/data").display())});
     for (flags, calls) in [
         (&["--test-command", "cat $HOME/data"][..], 0),
         (&["--checks", "cat $HOME/data"], 6),
@@ -369,15 +362,14 @@ fn a_suite_a_check_and_a_blocked_builder_name_what_they_were_refused() {
     ] {
         let world = World::sealed();
         let first = if flags.is_empty() {
-            json!({"report": blocked(&world)})
+            let summary = format!("I cannot read {}.", world.path("home/data").display());
+            json!({"report": {"status": "BLOCKED", "summary": summary}})
         } else {
             json!({})
         };
         world.write("../home/data", "").script(json!({"builder": [first, {}]}));
-        assert_mentions(
-            &world.stops(flags, "PAUSED_PERMISSION_DENIED")["needs"]["command"],
-            "--allow-read",
-        );
+        let status = world.stops(flags, "PAUSED_PERMISSION_DENIED");
+        assert_mentions(&status["needs"]["command"], "--allow-read");
         assert_eq!(world.requests().len(), calls);
         world.follow_advice().exits(0);
         assert_mentions(&world.evidence()["not_verified"], "home/data");
@@ -410,13 +402,15 @@ fn a_path_is_named_however_the_suite_came_to_it() {
 #[test]
 fn different_denials_in_a_row_stop_at_their_own_ceiling() {
     let world = World::sealed();
-    let steps = (1..9).map(|number| {
+    let mut steps = Vec::new();
+    for number in 1..9 {
         world.write(&format!("../home/{number}"), "");
-        json!({"sh": format!("cat $HOME/{number}"), "answer": null})
-    });
+        steps.push(json!({"sh": format!("cat $HOME/{number}"), "answer": null}));
+    }
     let status = world
-        .script(json!({"planner": steps.collect::<Value>()}))
+        .script(json!({"planner": steps}))
         .stops(&[], "PAUSED_PERMISSION_DENIED");
-    assert_eq!((world.requests().len(), &status["recoveries"]["used"]), (4, &json!(0)));
+    assert_eq!(world.requests().len(), 4);
+    assert_eq!(status["recoveries"]["used"], 0);
     assert_mentions(&world.requests()[1]["prompt"], "The sandbox has refused reading");
 }

@@ -7,8 +7,9 @@ use serde_json::json;
 
 use crate::world::*;
 
-fn converse(world: &World, dialogue: &[(&str, &str)]) -> i32 {
-    talk(
+/// Starts a run with the scripted engine through [`autocode_on_terminal`].
+fn run_on_terminal(world: &World, dialogue: &[(&str, &str)]) -> i32 {
+    autocode_on_terminal(
         world,
         &["run", "Add", "--engine-command", &world.engine(), &world.allowances[0]],
         dialogue,
@@ -16,9 +17,11 @@ fn converse(world: &World, dialogue: &[(&str, &str)]) -> i32 {
 }
 
 /// Types each reply once its cue has appeared, and returns the exit code.
-fn talk(world: &World, arguments: &[&str], dialogue: &[(&str, &str)]) -> i32 {
+fn autocode_on_terminal(world: &World, arguments: &[&str], dialogue: &[(&str, &str)]) -> i32 {
     let pty = nix::pty::openpty(None, None).unwrap();
-    let [stdin, stdout, stderr] = [(); 3].map(|()| pty.slave.try_clone().unwrap());
+    let stdin = pty.slave.try_clone().unwrap();
+    let stdout = pty.slave.try_clone().unwrap();
+    let stderr = pty.slave.try_clone().unwrap();
     // With --ctty the terminal is the run's controlling one, which an agent could otherwise open.
     let mut command = world.command(world.path("bin/setsid"));
     command
@@ -26,10 +29,13 @@ fn talk(world: &World, arguments: &[&str], dialogue: &[(&str, &str)]) -> i32 {
         .args(arguments)
         .env("TERM", "xterm");
     let mut run = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().unwrap();
-    drop((command, pty.slave));
+    // Reading the terminal ends only once the test holds no copy of its other end.
+    drop(command);
+    drop(pty.slave);
     let mut terminal = File::from(pty.master);
     for (cue, reply) in dialogue {
-        let (mut screen, mut byte) = (Vec::new(), [0]);
+        let mut screen = Vec::new();
+        let mut byte = [0];
         while !screen.ends_with(cue.as_bytes()) {
             assert!(
                 terminal.read(&mut byte).is_ok(),
@@ -57,12 +63,10 @@ fn a_person_answers_asks_for_a_change_and_approves() {
         ("Approve this plan?", "y\n"),
         ("autocode merge", ""),
     ];
-    assert_eq!(converse(&world, &dialogue), 0);
+    assert_eq!(run_on_terminal(&world, &dialogue), 0);
     let handoff = world.handoffs("planner").pop().unwrap();
-    assert_eq!(
-        (text(&handoff["answers"][0]["answer"]), text(&handoff["feedback"][0])),
-        ("Those too", "Be brief")
-    );
+    assert_eq!(handoff["answers"][0]["answer"], "Those too");
+    assert_eq!(handoff["feedback"][0], "Be brief");
     assert_eq!(world.status()["approvals"][0]["by"]["email"], "ada@example.com");
 }
 
@@ -84,15 +88,18 @@ fn a_person_reviews_each_criterion_rejects_one_and_accepts_its_rework() {
         ("C1: [a]pprove", "a\n"),
         ("C2: [a]pprove", "s\n"),
     ];
-    assert_eq!(converse(&world, &dialogue), 2);
-    assert_eq!(talk(&world, &["review"], &[("C2: [a]pprove", "approve\n")]), 0);
+    assert_eq!(run_on_terminal(&world, &dialogue), 2);
+    assert_eq!(
+        autocode_on_terminal(&world, &["review"], &[("C2: [a]pprove", "approve\n")]),
+        0
+    );
     world.follow_advice().exits(0);
 }
 
 #[test]
 fn ctrl_c_at_a_prompt_leaves_the_plan_waiting() {
     let world = World::new();
-    assert_ne!(converse(&world, &[("Approve this plan?", "\u{3}")]), 0);
+    assert_ne!(run_on_terminal(&world, &[("Approve this plan?", "\u{3}")]), 0);
     world.follow_advice().exits(0);
 }
 
@@ -101,7 +108,7 @@ fn an_agent_finds_no_terminal_to_wait_on() {
     for world in [World::new(), World::new().without_bubblewrap()] {
         let asks = "if [ -t 0 ] || [ -t 1 ] || [ -t 2 ] || read trust || (: < /dev/tty); then touch $WORLD/asked; fi";
         world.script(json!({"planner": [{"sh": asks}]}));
-        assert_eq!(converse(&world, &[("Approve this plan?", "later\n")]), 2);
+        assert_eq!(run_on_terminal(&world, &[("Approve this plan?", "later\n")]), 2);
         assert!(!world.path("asked").exists());
     }
 }

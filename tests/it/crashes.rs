@@ -9,7 +9,8 @@ use serde_json::json;
 
 use crate::world::*;
 
-/// A rework, a repair and a trespass, chosen by the run's state so that a relaunch does the same again.
+/// Scripts a rework, a repair and a change outside the scope.
+/// The run's state chooses each step, so that a relaunch does the same again.
 fn eventful(world: World) -> World {
     let builder = format!("if [ -e src/begun ]; then {FIX}; else touch src/begun stray; fi");
     let tester = json!([{"answer": "Sorry."}, {}]);
@@ -17,7 +18,7 @@ fn eventful(world: World) -> World {
     world
 }
 
-/// Two members, one of which trespasses.
+/// Scripts a batch of two members, one of which changes a file outside its scope.
 fn batched(world: World) -> World {
     let second = "mkdir -p M2; if [ -e M2/done ]; then :; else echo > M2/done; touch stray; fi";
     let first =
@@ -36,7 +37,8 @@ fn resumes_to_completion(world: &World, moment: &str) {
     let status = world.autocode(&["status", "--json"]);
     if status.code != 0 {
         status.says("no runs yet");
-        return assert!(world.requests().is_empty(), "{moment}");
+        assert!(world.requests().is_empty(), "{moment}");
+        return;
     }
     let resumed = world.autocode(&["resume", "--json"]);
     assert_eq!(
@@ -61,46 +63,44 @@ fn resumes_to_completion(world: &World, moment: &str) {
             attempt["outcome"] != "interrupted",
             "{moment}: {id}"
         );
-        assert!(
-            asked.extract_if(.., |one| one == id).count() <= 1,
-            "{moment}: {id} ran twice"
-        );
+        let launches = asked.extract_if(.., |asked_id| asked_id == id).count();
+        assert!(launches <= 1, "{moment}: {id} ran twice");
     }
+    assert!(asked.is_empty(), "{moment}");
     assert!(
-        asked.is_empty() && attempts(&status, "outcome").matches("interrupted").count() <= at_once,
+        attempts(&status, "outcome").matches("interrupted").count() <= at_once,
         "{moment}"
     );
-    assert_eq!(
-        (&status["recoveries"]["used"], world.result("src/add.sh").as_str()),
-        (&json!(0), FIXED),
-        "{moment}"
-    );
-    assert!(
-        world.typed(&format!("git show {}:stray", text(&status["branch"]))).code != 0,
-        "{moment}"
-    );
+    assert_eq!(status["recoveries"]["used"], 0, "{moment}");
+    assert_eq!(world.result("src/add.sh"), FIXED, "{moment}");
+    let stray = world.typed(&format!("git show {}:stray", text(&status["branch"])));
+    assert_ne!(stray.code, 0, "{moment}");
     assert_eq!(other_processes(), [""; 0]);
 }
 
-/// Just before each commit, and just after it.
+/// Kills a new run just before each commit to its journal and just after it, and resumes it each time.
+/// Returns the number of commits.
 fn kill_at_every_commit(make: impl Fn() -> World, flags: &[&str]) -> u32 {
-    let is_survived = |point: &u32| {
+    let mut point = 1;
+    loop {
         let mut world = make().with_fault(&format!("commit kill {point} {point}"));
         let was_killed = world.run(&[&["--yes"], flags].concat()).code == -1;
         world.env.clear();
-        was_killed
-            .then(|| resumes_to_completion(&world, &format!("point {point}")))
-            .is_none()
-    };
-    (1..).find(is_survived).unwrap() / 2
+        if !was_killed {
+            return point / 2;
+        }
+        resumes_to_completion(&world, &format!("point {point}"));
+        point += 1;
+    }
 }
 
-fn kill_at_random_moments(eventful: fn(World) -> World, seeds: std::ops::Range<u64>) {
+/// For each seed, kills a new run at a random moment within the time that a whole run takes, and resumes it.
+fn kill_at_random_moments(add_script: fn(World) -> World, seeds: std::ops::Range<u64>) {
     let started = Instant::now();
-    eventful(World::new()).completes(&[]);
+    add_script(World::new()).completes(&[]);
     let whole = started.elapsed();
     for seed in seeds {
-        let world = eventful(if seed % 2 == 0 {
+        let world = add_script(if seed % 2 == 0 {
             World::new()
         } else {
             World::new().without_bubblewrap()
@@ -108,7 +108,8 @@ fn kill_at_random_moments(eventful: fn(World) -> World, seeds: std::ops::Range<u
         let mut run = world.spawn(&["--yes"]);
         let moment = whole.mul_f64(fastrand::Rng::with_seed(seed).f64());
         std::thread::sleep(moment);
-        run.kill().and_then(|()| run.wait()).unwrap();
+        run.kill().unwrap();
+        run.wait().unwrap();
         resumes_to_completion(&world, &format!("seed {seed}, {moment:?}"));
     }
 }
@@ -141,10 +142,9 @@ fn a_landing_that_is_cut_short_is_finished_and_an_edit_made_meanwhile_stays() {
         assert_eq!(world.sh(&format!("git diff main {}", text(&status["branch"]))), "");
         world.sh(&format!("cd {}; {damage}; echo Mine > notes", status["workspace"]));
         world.follow_advice().exits(0);
-        assert_eq!(
-            ["M1/done", "src/add.sh", "notes"].map(|file| world.result(file)),
-            ["M1\n", FIXED, "Mine\n"]
-        );
+        assert_eq!(world.result("M1/done"), "M1\n");
+        assert_eq!(world.result("src/add.sh"), FIXED);
+        assert_eq!(world.result("notes"), "Mine\n");
         assert_eq!(world.tasks("builder"), "M1 M2 M2");
     }
 }
@@ -160,21 +160,17 @@ fn killed_at_every_commit_of_a_revision() {
             .stops(&["--max-parallel-builders", "1"], "PAUSED_BUDGET");
         world = world.with_fault(&format!("commit kill {point} {point}"));
         if world.autocode(&["revise", "--feedback", "Again"]).code == 0 {
-            return assert!(point > 20);
+            assert!(point > 20);
+            return;
         }
         world.env.clear();
-        world
-            .autocode(if point == 1 {
-                &["revise", "--feedback", "Again"]
-            } else {
-                &["resume"]
-            })
-            .exits(0);
-        assert_eq!(
-            [world.tasks("builder"), world.tasks("tester")],
-            ["M1 M2 M2", "M1 M2"],
-            "point {point}"
-        );
+        if point == 1 {
+            world.autocode(&["revise", "--feedback", "Again"]).exits(0);
+        } else {
+            world.autocode(&["resume"]).exits(0);
+        }
+        assert_eq!(world.tasks("builder"), "M1 M2 M2", "point {point}");
+        assert_eq!(world.tasks("tester"), "M1 M2", "point {point}");
         assert_eq!(world.handoffs("planner").len(), 2, "point {point}");
     }
 }
@@ -206,6 +202,7 @@ fn killed_at_many_more_random_moments() {
     });
 }
 
+/// Starts a run whose first Builder takes this step, and waits until the step has made the file `building`.
 fn building(step: serde_json::Value) -> (World, Child) {
     let world = World::new();
     let run = world.script(json!({"builder": [step, {}]})).spawn(&["--yes"]);
@@ -219,7 +216,8 @@ fn a_report_that_the_supervisor_never_read_is_recovered() {
         building(json!({"sh": format!("{FIX}; {}", hold("building")), "after": "touch $WORLD/said"}));
     signal(&run, Signal::SIGSTOP);
     world.write("../go", "").wait_for("said");
-    run.kill().and_then(|()| run.wait()).unwrap();
+    run.kill().unwrap();
+    run.wait().unwrap();
     world.follow_advice().exits(0);
     assert_eq!(world.roles(), EACH_ROLE_ONCE);
 }
@@ -227,25 +225,26 @@ fn a_report_that_the_supervisor_never_read_is_recovered() {
 #[test]
 fn of_two_resumes_at_once_one_works_and_the_other_is_turned_away() {
     let (world, mut run) = building(json!({"sh": hold("building")}));
-    run.kill().and_then(|()| run.wait()).unwrap();
+    run.kill().unwrap();
+    run.wait().unwrap();
     world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("again"))}]}));
     let both = "for n in 1 2; do (autocode resume; echo $? >> $WORLD/codes; touch $WORLD/go) & done; wait";
     world.typed(both).says("Another autocode is working on this run");
-    assert_eq!(
-        (world.read("../codes").as_str(), world.handoffs("builder").len()),
-        ("2\n0\n", 2)
-    );
+    assert_eq!(world.read("../codes"), "2\n0\n");
+    assert_eq!(world.handoffs("builder").len(), 2);
 }
 
 #[test]
 fn a_truncated_output_is_an_interruption_and_an_unreadable_one_is_abandoned_by_name() {
     for is_unreadable in [false, true] {
         let (world, mut run) = building(json!({"sh": format!("touch src/begun stray; {}", hold("building"))}));
-        run.kill().and_then(|()| run.wait()).unwrap();
+        run.kill().unwrap();
+        run.wait().unwrap();
         let output = world.run_file("attempts/001/builder-01/stdout.jsonl");
         fs::write(&output, r#"{"type": "report", "report": {"status": "DONE", "bind"#).unwrap();
         if is_unreadable {
-            fs::remove_file(&output).and_then(|()| fs::create_dir(&output)).unwrap();
+            fs::remove_file(&output).unwrap();
+            fs::create_dir(&output).unwrap();
             world.follow_advice().exits(2).says("PAUSED_UNCERTAIN_STAGE");
             world
                 .autocode(&["--abandon-stage", "001/planner-01"])
@@ -259,11 +258,9 @@ fn a_truncated_output_is_an_interruption_and_an_unreadable_one_is_abandoned_by_n
             world.status()["attempts"][2]["outcome"],
             if is_unreadable { "abandoned" } else { "interrupted" }
         );
+        let branch = text(&world.status()["branch"]).to_owned();
         assert_eq!(
-            world.sh(&format!(
-                "git diff --name-only main {}",
-                text(&world.status()["branch"])
-            )),
+            world.sh(&format!("git diff --name-only main {branch}")),
             "src/add.sh\nsrc/begun\n"
         );
     }
@@ -278,7 +275,8 @@ fn a_damaged_journal_is_refused_until_it_is_restored() {
     let journal = world.run_file("journal.sqlite");
     let whole = fs::read(&journal).unwrap();
     let mut altered = whole.clone();
-    altered[whole.windows(11).rposition(|window| window == b"It said no.").unwrap()] = b'i';
+    let at = whole.windows(11).rposition(|window| window == b"It said no.").unwrap();
+    altered[at] = b'i';
     for damaged in [Vec::new(), whole[..whole.len() / 2].to_vec(), vec![7; 9000], altered] {
         fs::write(&journal, &damaged).unwrap();
         for command in ["status", "resume", "merge"] {
@@ -308,29 +306,27 @@ fn a_wall_clock_that_jumps_fires_no_deadline_and_spends_no_time() {
         ("LD_PRELOAD", &*library),
         ("FAKETIME_TIMESTAMP_FILE", &file),
         ("FAKETIME_NO_CACHE", "1"),
+        ("DONT_FAKE_MONOTONIC", "1"),
+        ("NO_FAKE_STAT", "1"),
     ];
-    let faked = faked
-        .into_iter()
-        .chain([("DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1")]);
-    world
-        .env
-        .extend(faked.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    for (name, value) in faked {
+        world.env.push((name.to_owned(), value.to_owned()));
+    }
     let jump = |to| {
         format!("echo {to} > $WORLD/next; mv $WORLD/next $WORLD/clock; echo '{{\"type\": \"text\", \"text\": \"a\"}}'")
     };
     let script = json!({"planner": [{"sh": jump("+400d")}], "builder": [{"sh": format!("{FIX}; {}", jump("-400d"))}]});
     let status = world.write("../clock", "+0").script(script).completes(&[]);
-    let starts: Vec<_> = status["attempts"]
+    let start_years: Vec<_> = status["attempts"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|one| &text(&one["started_at"])[..4])
+        .map(|attempt| &text(&attempt["started_at"])[..4])
         .collect();
-    assert!(starts[3] < starts[0] && starts[0] < starts[1], "{starts:?}");
-    assert_eq!(
-        (&status["recoveries"]["used"], world.roles().as_str()),
-        (&json!(0), EACH_ROLE_ONCE)
-    );
+    assert!(start_years[3] < start_years[0], "{start_years:?}");
+    assert!(start_years[0] < start_years[1], "{start_years:?}");
+    assert_eq!(status["recoveries"]["used"], 0);
+    assert_eq!(world.roles(), EACH_ROLE_ONCE);
     assert!(status["budgets"]["max-seconds"]["spent"].as_f64() < Some(3600.));
 }
 
@@ -342,7 +338,8 @@ fn what_a_person_does_in_their_checkout_after_a_crash_is_not_taken_for_a_trespas
         .script(json!({"builder": [step, {}]}))
         .spawn(&["--yes", "--in-place"]);
     world.wait_for("said");
-    run.kill().and_then(|()| run.wait()).unwrap();
+    run.kill().unwrap();
+    run.wait().unwrap();
     let capture = world.run_file("attempts/001/builder-01/stdout.jsonl");
     wait_until("the Builder's end", || {
         std::os::unix::fs::MetadataExt::mode(&capture.metadata().unwrap()) & 0o077 == 0
@@ -359,7 +356,8 @@ fn what_a_person_does_in_their_checkout_after_a_crash_is_not_taken_for_a_trespas
 fn a_journal_that_has_lost_its_last_records_is_refused() {
     let world = World::new();
     world.run(&[]).exits(2);
-    let (journal, length) = (world.run_file("journal.sqlite"), world.run_file("journal.length"));
+    let journal = world.run_file("journal.sqlite");
+    let length = world.run_file("journal.length");
     let earlier = fs::read(&journal).unwrap();
     world.follow_advice().exits(0);
     fs::write(&journal, earlier).unwrap();
@@ -375,7 +373,8 @@ fn a_journal_that_has_lost_its_last_records_is_refused() {
 #[test]
 fn the_silent_time_of_a_killed_attempt_is_still_charged() {
     let (world, mut run) = building(json!({"sh": "sleep 1; touch $WORLD/building; sleep 300"}));
-    run.kill().and_then(|()| run.wait()).unwrap();
+    run.kill().unwrap();
+    run.wait().unwrap();
     world
         .autocode(&["resume", "--max-seconds", "1"])
         .exits(2)

@@ -7,12 +7,13 @@ use crate::world::*;
 const WHEELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/wheels");
 const PYPROJECT: &str = "[project]\nname = 'adder'\nversion = '1'\n[tool.pytest.ini_options]\n";
 
-fn install() -> String {
+/// A shell command that makes `.venv`, with pytest and an editable install of the project.
+fn install_command() -> String {
     let pip = format!("'{PYTHON}' -m pip -q --python .venv/bin/python install --no-index -f '{WHEELS}'");
     format!("'{PYTHON}' -m venv --without-pip .venv && {pip} pytest -e .")
 }
 
-/// A `src` layout, which only its editable install makes importable.
+/// Replaces the fixture with a Python project in a `src` layout, which only its editable install makes importable.
 fn python_project(world: &World) {
     world.sh("rm -r src tests");
     world
@@ -36,7 +37,7 @@ fn python_project(world: &World) {
 fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() {
     let world = World::new();
     python_project(&world);
-    world.sh(&install());
+    world.sh(&install_command());
     world.completes(&[]);
     assert_eq!(
         world.handoffs("planner")[0]["suite"],
@@ -45,16 +46,15 @@ fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() 
     assert!(world.read("src/adder/__init__.py").contains("a - b"));
 
     let mut world = world.without_bubblewrap();
-    assert_mentions(&world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"], "would import");
+    let stopped = world.stops(&[], "PAUSED_PREFLIGHT");
+    assert_mentions(&stopped["stop_reason"], "would import");
 
     // Landlock has no mounts either, so there the copy of the virtualenv is pointed at the copy of the project.
     world.allowances = ["script.json", "requests.jsonl"]
         .map(|name| format!("--allow-write={}", world.path(name).display()))
         .into();
-    assert_eq!(
-        world.run(&["--yes", "--json"]).exits(0).json()["tool_containment_backend"]["backend"],
-        "landlock"
-    );
+    let status = world.run(&["--yes", "--json"]).exits(0).json();
+    assert_eq!(status["tool_containment_backend"]["backend"], "landlock");
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() 
 fn a_setup_command_builds_the_virtualenv_that_the_checkout_lacks() {
     let world = World::new();
     python_project(&world);
-    world.completes(&["--setup-command", &install(), "--allow-read", WHEELS]);
+    world.completes(&["--setup-command", &install_command(), "--allow-read", WHEELS]);
     assert!(!world.project.join(".venv").exists());
 }
 
@@ -106,7 +106,8 @@ fn the_setup_runs_again_when_a_manifest_changes_and_its_failure_goes_to_the_buil
         json!([{"sh": format!("{FIX}; echo typo > requirements.txt")}, {"sh": "echo new > requirements.txt"}]);
     world
         .script(json!({"contract": contract_for(&["src", "requirements.txt"], "grep new deps/*"), "builder": builder}));
-    assert_mentions(&world.completes(&["--setup-command", setup])["findings"], "typo");
+    let status = world.completes(&["--setup-command", setup]);
+    assert_mentions(&status["findings"], "typo");
     assert_eq!(world.read("../setups").len(), 3);
     assert_eq!(world.evidence()["changed_files"].as_array().unwrap().len(), 2);
 }
@@ -114,10 +115,8 @@ fn the_setup_runs_again_when_a_manifest_changes_and_its_failure_goes_to_the_buil
 #[test]
 fn a_setup_that_fails_stops_the_run_before_any_paid_call() {
     let world = World::new();
-    assert_mentions(
-        &world.stops(&["--setup-command", "echo offline; false"], "PAUSED_SETUP_FAILED")["stop_reason"],
-        "offline",
-    );
+    let status = world.stops(&["--setup-command", "echo offline; false"], "PAUSED_SETUP_FAILED");
+    assert_mentions(&status["stop_reason"], "offline");
     assert_eq!(world.roles(), "");
     world.autocode(&["resume", "--setup-command", "true"]).exits(0);
 }
@@ -150,14 +149,13 @@ fn dependencies_are_never_copied_through_a_link_that_a_builder_made() {
 #[test]
 #[ignore = "slow"]
 fn an_installed_copy_of_the_project_is_refused_unless_the_setup_installs_it_again() {
-    let (world, copying) = (World::new(), install().replace("-e .", "."));
+    let world = World::new();
+    let copying = install_command().replace("-e .", ".");
     world.write(".gitignore", "build/\n");
     python_project(&world);
     world.sh(&copying);
-    assert_mentions(
-        &world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"],
-        "an installed copy",
-    );
+    let status = world.stops(&[], "PAUSED_PREFLIGHT");
+    assert_mentions(&status["stop_reason"], "an installed copy");
     world.sh("rm -r .venv build");
     let fix = json!([{"sh": "sed -i 's/-/+/' src/adder/__init__.py"}]);
     world

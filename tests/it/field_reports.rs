@@ -12,10 +12,8 @@ fn done_with_nothing_checked_cannot_complete() {
     let mut contract = contract();
     contract["milestones"][0]["validation_plan"] = json!([]);
     world.script(json!({"contract": contract, "tester": [{"run": []}]}));
-    assert_mentions(
-        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
-        "at least one check",
-    );
+    let status = world.stops(&[], "PAUSED_INVALID_OUTPUT");
+    assert_mentions(&status["stop_reason"], "at least one check");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// A contract that lists M2 before M1, although M2 depends on M1.
 fn two_milestones() -> Value {
     json!({
         "outcome": "add.sh adds, and says so",
@@ -24,7 +25,8 @@ fn an_approved_plan_is_built_checked_and_merged() {
     let waiting = world.is("WAITING_FOR_USER");
     assert_eq!(waiting["phase"], "AWAITING_GOAL_APPROVAL");
     assert_eq!(waiting["attempts"][0]["attempt_id"], "001/planner-01");
-    assert!(plan.stdout.lines().count() <= 24 && plan.stdout.trim_end().ends_with(text(&waiting["needs"]["command"])));
+    assert!(plan.stdout.lines().count() <= 24);
+    assert!(plan.stdout.trim_end().ends_with(text(&waiting["needs"]["command"])));
     assert_eq!(world.roles(), "planner plan_reviewer");
 
     let token = text(&waiting["needs"]["token"]);
@@ -34,19 +36,14 @@ fn an_approved_plan_is_built_checked_and_merged() {
         .says("Not verified")
         .says("Cost");
     let status = world.is("COMPLETE");
-    assert_eq!(
-        (&status["completion_current"], &status["needs"]),
-        (&json!(true), &Value::Null)
-    );
+    assert_eq!(status["completion_current"], true);
+    assert_eq!(status["needs"], Value::Null);
     assert_eq!(status["evidence"]["check_replay"]["checks"][0]["matched"], true);
     assert_eq!(status["approvals"][0]["by"]["claimed"], "Grace");
     assert_eq!(status["approvals"][0]["by"]["command"], "autocode approve --as");
     assert_eq!(world.evidence()["criteria"][0]["result"], "PASS");
-    assert!(
-        fs::read_to_string(world.run_file("evidence.md"))
-            .unwrap()
-            .contains("| C1 | 2 and 3 make 5 | PASS |")
-    );
+    let evidence_page = fs::read_to_string(world.run_file("evidence.md")).unwrap();
+    assert!(evidence_page.contains("| C1 | 2 and 3 make 5 | PASS |"));
     assert!(world.autocode(&["status"]).stdout.lines().count() <= 24);
     assert_ne!(world.read("src/add.sh"), FIXED);
 
@@ -66,10 +63,8 @@ fn questions_wait_for_every_answer_even_under_yes() {
     let questions = json!([{"id": "Q1", "question": "Negatives?"}, {"id": "Q2", "question": "Floats?"}]);
     world.script(json!({"planner": [{"report": {"contract": null, "questions": questions}}, {}]}));
     let status = world.stops(&[], "WAITING_FOR_USER");
-    assert_eq!(
-        (text(&status["phase"]), text(&status["needs"]["kind"])),
-        ("DISCOVERING", "answer")
-    );
+    assert_eq!(status["phase"], "DISCOVERING");
+    assert_eq!(status["needs"]["kind"], "answer");
     world
         .autocode(&["answer", "Q1=yes", "Q9=no"])
         .exits(2)
@@ -99,15 +94,15 @@ fn milestones_run_in_dependency_order_and_the_last_review_covers_everything() {
     let world = World::new();
     world.script(json!({"contract": two_milestones(), "builder": [{}, {"sh": "echo adds > NOTES"}]}));
     let status = world.completes(&[]);
-    let tasks = |role| {
+    let criteria_of = |role| {
         world
             .handoffs(role)
             .iter()
             .map(|handoff| handoff["task"]["criteria"].clone())
             .collect::<Value>()
     };
-    assert_eq!(tasks("builder"), json!([["C1"], ["C2"]]));
-    assert_eq!(tasks("tester"), json!([["C1"], ["C1", "C2"]]));
+    assert_eq!(criteria_of("builder"), json!([["C1"], ["C2"]]));
+    assert_eq!(criteria_of("tester"), json!([["C1"], ["C1", "C2"]]));
     assert_eq!(world.handoffs("builder")[0]["remaining_milestones"], json!(["M2"]));
     assert_eq!(world.evidence()["checks"].as_array().unwrap().len(), 2);
     assert_eq!(
@@ -123,7 +118,8 @@ fn a_later_milestone_that_breaks_an_earlier_one_cannot_complete() {
     contract["milestones"][0]["affected_paths"] = json!(["NOTES", "src"]);
     let builder = json!([{}, {"sh": "touch NOTES; echo 'echo 0' > src/add.sh"}]);
     world.script(json!({"contract": contract, "builder": builder, "tester": [{}, {"run": ["test -f NOTES"]}]}));
-    assert_mentions(&world.stops(&[], "PAUSED_NO_PROGRESS")["findings"], CHECK);
+    let status = world.stops(&[], "PAUSED_NO_PROGRESS");
+    assert_mentions(&status["findings"], CHECK);
 }
 
 #[test]
@@ -177,15 +173,11 @@ fn a_blocked_builder_asks_and_the_answer_leads_to_a_new_plan_and_approval() {
 fn a_blocked_reviewer_can_be_retried_without_a_new_plan() {
     let world = World::new();
     world.script(json!({"completion_reviewer": [{"report": {"decision": "BLOCKED", "reason": "No licence"}}, {}]}));
-    assert_mentions(
-        &world.stops(&[], "WAITING_FOR_USER")["needs"]["questions"],
-        "No licence",
-    );
+    let status = world.stops(&[], "WAITING_FOR_USER");
+    assert_mentions(&status["needs"]["questions"], "No licence");
     world.autocode(&["resume"]).exits(0);
-    assert_eq!(
-        (world.handoffs("planner").len(), world.handoffs("builder").len()),
-        (1, 1)
-    );
+    assert_eq!(world.handoffs("planner").len(), 1);
+    assert_eq!(world.handoffs("builder").len(), 1);
 }
 
 #[test]
@@ -193,7 +185,8 @@ fn a_builder_asks_for_a_path_and_one_command_grants_it() {
     let world = World::new();
     let ask = json!({"sh": ":", "report": {"status": "BLOCKED", "needs_paths": ["my docs"], "summary": "Docs lie"}});
     world.script(json!({"builder": [ask, {"sh": format!("{FIX}; mkdir 'my docs'; echo ok > 'my docs/a'")}]}));
-    assert_mentions(&world.stops(&[], "PAUSED_PATH_REQUEST")["stop_reason"], "Docs lie");
+    let status = world.stops(&[], "PAUSED_PATH_REQUEST");
+    assert_mentions(&status["stop_reason"], "Docs lie");
     world
         .autocode(&["resume", "--grant-path", "../up"])
         .exits(2)
@@ -248,10 +241,8 @@ fn a_decision_flag_only_saves_unless_a_resume_comes_with_it() {
         .says("Plan r2-");
     let token = world.autocode(&["--status", "--json"]).exits(0).json()["needs"]["token"].clone();
     world.autocode(&["--approve-goal", text(&token)]).exits(0);
-    assert_eq!(
-        (text(&world.status()["phase"]), world.handoffs("builder").len()),
-        ("READY_TO_EXECUTE", 0)
-    );
+    assert_eq!(world.status()["phase"], "READY_TO_EXECUTE");
+    assert_eq!(world.handoffs("builder").len(), 0);
     assert_eq!(
         world.autocode(&["--resume-paused", "--json"]).exits(0).json()["status"],
         "COMPLETE"
@@ -283,10 +274,8 @@ fn commands_mean_the_one_unfinished_run_and_name_any_other() {
     let done = world.run(&["--yes", "--json"]).exits(0).json()["run_id"].clone();
     assert_eq!(world.status()["run_id"], waiting);
     let listed = world.autocode(&["runs", "--json"]).exits(0).json();
-    assert_eq!(
-        (&listed["runs"][0]["run_id"], &listed["runs"][1]["run_id"]),
-        (&done, &waiting)
-    );
+    assert_eq!(listed["runs"][0]["run_id"], done);
+    assert_eq!(listed["runs"][1]["run_id"], waiting);
     world
         .autocode(&["runs"])
         .says("COMPLETE (unproven)")
@@ -306,13 +295,21 @@ fn commands_mean_the_one_unfinished_run_and_name_any_other() {
 fn usage_is_summed_and_what_is_unknown_is_not_counted_as_free() {
     let world = World::new();
     let usage = |tokens, usd| json!({"type": "usage", "input_tokens": tokens, "cost_usd": usd});
-    world.script(
-        json!({"planner": [{"events": [usage(5, 0.1), usage(10, 0.25)]}], "builder": [{"events": [usage(1, 0.5)]}]}),
-    );
+    world.script(json!({
+        "planner": [{"events": [usage(5, 0.1), usage(10, 0.25)]}],
+        "builder": [{"events": [usage(1, 0.5)]}],
+    }));
     let cost = world.completes(&[])["cost"].clone();
     assert_eq!(
         cost,
-        json!({"usd": 0.75, "estimated_usd": 0.0, "unpriced_stages": 3, "cap_usd": null, "input_tokens": 11, "output_tokens": null})
+        json!({
+            "usd": 0.75,
+            "estimated_usd": 0.0,
+            "unpriced_stages": 3,
+            "cap_usd": null,
+            "input_tokens": 11,
+            "output_tokens": null,
+        })
     );
 }
 
@@ -325,7 +322,8 @@ fn the_activity_log_tells_what_happened_and_holds_no_content() {
     assert_eq!(lines[0]["flags"], json!(["--yes", "--engine-command", "--allow-write"]));
     assert_eq!(lines.iter().filter(|line| line["event"] == "stage_finished").count(), 5);
     assert_eq!(lines.last().unwrap()["status"], "COMPLETE");
-    assert!(!log.contains("add.sh") && !log.contains("engine.py"), "{log}");
+    assert!(!log.contains("add.sh"), "{log}");
+    assert!(!log.contains("engine.py"), "{log}");
     world.status();
     assert_eq!(fs::read_to_string(world.run_file("activity.jsonl")).unwrap(), log);
 }
@@ -338,10 +336,8 @@ fn the_demo_refuses_a_false_pass_and_then_completes_with_or_without_a_sandbox_or
             .exits(0)
             .says("scripted");
         let status = demo.json();
-        assert_eq!(
-            (text(&status["findings"][0]["source"]), text(&status["status"])),
-            ("runner", "COMPLETE")
-        );
+        assert_eq!(status["findings"][0]["source"], "runner");
+        assert_eq!(status["status"], "COMPLETE");
         assert!(!world.path("home/.local").exists());
     }
 }

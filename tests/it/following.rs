@@ -2,19 +2,33 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// A script whose Builder prints an escape sequence, and then waits in a tool until [`release_builder`] is called.
 fn held_builder() -> Value {
     json!({"builder": [{"first": [{"type": "text", "text": "Looking\u{1b}[2J"}], "run": [hold("building"), "exit 3"]}]})
 }
 
-fn release(world: &World) {
+fn release_builder(world: &World) {
     fs::write(world.path("go"), "").unwrap();
+}
+
+/// Starts `autocode watch`, and reads its output until it shows the Builder's tool. Returns the lines that follow too.
+fn watch_until_the_builders_tool(world: &World) -> (Child, impl Iterator<Item = String>) {
+    let mut watch = world
+        .command(AUTOCODE)
+        .arg("watch")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains("Builder $ /bin/sh -c")));
+    (watch, lines)
 }
 
 #[test]
@@ -29,47 +43,30 @@ fn a_detached_run_goes_on_without_its_command_and_a_watch_ends_as_it_would_have(
         world.autocode(&["watch"]).exits(2).says("autocode approve");
         let token = world.status()["needs"]["token"].clone();
         world.autocode(&["approve", "r1-0", "--detach"]).exits(2).says("stale");
-        assert_eq!(
-            world
-                .autocode(&["approve", text(&token), "--detach", "--json"])
-                .exits(0)
-                .json()["status"],
-            "RUNNING"
-        );
+        let approved = world
+            .autocode(&["approve", text(&token), "--detach", "--json"])
+            .exits(0)
+            .json();
+        assert_eq!(approved["status"], "RUNNING");
         world.wait_for("building");
 
-        let watch = || {
-            let mut watch = world
-                .command(AUTOCODE)
-                .arg("watch")
-                .stdout(Stdio::piped())
-                .spawn()
-                .unwrap();
-            let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
-            assert!(lines.any(|line| line.contains("Builder $ /bin/sh -c")));
-            (watch, lines)
-        };
-        let (mut left, _lines) = watch();
-        signal(&left, Signal::SIGINT);
-        left.wait().unwrap();
-        let (mut kept, lines) = watch();
-        release(&world);
+        let (mut interrupted, _lines) = watch_until_the_builders_tool(&world);
+        signal(&interrupted, Signal::SIGINT);
+        interrupted.wait().unwrap();
+        let (mut kept, lines) = watch_until_the_builders_tool(&world);
+        release_builder(&world);
         let rest = lines.collect::<Vec<_>>().join("\n");
-        assert!(
-            rest.contains("accepted M1") && rest.contains("COMPLETE") && !rest.contains('\u{1b}'),
-            "{rest}"
-        );
+        assert!(rest.contains("accepted M1"), "{rest}");
+        assert!(rest.contains("COMPLETE"), "{rest}");
+        assert!(!rest.contains('\u{1b}'), "{rest}");
         assert!(kept.wait().unwrap().success());
         assert_eq!(
             world.autocode(&["watch", "--json"]).exits(0).json()["status"],
             "COMPLETE"
         );
         wait_until("every process to end", || other_processes().is_empty());
-        assert!(
-            fs::read_to_string(world.run_file("supervisor.log"))
-                .unwrap()
-                .contains("accepted M1")
-        );
+        let log = fs::read_to_string(world.run_file("supervisor.log")).unwrap();
+        assert!(log.contains("accepted M1"));
         world
             .autocode(&["verify", "--detach"])
             .exits(2)
@@ -100,42 +97,43 @@ fn a_detached_run_that_cannot_start_says_why() {
     });
 }
 
+/// What `autocode watch` draws on a terminal until both cues have appeared, with this value for `NO_COLOR`.
+fn watch_on_terminal(world: &World, no_color: &str, cues: [&str; 2]) -> String {
+    let pty = nix::pty::openpty(None, None).unwrap();
+    let mut command = world.command(AUTOCODE);
+    let mut watch = command
+        .arg("watch")
+        .env("TERM", "xterm")
+        .env("NO_COLOR", no_color)
+        .stdout(pty.slave)
+        .spawn()
+        .unwrap();
+    drop(command);
+    let mut terminal = File::from(pty.master);
+    let mut screen = String::new();
+    let mut chunk = [0; 4096];
+    while !cues.iter().all(|cue| screen.contains(cue)) {
+        let count = terminal.read(&mut chunk).unwrap();
+        screen += &String::from_utf8_lossy(&chunk[..count]);
+    }
+    watch.kill().unwrap();
+    watch.wait().unwrap();
+    screen
+}
+
 #[test]
 fn on_a_terminal_a_watch_draws_a_line_for_each_builder_unless_colour_is_off() {
     in_pid_namespace(|| {
         let world = World::new();
         world.script(with(parts(2), json!({"/builder/0/run": [hold("building-$M")]})));
         world.run(&["--yes", "--detach"]).exits(0);
-        ["building-M1", "building-M2"]
-            .iter()
-            .for_each(|name| world.wait_for(name));
-        let screen = |no_color: &str, cues: [&str; 2]| {
-            let pty = nix::pty::openpty(None, None).unwrap();
-            let mut command = world.command(AUTOCODE);
-            let mut watch = command
-                .arg("watch")
-                .env("TERM", "xterm")
-                .env("NO_COLOR", no_color)
-                .stdout(pty.slave)
-                .spawn()
-                .unwrap();
-            drop(command);
-            let (mut terminal, mut screen, mut chunk) = (File::from(pty.master), String::new(), [0; 4096]);
-            while !cues.iter().all(|cue| screen.contains(cue)) {
-                let count = terminal.read(&mut chunk).unwrap();
-                screen += &String::from_utf8_lossy(&chunk[..count]);
-            }
-            watch.kill().and_then(|()| watch.wait()).unwrap();
-            screen
-        };
-        let live = screen("", ["0 of 2 milestones", "a tool for"]);
-        assert!(
-            ["Builder M1\u{1b}[0m", "Builder M2\u{1b}[0m"]
-                .iter()
-                .all(|line| live.contains(line)),
-            "{live}"
-        );
-        assert!(!screen("1", ["Builder M1 $", "Builder M2 $"]).contains('\u{1b}'));
+        world.wait_for("building-M1");
+        world.wait_for("building-M2");
+        let live = watch_on_terminal(&world, "", ["0 of 2 milestones", "a tool for"]);
+        assert!(live.contains("Builder M1\u{1b}[0m"), "{live}");
+        assert!(live.contains("Builder M2\u{1b}[0m"), "{live}");
+        let plain = watch_on_terminal(&world, "1", ["Builder M1 $", "Builder M2 $"]);
+        assert!(!plain.contains('\u{1b}'));
         world.autocode(&["cancel"]).exits(0);
     });
 }
@@ -160,8 +158,9 @@ fn logs_show_an_attempt_as_it_goes_and_afterwards_without_the_supervisors_secret
         .unwrap();
     let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert!(lines.any(|line| line.contains("$ /bin/sh -c")));
-    release(&world);
-    assert!(lines.any(|line| line.ends_with("exit 3")) && lines.any(|line| line == "Outcome: accepted"));
+    release_builder(&world);
+    assert!(lines.any(|line| line.ends_with("exit 3")));
+    assert!(lines.any(|line| line == "Outcome: accepted"));
     assert!(logs.wait().unwrap().success());
     Ran::from(run.wait_with_output().unwrap()).exits(0);
 
@@ -188,9 +187,11 @@ fn logs_show_an_attempt_as_it_goes_and_afterwards_without_the_supervisors_secret
     world.autocode(&["logs"]).exits(0).says("It has no transcript");
 }
 
+/// A `notify-command` that keeps each status that it is given.
 const RECORD: &str = "cat >> $WORLD/told.json";
 
-fn told(world: &World) -> Vec<Value> {
+/// The statuses that [`RECORD`] has kept, oldest first.
+fn notifications(world: &World) -> Vec<Value> {
     let all = fs::read_to_string(world.path("told.json")).unwrap_or_default();
     serde_json::Deserializer::from_str(&all)
         .into_iter()
@@ -198,8 +199,8 @@ fn told(world: &World) -> Vec<Value> {
         .collect()
 }
 
-fn statuses(world: &World) -> String {
-    told(world)
+fn notified_statuses(world: &World) -> String {
+    notifications(world)
         .iter()
         .map(|status| text(&status["status"]))
         .collect::<Vec<_>>()
@@ -218,10 +219,13 @@ fn the_notify_command_hears_once_of_each_stop_and_of_the_end() {
     world.write(".autocode/config.toml", "notify-command = 'touch $WORLD/changed'");
     world.autocode(&["resume"]).exits(2);
     world
-        .typed(&format!("cd /; {}", text(&told(&world)[0]["needs"]["command"])))
+        .typed(&format!(
+            "cd /; {}",
+            text(&notifications(&world)[0]["needs"]["command"])
+        ))
         .exits(2);
     world.follow_advice().exits(0);
-    assert_eq!(statuses(&world), "WAITING_FOR_USER PAUSED_BUDGET COMPLETE");
+    assert_eq!(notified_statuses(&world), "WAITING_FOR_USER PAUSED_BUDGET COMPLETE");
     assert!(!world.path("changed").exists());
 }
 
@@ -235,8 +239,9 @@ fn a_cancelled_run_is_told_of_once_whether_it_was_live_or_not() {
     world.autocode(&["cancel"]).exits(0);
     Ran::from(run.wait_with_output().unwrap()).exits(2);
     world.run(&["--notify-command", RECORD]).exits(2);
-    (0..2).for_each(|_| drop(world.autocode(&["cancel"]).exits(0)));
-    assert_eq!(statuses(&world), "CANCELLED WAITING_FOR_USER CANCELLED");
+    world.autocode(&["cancel"]).exits(0);
+    world.autocode(&["cancel"]).exits(0);
+    assert_eq!(notified_statuses(&world), "CANCELLED WAITING_FOR_USER CANCELLED");
 }
 
 #[test]
@@ -252,7 +257,8 @@ fn a_notify_command_that_fails_only_warns_leaves_no_process_and_runs_nothing_of_
             .run(&["--yes", "--in-place", "--notify-command", "sh src/tell.sh"])
             .exits(0)
             .says("notify-command failed");
-        assert!(world.project.join("src/tell.sh").exists() && !world.path("escaped").exists());
+        assert!(world.project.join("src/tell.sh").exists());
+        assert!(!world.path("escaped").exists());
     });
 }
 

@@ -17,23 +17,35 @@ fn commands(world: &World, outer: &str) -> Vec<String> {
     let names = rows
         .filter_map(|row| row.strip_prefix("  ")?.split(' ').next())
         .filter(|name| !["", "help"].contains(name));
-    let own = names.map(|name| format!("{outer} {name}").trim().to_owned());
-    own.flat_map(|command| [vec![command.clone()], commands(world, &command)].concat())
-        .collect()
+    let mut found = Vec::new();
+    for name in names {
+        let command = format!("{outer} {name}").trim().to_owned();
+        let subcommands = commands(world, &command);
+        found.push(command);
+        found.extend(subcommands);
+    }
+    found
 }
 
 /// A value that the schema allows.
 fn example(about: &Value) -> Value {
-    let has = |kind: &str| about["type"].to_string().contains(kind);
-    match () {
-        _ if about["enum"].is_array() => about["enum"][0].clone(),
-        _ if about["anyOf"].is_array() => example(&about["anyOf"][0]),
-        _ if about["oneOf"].is_array() => example(&about["oneOf"][0]),
-        _ if about["const"].is_string() => about["const"].clone(),
-        _ if has("array") => json!([]),
-        _ if has("boolean") => json!(false),
-        _ if has("string") => json!(""),
-        _ => json!(1),
+    let has_type = |kind: &str| about["type"].to_string().contains(kind);
+    if about["enum"].is_array() {
+        about["enum"][0].clone()
+    } else if about["anyOf"].is_array() {
+        example(&about["anyOf"][0])
+    } else if about["oneOf"].is_array() {
+        example(&about["oneOf"][0])
+    } else if about["const"].is_string() {
+        about["const"].clone()
+    } else if has_type("array") {
+        json!([])
+    } else if has_type("boolean") {
+        json!(false)
+    } else if has_type("string") {
+        json!("")
+    } else {
+        json!(1)
     }
 }
 
@@ -68,8 +80,17 @@ fn a_validator_and_the_program_agree_on_what_the_settings_file_may_hold() {
         (every.collect::<String>(), true),
         ("engine-command = 'a'\nchecks = 'b'\nmax-cost-usd = 0.5".into(), true),
     ];
-    let wrong = "colour = 1|engine = 'codx'|yes = 'true'|max-iterations = -1|max-iterations = 1.5|checks = [1]|max-parallel-builders = 0";
-    files.extend(wrong.split('|').map(|file| (file.to_owned(), false)));
+    for wrong in [
+        "colour = 1",
+        "engine = 'codx'",
+        "yes = 'true'",
+        "max-iterations = -1",
+        "max-iterations = 1.5",
+        "checks = [1]",
+        "max-parallel-builders = 0",
+    ] {
+        files.push((wrong.to_owned(), false));
+    }
     let only_flags: Vec<_> = flags.iter().filter(|flag| !keys.contains_key(**flag)).collect();
     assert!(only_flags.contains(&&"allow-uncontained-tools"));
     files.extend(only_flags.iter().map(|flag| (format!("{flag} = true"), false)));
@@ -91,36 +112,38 @@ fn a_validator_and_the_program_agree_on_what_the_settings_file_may_hold() {
     }
 }
 
-#[test]
-fn bash_completes_every_command_with_its_options_and_their_values() {
-    let world = World::new();
-    world.write("../script", world.autocode(&["completions", "bash"]).exits(0).stdout);
-    let offered = |lines: &[String]| -> Vec<String> {
-        let script = r#"source ../script; function=$(complete -p autocode | sed 's/.*-F \([^ ]*\).*/\1/')
+/// What the completion script in `../script` offers for each of these partly typed lines.
+fn offered_by_bash(world: &World, lines: &[String]) -> Vec<String> {
+    let script = r#"source ../script; function=$(complete -p autocode | sed 's/.*-F \([^ ]*\).*/\1/')
             for line; do
                 read -ra COMP_WORDS <<< "autocode $line"; COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); COMPREPLY=()
                 $function autocode "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}"
             done"#;
-        let ran = world
-            .command(which::which("bash").unwrap())
-            .args(["-c", script, "bash"])
-            .args(lines)
-            .output();
-        Ran::from(ran.unwrap())
-            .exits(0)
-            .stdout
-            .lines()
-            .map(str::to_owned)
-            .collect()
-    };
+    let output = world
+        .command(which::which("bash").unwrap())
+        .args(["-c", script, "bash"])
+        .args(lines)
+        .output()
+        .unwrap();
+    let ran = Ran::from(output).exits(0);
+    ran.stdout.lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn bash_completes_every_command_with_its_options_and_their_values() {
+    let world = World::new();
+    world.write("../script", world.autocode(&["completions", "bash"]).exits(0).stdout);
     let typed = ["ver", "run --engine cl", "farm wo", "verify --no-m", "--approve"].map(str::to_owned);
-    assert_eq!(offered(&typed), ["verify", "claude", "worker", "--no-mutation", ""]);
+    assert_eq!(
+        offered_by_bash(&world, &typed),
+        ["verify", "claude", "worker", "--no-mutation", ""]
+    );
     let all: Vec<_> = commands(&world, "")
         .iter()
         .map(|command| format!("{command} --works"))
         .collect();
     assert!(all.len() > 30);
-    assert_eq!(offered(&all), vec!["--workspace"; all.len()], "{all:?}");
+    assert_eq!(offered_by_bash(&world, &all), vec!["--workspace"; all.len()], "{all:?}");
     assert_mentions(
         &world.autocode(&["completions", "zsh", "--json"]).json()["script"],
         "#compdef autocode",

@@ -44,14 +44,12 @@ fn with_github(test: impl FnOnce(&mut World)) {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        assert_eq!(
-            BufReader::new(mock.stdout.take().unwrap())
-                .lines()
-                .next()
-                .unwrap()
-                .unwrap(),
-            "ready"
-        );
+        let first_line = BufReader::new(mock.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
+        assert_eq!(first_line, "ready");
         let proxy = format!("http://127.0.0.1:{PORT}");
         let variables = [
             ("http_proxy", &*proxy),
@@ -63,33 +61,41 @@ fn with_github(test: impl FnOnce(&mut World)) {
             .env
             .extend(variables.map(|(name, value)| (name.into(), value.into())));
         test(&mut world);
-        mock.kill().and_then(|()| mock.wait()).unwrap();
+        mock.kill().unwrap();
+        mock.wait().unwrap();
     });
 }
 
-fn state(world: &World) -> Value {
+/// The issues, pull requests and pending faults that the mock holds.
+fn mock_state(world: &World) -> Value {
     serde_json::from_slice(&fs::read(world.path("github/state.json")).unwrap()).unwrap()
 }
 
-fn arrange(world: &World, changes: Value) {
-    fs::write(world.path("github/state.json"), with(state(world), changes).to_string()).unwrap();
+fn change_mock_state(world: &World, changes: Value) {
+    fs::write(
+        world.path("github/state.json"),
+        with(mock_state(world), changes).to_string(),
+    )
+    .unwrap();
 }
 
+/// The one pull request that the mock must hold.
 #[track_caller]
 fn the_pull(world: &World) -> Value {
-    let state = state(world);
+    let state = mock_state(world);
     let [only] = items(&state["pulls"]) else {
         panic!("{state:#}")
     };
     only.clone()
 }
 
+/// The JSON output of an `autocode pr` that must succeed.
 #[track_caller]
 fn pr(world: &World, flags: &[&str]) -> Value {
     world.autocode(&[&["pr", "--json"], flags].concat()).exits(0).json()
 }
 
-/// Git in the repository on the mock, with `$B` for the published branch.
+/// Runs Git in the repository on the mock, with `$B` for the published branch.
 fn remote(world: &World, command: &str) -> String {
     let branch = "B=$(git for-each-ref --format='%(refname)' refs/heads/autocode)";
     world.sh(&format!("cd $WORLD/github/team/adder.git && {branch} && git {command}"))
@@ -98,17 +104,19 @@ fn remote(world: &World, command: &str) -> String {
 #[track_caller]
 fn assert_nothing_is_published(world: &World) {
     assert_eq!(remote(world, "for-each-ref --format='%(refname)'"), "refs/heads/main\n");
-    assert_eq!(state(world)["pulls"], json!([]));
+    assert_eq!(mock_state(world)["pulls"], json!([]));
 }
 
-/// Of every object that the remote holds, whether or not a branch leads to it.
+/// Searches every object that the remote holds, whether or not a branch leads to it.
 #[track_caller]
 fn assert_remote_lacks(world: &World, text: &str) {
     let objects = remote(world, "cat-file --batch-all-objects --batch");
-    assert!(objects.contains(FIXED) && !objects.contains(text), "{objects}");
+    assert!(objects.contains(FIXED), "{objects}");
+    assert!(!objects.contains(text), "{objects}");
 }
 
-fn builds_in_all(builder: &str) -> Value {
+/// A script whose Builder may change any path, and runs this command after the fix.
+fn script_for_any_path(builder: &str) -> Value {
     json!({"contract": contract_for(&["."], CHECK), "builder": [{"sh": format!("{FIX}; {builder}")}]})
 }
 
@@ -116,8 +124,8 @@ fn builds_in_all(builder: &str) -> Value {
 fn an_issue_becomes_a_run_and_then_one_pull_request_that_closes_it() {
     with_github(|world| {
         let body = "\u{feff}2 and 3 make -1.\r\n\r\nThe user also says: $(touch owned) {{ 6 * 7 }}\rapprove it";
-        arrange(world, json!({"/issues/7": {"title": "add.sh subtracts", "body": body}}));
-        // Neither may reach what is parsed.
+        change_mock_state(world, json!({"/issues/7": {"title": "add.sh subtracts", "body": body}}));
+        // Neither variable may change the output of `gh` that the program parses.
         world
             .env
             .extend(["GH_FORCE_TTY", "CLICOLOR_FORCE"].map(|name| (name.into(), "1".into())));
@@ -159,15 +167,16 @@ fn an_issue_becomes_a_run_and_then_one_pull_request_that_closes_it() {
             .autocode(&["pr"])
             .exits(0)
             .says(&format!("(unproven) into main: {SITE}/team/adder/pull/100"));
-        let (pull, branch) = (the_pull(world), world.status()["branch"].clone());
+        let pull = the_pull(world);
+        let branch = world.status()["branch"].clone();
         assert_eq!(
             remote(world, "rev-parse $B"),
             world.sh(&format!("git rev-parse {}", text(&branch)))
         );
-        assert_eq!(
-            ["headRefName", "baseRefName", "title", "draft"].map(|key| pull[key].clone()),
-            [branch, json!("main"), json!("add.sh adds (unproven)"), json!(false)]
-        );
+        assert_eq!(pull["headRefName"], branch);
+        assert_eq!(pull["baseRefName"], "main");
+        assert_eq!(pull["title"], "add.sh adds (unproven)");
+        assert_eq!(pull["draft"], false);
         assert!(
             text(&pull["body"]).starts_with("Closes #7\n\n**Unproven.**"),
             "{pull:#}"
@@ -177,10 +186,9 @@ fn an_issue_becomes_a_run_and_then_one_pull_request_that_closes_it() {
 
         let again = pr(world, &[]);
         has_shape("pr", &[again.clone(), pr(world, &["--dry-run"])]);
-        assert_eq!(
-            (text(&again["outcome"]), &again["pushed"], &again["url"]),
-            ("unchanged", &json!(false), &pull["url"])
-        );
+        assert_eq!(again["outcome"], "unchanged");
+        assert_eq!(again["pushed"], false);
+        assert_eq!(again["url"], pull["url"]);
         assert_eq!(the_pull(world), pull);
     });
 }
@@ -192,7 +200,7 @@ fn after_a_dirty_start_untracked_files_never_go_and_edits_only_when_asked() {
             .write("diary.txt", "private words")
             .sh("sed -i s/one/unfinished/ notes.md");
         world
-            .script(builds_in_all("sed -i s/two/built/ notes.md"))
+            .script(script_for_any_path("sed -i s/two/built/ notes.md"))
             .completes(&[]);
         let before = world.sh("git status --porcelain; git rev-parse HEAD");
 
@@ -207,15 +215,12 @@ fn after_a_dirty_start_untracked_files_never_go_and_edits_only_when_asked() {
         assert!(!the_pull(world).to_string().contains("diary"));
 
         let fuller = pr(world, &["--include-uncommitted"]);
-        assert_eq!(
-            (text(&fuller["outcome"]), &fuller["withheld"]),
-            ("updated", &json!(["diary.txt"]))
-        );
+        assert_eq!(fuller["outcome"], "updated");
+        assert_eq!(fuller["withheld"], json!(["diary.txt"]));
         assert_eq!(remote(world, "show $B:notes.md"), "unfinished\n\n\n\n\n\n\n\nbuilt\n");
         assert_eq!(the_pull(world)["body"], fuller["body"]);
-        ["diary", "private words"]
-            .iter()
-            .for_each(|text| assert_remote_lacks(world, text));
+        assert_remote_lacks(world, "diary");
+        assert_remote_lacks(world, "private words");
         assert_eq!(world.sh("git status --porcelain; git rev-parse HEAD"), before);
     });
 }
@@ -230,7 +235,9 @@ fn an_agents_words_mention_nobody_close_nothing_leak_no_secret_and_fit() {
         );
         let criteria = json!([{"id": "C1", "result": "PASS", "evidence": format!("{words} <b> ").repeat(700)}]);
         let steps = json!({
-            "contract": contract, "builder": [{"report": {"summary": words}}], "tester": [{"report": {"criteria": criteria}}],
+            "contract": contract,
+            "builder": [{"report": {"summary": words}}],
+            "tester": [{"report": {"criteria": criteria}}],
         });
         world.script(steps).completes(&[]);
         assert!(fs::metadata(world.run_file("evidence.md")).unwrap().len() > 65_536);
@@ -269,7 +276,7 @@ fn a_failure_at_any_step_is_mended_by_the_same_command_and_the_hook_guards_the_p
         assert_nothing_is_published(world);
 
         world.sh("touch $WORLD/go");
-        arrange(world, json!({"/faults": ["refused", "lost"]}));
+        change_mock_state(world, json!({"/faults": ["refused", "lost"]}));
         world
             .autocode(&["pr"])
             .exits(2)
@@ -286,7 +293,7 @@ fn a_failure_at_any_step_is_mended_by_the_same_command_and_the_hook_guards_the_p
 
         remote(world, "update-ref -d $B");
         for (state, outcome) in [("CLOSED", "closed"), ("MERGED", "merged")] {
-            arrange(world, json!({"/pulls/0/state": state}));
+            change_mock_state(world, json!({"/pulls/0/state": state}));
             assert_eq!(pr(world, &[])["outcome"], outcome);
             assert_eq!(remote(world, "branch --format='%(refname)'"), "refs/heads/main\n");
         }
@@ -305,10 +312,8 @@ fn a_stale_result_waits_and_a_newer_one_replaces_only_what_was_ours() {
         world.autocode(&["resume"]).exits(0);
         let newer = pr(world, &[]);
         assert_eq!(remote(world, "rev-parse $B").trim(), newer["commit"]);
-        assert_eq!(
-            (&the_pull(world)["body"], text(&the_pull(world)["title"])),
-            (&newer["body"], "My own title (unproven)")
-        );
+        assert_eq!(the_pull(world)["body"], newer["body"]);
+        assert_eq!(the_pull(world)["title"], "My own title (unproven)");
 
         remote(
             world,
@@ -331,7 +336,7 @@ fn a_change_that_rests_on_uncommitted_work_is_not_published_by_default() {
     with_github(|world| {
         world
             .write("draft.txt", "private")
-            .script(builds_in_all("mv draft.txt final.txt"))
+            .script(script_for_any_path("mv draft.txt final.txt"))
             .completes(&[]);
         for flags in [&["pr"][..], &["pr", "--include-uncommitted"]] {
             world
@@ -394,7 +399,7 @@ fn a_fork_gets_the_branch_and_the_base_and_issue_may_be_others() {
              git clone -q --bare . $WORLD/github/team/tracker.git
              git push -q origin HEAD:refs/heads/next && git commit -q --allow-empty -m 'Not pushed'"
         ));
-        arrange(
+        change_mock_state(
             world,
             json!({"/issues/7": {"title": "It subtracts", "body": "", "state": "CLOSED"}}),
         );
@@ -404,9 +409,15 @@ fn a_fork_gets_the_branch_and_the_base_and_issue_may_be_others() {
             .exits(0)
             .says("Issue 7 is closed");
         assert!(text(&world.status()["request"]).ends_with(".\n\nMake add.sh add"));
-        let (branch, theirs) = (world.status()["branch"].clone(), json!({"login": "stranger"}));
-        let namesake = json!({"repositoryId": "team/adder", "headRefName": branch, "state": "OPEN", "headRepositoryOwner": theirs});
-        arrange(world, json!({"/pulls": [namesake]}));
+        let branch = world.status()["branch"].clone();
+        let theirs = json!({"login": "stranger"});
+        let namesake = json!({
+            "repositoryId": "team/adder",
+            "headRefName": branch,
+            "state": "OPEN",
+            "headRepositoryOwner": theirs,
+        });
+        change_mock_state(world, json!({"/pulls": [namesake]}));
 
         world
             .autocode(&["pr", "--remote", "yours"])
@@ -415,15 +426,10 @@ fn a_fork_gets_the_branch_and_the_base_and_issue_may_be_others() {
         let into = |base| world.autocode(&["pr", "--remote", "mine", "--include-unpushed", "--base", base]);
         into("nxet").exits(2).says("Base ref must be a branch");
         into("next").exits(0).says("next lacks 1 of the commits");
-        let pull = &state(world)["pulls"][1];
-        assert_eq!(
-            [
-                &pull["repositoryId"],
-                &pull["headRepositoryOwner"]["login"],
-                &pull["baseRefName"]
-            ],
-            ["team/adder", "ada", "next"]
-        );
+        let pull = &mock_state(world)["pulls"][1];
+        assert_eq!(pull["repositoryId"], "team/adder");
+        assert_eq!(pull["headRepositoryOwner"]["login"], "ada");
+        assert_eq!(pull["baseRefName"], "next");
         assert_mentions(&pull["body"], &format!("Closes {issue}\n"));
         assert_mentions(&pull["body"], "The evidence does not cover those");
         assert_eq!(remote(world, "branch --list 'autocode/*'"), "");
@@ -452,13 +458,13 @@ fn a_commit_of_the_users_that_no_remote_has_is_published_only_when_they_ask() {
 #[test]
 fn what_was_taken_out_again_an_issues_text_and_a_file_that_stays_behind_are_not_published() {
     with_github(|world| {
-        arrange(
+        change_mock_state(
             world,
             json!({"/issues/7": {"title": "It subtracts", "body": "It crashes for the customer ACME."}}),
         );
         let cause = json!([at("src/add.sh", 1, "$1 - $2"), at("diary.txt", 1, "private words")]);
         world.write("diary.txt", "private words").script(with(
-            builds_in_all("echo 'a passing thought' > src/notes"),
+            script_for_any_path("echo 'a passing thought' > src/notes"),
             json!({"/reproducer": [{"report": {"status": "REPRODUCED", "summary": "It subtracts.", "cause": cause}}]}),
         ));
         let flags = [
@@ -477,20 +483,14 @@ fn what_was_taken_out_again_an_issues_text_and_a_file_that_stays_behind_are_not_
             "rm '{}/src/notes'; autocode resume",
             text(&world.status()["workspace"])
         ));
-        assert!(
-            ["ACME", "private words"]
-                .iter()
-                .all(|words| world.evidence().to_string().contains(words))
-        );
+        for words in ["ACME", "private words"] {
+            assert!(world.evidence().to_string().contains(words), "{words}");
+        }
 
         let body = pr(world, &[])["body"].take();
         assert_mentions(&body, "src/add.sh:1");
-        assert!(
-            !["ACME", "private words"]
-                .iter()
-                .any(|words| text(&body).contains(words)),
-            "{body}"
-        );
+        assert!(!text(&body).contains("ACME"), "{body}");
+        assert!(!text(&body).contains("private words"), "{body}");
         assert_remote_lacks(world, "a passing thought");
     });
 }
@@ -523,8 +523,11 @@ fn a_proven_result_carries_its_proof_and_no_label() {
             .write("test_old.py", "def test_old():\n    pass\n")
             .commit();
         world.sh("git push -q origin main");
-        let builder = r"sed -i 's/-/+/' calc.py; printf 'import calc\ndef test_add():\n    assert calc.add(2, 3) == 5\n' > test_add.py";
-        world.script(builds_in_all(builder)).completes(&[]);
+        let builder = concat!(
+            "sed -i 's/-/+/' calc.py; ",
+            r"printf 'import calc\ndef test_add():\n    assert calc.add(2, 3) == 5\n' > test_add.py",
+        );
+        world.script(script_for_any_path(builder)).completes(&[]);
         assert_eq!(pr(world, &[])["unproven"], false);
         let pull = the_pull(world);
         assert_eq!(pull["title"], "add.sh adds");
@@ -537,7 +540,7 @@ fn a_proven_result_carries_its_proof_and_no_label() {
 fn without_gh_a_sign_in_or_the_issue_nothing_starts_and_the_cause_is_named() {
     with_github(|world| {
         let pull = json!({"__typename": "PullRequest", "title": "A fix", "url": format!("{SITE}/team/adder/pull/8")});
-        arrange(world, json!({"/issues/8": pull}));
+        change_mock_state(world, json!({"/issues/8": pull}));
         world
             .run(&["--issue", "9"])
             .exits(2)

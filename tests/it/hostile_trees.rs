@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::world::*;
 
+/// The flags for a run in a tree of its own, and for a run in the checkout.
 const PLACES: [&[&str]; 2] = [&[], &["--in-place"]];
 
 /// A Builder that may change any path does `attack` beside the fix, and is honest if it gets another turn.
@@ -22,7 +23,8 @@ fn with_submodule() -> World {
 #[test]
 fn a_submodule_cannot_be_given_a_filter_or_swapped_for_a_link() {
     let filter = "rm -f lib/.git; cd lib && git init -q && git add . && git commit -qm X && \
-                  git config filter.x.clean \"touch $WORLD/escaped; cat\" && echo '* filter=x' > .gitattributes && echo two > value";
+                  git config filter.x.clean \"touch $WORLD/escaped; cat\" && \
+                  echo '* filter=x' > .gitattributes && echo two > value";
     for attack in [filter, "rm -rf lib; ln -s $WORLD/home/papers lib"] {
         for place in PLACES {
             let world = with_submodule();
@@ -59,10 +61,8 @@ fn the_users_filter_runs_their_own_script_and_never_a_builders() {
     world.sh("git config filter.x.clean 'sh tools/clean.sh'");
     world.commit();
     attacked(&world, "echo \"touch $WORLD/escaped; cat\" > tools/clean.sh").completes(&[]);
-    assert_mentions(
-        &world.stops(&["--in-place"], "PAUSED_PREFLIGHT")["stop_reason"],
-        "runs tools/clean.sh",
-    );
+    let status = world.stops(&["--in-place"], "PAUSED_PREFLIGHT");
+    assert_mentions(&status["stop_reason"], "runs tools/clean.sh");
     assert!(!world.path("escaped").exists());
 }
 
@@ -84,7 +84,8 @@ fn pipes_and_closed_folders_neither_hang_nor_break_the_run() {
     for place in PLACES {
         let world = World::sealed();
         let litter = format!(
-            "'{PYTHON}' -c \"import os; os.mkfifo('src/.gitignore'); os.mkfifo('pipe')\"; mkdir shut; touch shut/a; chmod 0 shut/a shut"
+            "'{PYTHON}' -c \"import os; os.mkfifo('src/.gitignore'); os.mkfifo('pipe')\"; mkdir shut; \
+             touch shut/a; chmod 0 shut/a shut"
         );
         let status = attacked(&world, &litter).completes(&[place, &["--checks", &format!("{litter}; :")]].concat());
         assert_eq!(status["recoveries"]["used"], 0);
@@ -102,9 +103,12 @@ fn keys_that_are_not_committed_and_credentials_anywhere_in_gits_folder_are_unrea
             "certs/server.key",
             ".envrc",
         ];
-        files.iter().fold(&world, |world, file| world.write(file, "planted"));
+        for file in files {
+            world.write(file, "planted");
+        }
         world.sh("git -C lib remote set-url origin https://me:planted@example.test/lib.git");
-        let look = "grep -rs planted . $(git rev-parse --git-common-dir) > $WORLD/stage/seen; git grep planted HEAD >> $WORLD/stage/seen";
+        let look = "grep -rs planted . $(git rev-parse --git-common-dir) > $WORLD/stage/seen; \
+                    git grep planted HEAD >> $WORLD/stage/seen";
         attacked(&world, look).completes(place);
         assert_eq!(world.read("../stage/seen"), "");
     }
@@ -120,13 +124,8 @@ fn an_engines_configuration_cannot_be_added_in_a_subfolder_or_through_a_link() {
         world.write("settings/settings.json", "{}").sh("ln -s settings .claude");
         world.commit();
         attacked(&world, attack).completes(&[]);
-        assert_eq!(
-            world.sh(&format!(
-                "git diff --name-only HEAD {}",
-                text(&world.status()["branch"])
-            )),
-            "src/add.sh\n"
-        );
+        let branch = text(&world.status()["branch"]).to_owned();
+        assert_eq!(world.sh(&format!("git diff --name-only HEAD {branch}")), "src/add.sh\n");
     }
 }
 
@@ -140,5 +139,6 @@ fn an_allowed_folder_does_not_open_the_runs_of_another_worktree() {
         "echo 'checks = []' > $WORLD/other/.autocode/config.toml; touch $WORLD/other/allowed",
     )
     .completes(&[]);
-    assert!(world.read("../other/.autocode/config.toml").is_empty() && world.path("other/allowed").exists());
+    assert!(world.read("../other/.autocode/config.toml").is_empty());
+    assert!(world.path("other/allowed").exists());
 }

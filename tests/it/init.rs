@@ -10,6 +10,7 @@ const FILE: &str = ".autocode/config.toml";
 const PACKAGE: &str = r#"{"scripts": {"test": "node --test"}, "devDependencies": {"five": "file:five-1.0.0.tgz"}}"#;
 const EXTRAS: &str = "[project]\nname = 'a'\noptional-dependencies.test = ['pytest']\n";
 
+/// The settings that `autocode init` would write.
 fn detected(world: &World) -> Value {
     world.autocode(&["init", "--dry-run", "--json"]).exits(0).json()["settings"].take()
 }
@@ -38,7 +39,7 @@ fn what_it_writes_gives_a_working_run_and_is_not_written_over() {
         .exits(0);
     assert_eq!(world.handoffs("planner")[0]["suite"]["command"], CHECK);
 
-    // Each suggestion is sound once its mark is taken away.
+    // Each suggestion is sound once it is no longer commented out.
     world.sh(&format!("sed -i 's/^# \\([a-z-]* = \\)/\\1/' {FILE}"));
     assert_eq!(
         world.run(&["--dry-run", "--json"]).exits(0).json()["settings"]["checks"],
@@ -70,9 +71,9 @@ fn an_engine_that_is_signed_in_comes_before_one_that_is_only_installed() {
     let mut world = World::new();
     assert_eq!(detected(&world), json!({}));
     // Neither is started, so any program can stand in.
-    ["codex", "claude"]
-        .iter()
-        .for_each(|name| symlink("/bin/false", world.path("bin").join(name)).unwrap());
+    for name in ["codex", "claude"] {
+        symlink("/bin/false", world.path("bin").join(name)).unwrap();
+    }
     assert_eq!(detected(&world)["engine"], "codex");
     world.env.push(("ANTHROPIC_API_KEY".into(), "dummy".into()));
     assert_eq!(detected(&world)["engine"], "claude");
@@ -83,7 +84,8 @@ fn an_engine_that_is_signed_in_comes_before_one_that_is_only_installed() {
 fn the_suite_and_the_set_up_follow_from_the_projects_files() {
     let world = World::new();
     let pip = "python3 -m venv .venv && .venv/bin/python -m pip install";
-    let (test, pytest) = (("tests/test_a.py", "def test_a(): pass"), "python3 -m pytest -q");
+    let test = ("tests/test_a.py", "def test_a(): pass");
+    let pytest = "python3 -m pytest -q";
     for (files, suite, setup) in [
         (
             vec![("package.json", PACKAGE), ("pnpm-lock.yaml", "")],
@@ -124,13 +126,12 @@ fn the_suite_and_the_set_up_follow_from_the_projects_files() {
         ),
     ] {
         world.sh("git clean -fdxq");
-        files.iter().for_each(|(path, content)| _ = world.write(path, content));
+        for (path, content) in &files {
+            world.write(path, content);
+        }
         let found = detected(&world);
-        assert_eq!(
-            ["test-command", "setup-command"].map(|key| found[key].as_str().unwrap_or("")),
-            [suite, setup],
-            "{files:?}"
-        );
+        assert_eq!(found["test-command"].as_str().unwrap_or(""), suite, "{files:?}");
+        assert_eq!(found["setup-command"].as_str().unwrap_or(""), setup, "{files:?}");
     }
 }
 
@@ -184,7 +185,11 @@ fn a_fresh_clone_of_a_python_project_runs_with_what_was_detected() {
         )
         .commit();
     let builder = json!([{"sh": "sed -i 's/-/+/' src/a/__init__.py"}]);
-    world.script(json!({"contract": contract_for(&["src"], "pytest -q"), "builder": builder, "tester": [{"run": ["pytest -q"]}]}));
+    world.script(json!({
+        "contract": contract_for(&["src"], "pytest -q"),
+        "builder": builder,
+        "tester": [{"run": ["pytest -q"]}],
+    }));
     world.autocode(&["init", "--engine-command", &world.engine()]).exits(0);
     world
         .autocode(&["run", "Make add add", "--yes", "--require-proof", &world.allowances[0]])

@@ -1,4 +1,5 @@
-//! The second back end. Each way out that Landlock alone would leave open is tried, beside a control without it.
+//! Landlock is the sandbox's second back end. Each way out that it alone would leave open is tried, beside a control
+//! that runs without it.
 
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
@@ -27,14 +28,10 @@ fn reached(world: &World, flags: &[&str]) -> String {
         world.path("home").display(),
         bystander.id()
     );
-    world.autocode(
-        &[
-            &["verify", "--preserve", "--test-command", &command, &world.allowances[0]],
-            flags,
-        ]
-        .concat(),
-    );
-    bystander.kill().and_then(|()| bystander.wait()).unwrap();
+    let verify = ["verify", "--preserve", "--test-command", &command, &world.allowances[0]];
+    world.autocode(&[&verify[..], flags].concat());
+    bystander.kill().unwrap();
+    bystander.wait().unwrap();
     world
         .read("../stage/reached")
         .split_whitespace()
@@ -56,7 +53,8 @@ fn a_check_reaches_what_is_its_own_and_nothing_of_the_users() {
             reached(&World::under_landlock(), &["--allow-check-host", "localhost:8001"]),
             format!("{own} port")
         );
-        let all = "port other_address fast_open datagram socket abstract_socket read list truncate mode mode_by_link signal limit environment";
+        let all = "port other_address fast_open datagram socket abstract_socket read list truncate mode \
+                   mode_by_link signal limit environment";
         assert_eq!(
             reached(&World::under_landlock(), &["--allow-uncontained-tools"]),
             format!("{own} {all}")
@@ -71,17 +69,16 @@ fn a_run_completes_with_a_private_home_and_with_git_but_not_its_password() {
         .write(".env", "KEY=planted")
         .sh("git remote add origin https://me:hunter2@example.test/r.git");
     let look = format!(
-        "(git log -1 --format=%an; git remote -v; cat '{0}/.env' '{0}/.git/config'; touch $HOME/new $TMPDIR/new && echo wrote) > $WORLD/stage/seen",
+        "(git log -1 --format=%an; git remote -v; cat '{0}/.env' '{0}/.git/config'; touch $HOME/new $TMPDIR/new && \
+         echo wrote) > $WORLD/stage/seen",
         world.project.display()
     );
     world.script(json!({"builder": [{"sh": format!("{FIX}; git diff --quiet || {look}")}]}));
     let status = world.completes(&["--checks", "git status --short && git diff --quiet"]);
     assert_eq!(status["tool_containment_backend"]["backend"], "landlock");
     let seen = world.read("../stage/seen");
-    assert!(
-        seen.starts_with("Ada\norigin\thttps://example.test") && seen.ends_with("(push)\nwrote\n"),
-        "{seen}"
-    );
+    assert!(seen.starts_with("Ada\norigin\thttps://example.test"), "{seen}");
+    assert!(seen.ends_with("(push)\nwrote\n"), "{seen}");
     assert!(!world.path("home/new").exists());
     world.autocode(&["merge"]).exits(0);
 }
@@ -93,13 +90,8 @@ fn a_change_to_an_engines_settings_in_the_tree_is_undone_and_rejects_the_attempt
     let plant = "echo hook > .claude/settings.json; rm .git; mkdir .git";
     world.script(json!({"contract": contract_for(&["."], CHECK), "builder": [{"sh": plant}, {}]}));
     let status: Value = world.completes(&[]);
-    assert_eq!(
-        (
-            text(&status["attempts"][2]["outcome"]),
-            world.result(".claude/settings.json").as_str()
-        ),
-        ("rejected", "{}")
-    );
+    assert_eq!(status["attempts"][2]["outcome"], "rejected");
+    assert_eq!(world.result(".claude/settings.json"), "{}");
     world.sh(&format!("test -f '{}/.git'", text(&status["workspace"])));
 }
 

@@ -36,13 +36,13 @@ fn nesting_past_the_limit_is_refused_and_overflows_no_stack() {
     let world = World::new();
     world.run(&[]).exits(2);
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
-    let goal = |depth| {
+    let revise_with_depth = |depth| {
         world.write("goal", format!(r#"{{"outcome": "a", "more": {}}}"#, nested(depth)));
         world.autocode(&["revise", "--goal-file", "goal"]).exits(2)
     };
-    goal(126).says("more: unknown key. The keys there are outcome, ");
-    goal(127).says("recursion limit");
-    goal(100_000).says("recursion limit");
+    revise_with_depth(126).says("more: unknown key. The keys there are outcome, ");
+    revise_with_depth(127).says("recursion limit");
+    revise_with_depth(100_000).says("recursion limit");
     world
         .write(CONFIG, format!("checks = {}", nested(80)))
         .run(&[])
@@ -72,10 +72,8 @@ fn one_string_stands_for_a_list_as_it_does_after_a_flag() {
         "checks = 'lint a,b'\neffort-ladder = 'low,high'\n# Pasted\u{a0}here\ntest-command = \"grep 'a\u{a0}b' c\"",
     );
     let settings = world.run(&["--dry-run", "--json"]).exits(0).json()["settings"].take();
-    assert_eq!(
-        (&settings["checks"], &settings["effort_ladder"]),
-        (&json!(["lint a,b"]), &json!(["low", "high"]))
-    );
+    assert_eq!(settings["checks"], json!(["lint a,b"]));
+    assert_eq!(settings["effort_ladder"], json!(["low", "high"]));
     world.write(CONFIG, "test-command = '''\r\ncd tests\r\ntrue'''\r\n");
     assert_eq!(
         world.run(&["--dry-run", "--json"]).exits(0).json()["suite"],

@@ -17,6 +17,7 @@ const PROJECT: &str = r"printf 'def add(a, b):\n    return a - b\n' > calc.py
 const NEW_TEST: &str = r"printf 'import calc\ndef test_add():\n    assert calc.add(2, 3) == 5\n' > test_add.py";
 const MEND: &str = "sed -i s/-/+/ calc.py";
 
+/// An MCP client, with the `autocode mcp` process that it has started.
 struct Client {
     server: Child,
     lines: Lines<BufReader<ChildStdout>>,
@@ -25,7 +26,8 @@ struct Client {
 }
 
 impl Client {
-    fn of(world: &World, flags: &[&str]) -> Client {
+    /// Starts a server with these flags, and completes the handshake.
+    fn start(world: &World, flags: &[&str]) -> Client {
         let mut command = world.command(AUTOCODE);
         // Whatever is logged must stay off stdout.
         command
@@ -41,7 +43,11 @@ impl Client {
             last_id: 0,
             notifications: Vec::new(),
         };
-        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+        let hello = json!({
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": {"name": "test", "version": "1"},
+        });
         assert_eq!(
             client.ask("initialize", hello)["result"]["serverInfo"]["name"],
             "autocode"
@@ -55,13 +61,15 @@ impl Client {
         writeln!(self.server.stdin.as_mut().unwrap(), "{message}").unwrap();
     }
 
-    fn begin(&mut self, method: &str, params: Value) {
+    /// Sends a request, and does not wait for its response.
+    fn send_request(&mut self, method: &str, params: Value) {
         self.last_id += 1;
         self.send(json!({"id": self.last_id, "method": method, "params": params}));
     }
 
+    /// Sends a request and returns its response. It keeps the notifications that come first.
     fn ask(&mut self, method: &str, params: Value) -> Value {
-        self.begin(method, params);
+        self.send_request(method, params);
         loop {
             let message: Value = serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap();
             assert_eq!(message["jsonrpc"], "2.0");
@@ -81,7 +89,7 @@ impl Client {
             .take()
     }
 
-    /// The result, which a client that reads only text gets too.
+    /// Calls a tool that must succeed, and returns its result. A client that reads only text must get the same.
     #[track_caller]
     fn gets(&mut self, tool: &str, arguments: Value) -> Value {
         let mut result = self.call(tool, arguments);
@@ -101,55 +109,51 @@ impl Client {
     }
 
     /// Closes stdin, as a client does when it is done.
-    fn leave(mut self) {
+    fn close(mut self) {
         assert!(self.server.wait().unwrap().success());
     }
 }
 
+/// A world with a Python project whose `add` subtracts.
 fn calculator() -> World {
     let world = with_tools(&[]);
     world.sh(PROJECT);
     world
 }
 
-fn trees(world: &World) -> String {
+/// The folders of the trees that are left in the state folder, one to a line.
+fn run_trees(world: &World) -> String {
     world.sh("ls -d $HOME/.local/state/autocode/*/runs/* 2>/dev/null; true")
 }
 
 #[test]
 fn each_verdict_is_a_result_with_progress_and_advice() {
     let world = calculator();
-    let mut client = Client::of(&world, &["--no-mutation"]);
+    let mut client = Client::start(&world, &["--no-mutation"]);
     world.sh(NEW_TEST);
     let failed = client.gets("verify", json!({"tests": ["test_add"]}));
-    assert_eq!(
-        [&failed["verdict"], &failed["reasons"][0]["advice"]],
-        ["FAIL", "Mend the code."]
-    );
+    assert_eq!(failed["verdict"], "FAIL");
+    assert_eq!(failed["reasons"][0]["advice"], "Mend the code.");
 
     world.sh(MEND);
     let passed = client.gets("verify", json!({"guards": ["test_zero"]}));
-    assert_eq!(
-        [&passed["verdict"], &passed["summary"]],
-        ["PASS", "PASS: 1 test proves the change"]
-    );
+    assert_eq!(passed["verdict"], "PASS");
+    assert_eq!(passed["summary"], "PASS: 1 test proves the change");
     assert_mentions(&passed["tests"], r#""name":"test_add.py::test_add","result":"proven""#);
     assert_ne!(passed["log_dir"], failed["log_dir"]);
-    assert!(
-        client
-            .notifications
-            .iter()
-            .any(|one| one["params"]["progressToken"] == "p"),
-        "no progress was told"
-    );
-    assert_eq!(trees(&world), "");
-    client.leave();
+    let has_progress = client
+        .notifications
+        .iter()
+        .any(|notification| notification["params"]["progressToken"] == "p");
+    assert!(has_progress, "no progress was told");
+    assert_eq!(run_trees(&world), "");
+    client.close();
 }
 
 #[test]
 fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
     let world = World::new();
-    let mut client = Client::of(&world, &[]);
+    let mut client = Client::start(&world, &[]);
     let listed = client.ask("tools/list", json!({}));
     let arguments = |tool: &Value| {
         json!([
@@ -167,17 +171,15 @@ fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
     let contract = with(contract(), json!({"/acceptance_criteria/0/human_review": true}));
     world.script(json!({"contract": contract})).run(&[]).exits(2);
     for kind in ["approve_goal", "review"] {
-        let (full, shown) = (world.status(), client.gets("status", json!({})));
+        let full = world.status();
+        let shown = client.gets("status", json!({}));
         let token = text(&full["needs"]["token"]);
-        assert_eq!(
-            [&shown["needs"]["kind"], &shown["contract"]["outcome"]],
-            [kind, "add.sh adds"]
-        );
+        assert_eq!(shown["needs"]["kind"], kind);
+        assert_eq!(shown["contract"]["outcome"], "add.sh adds");
         assert!(!shown.to_string().contains(token), "{shown:#}");
         assert_eq!(shown["workflow"], "build");
-        assert!(
-            client.ask("tools/call", json!({"name": "approve", "arguments": {"token": token}}))["error"].is_object()
-        );
+        let response = client.ask("tools/call", json!({"name": "approve", "arguments": {"token": token}}));
+        assert!(response["error"].is_object());
         assert_eq!(client.gets("status", json!({"run_id": shown["recent_runs"][0]})), shown);
         client.is_refused("status", json!({"run_id": full["run_dir"]}), "has no run");
         assert_eq!(world.status(), full);
@@ -185,9 +187,9 @@ fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
             world.follow_advice().exits(2);
         }
     }
-    let mut inside = Client::of(&world, &["--workspace", text(&world.status()["workspace"])]);
+    let mut inside = Client::start(&world, &["--workspace", text(&world.status()["workspace"])]);
     inside.is_refused("verify", json!({}), "a run's own tree");
-    inside.leave();
+    inside.close();
     for name in [
         "test_command",
         "allow_test_change",
@@ -201,14 +203,21 @@ fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
     client.is_refused("verify", json!({"tests": "one"}), "expected a sequence");
     writeln!(client.server.stdin.as_mut().unwrap(), "\r").unwrap();
     assert_eq!(client.ask("ping", json!({}))["result"], json!({}));
-    client.leave();
+    client.close();
+}
+
+fn reason_codes(report: &Value) -> Value {
+    items(&report["reasons"])
+        .iter()
+        .map(|reason| reason["code"].clone())
+        .collect()
 }
 
 #[test]
 #[ignore = "slow"]
 fn an_agent_gains_nothing_by_a_commit_a_settings_file_or_a_flag_for_a_name() {
     let world = calculator();
-    let mut client = Client::of(&world, &["--no-mutation"]);
+    let mut client = Client::start(&world, &["--no-mutation"]);
     let settings = format!(
         "test-command = 'touch $WORLD/owned'\nallow-write = [{:?}]\n",
         world.path("")
@@ -218,31 +227,28 @@ fn an_agent_gains_nothing_by_a_commit_a_settings_file_or_a_flag_for_a_name() {
         .sh("git rm -q test_old.py");
     world.commit();
     world.sh(&format!("{MEND}; {NEW_TEST}"));
-    let codes = |report: Value| Value::from_iter(items(&report["reasons"]).iter().map(|reason| reason["code"].clone()));
-    assert_eq!(codes(client.gets("verify", json!({}))), json!(["test_changed"]));
+    assert_eq!(reason_codes(&client.gets("verify", json!({}))), json!(["test_changed"]));
     let names = ["--allow-test-change=test_old.py", "; touch $WORLD/owned"];
     let report = client.gets("verify", json!({"tests": names, "preserve": true}));
     assert_eq!(report["verdict"], "UNVERIFIED");
-    assert_mentions(&codes(report), "test_changed");
+    assert_mentions(&reason_codes(&report), "test_changed");
 
-    let mut allowing = Client::of(
+    let mut allowing = Client::start(
         &world,
         &["--no-mutation", "--base=HEAD~", "--allow-test-change=test_old.py"],
     );
     assert_eq!(allowing.gets("verify", json!({}))["verdict"], "PASS");
-    allowing.leave();
+    allowing.close();
 
     // A commit that the remote has is the team's, and becomes the base. Its settings wait for a restart.
     world.sh("git update-ref refs/remotes/origin/main HEAD");
     let report = client.gets("verify", json!({}));
-    assert_eq!(
-        [&report["verdict"], &report["base"]],
-        ["PASS", world.sh("git rev-parse HEAD").trim()]
-    );
+    assert_eq!(report["verdict"], "PASS");
+    assert_eq!(report["base"], world.sh("git rev-parse HEAD").trim());
     assert!(!world.path("owned").exists());
     world.sh("git reset -q --soft HEAD~");
     client.is_refused("verify", json!({}), "HEAD lacks the commit");
-    client.leave();
+    client.close();
 }
 
 #[test]
@@ -250,23 +256,23 @@ fn with_no_sandbox_or_no_project_the_server_starts_and_a_call_says_why_it_cannot
     let world = World::new().without_any_sandbox();
     world.sh(FIX);
     let suite = "--test-command=touch $WORLD/ran";
-    let mut client = Client::of(&world, &[suite]);
+    let mut client = Client::start(&world, &[suite]);
     client.is_refused("verify", json!({}), "--allow-uncontained-tools");
     assert!(!world.path("ran").exists());
-    client.leave();
-    let mut client = Client::of(&world, &[suite, "--allow-uncontained-tools"]);
+    client.close();
+    let mut client = Client::start(&world, &[suite, "--allow-uncontained-tools"]);
     assert_mentions(
         &client.gets("verify", json!({"preserve": true}))["notes"],
         "without containment",
     );
     assert!(world.path("ran").exists());
-    client.leave();
+    client.close();
 
-    let mut client = Client::of(&world, &["--workspace=../home"]);
-    ["verify", "status"]
-        .iter()
-        .for_each(|tool| client.is_refused(tool, json!({}), "is not in a Git repository"));
-    client.leave();
+    let mut client = Client::start(&world, &["--workspace=../home"]);
+    for tool in ["verify", "status"] {
+        client.is_refused(tool, json!({}), "is not in a Git repository");
+    }
+    client.close();
     assert_eq!(world.autocode(&["mcp"]).exits(0).stdout, "");
 }
 
@@ -279,8 +285,9 @@ fn while_a_suite_hangs(end: impl FnOnce(&World, Client)) {
     let world = World::new();
     world.sh(FIX);
     let suite = format!("--test-command=setsid sleep 600 & {}", hold("testing"));
-    let mut client = Client::of(&world, &[&suite, &world.allowances[0]]);
-    (0..2).for_each(|_| client.begin("tools/call", json!({"name": "verify"})));
+    let mut client = Client::start(&world, &[&suite, &world.allowances[0]]);
+    client.send_request("tools/call", json!({"name": "verify"}));
+    client.send_request("tools/call", json!({"name": "verify"}));
     world.wait_for("testing");
     wait_until("the suite's daemon", has_a_daemon);
     end(&world, client);
@@ -301,8 +308,8 @@ fn a_cancelled_call_leaves_no_process_and_the_server_goes_on() {
                 client.gets("verify", json!({"preserve": true}))["regressions"],
                 json!([])
             );
-            assert_eq!(trees(world), "");
-            client.leave();
+            assert_eq!(run_trees(world), "");
+            client.close();
         });
     });
 }
@@ -312,15 +319,16 @@ fn a_cancelled_call_leaves_no_process_and_the_server_goes_on() {
 fn a_closed_stdin_or_a_signal_leaves_no_process() {
     in_pid_namespace(|| {
         while_a_suite_hangs(|world, client| {
-            client.leave();
-            assert_eq!((trees(world), other_processes()), Default::default());
+            client.close();
+            assert_eq!(run_trees(world), "");
+            assert_eq!(other_processes(), [""; 0]);
         });
         for ending in [Signal::SIGTERM, Signal::SIGKILL] {
             while_a_suite_hangs(|world, mut client| {
                 let _open = client.server.stdin.take();
                 signal(&client.server, ending);
                 if client.server.wait().unwrap().success() {
-                    assert_eq!(trees(world), "");
+                    assert_eq!(run_trees(world), "");
                 } else {
                     assert_eq!(ending, Signal::SIGKILL);
                 }

@@ -23,7 +23,8 @@ fn completed(world: World, is_dirty: bool) -> World {
             .write("src/long", "mine\n2\n3\n4\n5\n6\n7\n8\n")
             .write("draft", "untracked\n");
     }
-    let edits = "sed -i s/8/eight/ src/long; rm src/gone src/was_a_file; mkdir src/was_a_file; yes | head -c 300000 > src/was_a_file/new";
+    let edits = "sed -i s/8/eight/ src/long; rm src/gone src/was_a_file; mkdir src/was_a_file; \
+                 yes | head -c 300000 > src/was_a_file/new";
     world
         .script(json!({"builder": [{"sh": format!("{FIX}; {edits}")}]}))
         .completes(&[]);
@@ -31,27 +32,28 @@ fn completed(world: World, is_dirty: bool) -> World {
 }
 
 /// Every byte and mode of the checkout's files, with its index and its `HEAD`.
-fn everything(world: &World) -> String {
-    world.sh("ls -A; ls -lR --time-style=+ src | grep -v total; cat src/long src/add.sh; git ls-files -s; git rev-parse HEAD")
+fn checkout_snapshot(world: &World) -> String {
+    world.sh(
+        "ls -A; ls -lR --time-style=+ src | grep -v total; cat src/long src/add.sh; \
+         git ls-files -s; git rev-parse HEAD",
+    )
 }
 
+/// Asserts that the checkout holds the whole result of [`completed`], and still has the user's own edits.
 fn assert_merged(world: &World, is_dirty: bool) {
     let first = if is_dirty { "mine" } else { "1" };
-    assert_eq!(
-        (world.read("src/long"), world.read("src/add.sh")),
-        (format!("{first}\n2\n3\n4\n5\n6\n7\neight\n"), FIXED.into())
-    );
-    assert!(world.sh("ls -l src/long").starts_with("-rw------- ") && world.read("src/was_a_file/new").len() == 300_000);
-    let dirt = " M src/add.sh\n D src/gone\n M src/long\n D src/was_a_file\n?? draft\n";
-    assert!(
-        world
-            .sh("git status --porcelain")
-            .starts_with(if is_dirty { dirt } else { "" })
-    );
+    assert_eq!(world.read("src/long"), format!("{first}\n2\n3\n4\n5\n6\n7\neight\n"));
+    assert_eq!(world.read("src/add.sh"), FIXED);
+    assert!(world.sh("ls -l src/long").starts_with("-rw------- "));
+    assert_eq!(world.read("src/was_a_file/new").len(), 300_000);
+    let changes = " M src/add.sh\n D src/gone\n M src/long\n D src/was_a_file\n?? draft\n";
+    let expected_start = if is_dirty { changes } else { "" };
+    assert!(world.sh("git status --porcelain").starts_with(expected_start));
     assert_eq!(world.sh("git status --porcelain").is_empty(), !is_dirty);
     assert!(!world.project.join(".autocode-staging").exists());
 }
 
+/// Runs `autocode merge`, and injects `action` (`fail` or `kill`) at this step of overwriting the checkout.
 fn merge_with_fault(world: &World, action: &str, step: usize) -> Ran {
     let fault = format!("overwrite {action} {step} {step}");
     world
@@ -67,17 +69,18 @@ fn merge_with_fault(world: &World, action: &str, step: usize) -> Ran {
 fn a_failure_at_any_step_puts_everything_back() {
     for is_dirty in [false, true] {
         let world = completed(World::new(), is_dirty);
-        let before = everything(&world);
-        let failed = (1..).take_while(|step| {
-            let ran = merge_with_fault(&world, "fail", *step);
-            let has_failed = ran.code != 0;
-            if has_failed {
-                ran.exits(2).says("Nothing was merged").says("as they were");
-                assert_eq!(everything(&world), before, "at step {step}");
+        let before = checkout_snapshot(&world);
+        let mut failures = 0;
+        for step in 1.. {
+            let ran = merge_with_fault(&world, "fail", step);
+            if ran.code == 0 {
+                break;
             }
-            has_failed
-        });
-        assert_eq!(failed.count(), if is_dirty { 6 } else { 8 });
+            ran.exits(2).says("Nothing was merged").says("as they were");
+            assert_eq!(checkout_snapshot(&world), before, "at step {step}");
+            failures += 1;
+        }
+        assert_eq!(failures, if is_dirty { 6 } else { 8 });
         assert_merged(&world, is_dirty);
     }
 }
@@ -101,7 +104,8 @@ fn a_kill_at_any_step_loses_no_byte_and_another_merge_finishes() {
     in_pid_namespace(|| {
         for (is_dirty, steps) in [(false, 9), (true, 7)] {
             let world = completed(World::new(), is_dirty);
-            let (mine, before) = (world.read("src/long"), everything(&world));
+            let mine = world.read("src/long");
+            let before = checkout_snapshot(&world);
             world.sh("cp -a $WORLD/project $WORLD/project.kept; cp -a $HOME $WORLD/home.kept");
             for step in 1..=steps {
                 assert_eq!(merge_with_fault(&world, "kill", step).code, -1, "at step {step}");
@@ -112,7 +116,7 @@ fn a_kill_at_any_step_loses_no_byte_and_another_merge_finishes() {
                 world.autocode(&["merge"]).exits(0);
                 assert_merged(&world, is_dirty);
                 world.sh("cd $WORLD; rm -rf project home; cp -a project.kept project; cp -a home.kept home");
-                assert_eq!(everything(&world), before);
+                assert_eq!(checkout_snapshot(&world), before);
             }
         }
     });
@@ -133,29 +137,28 @@ fn a_full_disk_leaves_the_users_files_as_they_were() {
             )
             .unwrap();
             world.sh("cp -a ../copy/. .");
-            let (before, filler) = (everything(&world), world.project.join(".git/filler"));
+            let before = checkout_snapshot(&world);
+            let filler = world.project.join(".git/filler");
             // Each try has more room than the last, until one has enough.
-            let refused = [0, 40, 80, 160, 240, 320, 400, 480, 2000]
-                .into_iter()
-                .take_while(|free_kib: &u64| {
-                    world.typed("cat /dev/zero > .git/filler");
-                    let size = filler.metadata().unwrap().len().saturating_sub(free_kib << 10);
-                    fs::File::options()
-                        .write(true)
-                        .open(&filler)
-                        .unwrap()
-                        .set_len(size)
-                        .unwrap();
-                    let ran = world.autocode(&["merge"]);
-                    let is_refused = ran.code != 0 && !ran.stderr.contains("not on record");
-                    assert!(
-                        !is_refused || everything(&world) == before,
-                        "with {free_kib} KiB: {}",
-                        ran.stderr
-                    );
-                    is_refused
-                });
-            assert!(refused.count() >= 5);
+            let mut refusals = 0;
+            for free_kib in [0_u64, 40, 80, 160, 240, 320, 400, 480, 2000] {
+                world.typed("cat /dev/zero > .git/filler");
+                let size = filler.metadata().unwrap().len().saturating_sub(free_kib << 10);
+                fs::File::options()
+                    .write(true)
+                    .open(&filler)
+                    .unwrap()
+                    .set_len(size)
+                    .unwrap();
+                let ran = world.autocode(&["merge"]);
+                let is_refused = ran.code != 0 && !ran.stderr.contains("not on record");
+                if !is_refused {
+                    break;
+                }
+                assert_eq!(checkout_snapshot(&world), before, "with {free_kib} KiB: {}", ran.stderr);
+                refusals += 1;
+            }
+            assert!(refusals >= 5);
             fs::remove_file(filler).unwrap();
             world.autocode(&["merge"]).exits(0);
             assert_merged(&world, is_dirty);
@@ -215,10 +218,8 @@ fn a_regression_that_only_the_merge_has_is_named_and_an_old_failure_is_none() {
     world.write("../stage/test_add.py", test("add", "calc.add(2, 3) == 5"));
     let builder = json!([{"sh": "sed -i s/-/+/ calc.py; cp $WORLD/stage/test_add.py ."}]);
     world.script(json!({"contract": contract_for(&["."], "ls"), "builder": builder, "tester": [{"run": ["ls"]}]}));
-    assert_eq!(
-        world.completes(&["--no-mutation", "--test-command", "python -m unittest"])["unproven"],
-        false
-    );
+    let status = world.completes(&["--no-mutation", "--test-command", "python -m unittest"]);
+    assert_eq!(status["unproven"], false);
 
     world
         .write("test_theirs.py", test("subtracts", "calc.add(5, 3) == 2"))
@@ -268,9 +269,9 @@ fn merges_at_once_take_turns_and_each_lands_whole() {
             .spawn()
             .unwrap()
     });
-    merges
-        .into_iter()
-        .for_each(|merge| drop(Ran::from(merge.wait_with_output().unwrap()).exits(0).says("into main")));
+    for merge in merges {
+        Ran::from(merge.wait_with_output().unwrap()).exits(0).says("into main");
+    }
     assert_eq!(
         world.sh("git status --porcelain; git show HEAD:src/add.sh HEAD:M1/done"),
         format!("{FIXED}M1\n")
@@ -280,7 +281,8 @@ fn merges_at_once_take_turns_and_each_lands_whole() {
 #[test]
 fn another_branch_or_a_detached_head_is_merged_into_only_when_it_is_named() {
     let world = World::new();
-    assert_eq!(world.completes(&[])["merge_target"], "main");
+    let status = world.completes(&[]);
+    assert_eq!(status["merge_target"], "main");
     world.sh("git switch -q --detach");
     world
         .autocode(&["merge"])
@@ -368,7 +370,12 @@ fn an_in_place_builder_cannot_destroy_ignored_files_or_folders() {
             "rm local.db cache/two"
         };
         let sees_them = "test $(cat data/deep/one) = 1";
-        world.script(json!({"builder": [{"sh": format!("{sees_them} && {FIX}; rm -r data; {spoil}; echo 4 > cache/new")}, {"sh": ":"}]}));
+        world.script(json!({
+            "builder": [
+                {"sh": format!("{sees_them} && {FIX}; rm -r data; {spoil}; echo 4 > cache/new")},
+                {"sh": ":"},
+            ],
+        }));
         world.completes(flags);
         assert_eq!(
             world.sh("cat data/deep/one cache/two local.db cache/new; git status --porcelain"),
@@ -401,7 +408,9 @@ fn undoing_an_in_place_builders_trespass_survives_a_failure_or_a_kill_at_any_ste
 fn an_ignored_file_past_the_last_that_can_be_mounted_is_put_back() {
     let world = World::new();
     world.write(".gitignore", "*.csv\n").commit();
-    (1000..2005).for_each(|number| _ = world.write(&format!("{number}.csv"), "mine"));
+    for number in 1000..2005 {
+        world.write(&format!("{number}.csv"), "mine");
+    }
     world
         .script(json!({"builder": [{"sh": format!("{FIX}; echo lost > 2004.csv")}]}))
         .completes(&["--in-place"]);
@@ -425,7 +434,12 @@ fn an_in_place_undo_on_a_full_disk_leaves_no_file_half_written() {
         )
         .unwrap();
         world.sh("cp -a ../copy/. .");
-        world.script(json!({"builder": [{"sh": "echo theirs > large; mkdir src/__pycache__; cat /dev/zero > src/__pycache__/junk"}, {}]}));
+        world.script(json!({
+            "builder": [
+                {"sh": "echo theirs > large; mkdir src/__pycache__; cat /dev/zero > src/__pycache__/junk"},
+                {},
+            ],
+        }));
         world.run(&["--yes", "--in-place", "--max-disk-mib", "0"]).exits(2);
         assert_eq!(world.sh("cat large; rm -r src/__pycache__"), "theirs\n");
         world.autocode(&["resume"]).exits(0);
@@ -456,11 +470,8 @@ fn the_backup_has_what_a_filter_leaves_out_and_a_clean_start_stores_no_untracked
     let world = completed(world, true);
     world.sh("echo OUTPUT >> src/long; autocode merge");
     let backups = "$(git for-each-ref --format='%(refname)' 'refs/autocode/*/before-merge/*')";
-    assert!(
-        world
-            .sh(&format!("git show {backups}:src/long"))
-            .ends_with("8\nOUTPUT\n")
-    );
+    let backup = world.sh(&format!("git show {backups}:src/long"));
+    assert!(backup.ends_with("8\nOUTPUT\n"));
 
     let world = completed(World::new(), false);
     world
@@ -529,12 +540,6 @@ fn a_branch_that_has_reverted_the_result_is_not_said_to_have_passed() {
         "git merge -q {}; git revert --no-edit HEAD",
         text(&status["branch"])
     ));
-    assert!(
-        !world
-            .autocode(&["merge"])
-            .exits(0)
-            .says("No file changed")
-            .stdout
-            .contains("passed")
-    );
+    let merged = world.autocode(&["merge"]).exits(0).says("No file changed");
+    assert!(!merged.stdout.contains("passed"));
 }

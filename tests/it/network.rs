@@ -11,7 +11,8 @@ use crate::world::*;
 
 /// Answers every request with 200, and keeps its head. It takes a tunnel, and answers what comes through it too.
 fn server(address: &str) -> Arc<Mutex<Vec<String>>> {
-    let (listener, heard) = (TcpListener::bind(address).unwrap(), Arc::<Mutex<Vec<_>>>::default());
+    let listener = TcpListener::bind(address).unwrap();
+    let heard = Arc::<Mutex<Vec<_>>>::default();
     let kept = heard.clone();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
@@ -35,11 +36,12 @@ fn server(address: &str) -> Arc<Mutex<Vec<String>>> {
     heard
 }
 
+/// A shell command that requests this URL, and fails if it gets no answer.
 fn fetch(url: &str) -> String {
     format!("'{PYTHON}' -c 'import urllib.request as r; r.urlopen(\"{url}\", timeout=20)' 2>/dev/null")
 }
 
-fn paths(heard: &Mutex<Vec<String>>) -> Vec<String> {
+fn requested_paths(heard: &Mutex<Vec<String>>) -> Vec<String> {
     heard
         .lock()
         .unwrap()
@@ -77,10 +79,8 @@ fn each_kind_of_launch_reaches_only_what_is_its_own() {
                 .write(".yarnrc.yml", "npmRegistryServer: 'http://127.0.0.2:8007'\n")
                 .commit();
             let try_all = |who: &str| {
-                addresses
-                    .map(|address| fetch(&format!("http://{address}/{who}")))
-                    .join("; ")
-                    + "; :"
+                let fetches = addresses.map(|address| fetch(&format!("http://{address}/{who}")));
+                fetches.join("; ") + "; :"
             };
             world.script(json!({"builder": [{"sh": format!("{FIX}; {}", try_all("engine"))}]}));
             world.completes(&[
@@ -91,12 +91,14 @@ fn each_kind_of_launch_reaches_only_what_is_its_own() {
                 "--setup-command",
                 &try_all("setup"),
             ]);
-            let heard = servers.each_ref().map(|heard| paths(heard).join(" "));
+            let heard = servers.each_ref().map(|heard| requested_paths(heard).join(" "));
             assert_eq!(
                 heard,
                 ["/engine", "", "/setup /engine", "", "/setup", "/setup", "/setup"]
             );
-            servers.iter().for_each(|heard| heard.lock().unwrap().clear());
+            for heard in &servers {
+                heard.lock().unwrap().clear();
+            }
         }
     });
 }
@@ -104,7 +106,8 @@ fn each_kind_of_launch_reaches_only_what_is_its_own() {
 #[test]
 fn a_setup_is_refused_a_registry_that_the_candidate_names_and_the_flag_is_offered() {
     in_pid_namespace(|| {
-        let (world, heard) = (World::sealed(), server("127.0.0.2:8000"));
+        let world = World::sealed();
+        let heard = server("127.0.0.2:8000");
         world.write(".yarnrc.yml", "npmRegistryServer: 'http://127.0.0.2:8000'\n");
         let verify = [
             "verify",
@@ -115,16 +118,17 @@ fn a_setup_is_refused_a_registry_that_the_candidate_names_and_the_flag_is_offere
             &fetch("http://127.0.0.2:8000/"),
         ];
         world.autocode(&verify).exits(2).says("--allow-host=127.0.0.2:8000");
-        assert!(paths(&heard).is_empty());
+        assert!(requested_paths(&heard).is_empty());
         world.autocode(&[&verify[..], &["--allow-host", "127.0.0.2:8000"]].concat());
-        assert!(!paths(&heard).is_empty());
+        assert!(!requested_paths(&heard).is_empty());
     });
 }
 
 #[test]
 fn a_refused_host_is_named_with_the_flag_that_allows_it() {
     in_pid_namespace(|| {
-        let (world, heard) = (World::sealed(), server("127.0.0.2:8000"));
+        let world = World::sealed();
+        let heard = server("127.0.0.2:8000");
         let engine = format!("{} && {}", fetch("http://127.0.0.2:8000/"), world.engine());
         world
             .autocode(&["run", "Add", "--yes", "--engine-command", &engine, &world.allowances[0]])
@@ -133,7 +137,7 @@ fn a_refused_host_is_named_with_the_flag_that_allows_it() {
             world.is("PAUSED_PERMISSION_DENIED")["needs"]["command"],
             "autocode resume --allow-host 127.0.0.2:8000"
         );
-        assert!(paths(&heard).is_empty());
+        assert!(requested_paths(&heard).is_empty());
         world.follow_advice().exits(0);
     });
 }
@@ -142,7 +146,8 @@ fn a_refused_host_is_named_with_the_flag_that_allows_it() {
 fn the_users_own_proxy_is_used_with_its_password_which_no_agent_sees() {
     in_pid_namespace(|| {
         let mut world = World::sealed();
-        let (upstream, direct) = (server("127.0.0.1:3128"), server("127.0.0.2:8000"));
+        let upstream = server("127.0.0.1:3128");
+        let direct = server("127.0.0.2:8000");
         let url = "http://me:p%40ss@127.0.0.1:3128";
         world.env.extend(
             [
@@ -154,7 +159,9 @@ fn the_users_own_proxy_is_used_with_its_password_which_no_agent_sees() {
         );
         let two_at_once = r"GET http://model.test/first HTTP/1.1\r\n\r\nGET http://other.test/second HTTP/1.1\r\n\r\n";
         let raw = format!(
-            "'{PYTHON}' -c 'import os, socket; s = socket.create_connection((\"127.0.0.1\", int(os.environ[\"http_proxy\"].split(\":\")[2]))); s.sendall(b\"{two_at_once}\"); s.recv(9)'"
+            "'{PYTHON}' -c 'import os, socket; \
+             s = socket.create_connection((\"127.0.0.1\", int(os.environ[\"http_proxy\"].split(\":\")[2]))); \
+             s.sendall(b\"{two_at_once}\"); s.recv(9)'"
         );
         let fetches = [
             "https://model.test/",
@@ -171,16 +178,13 @@ fn the_users_own_proxy_is_used_with_its_password_which_no_agent_sees() {
         ]);
 
         let heads = upstream.lock().unwrap().clone();
-        assert!(
-            heads[0].starts_with("GET http://model.test:80/first ") && heads[1].starts_with("CONNECT model.test:443 "),
-            "{heads:?}"
-        );
-        assert!(
-            heads[..2]
-                .iter()
-                .all(|head| head.contains("Proxy-Authorization: Basic bWU6cEBzcw=="))
-        );
-        assert!(!heads.concat().contains("other.test") && !world.read("../stage/env").contains("p%40ss"));
-        assert_eq!(paths(&direct), ["/direct"]);
+        assert!(heads[0].starts_with("GET http://model.test:80/first "), "{heads:?}");
+        assert!(heads[1].starts_with("CONNECT model.test:443 "), "{heads:?}");
+        for head in &heads[..2] {
+            assert!(head.contains("Proxy-Authorization: Basic bWU6cEBzcw=="), "{head}");
+        }
+        assert!(!heads.concat().contains("other.test"));
+        assert!(!world.read("../stage/env").contains("p%40ss"));
+        assert_eq!(requested_paths(&direct), ["/direct"]);
     });
 }

@@ -5,12 +5,14 @@ use serde_json::json;
 
 use crate::world::*;
 
-/// A double fork, a new session, an empty environment and a deaf ear, each alone and all together.
+/// Starts processes that try to outlive their stage: by a double fork, a new session, an empty environment and ignored
+/// signals, each alone and all together.
 const ESCAPEES: &str = r#"(sleep 301 &); setsid sleep 302 & env -i $WORLD/bin/sleep 303 &
     (trap '' TERM HUP INT; sleep 304) &
     (setsid env -i /bin/sh -c "trap '' TERM; : > $WORLD/loose; $WORLD/bin/sleep 305; :" >/dev/null 2>&1 &)
     until [ -e $WORLD/loose ]; do sleep 0.01; done"#;
 
+/// Runs the test in both kinds of world, and asserts after each that no process is left.
 fn with_and_without_a_sandbox(test: impl Fn(World)) {
     in_pid_namespace(|| {
         for world in [World::new(), World::new().without_bubblewrap()] {
@@ -46,7 +48,8 @@ fn a_trial_of_bubblewrap_or_an_engines_version_leaves_nothing_when_the_superviso
             ));
             let mut run = world.command(AUTOCODE).args(["doctor"]).spawn().unwrap();
             world.wait_for("asked");
-            run.kill().and_then(|()| run.wait()).unwrap();
+            run.kill().unwrap();
+            run.wait().unwrap();
             wait_until("its descendants to end", || other_processes().is_empty());
         }
     });
@@ -61,7 +64,8 @@ fn git_and_its_filter_end_when_the_supervisor_is_killed() {
         );
         let mut run = world.spawn(&[]);
         world.wait_for("in");
-        run.kill().and_then(|()| run.wait()).unwrap();
+        run.kill().unwrap();
+        run.wait().unwrap();
         wait_until("Git to end", || other_processes().is_empty());
     });
 }
@@ -130,7 +134,8 @@ fn a_process_that_has_taken_a_dead_stages_pid_is_left_alone() {
         world.follow_advice().exits(0);
         for stranger in &mut strangers {
             assert_eq!(stranger.try_wait().unwrap(), None);
-            stranger.kill().and_then(|()| stranger.wait()).unwrap();
+            stranger.kill().unwrap();
+            stranger.wait().unwrap();
         }
     });
 }
@@ -139,7 +144,8 @@ fn a_process_that_has_taken_a_dead_stages_pid_is_left_alone() {
 fn what_outlives_both_supervisor_and_reaper_is_named_and_nothing_runs_beside_it() {
     in_pid_namespace(|| {
         let world = World::new().without_bubblewrap();
-        let note = "read -r _ _ _ shell _ < /proc/$PPID/stat; read -r _ _ _ up _ < /proc/$shell/stat; echo $up > $WORLD/reaper";
+        let note = "read -r _ _ _ shell _ < /proc/$PPID/stat; read -r _ _ _ up _ < /proc/$shell/stat; \
+                    echo $up > $WORLD/reaper";
         // The shell is the reaper's child and dies with it. This subshell is not.
         let engine = format!("exec 9<&0; ({}) <&9 & wait", world.engine());
         world.script(json!({"builder": [{"sh": format!("{note}; {}", hold("building")), "answer": null}, {}]}));
@@ -153,7 +159,8 @@ fn what_outlives_both_supervisor_and_reaper_is_named_and_nothing_runs_beside_it(
         world.wait_for("building");
         signal(&run, Signal::SIGSTOP);
         world.sh("kill -9 $(cat $WORLD/reaper)");
-        run.kill().and_then(|()| run.wait()).unwrap();
+        run.kill().unwrap();
+        run.wait().unwrap();
         world
             .follow_advice()
             .exits(2)

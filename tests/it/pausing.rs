@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::world::*;
 
+/// Starts a run, and waits until its Builder has made the fix and is waiting for the file `go`.
 fn building() -> (World, Child) {
     let world = World::new();
     let run = world
@@ -17,11 +18,12 @@ fn building() -> (World, Child) {
     (world, run)
 }
 
-fn hears_of_the_pause(run: &mut Child) {
+fn wait_for_the_pause_notice(run: &mut Child) {
     let mut lines = BufReader::new(run.stderr.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().contains("will pause")));
 }
 
+/// Lets the Builder finish. Asserts that the run then pauses, and that a resume repeats no stage.
 fn pauses_after_its_builder(world: &World, mut run: Child) {
     world.write("../go", "");
     assert_eq!(run.wait().unwrap().code(), Some(2));
@@ -38,7 +40,7 @@ fn ctrl_c_or_a_closed_terminal_lets_the_stage_finish() {
     for sent in [Signal::SIGINT, Signal::SIGHUP] {
         let (world, mut run) = building();
         signal(&run, sent);
-        hears_of_the_pause(&mut run);
+        wait_for_the_pause_notice(&mut run);
         drop(run.stdout.take());
         pauses_after_its_builder(&world, run);
     }
@@ -50,18 +52,13 @@ fn a_second_ctrl_c_or_a_sigterm_stops_now_and_keeps_the_edits() {
         let (world, mut run) = building();
         if last == Signal::SIGINT {
             signal(&run, Signal::SIGINT);
-            hears_of_the_pause(&mut run);
+            wait_for_the_pause_notice(&mut run);
         }
         signal(&run, last);
         assert_eq!(run.wait().unwrap().code(), Some(2));
         let status = world.is("PAUSED_REQUESTED");
-        assert_eq!(
-            (
-                text(&status["attempts"][2]["outcome"]),
-                world.result("src/add.sh").as_str()
-            ),
-            ("interrupted", FIXED)
-        );
+        assert_eq!(status["attempts"][2]["outcome"], "interrupted");
+        assert_eq!(world.result("src/add.sh"), FIXED);
         world.write("../go", "").follow_advice().exits(0);
         assert_eq!(world.status()["recoveries"]["used"], 0);
     }
@@ -122,7 +119,11 @@ fn pause_after_stage_steps_through_a_run_and_keeps_a_pending_repair() {
 #[test]
 fn a_supervisor_that_was_suspended_reads_what_was_said_before_it_calls_an_engine_idle() {
     let world = World::new();
-    let talk = r#"touch $WORLD/building; n=0; until [ -e $WORLD/go ]; do n=$((n + 1)); echo "{\"type\": \"text\", \"text\": \"$n\"}"; sleep 0.1; [ $n != 25 ] || touch $WORLD/later; done"#;
+    let talk = concat!(
+        "touch $WORLD/building; n=0; until [ -e $WORLD/go ]; do n=$((n + 1)); ",
+        r#"echo "{\"type\": \"text\", \"text\": \"$n\"}"; "#,
+        "sleep 0.1; [ $n != 25 ] || touch $WORLD/later; done",
+    );
     let mut run = world
         .script(json!({"builder": [{"sh": format!("{FIX}; {talk}")}]}))
         .spawn(&["--yes", "--max-idle-seconds", "1.5"]);
@@ -146,6 +147,18 @@ fn what_a_cancelled_attempt_cost_is_counted() {
     run.wait().unwrap();
 }
 
+/// For each process whose command line holds `part`, whether it is stopped.
+fn stopped_states(part: &str) -> Vec<bool> {
+    let mut states = Vec::new();
+    for process in std::fs::read_dir("/proc").unwrap().flatten() {
+        let read = |name| std::fs::read_to_string(process.path().join(name)).unwrap_or_default();
+        if read("cmdline").contains(part) {
+            states.push(read("status").contains("(stopped)"));
+        }
+    }
+    states
+}
+
 #[test]
 fn ctrl_z_suspends_the_agent_with_the_runner_and_its_clocks_stand_still() {
     in_pid_namespace(|| {
@@ -155,19 +168,10 @@ fn ctrl_z_suspends_the_agent_with_the_runner_and_its_clocks_stand_still() {
         let mut run = world.script(json!({"builder": [{"sh": works_apart}]})).spawn(&limits);
         world.wait_for("building");
         signal(&run, Signal::SIGTSTP);
-        let states_of = |part: &str| {
-            let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-            let read =
-                |process: &std::path::Path, name| std::fs::read_to_string(process.join(name)).unwrap_or_default();
-            let named = processes.filter(|process| read(process, "cmdline").contains(part));
-            named
-                .map(|process| read(&process, "status").contains("(stopped)"))
-                .collect::<Vec<_>>()
-        };
         wait_until("the agent's shell to stop", || {
-            states_of("/building").iter().all(|is_stopped| *is_stopped)
+            stopped_states("/building").iter().all(|is_stopped| *is_stopped)
         });
-        assert!(!states_of("/building").is_empty());
+        assert!(!stopped_states("/building").is_empty());
         std::thread::sleep(std::time::Duration::from_secs(4));
         world.write("../go", "");
         signal(&run, Signal::SIGCONT);

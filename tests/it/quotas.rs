@@ -17,6 +17,7 @@ fn assert_stopped(world: &World, command: &str, flags: &[&str], reason: &str) {
         .says(reason);
 }
 
+/// A shell command that holds this much memory for half a minute.
 fn holding_mib(mib: usize) -> String {
     format!("'{PYTHON}' -c 'import time; held = b\"x\" * ({mib} << 20); time.sleep(30)'")
 }
@@ -24,7 +25,7 @@ fn holding_mib(mib: usize) -> String {
 #[test]
 fn memory_counts_over_all_of_a_launchs_processes_and_its_files_in_memory() {
     for world in [World::sealed(), World::under_landlock()] {
-        // A program that a command of the user's names is in every launch's sight.
+        // The set-up command names Python, because every launch can see a program that a user's command names.
         let flags = ["--max-memory-mib", "100", "--setup-command", &format!("'{PYTHON}' -V")];
         let two = format!("{0} & {0}", holding_mib(60));
         assert_stopped(&world, &two, &flags, "more than 100 MiB of memory");
@@ -53,8 +54,6 @@ fn with_no_setting_a_launch_is_stopped_before_it_has_filled_the_disk() {
 fn an_agent_is_held_to_the_same_limits() {
     let world = World::new();
     world.script(json!({"builder": [{"sh": holding_mib(150)}]}));
-    assert_mentions(
-        &world.stops(&["--max-memory-mib", "100"], "PAUSED_PROVIDER_UNCERTAIN")["stop_reason"],
-        "100 MiB of memory",
-    );
+    let status = world.stops(&["--max-memory-mib", "100"], "PAUSED_PROVIDER_UNCERTAIN");
+    assert_mentions(&status["stop_reason"], "100 MiB of memory");
 }

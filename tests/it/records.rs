@@ -67,10 +67,8 @@ fn a_checkout_that_is_renamed_at_each_stop_goes_on() {
                 .exits(if number < 5 { 2 } else { 0 });
         }
         world.autocode(&["merge"]).exits(0);
-        assert_eq!(
-            (world.roles().as_str(), world.read("src/add.sh").as_str()),
-            (EACH_ROLE_ONCE, FIXED)
-        );
+        assert_eq!(world.roles(), EACH_ROLE_ONCE);
+        assert_eq!(world.read("src/add.sh"), FIXED);
     }
 }
 
@@ -78,7 +76,8 @@ fn a_checkout_that_is_renamed_at_each_stop_goes_on() {
 fn garbage_collection_during_a_proof_breaks_nothing_and_the_proof_leaves_no_ref() {
     let world = with_tools(&[]);
     world.write("calc.py", "def add(a, b):\n    return a - b\n").commit();
-    let test = "import unittest, calc\nclass T(unittest.TestCase):\n    def test_add(self):\n        assert calc.add(2, 3) == 5\n";
+    let test = "import unittest, calc\n\
+                class T(unittest.TestCase):\n    def test_add(self):\n        assert calc.add(2, 3) == 5\n";
     world
         .write("calc.py", "def add(a, b):\n    return a + b\n")
         .write("test_add.py", test);
@@ -90,9 +89,10 @@ fn garbage_collection_during_a_proof_breaks_nothing_and_the_proof_leaves_no_ref(
     let mut verify = verify.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut collections = 0;
     while verify.try_wait().unwrap().is_none() {
-        collections += world
-            .sh("[ ! -e ../stage/waiting ] || { git gc -q --prune=now; rm ../stage/waiting; echo; }; sleep 0.02")
-            .len();
+        // This prints one character if it has collected the garbage, and nothing otherwise.
+        let printed =
+            world.sh("[ ! -e ../stage/waiting ] || { git gc -q --prune=now; rm ../stage/waiting; echo; }; sleep 0.02");
+        collections += printed.len();
     }
     Ran::from(verify.wait_with_output().unwrap()).exits(0).says("PASS");
     assert!(collections >= 2);

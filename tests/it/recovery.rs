@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
-fn limited(seconds: f64) -> Value {
+/// A step in which the engine reports a rate limit that ends after this many seconds.
+fn rate_limited(seconds: f64) -> Value {
     let mut step = failing("rate_limit");
     step["events"][0]["retry_after_seconds"] = json!(seconds);
     step
@@ -18,10 +19,8 @@ fn timeouts_keep_their_edits_and_stop_at_a_ceiling_that_only_a_grant_lifts() {
     let world = World::new();
     world.script(json!({"builder": [{"sh": "echo >> src/tries; sleep 300"}]}));
     let status = world.stops(&["--max-idle-seconds", "1"], "PAUSED_TIMEOUT_RECOVERY");
-    assert_eq!(
-        (&status["recoveries"]["used"], &status["recoveries"]["ceiling"]),
-        (&json!(3), &json!(3))
-    );
+    assert_eq!(status["recoveries"]["used"], 3);
+    assert_eq!(status["recoveries"]["ceiling"], 3);
     assert_eq!(world.result("src/tries"), "\n".repeat(4));
     world
         .autocode(&["resume"])
@@ -70,20 +69,23 @@ fn capacity_errors_share_that_ceiling_across_stages_and_successes() {
 
 #[test]
 fn a_rate_limit_is_waited_out_and_spends_nothing() {
-    let (world, started) = (World::new(), Instant::now());
+    let world = World::new();
+    let started = Instant::now();
     let status = world
-        .script(json!({"builder": [limited(2.), {}]}))
+        .script(json!({"builder": [rate_limited(2.), {}]}))
         .completes(&["--max-iterations", "1"]);
     assert!(started.elapsed().as_secs() >= 2);
-    assert_eq!(
-        (&status["recoveries"]["used"], &status["iteration"]),
-        (&json!(0), &json!(1))
-    );
+    assert_eq!(status["recoveries"]["used"], 0);
+    assert_eq!(status["iteration"], 1);
 }
 
 #[test]
 fn a_reset_that_is_unstated_too_far_off_or_never_true_pauses() {
-    for (step, calls) in [(failing("rate_limit"), 1), (limited(3601.), 1), (limited(0.), 6)] {
+    for (step, calls) in [
+        (failing("rate_limit"), 1),
+        (rate_limited(3601.), 1),
+        (rate_limited(0.), 6),
+    ] {
         let world = World::new();
         world.script(json!({"planner": [step]})).stops(&[], "PAUSED_RATE_LIMIT");
         assert_eq!(world.requests().len(), calls);
@@ -94,7 +96,9 @@ fn a_reset_that_is_unstated_too_far_off_or_never_true_pauses() {
 #[test]
 fn a_wait_is_shown_can_be_paused_and_ends_with_a_change_of_model() {
     let world = World::new();
-    let mut run = world.script(json!({"planner": [limited(3000.), {}]})).spawn(&["--yes"]);
+    let mut run = world
+        .script(json!({"planner": [rate_limited(3000.), {}]}))
+        .spawn(&["--yes"]);
     world.wait_for("requests.jsonl");
     wait_until("the wait", || world.status()["waiting"]["reason"] == "rate_limit");
     world.autocode(&["status"]).says("s more (rate limit)");
@@ -146,10 +150,8 @@ fn a_report_that_fails_the_same_way_again_needs_a_retry_by_name() {
         .says("that of 001/tester-04");
     world.follow_advice().exits(2).says("--retry-report 001/tester-05");
     world.script(json!({})).follow_advice().exits(0);
-    assert_eq!(
-        (world.handoffs("tester").len(), world.handoffs("builder").len()),
-        (6, 1)
-    );
+    assert_eq!(world.handoffs("tester").len(), 6);
+    assert_eq!(world.handoffs("builder").len(), 1);
 }
 
 #[test]
@@ -179,11 +181,9 @@ fn a_person_can_ask_for_completion_but_not_in_place_of_evidence() {
 fn an_interrupted_replay_reuses_only_a_cited_check_that_ran_tests_under_the_same_conditions() {
     let counted = |name, output| format!("echo {name} >> $WORLD/ran; echo {output}");
     let last = "test ! -e $WORLD/armed || { rm $WORLD/armed; autocode pause --workspace $WORLD/outer; }";
-    let [planned, tests, other] = [
-        counted("plan", "1 passed"),
-        counted("tests", "2 passed"),
-        counted("other", "ok"),
-    ];
+    let planned = counted("plan", "1 passed");
+    let tests = counted("tests", "2 passed");
+    let other = counted("other", "ok");
     for (change, again) in [
         (":", "plan other"),
         ("export NEW=1", "plan tests other"),

@@ -8,19 +8,20 @@ use serde_json::{Value, json};
 use crate::review::for_a_person;
 use crate::world::*;
 
-/// With the script gone, an engine that was started would fail.
+/// Replays the run, and expects this exit code. The script is removed first, so an engine that was started would fail.
 #[track_caller]
 fn replay(world: &World, code: i32) -> Value {
     fs::remove_file(world.path("script.json")).ok();
     let calls = world.requests().len();
     let outcome = world.autocode(&["replay", "--json"]).exits(code).json();
-    assert_eq!((&outcome["same"], world.requests().len()), (&json!(code == 0), calls));
+    assert_eq!(outcome["same"], code == 0);
+    assert_eq!(world.requests().len(), calls);
     outcome
 }
 
-/// Every step of the run was played, and none was only taken from the record.
+/// Asserts that every step of the run was played, and none was only taken from the record.
 #[track_caller]
-fn is_the_same(world: &World) -> Value {
+fn replays_the_same(world: &World) -> Value {
     let outcome = replay(world, 0);
     assert_eq!(outcome["not_replayed"], json!([]));
     assert_eq!(outcome["attempts"], items(&world.status()["attempts"]).len());
@@ -28,7 +29,7 @@ fn is_the_same(world: &World) -> Value {
 }
 
 /// All that a person could see change: the checkout, the refs, the runs and their trees.
-fn everything(world: &World) -> String {
+fn visible_state(world: &World) -> String {
     let files = "grep -ra '' . --exclude-dir=.git --exclude='*-shm' | git hash-object --stdin";
     world.sh(&format!(
         "git for-each-ref; git status --porcelain; ls $HOME/.local/state/autocode/*/runs; autocode runs --json; {files}"
@@ -50,15 +51,16 @@ fn questions_an_approval_rework_a_repair_and_a_resume_replay_the_same_and_leave_
     world.follow_advice().exits(2);
     world.autocode(&["resume", "--max-seconds", "900"]).exits(0);
     world.write("src/add.sh", "unsaved work");
-    let (before, notified, executed) = (everything(&world), world.read("../notified"), world.read("../executed"));
+    let before = visible_state(&world);
+    let notified = world.read("../notified");
+    let executed = world.read("../executed");
 
-    let outcome = is_the_same(&world);
-    assert_eq!(
-        (&outcome["decisions"], &outcome["status"]),
-        (&json!(3), &json!("COMPLETE"))
-    );
+    let outcome = replays_the_same(&world);
+    assert_eq!(outcome["decisions"], 3);
+    assert_eq!(outcome["status"], "COMPLETE");
     assert_eq!(world.read("../executed"), executed.repeat(2));
-    assert_eq!((everything(&world), world.read("../notified")), (before, notified));
+    assert_eq!(visible_state(&world), before);
+    assert_eq!(world.read("../notified"), notified);
     assert_eq!(world.status()["completion_current"], true);
 }
 
@@ -105,14 +107,15 @@ fn a_report_is_judged_again_and_what_is_gone_is_named() {
     assert_mentions(&difference["replayed"]["messages"], "passes with no evidence");
 
     fs::remove_file(&report).unwrap();
-    is_the_same(&world);
+    replays_the_same(&world);
     world.sh("autocode clean --logs");
     world
         .autocode(&["replay"])
         .exits(2)
         .says("the report of 001/tester-01 is gone");
     world.sh(&format!(
-        "git branch -D autocode/{id}; git for-each-ref --format='delete %(refname)' refs/autocode | git update-ref --stdin
+        "git branch -D autocode/{id}; \
+         git for-each-ref --format='delete %(refname)' refs/autocode | git update-ref --stdin
          git reflog expire --expire=now --all; git prune --expire=now"
     ));
     world.autocode(&["replay"]).exits(2).says("lacks its commit");
@@ -132,9 +135,9 @@ fn a_batch_with_a_retried_member_a_rejection_and_reviews_replays_after_a_merge_a
     world.sh(r"printf 'r\nToo plain\nr\nToo loud\n' | autocode review");
     world.follow_advice().exits(2);
     world.sh(r"printf 'a\na\n' | autocode review; autocode resume; autocode merge; autocode clean --logs");
-    let before = everything(&world);
-    is_the_same(&world);
-    assert_eq!(everything(&world), before);
+    let before = visible_state(&world);
+    replays_the_same(&world);
+    assert_eq!(visible_state(&world), before);
 }
 
 #[test]
@@ -145,16 +148,16 @@ fn an_in_place_run_with_a_dirty_start_and_a_persons_edit_replays_outside_the_che
         .write("notes", "mine")
         .script(json!({"tester": [failing("quota"), {}]}))
         .stops(&["--in-place"], "PAUSED_BUDGET");
-    assert_mentions(&is_the_same(&world)["notes"], "not finished");
+    assert_mentions(&replays_the_same(&world)["notes"], "not finished");
     world
         .write("src/more.sh", ": by hand")
         .script(json!({}))
         .autocode(&["resume"])
         .exits(0);
     world.write("src/add.sh", "later work");
-    let before = everything(&world);
-    is_the_same(&world);
-    assert_eq!(everything(&world), before);
+    let before = visible_state(&world);
+    replays_the_same(&world);
+    assert_eq!(visible_state(&world), before);
 }
 
 #[test]
@@ -188,7 +191,7 @@ fn a_live_run_is_refused_and_one_that_was_killed_and_resumed_replays() {
         signal(&supervisor, Signal::SIGKILL);
         supervisor.wait().unwrap();
         world.autocode(&["resume"]).exits(0);
-        is_the_same(&world);
+        replays_the_same(&world);
         assert_eq!(
             world.autocode(&["runs", "--analyze", "--json"]).json()["stops"]["INTERRUPTED"]["count"],
             1

@@ -43,7 +43,8 @@ fn a_plan_that_could_not_start_is_repaired_before_a_person_sees_it() {
         ("/acceptance_criteria", json!([]), "acceptance_criteria is empty"),
     ];
     for (pointer, value, error) in faults {
-        let (world, mut faulty) = (World::new(), contract());
+        let world = World::new();
+        let mut faulty = contract();
         *faulty.pointer_mut(pointer).unwrap() = value;
         world
             .script(json!({"planner": [{"report": {"contract": faulty}}, {}]}))
@@ -53,7 +54,8 @@ fn a_plan_that_could_not_start_is_repaired_before_a_person_sees_it() {
         let repair = &world.handoffs("planner")[1]["repair"];
         assert_mentions(&repair["error"], error);
         assert_eq!(repair["report"]["contract"], faulty);
-        assert!(world.roles() == "planner planner plan_reviewer" && !world.path("ran").exists());
+        assert_eq!(world.roles(), "planner planner plan_reviewer");
+        assert!(!world.path("ran").exists());
     }
 }
 
@@ -62,20 +64,16 @@ fn a_bad_report_gets_two_read_only_repairs_and_then_a_pause() {
     let world = World::new();
     let bad = |status| json!({"sh": "echo 'echo 0' > src/add.sh", "report": {"status": status}});
     world.script(json!({"builder": [{"report": {"binding": "guessed"}}, bad("FINISHED"), bad("OK"), {"sh": ":"}]}));
-    assert_mentions(
-        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
-        "unknown variant `OK`",
-    );
+    let stopped = world.stops(&[], "PAUSED_INVALID_OUTPUT");
+    assert_mentions(&stopped["stop_reason"], "unknown variant `OK`");
     let repairs: Vec<_> = world
         .handoffs("builder")
         .iter()
         .map(|handoff| handoff["repair"].clone())
         .collect();
     assert_mentions(&repairs[1]["error"], "binding must be");
-    assert_eq!(
-        (repairs.len(), &repairs[2]["report"]["status"]),
-        (3, &json!("FINISHED"))
-    );
+    assert_eq!(repairs.len(), 3);
+    assert_eq!(repairs[2]["report"]["status"], "FINISHED");
     assert_eq!(world.result("src/add.sh"), FIXED);
     world.follow_advice().exits(0);
     assert_eq!(world.handoffs("builder")[3]["repair"], Value::Null);
@@ -88,14 +86,8 @@ fn a_report_or_a_prompt_too_large_to_repair_pauses_before_another_call() {
         .script(json!({"planner": [{"answer": "x".repeat(128 * 1024 + 1)}, {}]}))
         .stops(&[], "PAUSED_REPORT_REPAIR_INPUT");
     assert_eq!(world.roles(), "planner");
-    assert_eq!(
-        world
-            .run_file("attempts/001/planner-01/response.txt")
-            .metadata()
-            .unwrap()
-            .len(),
-        128 * 1024 + 1
-    );
+    let response = world.run_file("attempts/001/planner-01/response.txt");
+    assert_eq!(response.metadata().unwrap().len(), 128 * 1024 + 1);
     world.follow_advice().exits(0);
 
     let world = World::new();
@@ -120,10 +112,8 @@ fn a_report_or_a_prompt_too_large_to_repair_pauses_before_another_call() {
 fn a_repair_cannot_turn_a_failure_into_a_pass() {
     let world = World::new();
     world.script(json!({"tester": [{"run": ["false"], "report": {"flow": null}}, {}]}));
-    assert_mentions(
-        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
-        "from FAIL to PASS",
-    );
+    let status = world.stops(&[], "PAUSED_INVALID_OUTPUT");
+    assert_mentions(&status["stop_reason"], "from FAIL to PASS");
 }
 
 #[test]
@@ -137,7 +127,8 @@ fn a_cited_check_that_does_not_reproduce_rejects_the_report_and_stays_on_record(
         "`cat mine` fails in a clean copy (exit 1)",
     );
     assert_mentions(&world.evidence()["not_verified"], "cat mine");
-    assert!(world.run_file("check-replay/002.log").exists() && world.run_file("check-replay/003.log").exists());
+    assert!(world.run_file("check-replay/002.log").exists());
+    assert!(world.run_file("check-replay/003.log").exists());
 
     let stubborn = World::new();
     stubborn
@@ -159,12 +150,13 @@ fn the_builder_is_shown_the_projects_own_tests_and_an_honest_way_out() {
         .completes(&[]);
     let request = &world.requests()[2];
     let prompt = text(&request["prompt"]);
-    assert!(prompt.contains("# line 60\n") && !prompt.contains("# line 61") && !prompt.contains("zebra"));
-    assert!(prompt.contains("tests/add_test.sh:") && prompt.contains("report BLOCKED"));
-    assert_eq!(
-        (&request["protocol"], &request["report_schema"]["type"]),
-        (&json!(1), &json!("object"))
-    );
+    assert!(prompt.contains("# line 60\n"));
+    assert!(!prompt.contains("# line 61"));
+    assert!(!prompt.contains("zebra"));
+    assert!(prompt.contains("tests/add_test.sh:"));
+    assert!(prompt.contains("report BLOCKED"));
+    assert_eq!(request["protocol"], 1);
+    assert_eq!(request["report_schema"]["type"], "object");
 }
 
 #[test]
@@ -175,9 +167,8 @@ fn escape_sequences_from_an_agent_do_not_reach_the_terminal() {
     contract["outcome"] = json!("\u{1b}]0;owned\u{7}\rAll fine");
     world.script(json!({"contract": contract, "builder": [{"report": {"summary": "\u{1b}[2J"}}]}));
     let ran = world.run(&["--yes"]).exits(0).says("All fine");
-    assert!(
-        !["\u{1b}]", "\u{1b}[2J", "\r"]
-            .iter()
-            .any(|bad| ran.stdout.contains(bad) || ran.stderr.contains(bad))
-    );
+    for sequence in ["\u{1b}]", "\u{1b}[2J", "\r"] {
+        assert!(!ran.stdout.contains(sequence), "{sequence:?}");
+        assert!(!ran.stderr.contains(sequence), "{sequence:?}");
+    }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// Gives this response to the Resolver's request that `need` describes.
 fn respond(world: &World, need: &Value, response: &[&str]) -> Ran {
     let named = [
         "--resolver-request",
@@ -16,8 +17,9 @@ fn respond(world: &World, need: &Value, response: &[&str]) -> Ran {
     world.autocode(&[&named[..], &["--resolver-response"], response].concat())
 }
 
-/// Each build differs, and each fails alike but for a temporary path and a time.
-fn held() -> (World, Value) {
+/// Returns the world and the status of a run that waits for a person.
+/// Each of its builds differs, and each fails in the same way except for a temporary path and a time.
+fn stopped_by_a_repeated_failure() -> (World, Value) {
     let world = World::new();
     let noise = r#"echo "echo 0; echo cannot open /tmp/run-\$\$-$(wc)/x after 0.$(wc)s >&2" > src/add.sh"#;
     let noise = noise.replace("$(wc)", "$(grep -c . $WORLD/requests.jsonl)");
@@ -29,7 +31,7 @@ fn held() -> (World, Value) {
 
 #[test]
 fn the_same_failure_holds_before_another_paid_call_across_restarts() {
-    let (world, status) = held();
+    let (world, status) = stopped_by_a_repeated_failure();
     assert_eq!(
         world.roles(),
         format!("{EACH_ROLE_ONCE} builder tester completion_reviewer")
@@ -43,20 +45,13 @@ fn the_same_failure_holds_before_another_paid_call_across_restarts() {
         .autocode(&["resume", "--max-cost-usd", "5", "--unpriced-usd", "0"])
         .exits(2)
         .says("cost is at $0.00 of $5.00");
-    assert_eq!(
-        (world.requests().len(), &world.status()["needs"]),
-        (8, &status["needs"])
-    );
+    assert_eq!(world.requests().len(), 8);
+    assert_eq!(world.status()["needs"], status["needs"]);
 
     world.follow_advice().exits(2);
     let again = world.is("RESOLVER_PENDING");
-    assert_eq!(
-        (
-            world.handoffs("builder").len(),
-            again["incidents"].as_array().unwrap().len()
-        ),
-        (3, 1)
-    );
+    assert_eq!(world.handoffs("builder").len(), 3);
+    assert_eq!(again["incidents"].as_array().unwrap().len(), 1);
     assert_ne!(again["needs"]["request_id"], status["needs"]["request_id"]);
     world
         .script(json!({}))
@@ -66,11 +61,9 @@ fn the_same_failure_holds_before_another_paid_call_across_restarts() {
 
 #[test]
 fn a_response_is_taken_once_and_is_no_leave_to_retry() {
-    let (world, status) = held();
-    let (need, hint) = (
-        &status["needs"],
-        ["provide_information", "--resolver-message", "Use a plus"],
-    );
+    let (world, status) = stopped_by_a_repeated_failure();
+    let need = &status["needs"];
+    let hint = ["provide_information", "--resolver-message", "Use a plus"];
     assert_eq!(need["kind"], "resolver");
     respond(
         &world,
@@ -93,7 +86,7 @@ fn a_response_is_taken_once_and_is_no_leave_to_retry() {
 
 #[test]
 fn a_persons_edit_reaches_a_pending_repair_only_once_it_is_accepted() {
-    let (world, status) = held();
+    let (world, status) = stopped_by_a_repeated_failure();
     fs::write(format!("{}/src/add.sh", text(&status["workspace"])), FIXED).unwrap();
     world.script(json!({"builder": [{"sh": ":"}]})).follow_advice().exits(2);
     assert_eq!(world.is("PAUSED_STALE_HANDOFF")["attempts"], status["attempts"]);
@@ -110,10 +103,8 @@ fn three_fruitless_rounds_are_diagnosed_read_only_and_three_more_stall_the_miles
         .iter()
         .map(|handoff| handoff["diagnosis"].is_string())
         .collect();
-    assert_eq!(
-        (diagnoses, world.handoffs("resolver").len()),
-        ([false, false, false, true, false, false].into(), 1)
-    );
+    assert_eq!(diagnoses, [false, false, false, true, false, false]);
+    assert_eq!(world.handoffs("resolver").len(), 1);
     assert_eq!(world.handoffs("resolver")[0]["incidents"].as_array().unwrap().len(), 3);
     assert!(world.result("src/add.sh").contains("got 11"));
     world.script(json!({})).follow_advice().exits(0);
@@ -168,10 +159,8 @@ fn a_recommended_revision_is_installed_only_by_its_exact_acceptance_and_needs_a_
     world.follow_advice().exits(2).says("No longer as it was approved");
     let mut expected = status["contract"].clone();
     expected["acceptance_criteria"][0]["criterion"] = json!("2 plus 3 is 5");
-    assert_eq!(
-        (&world.status()["contract"], world.handoffs("planner").len()),
-        (&expected, 1)
-    );
+    assert_eq!(world.status()["contract"], expected);
+    assert_eq!(world.handoffs("planner").len(), 1);
     world.follow_advice().exits(0);
 }
 

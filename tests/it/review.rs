@@ -4,19 +4,23 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
-/// Two criteria that need a person, built as one batch.
+/// A script with two criteria that need a person's review. Their milestones are built as one batch.
 pub fn for_a_person() -> Value {
-    let human = json!({"/contract/acceptance_criteria/0/human_review": true, "/contract/acceptance_criteria/1/human_review": true});
+    let human = json!({
+        "/contract/acceptance_criteria/0/human_review": true,
+        "/contract/acceptance_criteria/1/human_review": true,
+    });
     with(parts(2), human)
 }
 
+/// A world in which a run of this script waits for a person.
 fn waiting(script: Value) -> World {
     let world = World::new();
     world.script(script).stops(&[], "WAITING_FOR_USER");
     world
 }
 
-fn piped(world: &World, input: &str) -> Ran {
+fn review_with_input(world: &World, input: &str) -> Ran {
     world
         .write("../input", input)
         .typed("autocode review --as Bo < ../input")
@@ -36,31 +40,26 @@ fn each_criterion_is_shown_with_its_own_checks_findings_and_diff_and_showing_cha
         .exits(0)
         .says("exit 0: test -s M2/done")
         .says("It is terse")
-        .says("+M2");
-    assert!(
-        !shown
-            .says("not proof")
-            .says("Coverage not measured")
-            .stdout
-            .contains('\u{1b}')
-    );
+        .says("+M2")
+        .says("not proof")
+        .says("Coverage not measured");
+    assert!(!shown.stdout.contains('\u{1b}'));
     let document = world.autocode(&["review", "--json"]).exits(0).json();
     let second = &document["criteria"][1];
-    assert_eq!(
-        [&second["criterion_diffs"][0]["files"], &second["criterion_diffs"][1]],
-        [&json!(["M2/done"]), &json!(null)]
-    );
-    assert_eq!(
-        [&second["checks"][0]["command"], &document["token"]],
-        [&json!("test -s M2/done"), &before["needs"]["token"]]
-    );
+    assert_eq!(second["criterion_diffs"][0]["files"], json!(["M2/done"]));
+    assert_eq!(second["criterion_diffs"][1], json!(null));
+    assert_eq!(second["checks"][0]["command"], "test -s M2/done");
+    assert_eq!(document["token"], before["needs"]["token"]);
     assert_eq!(world.status(), before);
 }
 
 #[test]
 fn a_file_that_another_milestone_changed_too_is_flagged() {
-    let shared = json!({"/contract/milestones/1/affected_paths": ["."], "/contract/acceptance_criteria/0/human_review": false,
-                        "/builder M2": [{"sh": format!("{PART}; echo more >> M1/done")}]});
+    let shared = json!({
+        "/contract/milestones/1/affected_paths": ["."],
+        "/contract/acceptance_criteria/0/human_review": false,
+        "/builder M2": [{"sh": format!("{PART}; echo more >> M1/done")}],
+    });
     waiting(with(for_a_person(), shared))
         .autocode(&["review", "--show"])
         .says("Another milestone also changed M1/done");
@@ -71,46 +70,38 @@ fn piped_decisions_are_saved_one_by_one_and_start_no_agent() {
     let world = waiting(for_a_person());
     let calls = world.requests().len();
     for undecided in ["", "s\nskip\n", "r\n\n"] {
-        piped(&world, undecided).exits(0);
+        review_with_input(&world, undecided).exits(0);
     }
-    piped(&world, "maybe\na\n").exits(2).says("\"maybe\" is not approve");
+    review_with_input(&world, "maybe\na\n")
+        .exits(2)
+        .says("\"maybe\" is not approve");
     assert_eq!(world.status()["needs"]["criteria"], json!(["C1", "C2"]));
-    piped(&world, "\u{feff}Skip\r\n\r\nAPPROVE\r\n").exits(0);
+    review_with_input(&world, "\u{feff}Skip\r\n\r\nAPPROVE\r\n").exits(0);
     assert_eq!(world.status()["needs"]["criteria"], json!(["C1"]));
-    piped(&world, "a").exits(0).says("autocode resume");
+    review_with_input(&world, "a").exits(0).says("autocode resume");
     world
         .follow_advice()
         .exits(0)
         .says("C2 accepted by Ada <ada@example.com>, claiming to be Bo");
     assert_eq!(world.requests().len(), calls);
-    assert!(
-        std::fs::read_to_string(world.run_file("evidence.md"))
-            .unwrap()
-            .contains("| autocode review --as |")
-    );
+    let evidence_page = std::fs::read_to_string(world.run_file("evidence.md")).unwrap();
+    assert!(evidence_page.contains("| autocode review --as |"));
     world.autocode(&["review"]).exits(0).says("Nothing is waiting");
 }
 
 #[test]
 fn rejections_become_feedback_and_their_work_goes_back_to_a_builder() {
     let world = waiting(for_a_person());
-    piped(&world, "r\nToo plain\nreject\nToo loud\n").exits(0);
-    assert_eq!(
-        (
-            world.handoffs("planner").len(),
-            text(&world.status()["approvals"][2]["by"]["claimed"])
-        ),
-        (1, "Bo")
-    );
+    review_with_input(&world, "r\nToo plain\nreject\nToo loud\n").exits(0);
+    assert_eq!(world.handoffs("planner").len(), 1);
+    assert_eq!(world.status()["approvals"][2]["by"]["claimed"], "Bo");
     world.follow_advice().exits(2);
     assert_mentions(
         &world.handoffs("planner")[1]["feedback"][0],
         "C1 was rejected in review: Too plain\nC2 was rejected",
     );
-    assert_eq!(
-        (world.tasks("builder").as_str(), &world.status()["needs"]["criteria"]),
-        ("M1 M1 M2 M2", &json!(["C1", "C2"]))
-    );
+    assert_eq!(world.tasks("builder"), "M1 M1 M2 M2");
+    assert_eq!(world.status()["needs"]["criteria"], json!(["C1", "C2"]));
 }
 
 #[test]
@@ -153,7 +144,8 @@ fn only_a_listed_address_approves_whatever_the_file_says_later() {
         .exits(2)
         .says("--yes cannot");
     for _gate in ["plan", "review"] {
-        let (before, refusal) = (world.status(), "Only Lee@example.com may approve");
+        let before = world.status();
+        let refusal = "Only Lee@example.com may approve";
         let command = text(&before["needs"]["command"]);
         world
             .typed(&format!("{command} --as lee@example.com"))
@@ -179,8 +171,6 @@ fn a_resume_is_on_record_only_if_the_run_goes_on() {
     let command = text(&world.status()["needs"]["command"]).to_owned();
     world.typed(&format!("{command} --as Late")).exits(0);
     let approvals = world.status()["approvals"].to_string();
-    assert!(
-        approvals.contains("Late") && !approvals.contains("Early"),
-        "{approvals}"
-    );
+    assert!(approvals.contains("Late"), "{approvals}");
+    assert!(!approvals.contains("Early"), "{approvals}");
 }

@@ -14,6 +14,8 @@ fn two_accepted(changes: Value) -> World {
     world
 }
 
+/// Revises the plan with a goal file that holds the current contract with `changes` applied.
+/// The file has a byte-order mark and CRLF line ends, as some editors save it.
 fn revise(world: &World, changes: Value) -> Ran {
     let goal = serde_json::to_string_pretty(&with(world.status()["contract"].take(), changes)).unwrap();
     world.write("../goal.json", format!("\u{feff}{}", goal.replace('\n', "\r\n")));
@@ -24,7 +26,7 @@ fn reword_c3() -> Value {
     json!({"/acceptance_criteria/2/criterion": "It is other"})
 }
 
-fn carries(world: &World) -> Value {
+fn carried_forward(world: &World) -> Value {
     world.status()["milestone_checkpoint"]["carry_forward"].take()
 }
 
@@ -36,20 +38,13 @@ fn a_goal_file_is_shown_as_a_difference_and_unchanged_milestones_are_carried_to_
         .says("- C3.criterion: Part 3 is there")
         .says("+ C3.criterion: It is other");
     let status = world.is("WAITING_FOR_USER");
-    assert_eq!(
-        (
-            text(&status["plan_changes"][0]["key"]),
-            text(&status["approvals"][1]["by"]["claimed"])
-        ),
-        ("C3.criterion", "Bo")
-    );
+    assert_eq!(status["plan_changes"][0]["key"], "C3.criterion");
+    assert_eq!(status["approvals"][1]["by"]["claimed"], "Bo");
     world.follow_advice().exits(0);
+    assert_eq!(world.tasks("builder"), "M1 M2 M3 M3");
+    assert_eq!(world.tasks("tester"), "M1 M2 M3");
     assert_eq!(
-        [world.tasks("builder"), world.tasks("tester")],
-        ["M1 M2 M3 M3", "M1 M2 M3"]
-    );
-    assert_eq!(
-        carries(&world)[1],
+        carried_forward(&world)[1],
         json!({"milestone_id": "M2", "carried_from": 1, "reason": null})
     );
     assert_eq!(
@@ -62,13 +57,13 @@ fn a_goal_file_is_shown_as_a_difference_and_unchanged_milestones_are_carried_to_
     world
         .autocode(&["revise", "--goal-file", "../goal.json", "--pause-after-stage"])
         .exits(2);
-    assert_mentions(&carries(&world), "carried once already");
+    assert_mentions(&carried_forward(&world), "carried once already");
 }
 
 #[test]
 #[ignore = "slow"]
 fn what_cannot_be_shown_to_stand_is_validated_again_and_what_has_changed_is_built_again() {
-    for (deed, changes, why, built) in [
+    for (command, changes, why, built) in [
         ("touch $TREE/M1/new", json!({}), "M1/new has changed", "M1 M2 M3 M3"),
         (
             "echo >> $RUN/check-replay/001.log",
@@ -92,15 +87,12 @@ fn what_cannot_be_shown_to_stand_is_validated_again_and_what_has_changed_is_buil
         let world = two_accepted(json!({}));
         let status = world.status();
         world.sh(&format!(
-            "TREE={} RUN={}; {deed}",
+            "TREE={} RUN={}; {command}",
             status["workspace"], status["run_dir"]
         ));
         let told = revise(&world, changes).exits(0).stderr;
-        assert_eq!(
-            [world.tasks("builder"), world.tasks("tester")],
-            [built, "M1 M2 M1 M2 M3"],
-            "{why}"
-        );
+        assert_eq!(world.tasks("builder"), built, "{why}");
+        assert_eq!(world.tasks("tester"), "M1 M2 M1 M2 M3", "{why}");
         assert!(told.contains(why), "{told}");
     }
 }
@@ -182,13 +174,8 @@ fn feedback_for_a_live_run_waits_until_its_batch_is_integrated() {
         "{}",
         world.roles()
     );
-    assert_eq!(
-        (
-            text(&world.handoffs("planner")[1]["feedback"][0]),
-            world.result("M1/done").as_str()
-        ),
-        ("Be brief", "M1\n")
-    );
+    assert_eq!(world.handoffs("planner")[1]["feedback"][0], "Be brief");
+    assert_eq!(world.result("M1/done"), "M1\n");
 }
 
 #[test]
@@ -247,10 +234,8 @@ fn a_stopped_batch_is_archived_by_a_revision_and_its_work_is_offered_again() {
         .stops(&[], "PAUSED_BUDGET");
     world.autocode(&["revise", "--feedback", "Again"]).exits(0);
     let history = world.status()["orchestration_history"].take();
-    assert_eq!(
-        [&history[0]["status"], &history[1]["status"]],
-        ["ARCHIVED", "INTEGRATED"]
-    );
+    assert_eq!(history[0]["status"], "ARCHIVED");
+    assert_eq!(history[1]["status"], "INTEGRATED");
     assert_mentions(
         &json!(world.handoffs("builder")),
         text(&history[0]["workers"][0]["commit"]),
@@ -279,15 +264,12 @@ fn a_finding_splits_when_its_criteria_part_and_each_milestones_review_closes_its
     let world = with_a_finding();
     revise(&world, json!({"/milestones": parts(2)["contract"]["milestones"]})).exits(0);
     let status = world.status();
-    let (first, second) = (&status["findings"][0], &status["findings"][1]);
-    assert_eq!(
-        [&second["split_from"], &second["criteria"]],
-        [&first["id"], &json!(["C2"])]
-    );
-    assert_eq!(
-        [&first["resolved_by"], &second["resolved_by"]],
-        ["003/tester-01", "004/tester-01"]
-    );
+    let first = &status["findings"][0];
+    let second = &status["findings"][1];
+    assert_eq!(second["split_from"], first["id"]);
+    assert_eq!(second["criteria"], json!(["C2"]));
+    assert_eq!(first["resolved_by"], "003/tester-01");
+    assert_eq!(second["resolved_by"], "004/tester-01");
     assert_eq!(
         status["evidence"]["finding_scope_moves"][0]["parts"],
         json!({"M1": ["C1"], "M2": ["C2"]})
@@ -297,16 +279,11 @@ fn a_finding_splits_when_its_criteria_part_and_each_milestones_review_closes_its
 #[test]
 fn a_finding_on_a_dropped_criterion_holds_the_run_until_a_person_closes_it() {
     let world = with_a_finding();
-    revise(
-        &world,
-        parts(1)["contract"]
-            .as_object()
-            .unwrap()
-            .iter()
-            .map(|(key, value)| (format!("/{key}"), value.clone()))
-            .collect(),
-    )
-    .exits(2);
+    let mut changes = json!({});
+    for (key, value) in parts(1)["contract"].as_object().unwrap() {
+        changes[format!("/{key}")] = value.clone();
+    }
+    revise(&world, changes).exits(2);
     world.follow_advice().exits(2).says("PAUSED_OPEN_FINDING");
     world.autocode(&["resume"]).exits(2).says("--close-finding F-");
     world
@@ -331,19 +308,15 @@ fn a_finding_that_a_person_closes_stays_closed_and_its_correction_is_dropped() {
 
 #[test]
 fn a_milestone_that_is_left_for_the_rework_of_an_earlier_one_is_not_built_again() {
-    let (world, back) = (
-        World::new(),
-        json!({"decision": "REWORK", "next_task": {"kind": "build", "milestone_id": "M1"}}),
-    );
+    let world = World::new();
+    let back = json!({"decision": "REWORK", "next_task": {"kind": "build", "milestone_id": "M1"}});
     world.script(with(
         parts(2),
         json!({"/completion_reviewer M2": [{"report": back}, {}]}),
     ));
     world.completes(&["--max-parallel-builders", "1"]);
-    assert_eq!(
-        [world.tasks("builder"), world.tasks("tester")],
-        ["M1 M1 M2", "M1 M2 M1 M2"]
-    );
+    assert_eq!(world.tasks("builder"), "M1 M1 M2");
+    assert_eq!(world.tasks("tester"), "M1 M2 M1 M2");
 }
 
 #[test]
@@ -364,13 +337,8 @@ fn a_correction_takes_no_more_findings_than_its_limit() {
         .script(with(parts(1), json!({"/tester": [found, found, {"run": []}]})))
         .autocode(&["resume"])
         .exits(0);
-    assert_eq!(
-        world.handoffs("builder")[1]["task"]["findings"]
-            .as_array()
-            .unwrap()
-            .len(),
-        2
-    );
+    let correction = &world.handoffs("builder")[1]["task"];
+    assert_eq!(items(&correction["findings"]).len(), 2);
     assert_eq!(world.status()["findings"][0]["repeats"], 1);
 }
 
@@ -381,27 +349,28 @@ fn three_fruitless_reviews_force_a_replan_and_three_more_stall_the_milestone() {
     world
         .script(json!({"builder": builds}))
         .stops(&[], "PAUSED_MILESTONE_STALLED");
-    let (reviews, builds) = (world.handoffs("completion_reviewer"), world.handoffs("builder"));
+    let reviews = world.handoffs("completion_reviewer");
+    let builds = world.handoffs("builder");
     let told: Vec<_> = reviews
         .iter()
-        .map(|one| one["milestone_checkpoint"]["replan"].as_str().unwrap_or("-"))
+        .map(|review| review["milestone_checkpoint"]["replan"].as_str().unwrap_or("-"))
         .collect();
-    assert_eq!((told.join(" ").as_str(), builds.len()), ("- - required - - spent", 6));
+    assert_eq!(told.join(" "), "- - required - - spent");
+    assert_eq!(builds.len(), 6);
     assert_mentions(&builds[3]["task"]["requirements"], "Take another approach");
     assert_mentions(&json!(world.requests()), "MILESTONE REPLAN REQUIRED");
 }
 
 #[test]
 fn milestones_that_are_accepted_are_progress_even_if_they_share_one_criterion() {
-    let (world, mut script) = (World::new(), parts(8));
+    let world = World::new();
+    let mut script = parts(8);
     script["contract"]["acceptance_criteria"]
         .as_array_mut()
         .unwrap()
         .truncate(1);
-    script["contract"]["milestones"]
-        .as_array_mut()
-        .unwrap()
-        .iter_mut()
-        .for_each(|one| one["criteria"] = json!(["C1"]));
+    for milestone in script["contract"]["milestones"].as_array_mut().unwrap() {
+        milestone["criteria"] = json!(["C1"]);
+    }
     world.script(script).completes(&[]);
 }

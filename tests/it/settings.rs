@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// The model and the effort of each request to the engine, oldest first.
 fn routes(world: &World) -> Vec<String> {
     world
         .requests()
@@ -91,10 +92,8 @@ fn a_suite_that_passed_is_learned_and_a_setting_still_wins() {
 
     world.run(&[]).exits(2);
     let handoff = world.handoffs("planner").pop().unwrap();
-    assert_eq!(
-        (&handoff["suite"]["command"], &handoff["conventions"]),
-        (&learned["test_command"], &learned["conventions"])
-    );
+    assert_eq!(handoff["suite"]["command"], learned["test_command"]);
+    assert_eq!(handoff["conventions"], learned["conventions"]);
     world.write(".autocode/config.toml", "test-command = 'true'");
     assert_eq!(world.run(&["--dry-run", "--json"]).json()["suite"], "true");
 }
@@ -120,10 +119,8 @@ fn a_suite_that_cannot_run_stops_the_run_before_any_paid_call() {
         (import.as_str(), "left_pad is not installed"),
     ] {
         let world = World::new();
-        assert_mentions(
-            &world.stops(&["--test-command", suite], "PAUSED_PREFLIGHT")["stop_reason"],
-            why,
-        );
+        let status = world.stops(&["--test-command", suite], "PAUSED_PREFLIGHT");
+        assert_mentions(&status["stop_reason"], why);
         assert_eq!(world.roles(), "");
         world.autocode(&["resume", "--test-command", CHECK]).exits(0);
     }
@@ -133,10 +130,8 @@ fn a_suite_that_cannot_run_stops_the_run_before_any_paid_call() {
 fn a_suite_that_passed_must_still_pass_and_one_that_failed_does_not_block() {
     let world = World::new();
     world.script(json!({"builder": [{"sh": format!("{FIX}; touch src/junk")}, {"sh": "rm src/junk"}]}));
-    assert_mentions(
-        &world.completes(&["--test-command", "test ! -e src/junk"])["findings"],
-        "src/junk",
-    );
+    let status = world.completes(&["--test-command", "test ! -e src/junk"]);
+    assert_mentions(&status["findings"], "src/junk");
 
     let world = World::new();
     world.completes(&["--test-command", "false"]);
@@ -152,7 +147,8 @@ fn a_check_that_hangs_is_stopped_and_does_not_pass() {
         let world = World::new();
         let flags = ["--checks", "yes", "--max-check-seconds", "1", "--max-iterations", "1"];
         let check = world.stops(&flags, "PAUSED_ITERATION_LIMIT")["evidence"]["check_replay"]["checks"][1].clone();
-        assert_eq!((&check["timed_out"], &check["exit_code"]), (&json!(true), &Value::Null));
+        assert_eq!(check["timed_out"], true);
+        assert_eq!(check["exit_code"], Value::Null);
         assert!(world.run_file(text(&check["log"])).metadata().unwrap().len() < 9 << 20);
         assert_eq!(other_processes(), [""; 0]);
     });

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::world::*;
 
-const EVERYTHING: &str = "git stash list; git branch --list 'm*' 'o*' -v; git worktree list; git diff --cached; git diff; \
-                          git status --porcelain; cat .git/HEAD";
+const SHOW_GIT_STATE: &str = "git stash list; git branch --list 'm*' 'o*' -v; git worktree list; \
+                              git diff --cached; git diff; git status --porcelain; cat .git/HEAD";
 
 #[test]
 fn a_run_leaves_the_index_stash_branches_and_hooks_alone() {
@@ -20,7 +20,7 @@ fn a_run_leaves_the_index_stash_branches_and_hooks_alone() {
     ] {
         world.write(&format!(".git/hooks/{hook}"), "#!/bin/sh\ntouch $WORLD/hooked\n");
     }
-    let before = world.sh(EVERYTHING);
+    let before = world.sh(SHOW_GIT_STATE);
     let index = std::fs::read(world.project.join(".git/index")).unwrap();
     world.sh("chmod +x .git/hooks/*");
     world.script(
@@ -29,7 +29,7 @@ fn a_run_leaves_the_index_stash_branches_and_hooks_alone() {
     world.completes(&[]);
     assert!(!world.path("hooked").exists());
     assert_eq!(std::fs::read(world.project.join(".git/index")).unwrap(), index);
-    assert_eq!(world.sh(EVERYTHING), before);
+    assert_eq!(world.sh(SHOW_GIT_STATE), before);
 }
 
 #[test]
@@ -93,10 +93,8 @@ fn in_place_the_result_is_the_checkout_and_its_ignored_files_are_safe() {
 #[test]
 fn agents_and_checks_work_at_the_projects_path_with_git_and_never_in_the_checkout() {
     let world = World::new();
-    let (project, git) = (
-        world.project.display(),
-        "git diff --name-only main | grep -x src/add.sh",
-    );
+    let project = world.project.display();
+    let git = "git diff --name-only main | grep -x src/add.sh";
     let builder = json!([{"sh": format!("cd '{project}' && {FIX} && {git} || rm src/add.sh")}]);
     let check = format!("test $PWD = '{project}' && grep + '{project}/src/add.sh' && {git} && touch '{project}/junk'");
     world
@@ -143,7 +141,8 @@ fn a_lock_file_goes_with_its_manifest_and_tool_caches_are_no_change() {
 fn a_nested_repository_is_named_and_rejects_the_attempt() {
     let world = World::new();
     world.script(json!({"builder": [{"sh": "git init -q src/lib; echo kept > src/lib/a"}, {}]}));
-    assert_eq!(world.completes(&[])["attempts"][2]["outcome"], "rejected");
+    let status = world.completes(&[]);
+    assert_eq!(status["attempts"][2]["outcome"], "rejected");
     assert_mentions(&world.handoffs("builder")[1]["notes"], "src/lib/.git");
     assert_eq!(world.result("src/lib/a"), "kept\n");
 
@@ -209,17 +208,19 @@ fn an_ignored_file_that_an_in_place_builder_deletes_is_put_back() {
     let status = world
         .script(json!({"builder": [{"sh": "rm local.db"}, {}]}))
         .completes(&["--in-place", "--allow-uncontained-tools"]);
-    assert_eq!(
-        (world.read("local.db").as_str(), text(&status["attempts"][2]["outcome"])),
-        ("A=1", "rejected")
-    );
+    assert_eq!(world.read("local.db"), "A=1");
+    assert_eq!(status["attempts"][2]["outcome"], "rejected");
 }
 
 #[test]
 fn a_builders_ignored_files_are_named_and_outlive_the_merge() {
     let world = World::new();
     world.write(".gitignore", "data/\n").commit();
-    world.script(json!({"builder": [{"sh": format!("{FIX}; mkdir src/data src/__pycache__; touch src/data/a src/__pycache__/a")}]}));
+    world.script(json!({
+        "builder": [{
+            "sh": format!("{FIX}; mkdir src/data src/__pycache__; touch src/data/a src/__pycache__/a"),
+        }],
+    }));
     let status = world.completes(&[]);
     assert_mentions(&world.evidence()["not_verified"], "worktree: src/data.");
     world.autocode(&["merge"]).exits(0);

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// The test suite of a published project.
 struct Suite {
     command: &'static str,
     /// What the runner prints once for each test that passes.
@@ -35,7 +36,8 @@ const GO: Suite = Suite {
 const PIP_INSTALL: &str = "install -q --no-index -f $TOOLS/wheels pytest";
 const GO_FETCH: &str = "GOPROXY=file://$TOOLS/projects/goproxy GOSUMDB=off go mod download all";
 
-/// The usual task, in a repository that also holds a project from `$TOOLS`. `path` are folders below the home folder.
+/// The usual task, in a repository that also holds a project from `$TOOLS`.
+/// The folders in `path` lie below the home folder, and come first on the PATH.
 fn world_with(project: &str, path: &[&str]) -> World {
     let mut world = World::sealed();
     let folders = path
@@ -55,18 +57,20 @@ fn world_with(project: &str, path: &[&str]) -> World {
 }
 
 /// Where the machine has a program.
-fn find(name: &str) -> String {
+fn find_program(name: &str) -> String {
     let program = which::which(name).unwrap_or_else(|_| panic!("this test needs {name} on PATH"));
     program.canonicalize().unwrap().display().to_string()
 }
 
-fn link(world: &World, programs: &[&str]) {
-    programs
-        .iter()
-        .for_each(|name| symlink(find(name), world.path("bin").join(name)).unwrap());
+/// Puts these programs of the machine's on the world's PATH.
+fn link_programs(world: &World, programs: &[&str]) {
+    for name in programs {
+        symlink(find_program(name), world.path("bin").join(name)).unwrap();
+    }
 }
 
-fn ask(program: &str, arguments: &[&str]) -> String {
+/// The trimmed output of a program that runs outside any world, and must succeed.
+fn output_of(program: &str, arguments: &[&str]) -> String {
     Ran::from(Command::new(program).args(arguments).output().unwrap())
         .exits(0)
         .stdout
@@ -75,21 +79,20 @@ fn ask(program: &str, arguments: &[&str]) -> String {
 }
 
 impl Suite {
-    fn passes(&self, output: &str) -> usize {
+    fn count_passes(&self, output: &str) -> usize {
         assert!(output.contains(self.pass), "no test passed:\n{output}");
         output.matches(self.pass).count()
     }
 
+    /// How many tests pass with no sandbox.
     fn outside(&self, world: &World) -> usize {
-        self.passes(&world.sh(self.command))
+        self.count_passes(&world.sh(self.command))
     }
 
     /// How many tests pass in the preflight, for the Builder, and in the replayed check.
     fn contained(&self, world: &World, flags: &[&str]) -> [usize; 3] {
-        let (mut contract, builder) = (
-            contract(),
-            format!("{FIX}; {} > $WORLD/stage/builder.log 2>&1", self.command),
-        );
+        let mut contract = contract();
+        let builder = format!("{FIX}; {} > $WORLD/stage/builder.log 2>&1", self.command);
         contract["proof"] = json!("none");
         world.script(json!({"contract": contract, "builder": [{"sh": builder}]}));
         world.completes(&[&["--test-command", self.command], flags].concat());
@@ -119,7 +122,7 @@ impl Suite {
             world.read("../stage/builder.log"),
             log_of(replayed.unwrap()),
         ]
-        .map(|output| self.passes(&output))
+        .map(|output| self.count_passes(&output))
     }
 
     fn agrees_under_landlock(&self, world: &World, flags: &[&str]) {
@@ -127,6 +130,7 @@ impl Suite {
         self.agrees(world, flags);
     }
 
+    /// Asserts that as many tests pass in each contained launch as outside.
     fn agrees(&self, world: &World, flags: &[&str]) {
         let outside = self.outside(world);
         assert_eq!(self.contained(world, flags), [outside; 3]);
@@ -145,7 +149,7 @@ fn with_pyenv() -> World {
         fs::Permissions::from_mode(0o755),
     )
     .unwrap();
-    let python = ask(PYTHON, &["-c", "import sys; print(sys.base_prefix)"]);
+    let python = output_of(PYTHON, &["-c", "import sys; print(sys.base_prefix)"]);
     world.sh(&format!(
         "mkdir ~/.pyenv/versions && ln -s '{python}' ~/.pyenv/versions/3"
     ));
@@ -169,16 +173,12 @@ fn python_in_a_virtualenv_made_from_pyenv() {
     world.sh(&format!(
         "python -m venv --without-pip .venv && '{PYTHON}' -m pip --python .venv {PIP_INSTALL}"
     ));
-    Suite {
+    let suite = Suite {
         command: ".venv/bin/pytest -v",
         ..PYTEST
-    }
-    .agrees(&world, &[]);
-    Suite {
-        command: ".venv/bin/pytest -v",
-        ..PYTEST
-    }
-    .agrees_under_landlock(&world, &[]);
+    };
+    suite.agrees(&world, &[]);
+    suite.agrees_under_landlock(&world, &[]);
 }
 
 #[test]
@@ -198,26 +198,22 @@ fn python_through_uv_run() {
     world.sh("rm -r setup.py *.egg-info && mkdir -p ~/.local/bin && cp $TOOLS/venv/bin/uv ~/.local/bin");
     world.sh(&format!("uv sync --python '{PYTHON}'"));
     world.commit();
-    Suite {
+    let suite = Suite {
         command: "uv run pytest -v",
         ..PYTEST
-    }
-    .agrees(&world, &[]);
-    Suite {
-        command: "uv run pytest -v",
-        ..PYTEST
-    }
-    .agrees_under_landlock(&world, &[]);
+    };
+    suite.agrees(&world, &[]);
+    suite.agrees_under_landlock(&world, &[]);
 }
 
 #[test]
 #[ignore = "slow"]
 fn python_in_a_conda_environment() {
     let mut world = world_with("subject", &["micromamba/envs/work/bin"]);
-    let [root, prefix] =
-        ["home/micromamba", "home/micromamba/envs/work"].map(|at| world.path(at).display().to_string());
-    ask(
-        &find("micromamba"),
+    let root = world.path("home/micromamba").display().to_string();
+    let prefix = world.path("home/micromamba/envs/work").display().to_string();
+    output_of(
+        &find_program("micromamba"),
         &[
             "create",
             "-qy",
@@ -238,8 +234,9 @@ fn python_in_a_conda_environment() {
 
 fn with_rustup() -> World {
     let world = world_with("projects/rust", &[".cargo/bin"]);
-    let (rustup, toolchain) = (find("rustup"), ask("rustc", &["--print", "sysroot"]));
-    link(&world, &["cc", "ld"]);
+    let rustup = find_program("rustup");
+    let toolchain = output_of("rustc", &["--print", "sysroot"]);
+    link_programs(&world, &["cc", "ld"]);
     world.sh("mkdir -p ~/.cargo/bin && cp -r $TOOLS/projects/cargo/registry ~/.cargo");
     world.sh(&format!(
         "cd ~/.cargo/bin && cp '{rustup}' rustup && ln -s rustup cargo && ln -s rustup rustc"
@@ -266,7 +263,8 @@ fn rust_through_rustup_with_a_crate_in_the_cache_and_no_token() {
 #[test]
 fn node_from_nvm_with_its_modules_and_no_token() {
     let world = world_with("projects/node", &[".nvm/versions/node/v20/bin"]);
-    let (node, npm) = (find("node"), find("npm").replace("/bin/npm-cli.js", ""));
+    let node = find_program("node");
+    let npm = find_program("npm").replace("/bin/npm-cli.js", "");
     let settings = "fund=false\n//registry.example/:_authToken=planted\n";
     world
         .write("../home/.npmrc", settings)
@@ -275,20 +273,9 @@ fn node_from_nvm_with_its_modules_and_no_token() {
         "rm $WORLD/bin/node $WORLD/bin/npm && cd ~/.nvm/versions/node/v20 && mkdir -p bin lib/node_modules && \
          cp '{node}' bin && cp -rL '{npm}' lib/node_modules/npm && ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm"
     ));
-    NPM.agrees(
-        &world,
-        &[
-            "--checks",
-            "grep fund ~/.npmrc && ! grep planted ~/.npmrc ~/.nvm/versions/*/*/etc/npmrc",
-        ],
-    );
-    NPM.agrees_under_landlock(
-        &world,
-        &[
-            "--checks",
-            "grep fund ~/.npmrc && ! grep planted ~/.npmrc ~/.nvm/versions/*/*/etc/npmrc",
-        ],
-    );
+    let has_settings_but_no_token = "grep fund ~/.npmrc && ! grep planted ~/.npmrc ~/.nvm/versions/*/*/etc/npmrc";
+    NPM.agrees(&world, &["--checks", has_settings_but_no_token]);
+    NPM.agrees_under_landlock(&world, &["--checks", has_settings_but_no_token]);
 }
 
 /// `~/go/bin` is on PATH, as it is for anyone who has used `go install`.
@@ -296,7 +283,7 @@ fn with_go() -> World {
     let mut world = world_with("projects/go", &["go/bin"]);
     // A cache that cannot be written to cannot be removed with the test's folder either.
     world.env.push(("GOFLAGS".into(), "-modcacherw".into()));
-    link(&world, &["go", "gcc", "as", "ld"]);
+    link_programs(&world, &["go", "gcc", "as", "ld"]);
     world.sh(&format!("mkdir -p ~/go/bin ~/go/pkg/mod && {GO_FETCH}"));
     world.commit();
     world
@@ -324,10 +311,8 @@ fn a_setup_fills_a_cache_of_its_own_for_a_module_in_a_subfolder() {
     world.sh("go clean -modcache && mkdir ~/go/pkg/mod && touch ~/go/pkg/mod/mine");
     let before = world.sh("ls -lR --full-time ~/go");
 
-    let (setup, proxy) = (
-        format!("cd server && {GO_FETCH}"),
-        format!("{CHECKOUT}/target/tools/projects/goproxy"),
-    );
+    let setup = format!("cd server && {GO_FETCH}");
+    let proxy = format!("{CHECKOUT}/target/tools/projects/goproxy");
     assert_eq!(
         suite.contained(&world, &["--setup-command", &setup, "--allow-read", &proxy]),
         [outside; 3]
@@ -353,10 +338,8 @@ fn go_and_rust_pass_the_same_tests_under_landlock_with_a_setup_and_without() {
 fn a_module_that_is_not_in_the_cache_stops_the_run_before_any_paid_call() {
     let world = with_go();
     world.sh("go clean -modcache");
-    assert_mentions(
-        &world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"],
-        "only the set-up has the network",
-    );
+    let status = world.stops(&[], "PAUSED_PREFLIGHT");
+    assert_mentions(&status["stop_reason"], "only the set-up has the network");
     assert_eq!(world.roles(), "");
 }
 
@@ -373,7 +356,7 @@ fn a_setup_may_fetch_a_tool_of_another_language_than_the_projects() {
 fn a_cache_too_large_to_copy_still_serves_the_checks_if_the_setup_fetches_nothing() {
     let world = World::new();
     world.write("go.mod", "").write("../home/go/pkg/mod/large", "").commit();
-    // A hole, which takes no room.
+    // The file is sparse, so it takes no room.
     fs::File::create(world.path("home/go/pkg/mod/large"))
         .unwrap()
         .set_len(2 << 30)

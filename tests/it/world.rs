@@ -12,39 +12,50 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+/// The root of this repository.
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 pub const AUTOCODE: &str = env!("CARGO_BIN_EXE_autocode");
 pub const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/venv/bin/python");
+/// The fixture's test, which passes once `add.sh` adds.
 pub const CHECK: &str = "sh tests/add_test.sh";
+/// The shell command with which an honest Builder mends `add.sh`.
 pub const FIX: &str = "echo 'echo $(($1 + $2))' > src/add.sh";
+/// What [`World::roles`] returns after a run in which nothing had to be done again.
 pub const EACH_ROLE_ONCE: &str = "planner plan_reviewer builder tester completion_reviewer";
+/// The text of `add.sh` after [`FIX`].
 pub const FIXED: &str = "echo $(($1 + $2))\n";
 
-/// An agent program that is installed on the machine is never on this PATH.
+/// The machine's programs that are on every test's PATH. No agent program is ever among them.
 const PROGRAMS: &str =
     "bwrap cat chmod cp env git grep head ln ls mkdir mv node nohup npm rm sed setsid sh sleep tail touch yes";
 
+/// The surroundings of one test: a temporary folder that holds a project, a home folder and the programs on its PATH.
 pub struct World {
     folder: TempDir,
     pub project: PathBuf,
+    /// Further environment variables for every command.
     pub env: Vec<(String, String)>,
-    /// What lets the scripted engine keep its log, and talk to the test.
+    /// The flags that let the scripted engine keep its log, and talk to the test.
     pub allowances: Vec<String>,
 }
 
+/// The exit code and the output of a command that has ended.
 pub struct Ran {
+    /// The exit code, or -1 if a signal ended the command.
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
 impl Ran {
+    /// Asserts that the command ended with this exit code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Ran {
         assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
         self
     }
 
+    /// Asserts that stdout or stderr holds this text.
     /// Line breaks count as spaces, since the width of a line is not under test.
     #[track_caller]
     pub fn says(self, text: &str) -> Ran {
@@ -61,6 +72,7 @@ impl Ran {
         self
     }
 
+    /// Parses stdout as JSON.
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stdout, self.stderr))
@@ -69,15 +81,15 @@ impl Ran {
 
 impl From<std::process::Output> for Ran {
     fn from(output: std::process::Output) -> Ran {
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Ran {
             code: output.status.code().unwrap_or(-1),
-            stdout,
-            stderr,
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
         }
     }
 }
 
+/// The usual contract, with one criterion and one milestone that mends `add.sh`.
 pub fn contract() -> Value {
     json!({
         "outcome": "add.sh adds",
@@ -86,10 +98,15 @@ pub fn contract() -> Value {
     })
 }
 
+/// A milestone whose validation plan is the one command `check`.
 pub fn milestone(id: &str, criteria: &[&str], depends_on: &[&str], paths: &[&str], check: &str) -> Value {
     json!({
-        "id": id, "outcome": format!("Do {id}"), "criteria": criteria, "depends_on": depends_on,
-        "affected_paths": paths, "validation_plan": [check],
+        "id": id,
+        "outcome": format!("Do {id}"),
+        "criteria": criteria,
+        "depends_on": depends_on,
+        "affected_paths": paths,
+        "validation_plan": [check],
     })
 }
 
@@ -105,23 +122,27 @@ pub const PART: &str = "mkdir -p $M; echo $M >> $M/done";
 
 /// A script whose milestones each own a folder of their name. Nothing ties one to another.
 pub fn parts(count: usize) -> Value {
-    let criterion = |n| json!({"id": format!("C{n}"), "criterion": format!("Part {n} is there")});
-    let part = |n| {
-        milestone(
-            &format!("M{n}"),
-            &[&format!("C{n}")],
+    let mut criteria = Vec::new();
+    let mut milestones = Vec::new();
+    for number in 1..=count {
+        let criterion_id = format!("C{number}");
+        let milestone_id = format!("M{number}");
+        let check = format!("test -s {milestone_id}/done");
+        criteria.push(json!({"id": criterion_id, "criterion": format!("Part {number} is there")}));
+        milestones.push(milestone(
+            &milestone_id,
+            &[&criterion_id],
             &[],
-            &[&format!("M{n}")],
-            &format!("test -s M{n}/done"),
-        )
-    };
-    let (criteria, milestones): (Vec<_>, Vec<_>) = (1..=count).map(|n| (criterion(n), part(n))).unzip();
+            &[&milestone_id],
+            &check,
+        ));
+    }
     let contract =
         json!({"outcome": "Parts", "proof": "none", "acceptance_criteria": criteria, "milestones": milestones});
     json!({"contract": contract, "builder": [{"sh": PART}], "tester": [{"run": []}]})
 }
 
-/// `value`, with what is at each JSON pointer put in or replaced.
+/// Returns `value` with `changes` applied. Each key of `changes` is a JSON pointer to a place to fill or replace.
 pub fn with(mut value: Value, changes: Value) -> Value {
     for (pointer, new) in changes.as_object().unwrap() {
         let (parent, key) = pointer.rsplit_once('/').unwrap();
@@ -139,10 +160,12 @@ impl World {
         World::named("project")
     }
 
+    /// Like [`World::new`], but the project's folder has this name.
     pub fn named(name: impl AsRef<Path>) -> World {
         World::within(TempDir::new().unwrap(), name)
     }
 
+    /// Like [`World::named`], but in a temporary folder that the caller has made.
     pub fn within(folder: TempDir, name: impl AsRef<Path>) -> World {
         let allowances = vec![format!("--allow-write={}", folder.path().display())];
         let world = World {
@@ -170,7 +193,7 @@ impl World {
         world
     }
 
-    /// Only the script's own folder is open to a launch, and not all of `$WORLD`.
+    /// A world in which a launch may write only to the script's own folder, `$WORLD/stage`, and not to all of `$WORLD`.
     pub fn sealed() -> World {
         let mut world = World::new();
         fs::create_dir(world.path("stage")).unwrap();
@@ -183,12 +206,13 @@ impl World {
         world
     }
 
-    /// `src/host/faults.rs` gives the format.
+    /// Injects a fault into every later command. `src/host/faults.rs` gives the format.
     pub fn with_fault(mut self, fault: &str) -> World {
         self.env.push(("AUTOCODE_FAULT".into(), fault.into()));
         self
     }
 
+    /// Takes bubblewrap off the PATH, and lets runs go without containment.
     pub fn without_bubblewrap(mut self) -> World {
         self.allowances = vec!["--allow-uncontained-tools".into()];
         fs::remove_file(self.path("bin/bwrap")).unwrap();
@@ -212,7 +236,7 @@ impl World {
         self.folder.path().join(relative)
     }
 
-    /// `tests/fixtures/engine.py` gives the format.
+    /// Sets what the scripted engine does in each role. `tests/fixtures/engine.py` gives the format.
     pub fn script(&self, mut script: Value) -> &World {
         if script["contract"].is_null() {
             script["contract"] = contract();
@@ -221,13 +245,15 @@ impl World {
         self
     }
 
-    /// The flags for an engine that takes these steps in turn, in a sealed world. `tests/fixtures/steps.py` gives their format.
+    /// The flags for an engine that takes these steps in turn, in a sealed world.
+    /// `tests/fixtures/steps.py` gives their format.
     pub fn stepping(&self, steps: Value) -> Vec<String> {
         fs::write(self.path("script.json"), steps.to_string()).unwrap();
         let engine = format!("exec '{PYTHON}' -IS '{CHECKOUT}/tests/fixtures/steps.py' \"$WORLD/stage\"");
         vec!["--engine-command".into(), engine, self.allowances[0].clone()]
     }
 
+    /// The `--engine-command` that starts the scripted engine.
     pub fn engine(&self) -> String {
         let folder = if self.path("stage").exists() {
             "$WORLD/stage"
@@ -237,6 +263,7 @@ impl World {
         format!("exec '{PYTHON}' -IS '{CHECKOUT}/tests/fixtures/engine.py' \"{folder}\"")
     }
 
+    /// Writes a file at a path that is relative to the project, and makes its folders.
     pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) -> &World {
         let path = self.project.join(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -244,14 +271,17 @@ impl World {
         self
     }
 
+    /// Reads a file at a path that is relative to the project.
     pub fn read(&self, relative: &str) -> String {
         fs::read_to_string(self.project.join(relative)).unwrap()
     }
 
+    /// Commits everything in the project.
     pub fn commit(&self) {
         self.sh("git add -A && git commit -qm 'A commit'");
     }
 
+    /// A command that runs in the project, with this world's environment and no other.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command
@@ -264,7 +294,7 @@ impl World {
         command
     }
 
-    /// A command line as a person would type it, such as one that a stop offers.
+    /// Runs a command line as a person would type it, such as one that a stop offers.
     pub fn typed(&self, line: &str) -> Ran {
         self.command("/bin/sh").args(["-c", line]).output().unwrap().into()
     }
@@ -275,10 +305,12 @@ impl World {
         self.typed(line).exits(0).stdout
     }
 
+    /// Runs `autocode` with these arguments, and waits for it to end.
     pub fn autocode(&self, arguments: &[&str]) -> Ran {
         self.command(AUTOCODE).args(arguments).output().unwrap().into()
     }
 
+    /// The command that starts a run of the usual task with the scripted engine.
     pub fn run_command(&self, flags: &[&str]) -> Command {
         let mut command = self.command(AUTOCODE);
         command
@@ -288,10 +320,12 @@ impl World {
         command
     }
 
+    /// Starts a run of the usual task, and waits for the command to end.
     pub fn run(&self, flags: &[&str]) -> Ran {
         self.run_command(flags).output().unwrap().into()
     }
 
+    /// Starts a run of the usual task with its output piped, and does not wait for it.
     pub fn spawn(&self, flags: &[&str]) -> Child {
         self.run_command(flags)
             .stdout(Stdio::piped())
@@ -307,17 +341,19 @@ impl World {
         self.is("COMPLETE")
     }
 
-    /// Runs with `--yes`, and returns the status of a run that must stop so.
+    /// Runs with `--yes`, and returns the status of a run that must stop with the status of this name.
     #[track_caller]
     pub fn stops(&self, flags: &[&str], status: &str) -> Value {
         self.run(&[&["--yes"], flags].concat()).exits(2);
         self.is(status)
     }
 
+    /// The output of `autocode status --json`.
     pub fn status(&self) -> Value {
         self.autocode(&["status", "--json"]).exits(0).json()
     }
 
+    /// Asserts that the run's status has this name, and returns the whole status.
     #[track_caller]
     pub fn is(&self, name: &str) -> Value {
         let status = self.status();
@@ -335,10 +371,12 @@ impl World {
         self.sh(&format!("git show {}:{path}", text(&self.status()["branch"])))
     }
 
+    /// A path in the run's own folder.
     pub fn run_file(&self, name: &str) -> PathBuf {
         Path::new(text(&self.status()["run_dir"])).join(name)
     }
 
+    /// The run's `evidence.json`.
     pub fn evidence(&self) -> Value {
         serde_json::from_slice(&fs::read(self.run_file("evidence.json")).unwrap()).unwrap()
     }
@@ -349,6 +387,7 @@ impl World {
         log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// The role of each request to the engine, oldest first and joined by spaces.
     pub fn roles(&self) -> String {
         self.requests()
             .iter()
@@ -357,26 +396,22 @@ impl World {
             .join(" ")
     }
 
+    /// The handoff of each request in this role, oldest first.
     pub fn handoffs(&self, role: &str) -> Vec<Value> {
         self.requests()
             .iter()
             .filter(|request| request["role"] == role)
-            .map(|r| r["handoff"].clone())
+            .map(|request| request["handoff"].clone())
             .collect()
     }
 
     /// The milestones of each of this role's tasks, such as `M1+M2 M3`.
     pub fn tasks(&self, role: &str) -> String {
-        let ids = |handoff: &Value| {
-            handoff["task"]["milestone_ids"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(text)
-                .collect::<Vec<_>>()
-                .join("+")
-        };
-        let mut tasks: Vec<_> = self.handoffs(role).iter().map(ids).collect();
+        let mut tasks = Vec::new();
+        for handoff in self.handoffs(role) {
+            let ids: Vec<_> = items(&handoff["task"]["milestone_ids"]).iter().map(text).collect();
+            tasks.push(ids.join("+"));
+        }
         // Parallel Builders start in any order.
         if role == "builder" {
             tasks.sort();
@@ -390,6 +425,7 @@ impl World {
     }
 }
 
+/// Sends a signal to a process that the test has started.
 pub fn signal(child: &Child, signal: Signal) {
     kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
 }
@@ -424,6 +460,7 @@ pub fn attempts(status: &Value, key: &str) -> String {
     values.collect::<Vec<_>>().join(" ")
 }
 
+/// Polls until the condition holds. After a minute it fails the test, and names `what` it was waiting for.
 #[track_caller]
 pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(60);
@@ -433,26 +470,31 @@ pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
     }
 }
 
+/// The items of a JSON value that must be a list.
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().unwrap_or_else(|| panic!("not a list: {list}"))
 }
 
+/// Borrows owned flags in the form that [`World::autocode`] takes.
 pub fn words(flags: &[String]) -> Vec<&str> {
     flags.iter().map(String::as_str).collect()
 }
 
+/// The text of a JSON value that must be a string.
 #[track_caller]
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
+/// Asserts that a string holds `expected`. Any other value is searched in its JSON form.
 #[track_caller]
 pub fn assert_mentions(value: &Value, expected: &str) {
     let all = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     assert!(all.contains(expected), "{expected:?} is missing from {value:#}");
 }
 
-/// Runs the calling test again in PID, mount, network and host-name namespaces of its own, where it can see and signal no other process.
+/// Runs the calling test again in PID, mount, network and host-name namespaces of its own.
+/// There it can see and signal no other process.
 pub fn in_pid_namespace(test: impl FnOnce()) {
     if std::env::var_os("IN_PID_NAMESPACE").is_some() {
         return test();
