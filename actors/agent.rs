@@ -7,10 +7,10 @@ use tracing::debug_span;
 
 use super::run_task::RunTask;
 use super::watchdog::{AttemptWatcher, WatchdogHandle};
-use super::worker::{WorkOrder, Worker};
+use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::work::dispatch;
 use crate::model::ids::AttemptId;
 
@@ -26,7 +26,7 @@ pub struct Agent {
 struct RunAttempt {
     id: AttemptId,
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 impl Message for RunAttempt {
@@ -47,13 +47,13 @@ impl Actor for Agent {
     type Context = Context<Self>;
 }
 
-impl Worker for Agent {
+impl WorkerActor for Agent {
     type Task = RunTask;
-    type Input = Input;
+    type Input = RunInput;
 
-    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<Input>) {
+    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<RunInput>) {
         match work {
-            Work::Attempt(id) => worker.do_send(RunAttempt { id, state, order }),
+            RunWork::Attempt(id) => worker.do_send(RunAttempt { id, state, order }),
             other => unreachable!("{other:?} is not work for the Agent"),
         }
     }

@@ -7,10 +7,10 @@ use tracing::debug_span;
 
 use super::run_task::RunTask;
 use super::watchdog::{AttemptWatcher, WatchdogHandle};
-use super::worker::{WorkOrder, Worker};
+use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::work::dispatch;
 use crate::model::ids::{AttemptId, MilestoneId};
 
@@ -28,25 +28,25 @@ pub struct Builder {
 struct Build {
     id: AttemptId,
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 /// Asks a parallel Builder to let its own delay pass, while its siblings work.
 struct WaitToRetry {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 /// Asks for the commits that put a batch's work on top of this worktree's source.
 struct Combine {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 /// Asks to move this worktree to a batch's commits, or to those of a reproduction.
 struct Land {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 impl Message for Build {
@@ -84,16 +84,16 @@ impl Actor for Builder {
     type Context = Context<Self>;
 }
 
-impl Worker for Builder {
+impl WorkerActor for Builder {
     type Task = RunTask;
-    type Input = Input;
+    type Input = RunInput;
 
-    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<Input>) {
+    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<RunInput>) {
         match work {
-            Work::Attempt(id) => worker.do_send(Build { id, state, order }),
-            Work::Wait => worker.do_send(WaitToRetry { state, order }),
-            Work::Combine => worker.do_send(Combine { state, order }),
-            Work::Land => worker.do_send(Land { state, order }),
+            RunWork::Attempt(id) => worker.do_send(Build { id, state, order }),
+            RunWork::Wait => worker.do_send(WaitToRetry { state, order }),
+            RunWork::Combine => worker.do_send(Combine { state, order }),
+            RunWork::Land => worker.do_send(Land { state, order }),
             other => unreachable!("{other:?} is not work for the Builder"),
         }
     }
@@ -122,7 +122,7 @@ impl Handler<WaitToRetry> for Builder {
     fn handle(&mut self, WaitToRetry { state, order }: WaitToRetry, context: &mut Context<Self>) {
         let milestone = self.milestone.clone();
         order.wait(context, dispatch::delay_left(&state), || {
-            Input::Waited.for_member(milestone)
+            RunInput::Waited.for_member(milestone)
         });
     }
 }

@@ -6,11 +6,11 @@ use actix::prelude::*;
 use tracing::debug_span;
 
 use super::run_task::RunTask;
-use super::worker::{WorkOrder, Worker};
+use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
 use crate::host::faults;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::work::dispatch;
 
 /// The actor that finds out for itself what an agent has claimed.
@@ -24,25 +24,25 @@ pub struct CheckReplay {
 struct ReplayCheck {
     index: usize,
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 /// Asks whether the project's suite can run on the untouched source.
 struct Preflight {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 /// Asks whether the source and the logs are still as the journal has them.
 struct Inspect {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 /// Asks for the facts that the choice of the next milestones rests on.
-struct Survey {
+struct SurveyMilestones {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 impl Message for ReplayCheck {
@@ -57,7 +57,7 @@ impl Message for Inspect {
     type Result = ();
 }
 
-impl Message for Survey {
+impl Message for SurveyMilestones {
     type Result = ();
 }
 
@@ -74,16 +74,16 @@ impl Actor for CheckReplay {
     type Context = Context<Self>;
 }
 
-impl Worker for CheckReplay {
+impl WorkerActor for CheckReplay {
     type Task = RunTask;
-    type Input = Input;
+    type Input = RunInput;
 
-    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<Input>) {
+    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<RunInput>) {
         match work {
-            Work::Check(index) => worker.do_send(ReplayCheck { index, state, order }),
-            Work::Preflight => worker.do_send(Preflight { state, order }),
-            Work::Inspect => worker.do_send(Inspect { state, order }),
-            Work::Survey => worker.do_send(Survey { state, order }),
+            RunWork::Check(index) => worker.do_send(ReplayCheck { index, state, order }),
+            RunWork::Preflight => worker.do_send(Preflight { state, order }),
+            RunWork::Inspect => worker.do_send(Inspect { state, order }),
+            RunWork::Survey => worker.do_send(SurveyMilestones { state, order }),
             other => unreachable!("{other:?} is not work for the CheckReplay"),
         }
     }
@@ -126,10 +126,10 @@ impl Handler<Inspect> for CheckReplay {
     }
 }
 
-impl Handler<Survey> for CheckReplay {
+impl Handler<SurveyMilestones> for CheckReplay {
     type Result = ();
 
-    fn handle(&mut self, Survey { state, order }: Survey, context: &mut Context<Self>) {
+    fn handle(&mut self, SurveyMilestones { state, order }: SurveyMilestones, context: &mut Context<Self>) {
         let check_runner = self.check_runner.clone();
         order.run_unpaid(context, debug_span!("survey"), move |_| {
             dispatch::survey(&check_runner, &state)

@@ -6,10 +6,10 @@ use actix::prelude::*;
 use tracing::Instrument;
 
 /// How an actor ended. The error says how it failed.
-pub type Exit = Result<(), String>;
+pub type ActorExit = Result<(), String>;
 
 /// Starts `actor` on this thread, in a span of its own. The future ends when the actor has ended and is dropped.
-pub fn start<A>(name: &dyn Display, actor: A) -> (Addr<A>, impl Future<Output = Exit> + use<A>)
+pub fn start<A>(name: &dyn Display, actor: A) -> (Addr<A>, impl Future<Output = ActorExit> + use<A>)
 where
     A: Actor<Context = Context<A>>,
 {

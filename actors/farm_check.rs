@@ -5,11 +5,11 @@ use std::sync::Arc;
 use actix::prelude::*;
 use tracing::Span;
 
-use super::worker::{WorkOrder, Worker};
+use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
 use crate::checks::job::CheckJob;
 use crate::host::faults;
-use crate::jobs::farm::rules::Event;
+use crate::jobs::farm::rules::FarmRunEvent;
 
 /// The actor of one job in the list.
 pub struct FarmCheck {
@@ -25,7 +25,7 @@ pub struct FarmTask {
 /// Asks for the job's receipt.
 struct RunCheck {
     task: FarmTask,
-    order: WorkOrder<Event>,
+    order: WorkOrder<FarmRunEvent>,
 }
 
 impl Message for RunCheck {
@@ -42,11 +42,11 @@ impl Actor for FarmCheck {
     type Context = Context<Self>;
 }
 
-impl Worker for FarmCheck {
+impl WorkerActor for FarmCheck {
     type Task = FarmTask;
-    type Input = Event;
+    type Input = FarmRunEvent;
 
-    fn assign(worker: &Addr<Self>, task: FarmTask, order: WorkOrder<Event>) {
+    fn assign(worker: &Addr<Self>, task: FarmTask, order: WorkOrder<FarmRunEvent>) {
         worker.do_send(RunCheck { task, order });
     }
 }
@@ -63,11 +63,11 @@ impl Handler<RunCheck> for FarmCheck {
             faults::point("farm_check");
             match outcome {
                 // The receipt of a set-up that failed is the job's result too.
-                Ok(Ok(receipt) | Err(receipt)) => Event::Finished {
+                Ok(Ok(receipt) | Err(receipt)) => FarmRunEvent::Finished {
                     job: task.index,
                     receipt: Box::new(receipt),
                 },
-                Err(fault) => Event::Stopped(check_runner.explain(fault).to_string()),
+                Err(fault) => FarmRunEvent::Stopped(check_runner.explain(fault).to_string()),
             }
         });
     }

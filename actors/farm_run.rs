@@ -13,8 +13,8 @@ use crate::checks::CheckRunner;
 use crate::checks::job::CheckJob;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::signals::Signal;
-use crate::jobs::farm::rules::{Event, JobList};
+use crate::host::process::signals::TerminationSignal;
+use crate::jobs::farm::rules::{FarmRunEvent, FarmRunState};
 use crate::journal::database::Journal;
 use crate::model::fault::Fault;
 
@@ -24,15 +24,15 @@ const FARM_CHECK: &str = "FarmCheck";
 const PACE: Duration = Duration::from_millis(40);
 
 /// Gives the job at each index of the list.
-type JobSource = Arc<dyn Fn(&JobList, usize) -> CheckJob>;
+type JobSource = Arc<dyn Fn(&FarmRunState, usize) -> CheckJob>;
 
 /// Runs the open jobs until none is left or the list is stopped. No check is paid for, so a stop waits for none.
 pub fn supervise(
-    journal: Journal<JobList>,
+    journal: Journal<FarmRunState>,
     check_runner: CheckRunner,
     width: usize,
     jobs: JobSource,
-) -> Result<JobList, Fault> {
+) -> Result<FarmRunState, Fault> {
     files::make_folder(&check_runner.run_dir.join("logs"))?;
     let has_a_backlog = width > check_runner.capacity(&CancelToken::default())?;
     let pace = if has_a_backlog { PACE } else { Duration::ZERO };
@@ -53,7 +53,7 @@ struct SupervisedFarmRun {
 }
 
 impl SupervisedJob for SupervisedFarmRun {
-    type Machine = JobList;
+    type Machine = FarmRunState;
     type Kind = &'static str;
     type Task = FarmTask;
 
@@ -69,7 +69,7 @@ impl SupervisedJob for SupervisedFarmRun {
         &self.check_runner.run_dir
     }
 
-    fn task_for(&self, list: &JobList, &index: &usize) -> (ChildOf<Self>, FarmTask) {
+    fn task_for(&self, list: &FarmRunState, &index: &usize) -> (ChildOf<Self>, FarmTask) {
         let worker = ChildId {
             kind: FARM_CHECK,
             instance: Some((index + 1).to_string()),
@@ -84,17 +84,17 @@ impl SupervisedJob for SupervisedFarmRun {
     }
 
     /// Each job has an actor of its own, so that one job's failure stops no other.
-    fn keeps(_: &JobList, _: &ChildOf<Self>) -> bool {
+    fn keeps(_: &FarmRunState, _: &ChildOf<Self>) -> bool {
         false
     }
 
-    fn crashed(child: &ChildOf<Self>, error: String) -> Event {
-        Event::Crashed(child.blame(&error))
+    fn crashed(child: &ChildOf<Self>, error: String) -> FarmRunEvent {
+        FarmRunEvent::Crashed(child.label_error(&error))
     }
 
-    fn on_signal(_: Signal, _: bool) -> SignalResponse<Event> {
+    fn on_signal(_: TerminationSignal, _: bool) -> SignalResponse<FarmRunEvent> {
         SignalResponse {
-            input: Event::Stopped("It was interrupted.".to_owned()),
+            input: FarmRunEvent::Stopped("It was interrupted.".to_owned()),
             keeps_listening: false,
         }
     }

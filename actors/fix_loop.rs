@@ -8,15 +8,15 @@ use anyhow::Result;
 use super::fixer::{FixTask, FixWorker};
 use super::tree::{ChildId, ChildOf, ChildSpec, SignalResponse, SupervisedJob};
 use super::{supervisor, worker};
-use crate::host::process::signals::Signal;
-use crate::jobs::fix::rules::machine::{FixLoop, FixStopReason, Input, Work};
+use crate::host::process::signals::TerminationSignal;
+use crate::jobs::fix::rules::machine::{FixInput, FixState, FixStopReason, FixWork};
 use crate::jobs::fix::work::attempt::FixContext;
 use crate::journal::database::Journal;
 
 const FIXER: &str = "Fixer";
 
 /// Works until the loop stops.
-pub fn supervise(journal: Journal<FixLoop>, job_context: Arc<FixContext>) -> Result<FixLoop> {
+pub fn supervise(journal: Journal<FixState>, job_context: Arc<FixContext>) -> Result<FixState> {
     supervisor::supervise(SupervisedFix { job_context }, journal)
 }
 
@@ -25,7 +25,7 @@ struct SupervisedFix {
 }
 
 impl SupervisedJob for SupervisedFix {
-    type Machine = FixLoop;
+    type Machine = FixState;
     type Kind = &'static str;
     type Task = FixTask;
 
@@ -42,7 +42,7 @@ impl SupervisedJob for SupervisedFix {
         self.job_context.out()
     }
 
-    fn task_for(&self, state: &FixLoop, work: &Work) -> (ChildOf<Self>, FixTask) {
+    fn task_for(&self, state: &FixState, work: &FixWork) -> (ChildOf<Self>, FixTask) {
         (
             ChildId::only(FIXER),
             FixTask {
@@ -52,19 +52,19 @@ impl SupervisedJob for SupervisedFix {
         )
     }
 
-    fn committed(&self, state: &FixLoop) {
+    fn committed(&self, state: &FixState) {
         if state.is_pausing {
             self.job_context.pause_token.cancel();
         }
     }
 
-    fn crashed(child: &ChildOf<Self>, error: String) -> Input {
-        Input::Crashed(child.blame(&error))
+    fn crashed(child: &ChildOf<Self>, error: String) -> FixInput {
+        FixInput::Crashed(child.label_error(&error))
     }
 
     /// A signal stops the loop at once. An engine's finished answer is on disk, and is not paid for again.
-    fn on_signal(_: Signal, _: bool) -> SignalResponse<Input> {
-        let input = Input::Halted(FixStopReason::Interrupted.because("It was interrupted."));
+    fn on_signal(_: TerminationSignal, _: bool) -> SignalResponse<FixInput> {
+        let input = FixInput::Halted(FixStopReason::Interrupted.because("It was interrupted."));
         SignalResponse {
             input,
             keeps_listening: false,

@@ -6,11 +6,11 @@ use actix::prelude::*;
 use tracing::debug_span;
 
 use super::watchdog::{AttemptWatcher, WatchdogHandle};
-use super::worker::{WorkOrder, Worker};
+use super::worker::{WorkOrder, WorkerActor};
 use crate::host::faults;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::suspension::Stopwatch;
-use crate::jobs::fix::rules::machine::{FixLoop, Input, Work};
+use crate::jobs::fix::rules::machine::{FixInput, FixState, FixWork};
 use crate::jobs::fix::work::attempt::FixContext;
 use crate::jobs::fix::work::error::FixError;
 
@@ -22,24 +22,24 @@ pub struct FixWorker {
 
 /// One piece of a fix loop's work, with the loop as it was when that became due.
 pub struct FixTask {
-    pub work: Work,
-    pub state: FixLoop,
+    pub work: FixWork,
+    pub state: FixState,
 }
 
 /// Asks for the findings and the test results before any fix.
-struct Survey {
-    state: FixLoop,
-    order: WorkOrder<Input>,
+struct SurveyProject {
+    state: FixState,
+    order: WorkOrder<FixInput>,
 }
 
 /// Asks for a fix under the open contract, and for its verdict.
 struct AttemptFix {
     number: usize,
-    state: FixLoop,
-    order: WorkOrder<Input>,
+    state: FixState,
+    order: WorkOrder<FixInput>,
 }
 
-impl Message for Survey {
+impl Message for SurveyProject {
     type Result = ();
 }
 
@@ -60,22 +60,22 @@ impl Actor for FixWorker {
     type Context = Context<Self>;
 }
 
-impl Worker for FixWorker {
+impl WorkerActor for FixWorker {
     type Task = FixTask;
-    type Input = Input;
+    type Input = FixInput;
 
-    fn assign(worker: &Addr<Self>, FixTask { work, state }: FixTask, order: WorkOrder<Input>) {
+    fn assign(worker: &Addr<Self>, FixTask { work, state }: FixTask, order: WorkOrder<FixInput>) {
         match work {
-            Work::Survey => worker.do_send(Survey { state, order }),
-            Work::Attempt(number) => worker.do_send(AttemptFix { number, state, order }),
+            FixWork::Survey => worker.do_send(SurveyProject { state, order }),
+            FixWork::Attempt(number) => worker.do_send(AttemptFix { number, state, order }),
         }
     }
 }
 
-impl Handler<Survey> for FixWorker {
+impl Handler<SurveyProject> for FixWorker {
     type Result = ();
 
-    fn handle(&mut self, Survey { state, order }: Survey, context: &mut Context<Self>) {
+    fn handle(&mut self, SurveyProject { state, order }: SurveyProject, context: &mut Context<Self>) {
         let job_context = self.job_context.clone();
         order.run_unpaid(context, debug_span!("survey"), move |cancel_token| {
             within_the_time_limit(&state, cancel_token, |cancel_token| job_context.survey(cancel_token))
@@ -93,7 +93,7 @@ impl Handler<AttemptFix> for FixWorker {
             let attempt = |cancel_token: &CancelToken| job_context.attempt(&state, &watcher, cancel_token);
             let result = within_the_time_limit(&state, cancel_token, attempt);
             // A verdict is kept even after a cancellation. Any other result is then only a symptom of the stop.
-            let is_a_verdict = matches!(result, Input::Judged(..));
+            let is_a_verdict = matches!(result, FixInput::Judged(..));
             if is_a_verdict || !cancel_token.is_cancelled() {
                 Some(result)
             } else {
@@ -105,17 +105,17 @@ impl Handler<AttemptFix> for FixWorker {
 
 /// Runs `work` with a token that is also cancelled when the loop's time is up.
 fn within_the_time_limit(
-    state: &FixLoop,
+    state: &FixState,
     cancel_token: &CancelToken,
-    work: impl FnOnce(&CancelToken) -> Result<Input, FixError>,
-) -> Input {
+    work: impl FnOnce(&CancelToken) -> Result<FixInput, FixError>,
+) -> FixInput {
     faults::point("fix");
     let time_left = state.time_left();
     let stopwatch = Stopwatch::start();
     let limited_token = cancel_token.child();
     match limited_token.cancel_after(time_left, || work(&limited_token)) {
         Ok(result) => result,
-        Err(_) if stopwatch.elapsed() >= time_left => Input::TimedOut(stopwatch.elapsed().as_millis() as u64),
-        Err(error) => Input::Halted(error.into_stop()),
+        Err(_) if stopwatch.elapsed() >= time_left => FixInput::TimedOut(stopwatch.elapsed().as_millis() as u64),
+        Err(error) => FixInput::Halted(error.into_stop()),
     }
 }

@@ -8,16 +8,19 @@ use anyhow::Result;
 use super::investigator::{InvestigationTask, Investigator};
 use super::tree::{ChildId, ChildOf, ChildSpec, SignalResponse, SupervisedJob};
 use super::{supervisor, worker};
-use crate::host::process::signals::Signal;
-use crate::jobs::investigate::rules::job::JobStatus;
-use crate::jobs::investigate::rules::machine::{Event, Investigation, Work};
+use crate::host::process::signals::TerminationSignal;
+use crate::jobs::investigate::rules::job::InvestigationStatus;
+use crate::jobs::investigate::rules::machine::{InvestigationEvent, InvestigationState, InvestigationWork};
 use crate::jobs::investigate::work::context::InvestigationContext;
 use crate::journal::database::Journal;
 
 const INVESTIGATOR: &str = "Investigator";
 
 /// Works until the investigation stops.
-pub fn supervise(journal: Journal<Investigation>, job_context: InvestigationContext) -> Result<Investigation> {
+pub fn supervise(
+    journal: Journal<InvestigationState>,
+    job_context: InvestigationContext,
+) -> Result<InvestigationState> {
     supervisor::supervise(
         SupervisedInvestigation {
             job_context: Arc::new(job_context),
@@ -31,7 +34,7 @@ struct SupervisedInvestigation {
 }
 
 impl SupervisedJob for SupervisedInvestigation {
-    type Machine = Investigation;
+    type Machine = InvestigationState;
     type Kind = &'static str;
     type Task = InvestigationTask;
 
@@ -48,7 +51,7 @@ impl SupervisedJob for SupervisedInvestigation {
         &self.job_context.folder
     }
 
-    fn task_for(&self, state: &Investigation, work: &Work) -> (ChildOf<Self>, InvestigationTask) {
+    fn task_for(&self, state: &InvestigationState, work: &InvestigationWork) -> (ChildOf<Self>, InvestigationTask) {
         (
             ChildId::only(INVESTIGATOR),
             InvestigationTask {
@@ -58,19 +61,19 @@ impl SupervisedJob for SupervisedInvestigation {
         )
     }
 
-    fn committed(&self, state: &Investigation) {
+    fn committed(&self, state: &InvestigationState) {
         if state.is_pausing {
             self.job_context.pause_token.cancel();
         }
     }
 
-    fn crashed(child: &ChildOf<Self>, error: String) -> Event {
-        Event::Crashed(child.blame(&error))
+    fn crashed(child: &ChildOf<Self>, error: String) -> InvestigationEvent {
+        InvestigationEvent::Crashed(child.label_error(&error))
     }
 
     /// A signal pauses the investigation at once.
-    fn on_signal(_: Signal, _: bool) -> SignalResponse<Event> {
-        let input = Event::Stopped(JobStatus::Paused, "It was interrupted.".to_owned());
+    fn on_signal(_: TerminationSignal, _: bool) -> SignalResponse<InvestigationEvent> {
+        let input = InvestigationEvent::Stopped(InvestigationStatus::Paused, "It was interrupted.".to_owned());
         SignalResponse {
             input,
             keeps_listening: false,

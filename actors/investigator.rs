@@ -6,11 +6,11 @@ use actix::prelude::*;
 use tracing::{Span, debug_span};
 
 use super::watchdog::{AttemptWatcher, WatchdogHandle};
-use super::worker::{WorkOrder, Worker};
+use super::worker::{WorkOrder, WorkerActor};
 use crate::host::faults;
 use crate::host::secrets::redaction;
-use crate::jobs::investigate::rules::job::JobStatus;
-use crate::jobs::investigate::rules::machine::{Event, Investigation, Work};
+use crate::jobs::investigate::rules::job::InvestigationStatus;
+use crate::jobs::investigate::rules::machine::{InvestigationEvent, InvestigationState, InvestigationWork};
 use crate::jobs::investigate::work::context::InvestigationContext;
 
 /// The actor that takes an investigation's steps, one at a time.
@@ -21,22 +21,22 @@ pub struct Investigator {
 
 /// One step of an investigation, with the investigation as it was when that became due.
 pub struct InvestigationTask {
-    pub work: Work,
-    pub state: Investigation,
+    pub work: InvestigationWork,
+    pub state: InvestigationState,
 }
 
 /// Asks for the engine's next turn.
 struct AskEngine {
     earlier_turns: u64,
-    state: Investigation,
-    order: WorkOrder<Event>,
+    state: InvestigationState,
+    order: WorkOrder<InvestigationEvent>,
 }
 
 /// Asks to execute the first tool call that is pending.
 struct ExecuteTool {
     earlier_calls: u64,
-    state: Investigation,
-    order: WorkOrder<Event>,
+    state: InvestigationState,
+    order: WorkOrder<InvestigationEvent>,
 }
 
 impl Message for AskEngine {
@@ -56,7 +56,13 @@ impl Investigator {
     }
 
     /// Takes the step that is due, and cancels it when the investigation's time is up.
-    fn take_step(&self, state: Investigation, order: WorkOrder<Event>, span: Span, context: &mut Context<Self>) {
+    fn take_step(
+        &self,
+        state: InvestigationState,
+        order: WorkOrder<InvestigationEvent>,
+        span: Span,
+        context: &mut Context<Self>,
+    ) {
         let job_context = self.job_context.clone();
         let watcher = self.watcher.clone();
         order.run(context, span, move |cancel_token| {
@@ -67,7 +73,10 @@ impl Investigator {
                 Ok(event) => Some(event),
                 // After a cancellation, a fault is only a symptom of the stop.
                 Err(_) if cancel_token.is_cancelled() => None,
-                Err(fault) => Some(Event::Stopped(JobStatus::Failed, redaction::redact(&fault.to_string()))),
+                Err(fault) => Some(InvestigationEvent::Stopped(
+                    InvestigationStatus::Failed,
+                    redaction::redact(&fault.to_string()),
+                )),
             }
         });
     }
@@ -77,18 +86,22 @@ impl Actor for Investigator {
     type Context = Context<Self>;
 }
 
-impl Worker for Investigator {
+impl WorkerActor for Investigator {
     type Task = InvestigationTask;
-    type Input = Event;
+    type Input = InvestigationEvent;
 
-    fn assign(worker: &Addr<Self>, InvestigationTask { work, state }: InvestigationTask, order: WorkOrder<Event>) {
+    fn assign(
+        worker: &Addr<Self>,
+        InvestigationTask { work, state }: InvestigationTask,
+        order: WorkOrder<InvestigationEvent>,
+    ) {
         match work {
-            Work::Ask(earlier_turns) => worker.do_send(AskEngine {
+            InvestigationWork::Ask(earlier_turns) => worker.do_send(AskEngine {
                 earlier_turns,
                 state,
                 order,
             }),
-            Work::Execute(earlier_calls) => worker.do_send(ExecuteTool {
+            InvestigationWork::Execute(earlier_calls) => worker.do_send(ExecuteTool {
                 earlier_calls,
                 state,
                 order,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::messages::Report;
+use super::messages::SupervisorReport;
 use super::tree::{InputOf, SupervisedJob, WorkOf};
 use crate::journal::database::Journal;
 use crate::journal::inbox::Inbox;
@@ -44,14 +44,14 @@ impl<J: SupervisedJob> JournalWriter<J> {
     }
 
     /// Commits what people have asked for, and then all of `reports` at once.
-    pub fn commit(&mut self, reports: Vec<Report<J>>) {
+    pub fn commit(&mut self, reports: Vec<SupervisorReport<J>>) {
         if self.failure.is_none() {
             self.failure = self.try_to_commit(reports).err();
             self.job.committed(self.state());
         }
     }
 
-    fn try_to_commit(&mut self, reports: Vec<Report<J>>) -> Result<()> {
+    fn try_to_commit(&mut self, reports: Vec<SupervisorReport<J>>) -> Result<()> {
         // A request to pause goes in before a result, since the result would start the next stage.
         if let Some(request) = self.job.standing_request() {
             self.offer(request)?;
@@ -61,7 +61,7 @@ impl<J: SupervisedJob> JournalWriter<J> {
             None => Ok(()),
         })?;
         self.journal
-            .submit_all(reports.into_iter().filter_map(Report::into_input))
+            .submit_all(reports.into_iter().filter_map(SupervisorReport::into_input))
     }
 
     /// A request that the rules refuse changes nothing, and is no failure of the journal.

@@ -6,11 +6,11 @@ use actix::prelude::*;
 use tracing::debug_span;
 
 use super::run_task::RunTask;
-use super::worker::{WorkOrder, Worker};
+use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
 use crate::host::faults;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::rules::types::proof_part::ProofPart;
 use crate::jobs::run::work::dispatch;
 
@@ -24,7 +24,7 @@ pub struct LifecycleRunner {
 /// Asks whether each declared class keeps its promises.
 struct ObserveLifecycle {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 impl Message for ObserveLifecycle {
@@ -44,13 +44,13 @@ impl Actor for LifecycleRunner {
     type Context = Context<Self>;
 }
 
-impl Worker for LifecycleRunner {
+impl WorkerActor for LifecycleRunner {
     type Task = RunTask;
-    type Input = Input;
+    type Input = RunInput;
 
-    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<Input>) {
+    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<RunInput>) {
         match work {
-            Work::Prove(ProofPart::Lifecycle) => worker.do_send(ObserveLifecycle { state, order }),
+            RunWork::Prove(ProofPart::Lifecycle) => worker.do_send(ObserveLifecycle { state, order }),
             other => unreachable!("{other:?} is not work for the LifecycleRunner"),
         }
     }

@@ -49,31 +49,31 @@ pub struct Signalled<J: SupervisedJob> {
 pub struct InboxChanged;
 
 /// What the Supervisor passes on to the Orchestrator.
-pub enum Report<J: SupervisedJob> {
+pub enum SupervisorReport<J: SupervisedJob> {
     Finished(Finished<J>),
     Crashed(Crashed<J>),
     Signalled(Signalled<J>),
 }
 
-impl<J: SupervisedJob> Report<J> {
+impl<J: SupervisedJob> SupervisorReport<J> {
     /// The work whose end this reports, each piece with its worker.
     pub fn ended_work(&self) -> Vec<(WorkOf<J>, ChildOf<J>)> {
         match self {
-            Report::Finished(finished) => vec![(finished.work.clone(), finished.worker.clone())],
-            Report::Crashed(crashed) => crashed
+            SupervisorReport::Finished(finished) => vec![(finished.work.clone(), finished.worker.clone())],
+            SupervisorReport::Crashed(crashed) => crashed
                 .lost_work
                 .iter()
                 .map(|work| (work.clone(), crashed.child.clone()))
                 .collect(),
-            Report::Signalled(_) => Vec::new(),
+            SupervisorReport::Signalled(_) => Vec::new(),
         }
     }
 
     pub fn into_input(self) -> Option<InputOf<J>> {
         match self {
-            Report::Finished(finished) => finished.result,
-            Report::Crashed(crashed) => Some(J::crashed(&crashed.child, crashed.error)),
-            Report::Signalled(command) => Some(command.input),
+            SupervisorReport::Finished(finished) => finished.result,
+            SupervisorReport::Crashed(crashed) => Some(J::crashed(&crashed.child, crashed.error)),
+            SupervisorReport::Signalled(command) => Some(command.input),
         }
     }
 }
@@ -81,15 +81,15 @@ impl<J: SupervisedJob> Report<J> {
 /// A report on its way to the Orchestrator. The Supervisor keeps a copy, and sends it again until it is acknowledged.
 ///
 /// All copies share one report, and acknowledging takes it. The rules therefore never hear a report twice.
-pub struct Delivery<J: SupervisedJob>(Arc<Mutex<Option<Report<J>>>>);
+pub struct Delivery<J: SupervisedJob>(Arc<Mutex<Option<SupervisorReport<J>>>>);
 
 impl<J: SupervisedJob> Delivery<J> {
-    pub fn new(report: Report<J>) -> Delivery<J> {
+    pub fn new(report: SupervisorReport<J>) -> Delivery<J> {
         Delivery(Arc::new(Mutex::new(Some(report))))
     }
 
     /// Takes the report, in order to commit it.
-    pub fn acknowledge(&self) -> Option<Report<J>> {
+    pub fn acknowledge(&self) -> Option<SupervisorReport<J>> {
         self.0.lock().take()
     }
 
@@ -99,7 +99,11 @@ impl<J: SupervisedJob> Delivery<J> {
 
     /// The work whose end the rules have yet to hear of.
     pub fn ended_work(&self) -> Vec<(WorkOf<J>, ChildOf<J>)> {
-        self.0.lock().as_ref().map(Report::ended_work).unwrap_or_default()
+        self.0
+            .lock()
+            .as_ref()
+            .map(SupervisorReport::ended_work)
+            .unwrap_or_default()
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 use actix::prelude::*;
 
 use super::journal_writer::{JournalSlot, JournalWriter};
-use super::messages::{Cancel, Delivery, InboxChanged, Report, Retire, Start};
+use super::messages::{Cancel, Delivery, InboxChanged, Retire, Start, SupervisorReport};
 use super::tree::{ChildOf, SupervisedJob, WorkOf};
 use crate::host::faults;
 
@@ -39,9 +39,9 @@ pub struct SupervisorAddress<J: SupervisedJob> {
 }
 
 /// The Orchestrator sends this to itself. It arrives after all that is in the mailbox, so those share one commit.
-struct Commit;
+struct CommitPendingInputs;
 
-impl Message for Commit {
+impl Message for CommitPendingInputs {
     type Result = ();
 }
 
@@ -74,9 +74,9 @@ impl<J: SupervisedJob> Orchestrator<J> {
         self.is_commit_scheduled = true;
         let wait = self.next_commit_at.saturating_duration_since(Instant::now());
         if wait.is_zero() {
-            context.notify(Commit);
+            context.notify(CommitPendingInputs);
         } else {
-            context.notify_later(Commit, wait);
+            context.notify_later(CommitPendingInputs, wait);
         }
     }
 
@@ -85,7 +85,7 @@ impl<J: SupervisedJob> Orchestrator<J> {
             .iter()
             .filter_map(Delivery::acknowledge)
             .collect();
-        for (work, worker) in reports.iter().flat_map(Report::ended_work) {
+        for (work, worker) in reports.iter().flat_map(SupervisorReport::ended_work) {
             self.under_way.remove(&work);
             self.idle_workers.insert(worker);
         }
@@ -160,10 +160,10 @@ impl<J: SupervisedJob> Handler<InboxChanged> for Orchestrator<J> {
     }
 }
 
-impl<J: SupervisedJob> Handler<Commit> for Orchestrator<J> {
+impl<J: SupervisedJob> Handler<CommitPendingInputs> for Orchestrator<J> {
     type Result = ();
 
-    fn handle(&mut self, _: Commit, context: &mut Context<Self>) {
+    fn handle(&mut self, _: CommitPendingInputs, context: &mut Context<Self>) {
         faults::point("orchestrator");
         self.is_commit_scheduled = false;
         self.commit_deliveries();

@@ -8,16 +8,16 @@ use actix::prelude::*;
 
 use super::watchdog::{ClocksChanged, WatchdogHandle};
 use crate::journal::live_file;
-use crate::model::clocks::ActiveStage;
+use crate::model::clocks::ActiveAttempt;
 
 /// The least time between two updates, however lively the attempts are.
 const REST: Duration = Duration::from_millis(250);
 
 /// The person's side of a supervised run.
 pub trait ProgressSink: Send + Sync {
-    /// The longest that `beat` goes uncalled.
+    /// The longest that `refresh` goes uncalled.
     fn period(&self) -> Duration;
-    fn beat(&self, stages: &[ActiveStage]);
+    fn refresh(&self, stages: &[ActiveAttempt]);
 }
 
 /// Keeps `live.json` and the terminal up to date, so that the Watchdog never waits for either.
@@ -72,7 +72,7 @@ impl ProgressReporter {
     }
 
     /// Keeps the terminal's clocks moving while nothing happens. Readers of the file move its clocks on themselves.
-    fn schedule_beat(&mut self, context: &mut Context<Self>) {
+    fn schedule_refresh(&mut self, context: &mut Context<Self>) {
         let Some(sink) = &self.sink else { return };
         context.run_later(sink.period(), |reporter, context| {
             context.spawn(
@@ -84,15 +84,15 @@ impl ProgressReporter {
                         if let Some(stages) = stages {
                             reporter.show(&stages);
                         }
-                        reporter.schedule_beat(context);
+                        reporter.schedule_refresh(context);
                     }),
             );
         });
     }
 
-    fn show(&self, stages: &[ActiveStage]) {
+    fn show(&self, stages: &[ActiveAttempt]) {
         if let Some(sink) = &self.sink {
-            sink.beat(stages);
+            sink.refresh(stages);
         }
     }
 }
@@ -102,7 +102,7 @@ impl Actor for ProgressReporter {
 
     fn started(&mut self, context: &mut Context<Self>) {
         self.watchdog.subscribe(context.address().recipient());
-        self.schedule_beat(context);
+        self.schedule_refresh(context);
     }
 
     fn stopped(&mut self, _: &mut Context<Self>) {

@@ -7,11 +7,11 @@ use tracing::debug_span;
 
 use super::run_task::RunTask;
 use super::watchdog::{AttemptWatcher, WatchdogHandle};
-use super::worker::{WorkOrder, Worker};
+use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
 use crate::host::faults;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::work::dispatch;
 use crate::model::ids::AttemptId;
 
@@ -27,13 +27,13 @@ pub struct Resolver {
 struct Diagnose {
     id: AttemptId,
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 /// Asks to let a rate limit or a backoff pass.
 struct WaitOut {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 impl Message for Diagnose {
@@ -58,14 +58,14 @@ impl Actor for Resolver {
     type Context = Context<Self>;
 }
 
-impl Worker for Resolver {
+impl WorkerActor for Resolver {
     type Task = RunTask;
-    type Input = Input;
+    type Input = RunInput;
 
-    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<Input>) {
+    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<RunInput>) {
         match work {
-            Work::Attempt(id) => worker.do_send(Diagnose { id, state, order }),
-            Work::Wait => worker.do_send(WaitOut { state, order }),
+            RunWork::Attempt(id) => worker.do_send(Diagnose { id, state, order }),
+            RunWork::Wait => worker.do_send(WaitOut { state, order }),
             other => unreachable!("{other:?} is not work for the Resolver"),
         }
     }
@@ -92,7 +92,7 @@ impl Handler<WaitOut> for Resolver {
     fn handle(&mut self, WaitOut { state, order }: WaitOut, context: &mut Context<Self>) {
         order.wait(context, dispatch::delay_left(&state), || {
             faults::point("resolver");
-            Input::Waited
+            RunInput::Waited
         });
     }
 }

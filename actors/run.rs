@@ -16,9 +16,9 @@ use super::test_proof::TestProof;
 use super::tree::{ChildId, ChildSpec, SignalResponse, SupervisedJob};
 use super::{supervisor, worker};
 use crate::checks::CheckRunner;
-use crate::host::process::signals::Signal;
+use crate::host::process::signals::TerminationSignal;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::rules::types::pause::PauseTiming;
 use crate::jobs::run::rules::types::recovery::SupervisedChild;
 use crate::jobs::run::store::disk_reserve;
@@ -95,14 +95,14 @@ impl SupervisedJob for SupervisedRun {
         &self.check_runner.run_dir
     }
 
-    fn task_for(&self, state: &RunState, work: &Work) -> (ChildId<SupervisedChild>, RunTask) {
+    fn task_for(&self, state: &RunState, work: &RunWork) -> (ChildId<SupervisedChild>, RunTask) {
         let place = state.child_for(work);
         let worker = ChildId {
             kind: place.child,
             instance: place.milestone.map(|milestone| milestone.0),
         };
         let task = match work {
-            Work::Member(milestone, work) => RunTask {
+            RunWork::Member(milestone, work) => RunTask {
                 work: (**work).clone(),
                 state: state.as_member(milestone),
             },
@@ -125,27 +125,28 @@ impl SupervisedJob for SupervisedRun {
         }
     }
 
-    fn crashed(child: &ChildId<SupervisedChild>, error: String) -> Input {
-        Input::Crashed(child.kind, error).for_member(milestone_of(child))
+    fn crashed(child: &ChildId<SupervisedChild>, error: String) -> RunInput {
+        RunInput::Crashed(child.kind, error).for_member(milestone_of(child))
     }
 
     /// Ctrl-C, or a terminal that closes, lets the paid work under way finish. A second Ctrl-C or a SIGTERM does not.
-    fn on_signal(signal: Signal, follows_an_interrupt: bool) -> SignalResponse<Input> {
-        let is_urgent = signal == Signal::Terminate || (signal == Signal::Interrupt && follows_an_interrupt);
+    fn on_signal(signal: TerminationSignal, follows_an_interrupt: bool) -> SignalResponse<RunInput> {
+        let is_urgent =
+            signal == TerminationSignal::Terminate || (signal == TerminationSignal::Interrupt && follows_an_interrupt);
         let timing = if is_urgent {
             PauseTiming::Now
         } else {
             PauseTiming::AtBoundary
         };
         SignalResponse {
-            input: Input::PauseAsked(timing),
+            input: RunInput::PauseAsked(timing),
             keeps_listening: !is_urgent,
         }
     }
 
-    fn standing_request(&self) -> Option<Input> {
+    fn standing_request(&self) -> Option<RunInput> {
         let has_a_pause_file = self.folder().join(PauseTiming::FILE).exists();
-        has_a_pause_file.then_some(Input::PauseAsked(PauseTiming::ByFile))
+        has_a_pause_file.then_some(RunInput::PauseAsked(PauseTiming::ByFile))
     }
 
     fn progress_sink(&self) -> Option<Arc<dyn ProgressSink>> {

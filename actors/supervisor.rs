@@ -11,15 +11,15 @@ use std::time::Duration;
 use actix::prelude::*;
 use anyhow::{Context as _, Result, anyhow};
 
-use super::exit::{self, Exit};
+use super::exit::{self, ActorExit};
 use super::journal_writer::{JournalSlot, JournalWriter};
-use super::messages::{Cancel, Crashed, Delivery, Finished, InboxChanged, Report, Retire, Signalled, Start};
+use super::messages::{Cancel, Crashed, Delivery, Finished, InboxChanged, Retire, Signalled, Start, SupervisorReport};
 use super::orchestrator::{Orchestrator, SupervisorAddress};
 use super::progress::{ProgressReporter, StopReporting};
 use super::tree::{ChildId, ChildOf, ChildSpec, InputOf, SupervisedJob, WorkOf};
 use super::watchdog::{self, WatchdogHandle};
 use super::worker::{AssignTask, RunningWork, WorkOrder};
-use crate::host::process::signals::{self, Signal, SignalGuard};
+use crate::host::process::signals::{self, SignalGuard, TerminationSignal};
 use crate::journal::database::Journal;
 use crate::journal::inbox::Inbox;
 use crate::model::restart::RestartPolicy;
@@ -69,7 +69,7 @@ fn forward_signals<J: SupervisedJob>(supervisor: Addr<Supervisor<J>>) -> Result<
     let mut was_interrupted = false;
     let signal_guard = signals::listen(move |signal| {
         let response = J::on_signal(signal, was_interrupted);
-        was_interrupted |= signal == Signal::Interrupt;
+        was_interrupted |= signal == TerminationSignal::Interrupt;
         supervisor.do_send(Signalled { input: response.input });
         response.keeps_listening
     })?;
@@ -111,7 +111,7 @@ struct StartChildren;
 
 struct OrchestratorEnded<J: SupervisedJob> {
     orchestrator: ChildOf<J>,
-    exit: Exit,
+    exit: ActorExit,
 }
 
 struct WorkerFailed<J: SupervisedJob> {
@@ -236,7 +236,7 @@ impl<J: SupervisedJob> Supervisor<J> {
         delay
     }
 
-    fn deliver(&mut self, report: Report<J>, context: &mut Context<Self>) {
+    fn deliver(&mut self, report: SupervisorReport<J>, context: &mut Context<Self>) {
         while self.unacknowledged.front().is_some_and(Delivery::is_acknowledged) {
             self.unacknowledged.pop_front();
         }
@@ -398,7 +398,7 @@ impl<J: SupervisedJob> Handler<Finished<J>> for Supervisor<J> {
         if let Some(live) = self.workers.get_mut(&finished.worker) {
             live.running.remove(&finished.work);
         }
-        self.deliver(Report::Finished(finished), context);
+        self.deliver(SupervisorReport::Finished(finished), context);
     }
 }
 
@@ -409,7 +409,7 @@ impl<J: SupervisedJob> Handler<Crashed<J>> for Supervisor<J> {
         for work in &crashed.lost_work {
             self.lost_work.remove(work);
         }
-        self.deliver(Report::Crashed(crashed), context);
+        self.deliver(SupervisorReport::Crashed(crashed), context);
     }
 }
 
@@ -417,7 +417,7 @@ impl<J: SupervisedJob> Handler<Signalled<J>> for Supervisor<J> {
     type Result = ();
 
     fn handle(&mut self, command: Signalled<J>, context: &mut Context<Self>) {
-        self.deliver(Report::Signalled(command), context);
+        self.deliver(SupervisorReport::Signalled(command), context);
     }
 }
 

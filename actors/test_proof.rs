@@ -6,11 +6,11 @@ use actix::prelude::*;
 use tracing::debug_span;
 
 use super::run_task::RunTask;
-use super::worker::{WorkOrder, Worker};
+use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
 use crate::host::faults;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::rules::types::proof_part::ProofPart;
 use crate::jobs::run::work::dispatch;
 
@@ -24,19 +24,19 @@ pub struct TestProof {
 /// Asks for the proof of the current round's tests.
 struct ProveTests {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 /// Asks whether a Reproducer's tests fail.
 struct TryReproduction {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 /// Asks for the whole proof of the change that is under review.
 struct VerifyChange {
     state: RunState,
-    order: WorkOrder<Input>,
+    order: WorkOrder<RunInput>,
 }
 
 impl Message for ProveTests {
@@ -64,15 +64,15 @@ impl Actor for TestProof {
     type Context = Context<Self>;
 }
 
-impl Worker for TestProof {
+impl WorkerActor for TestProof {
     type Task = RunTask;
-    type Input = Input;
+    type Input = RunInput;
 
-    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<Input>) {
+    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<RunInput>) {
         match work {
-            Work::Prove(ProofPart::Tests) => worker.do_send(ProveTests { state, order }),
-            Work::Reproduce => worker.do_send(TryReproduction { state, order }),
-            Work::Verify => worker.do_send(VerifyChange { state, order }),
+            RunWork::Prove(ProofPart::Tests) => worker.do_send(ProveTests { state, order }),
+            RunWork::Reproduce => worker.do_send(TryReproduction { state, order }),
+            RunWork::Verify => worker.do_send(VerifyChange { state, order }),
             other => unreachable!("{other:?} is not work for the TestProof"),
         }
     }

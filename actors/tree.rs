@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::progress::ProgressSink;
 use super::watchdog::WatchdogHandle;
 use super::worker::StartedWorker;
-use crate::host::process::signals::Signal;
+use crate::host::process::signals::TerminationSignal;
 use crate::model::machine::Machine;
 
 /// This is tokio's own default.
@@ -52,7 +52,7 @@ pub trait SupervisedJob: Sized + 'static {
     fn crashed(child: &ChildOf<Self>, error: String) -> InputOf<Self>;
 
     /// What a signal means to this job.
-    fn on_signal(signal: Signal, follows_an_interrupt: bool) -> SignalResponse<InputOf<Self>>;
+    fn on_signal(signal: TerminationSignal, follows_an_interrupt: bool) -> SignalResponse<InputOf<Self>>;
 
     /// A request that stands for as long as a file is there. It is looked for before each commit.
     fn standing_request(&self) -> Option<InputOf<Self>> {
@@ -107,7 +107,7 @@ impl<K> ChildId<K> {
 
 impl<K: Display> ChildId<K> {
     /// Names this child in its error, for rules that take a crash as text.
-    pub fn blame(&self, error: &str) -> String {
+    pub fn label_error(&self, error: &str) -> String {
         format!("in its {self} actor, {error}")
     }
 }

@@ -9,11 +9,11 @@ use actix::prelude::*;
 use tokio::sync::oneshot;
 use tracing::Span;
 
-use super::exit::{self, Exit};
+use super::exit::{self, ActorExit};
 use crate::host::process::cancel::CancelToken;
 
 /// An actor that does a job's work.
-pub trait Worker: Actor<Context = Context<Self>> {
+pub trait WorkerActor: Actor<Context = Context<Self>> {
     /// What the job gives its workers.
     type Task;
     /// What the job's rules hear of the result.
@@ -29,11 +29,11 @@ pub type AssignTask<T, I> = Box<dyn Fn(T, WorkOrder<I>)>;
 /// A worker as the Supervisor holds it.
 pub struct StartedWorker<T, I> {
     pub assign: AssignTask<T, I>,
-    pub ended: Pin<Box<dyn Future<Output = Exit>>>,
+    pub ended: Pin<Box<dyn Future<Output = ActorExit>>>,
 }
 
 /// Starts `worker` on this thread.
-pub fn start<W: Worker>(name: &dyn Display, worker: W) -> StartedWorker<W::Task, W::Input> {
+pub fn start<W: WorkerActor>(name: &dyn Display, worker: W) -> StartedWorker<W::Task, W::Input> {
     let (address, ended) = exit::start(name, worker);
     StartedWorker {
         assign: Box::new(move |task, order| W::assign(&address, task, order)),
@@ -74,7 +74,7 @@ impl<I: Send + 'static> WorkOrder<I> {
     }
 
     /// Runs `work` on a blocking thread within `span`, and reports its result. A panic there becomes the actor's own.
-    pub fn run<W: Worker>(
+    pub fn run<W: WorkerActor>(
         self,
         context: &mut Context<W>,
         span: Span,
@@ -104,7 +104,7 @@ impl<I: Send + 'static> WorkOrder<I> {
     }
 
     /// The same for work that nobody pays for. Once that is cancelled, its result is only a symptom, and is dropped.
-    pub fn run_unpaid<W: Worker>(
+    pub fn run_unpaid<W: WorkerActor>(
         self,
         context: &mut Context<W>,
         span: Span,
@@ -121,7 +121,7 @@ impl<I: Send + 'static> WorkOrder<I> {
     }
 
     /// Reports what `result` gives after `delay`, or nothing if the wait is cancelled. A wait needs no thread.
-    pub fn wait<W: Worker>(self, context: &mut Context<W>, delay: Duration, result: impl FnOnce() -> I + 'static) {
+    pub fn wait<W: WorkerActor>(self, context: &mut Context<W>, delay: Duration, result: impl FnOnce() -> I + 'static) {
         let WorkOrder {
             cancel_token,
             send_finished,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::messages::{Activity, ClocksChanged, ReadClocks, Spent, Subscribe, TimedOut, Unwatch, Watch};
 use crate::host::faults;
-use crate::model::clocks::{ActiveStage, AttemptLimits, Clocks, SignOfLife, Timeout};
+use crate::model::clocks::{ActiveAttempt, AttemptClocks, AttemptLimits, AttemptTimeout, EngineActivity};
 use crate::model::ids::AttemptId;
 
 /// A deadline that is noticed this much too late is put off once, by as much again.
@@ -18,7 +18,7 @@ const OVERSLEPT: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub struct Watchdog {
     /// The attempts are in the order of their launches.
-    attempts: Vec<AttemptClocks>,
+    attempts: Vec<WatchedAttemptState>,
     /// What each attempt has cost so far, whether it has ended or not.
     costs: BTreeMap<AttemptId, f64>,
     alarm: Option<SpawnHandle>,
@@ -26,17 +26,17 @@ pub struct Watchdog {
     has_unread_change: bool,
 }
 
-struct AttemptClocks {
+struct WatchedAttemptState {
     watch: Watch,
     /// This has no limit on time. It gets a deadline once the job's cost has passed its cap.
-    cost_clock: Clocks,
+    cost_clock: AttemptClocks,
     /// When the attempt last told its cost.
     spent_at: f64,
     /// The deadline that was put off, and until when.
     postponement: Option<(f64, Instant)>,
 }
 
-impl AttemptClocks {
+impl WatchedAttemptState {
     fn id(&self) -> &AttemptId {
         &self.watch.activity.attempt
     }
@@ -45,7 +45,7 @@ impl AttemptClocks {
         self.watch.launched.elapsed().as_secs_f64()
     }
 
-    fn deadline(&self) -> Option<(f64, Timeout)> {
+    fn deadline(&self) -> Option<(f64, AttemptTimeout)> {
         let deadlines = self
             .watch
             .activity
@@ -65,7 +65,7 @@ impl AttemptClocks {
         if let Some(worked_at) = self.watch.activity.worked_at
             && worked_at > self.spent_at
         {
-            self.cost_clock.observe(worked_at, SignOfLife::Streaming);
+            self.cost_clock.observe(worked_at, EngineActivity::Streaming);
         }
     }
 
@@ -96,12 +96,12 @@ impl AttemptClocks {
         None
     }
 
-    fn read(&self) -> ActiveStage {
+    fn read(&self) -> ActiveAttempt {
         let last_reading = self.watch.activity.reading.clone();
         let age = self.elapsed_seconds() - last_reading.elapsed_seconds;
         let mut reading = last_reading.after(age);
         reading.next_deadline = self.deadline().map(|(at, timeout)| (timeout.clock, at));
-        ActiveStage {
+        ActiveAttempt {
             attempt_id: self.id().clone(),
             role: self.watch.role.to_owned(),
             observed_at: Timestamp::now(),
@@ -117,7 +117,7 @@ impl Watchdog {
         if let Some(alarm) = self.alarm.take() {
             context.cancel_future(alarm);
         }
-        if let Some(time_left) = self.attempts.iter_mut().filter_map(AttemptClocks::enforce).min() {
+        if let Some(time_left) = self.attempts.iter_mut().filter_map(WatchedAttemptState::enforce).min() {
             self.alarm = Some(context.run_later(time_left, |watchdog, context| {
                 watchdog.alarm = None;
                 watchdog.enforce(context);
@@ -134,7 +134,7 @@ impl Watchdog {
         }
     }
 
-    fn find(&mut self, id: &AttemptId) -> Option<&mut AttemptClocks> {
+    fn find(&mut self, id: &AttemptId) -> Option<&mut WatchedAttemptState> {
         self.attempts.iter_mut().find(|attempt| attempt.id() == id)
     }
 }
@@ -148,8 +148,8 @@ impl Handler<Watch> for Watchdog {
 
     fn handle(&mut self, mut watch: Watch, context: &mut Context<Self>) {
         self.costs.append(&mut watch.settled_costs);
-        let cost_clock = Clocks::new(AttemptLimits::default(), false);
-        self.attempts.push(AttemptClocks {
+        let cost_clock = AttemptClocks::new(AttemptLimits::default(), false);
+        self.attempts.push(WatchedAttemptState {
             watch,
             cost_clock,
             spent_at: 0.,
@@ -226,6 +226,6 @@ impl Handler<ReadClocks> for Watchdog {
 
     fn handle(&mut self, _: ReadClocks, _: &mut Context<Self>) -> MessageResult<ReadClocks> {
         self.has_unread_change = false;
-        MessageResult(self.attempts.iter().map(AttemptClocks::read).collect())
+        MessageResult(self.attempts.iter().map(WatchedAttemptState::read).collect())
     }
 }

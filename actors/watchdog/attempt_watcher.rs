@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use super::handle::WatchdogHandle;
 use super::messages::{Activity, Spent, TimedOut, Watch};
 use crate::agents::attempt::{AgentOutcome, AttemptMonitor};
-use crate::agents::call::{DeadlineKeeper, MonitoredRun, WatchedAttempt};
+use crate::agents::call::{DeadlineKeeper, MonitoredEngineRun, WatchedAttempt};
 use crate::host::process::suspension::Stopwatch;
 use crate::host::{faults, ticker};
-use crate::model::clocks::{AttemptLimits, Clocks, SignOfLife, Timeout};
+use crate::model::clocks::{AttemptClocks, AttemptLimits, AttemptTimeout, EngineActivity};
 use crate::model::ids::AttemptId;
-use crate::model::usage::Usage;
+use crate::model::usage::AttemptUsage;
 
 const MAX_SECONDS_BETWEEN_LOOKS: f64 = 10.;
 
@@ -36,9 +36,9 @@ impl AttemptWatcher {
 }
 
 impl DeadlineKeeper for AttemptWatcher {
-    fn keep(&self, attempt: WatchedAttempt, run: MonitoredRun<'_>) -> Result<AgentOutcome> {
+    fn keep(&self, attempt: WatchedAttempt, run: MonitoredEngineRun<'_>) -> Result<AgentOutcome> {
         let period = time_between_looks(attempt.limits);
-        let monitor = Monitor::start(self, attempt);
+        let monitor = WatchdogMonitor::start(self, attempt);
         // The kernel tells nobody of a fork below them. On the ticker's thread, a slow look delays no deadline.
         ticker::every(period, || monitor.look_for_a_tool(), || run(&monitor))
     }
@@ -51,7 +51,7 @@ fn time_between_looks(limits: AttemptLimits) -> Duration {
 }
 
 /// Sends `Watch` when it starts, and `Unwatch` when it is dropped.
-struct Monitor<'a> {
+struct WatchdogMonitor<'a> {
     watcher: &'a AttemptWatcher,
     attempt: WatchedAttempt,
     launched: Stopwatch,
@@ -61,7 +61,7 @@ struct Monitor<'a> {
 
 /// What the engine has done so far. It is kept here, so a repeat costs no message and a restart forgets nothing.
 struct ActivityHistory {
-    clocks: Clocks,
+    clocks: AttemptClocks,
     worked_at: Option<f64>,
     has_spoken: bool,
 }
@@ -77,9 +77,9 @@ impl ActivityHistory {
     }
 }
 
-impl<'a> Monitor<'a> {
-    fn start(watcher: &'a AttemptWatcher, attempt: WatchedAttempt) -> Monitor<'a> {
-        let clocks = Clocks::new(attempt.limits, attempt.infers_tools);
+impl<'a> WatchdogMonitor<'a> {
+    fn start(watcher: &'a AttemptWatcher, attempt: WatchedAttempt) -> WatchdogMonitor<'a> {
+        let clocks = AttemptClocks::new(attempt.limits, attempt.infers_tools);
         let history = ActivityHistory {
             clocks,
             worked_at: None,
@@ -99,7 +99,7 @@ impl<'a> Monitor<'a> {
             cancel_token: attempt.cancel_token.clone(),
             timed_out: timed_out.clone(),
         });
-        let monitor = Monitor {
+        let monitor = WatchdogMonitor {
             watcher,
             attempt,
             launched,
@@ -118,17 +118,19 @@ impl<'a> Monitor<'a> {
     fn look_for_a_tool(&self) {
         let infers_tools = self.history.lock().clocks.infers_tools;
         if infers_tools {
-            self.record(SignOfLife::ToolInProcessTree(self.attempt.cancel_token.shows_a_tool()));
+            self.record(EngineActivity::ToolInProcessTree(
+                self.attempt.cancel_token.shows_a_tool(),
+            ));
         }
     }
 
     /// The lock is held while the message is sent, so two threads cannot send their summaries out of order.
-    fn record(&self, sign: SignOfLife) {
+    fn record(&self, sign: EngineActivity) {
         let mut history = self.history.lock();
         let now = self.elapsed_seconds();
         let is_new = history.clocks.observe(now, sign);
-        let is_spending =
-            self.attempt.cost_cap.is_some() && matches!(sign, SignOfLife::Streaming | SignOfLife::ToolStart { .. });
+        let is_spending = self.attempt.cost_cap.is_some()
+            && matches!(sign, EngineActivity::Streaming | EngineActivity::ToolStart { .. });
         if is_spending {
             history.worked_at = Some(now);
         }
@@ -152,8 +154,8 @@ impl<'a> Monitor<'a> {
     }
 }
 
-impl AttemptMonitor for Monitor<'_> {
-    fn observe(&self, sign: SignOfLife) {
+impl AttemptMonitor for WatchdogMonitor<'_> {
+    fn observe(&self, sign: EngineActivity) {
         self.record(sign);
         let had_spoken = std::mem::replace(&mut self.history.lock().has_spoken, true);
         if !had_spoken {
@@ -161,7 +163,7 @@ impl AttemptMonitor for Monitor<'_> {
         }
     }
 
-    fn spend(&self, usage: &Usage, model: Option<&String>) {
+    fn spend(&self, usage: &AttemptUsage, model: Option<&String>) {
         let Some(cap) = &self.attempt.cost_cap else { return };
         let model_names = model.into_iter().chain(&self.attempt.model);
         if let Some(usd) = cap.models.cost(usage, model_names) {
@@ -169,12 +171,12 @@ impl AttemptMonitor for Monitor<'_> {
         }
     }
 
-    fn stall(&self) -> Option<Timeout> {
+    fn timeout(&self) -> Option<AttemptTimeout> {
         self.timed_out.get().map(|TimedOut(timeout)| timeout.clone())
     }
 }
 
-impl Drop for Monitor<'_> {
+impl Drop for WatchdogMonitor<'_> {
     fn drop(&mut self) {
         self.watcher.watchdog.unwatch(&self.attempt.id);
     }

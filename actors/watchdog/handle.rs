@@ -7,16 +7,16 @@ use parking_lot::Mutex;
 
 use super::actor::Watchdog;
 use super::messages::{Activity, ClocksChanged, ReadClocks, Spent, Subscribe, Unwatch, Watch};
-use crate::model::clocks::ActiveStage;
+use crate::model::clocks::ActiveAttempt;
 use crate::model::ids::AttemptId;
 
 /// The address of a job's Watchdog, which stays good across its restarts.
 #[derive(Clone, Default)]
-pub struct WatchdogHandle(Arc<Mutex<Outbox>>);
+pub struct WatchdogHandle(Arc<Mutex<WatchdogResendState>>);
 
 /// Copies of the messages that still hold. Nothing but a restart reads them.
 #[derive(Default)]
-struct Outbox {
+struct WatchdogResendState {
     watchdog: Option<Addr<Watchdog>>,
     subscriber: Option<Recipient<ClocksChanged>>,
     /// Each has the attempt's latest activity.
@@ -25,7 +25,7 @@ struct Outbox {
     spends: Vec<Spent>,
 }
 
-impl Outbox {
+impl WatchdogResendState {
     fn send<M>(&self, message: M)
     where
         M: Message<Result = ()> + Send + 'static,
@@ -100,7 +100,7 @@ impl WatchdogHandle {
     }
 
     /// Gives `None` while the Watchdog is being restarted.
-    pub fn read_clocks(&self) -> impl Future<Output = Option<Vec<ActiveStage>>> + use<> {
+    pub fn read_clocks(&self) -> impl Future<Output = Option<Vec<ActiveAttempt>>> + use<> {
         let watchdog = self.0.lock().watchdog.clone();
         async move { watchdog?.send(ReadClocks).await.ok() }
     }

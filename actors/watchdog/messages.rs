@@ -7,7 +7,7 @@ use actix::{Message, Recipient};
 
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::suspension::Stopwatch;
-use crate::model::clocks::{ActiveStage, ClockReading, Timeout};
+use crate::model::clocks::{ActiveAttempt, AttemptTimeout, ClockReading};
 use crate::model::ids::AttemptId;
 
 /// An attempt's engine has been launched.
@@ -31,7 +31,7 @@ pub struct Activity {
     pub attempt: AttemptId,
     pub reading: ClockReading,
     /// When the attempt is to be stopped if nothing more happens, and why.
-    pub deadline: Option<(f64, Timeout)>,
+    pub deadline: Option<(f64, AttemptTimeout)>,
     /// When the engine last streamed a reply or started a tool, which shows that it is still spending.
     pub worked_at: Option<f64>,
 }
@@ -49,7 +49,7 @@ pub struct Spent {
 pub struct Unwatch(pub AttemptId);
 
 /// The Watchdog's answer to a `Watch` whose time or money has run out.
-pub struct TimedOut(pub Timeout);
+pub struct TimedOut(pub AttemptTimeout);
 
 /// Asks for the clocks of every attempt under way.
 pub struct ReadClocks;
@@ -61,7 +61,7 @@ pub struct Subscribe(pub Recipient<ClocksChanged>);
 pub struct ClocksChanged;
 
 impl Message for ReadClocks {
-    type Result = Vec<ActiveStage>;
+    type Result = Vec<ActiveAttempt>;
 }
 
 impl Message for Watch {

@@ -6,21 +6,21 @@ use anyhow::Result;
 
 use super::adapters::adapter::WEB_SEARCH;
 use super::attempt::{AgentLaunch, AgentOutcome};
-use super::requirements::types::{PrivateFolder, Requirements};
+use super::requirements::types::{EngineRequirements, PrivateEngineFolder};
 use crate::checks::CheckRunner;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::mirror;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
 use crate::host::sandbox;
-use crate::host::sandbox::bridge::BridgeConfig;
+use crate::host::sandbox::bridge::SandboxBridgeConfig;
 use crate::host::sandbox::broker::Broker;
-use crate::host::sandbox::hosts::Host;
-use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
-use crate::host::sandbox::proxy::Proxy;
-use crate::model::attempt::{AttemptEnding, AttemptStop};
+use crate::host::sandbox::hosts::HostPattern;
+use crate::host::sandbox::policy::{SandboxPathRule, SandboxPolicy};
+use crate::host::sandbox::proxy::SandboxProxy;
+use crate::model::attempt::{AttemptEnding, AttemptStopReason};
 use crate::model::fault::Fault;
-use crate::model::sandbox::Denial;
+use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::Settings;
 
 /// Only this much of what an engine said is searched for paths that the sandbox refused.
@@ -31,11 +31,11 @@ const MAX_DENIED_HOSTS: usize = 5;
 pub fn within(
     check_runner: &CheckRunner,
     tree: &Tree,
-    dependencies: &Dependencies,
-    requirements: &Requirements,
+    dependencies: &DependencyPaths,
+    requirements: &EngineRequirements,
     files: &Path,
     launch: impl FnOnce(AgentLaunch) -> Result<AgentOutcome>,
-) -> Result<(AgentOutcome, Vec<Denial>), Fault> {
+) -> Result<(AgentOutcome, Vec<SandboxDenial>), Fault> {
     let mut launch_env = check_runner.launch_env_with(tree, dependencies, |policy| {
         for program in &requirements.programs {
             policy.show_program(program);
@@ -61,7 +61,7 @@ pub fn within(
     {
         return Err(Fault::sandbox(obstacle));
     }
-    policy.set(files, PathRule::Write(files.into()));
+    policy.set(files, SandboxPathRule::Write(files.into()));
     let (agent_sandbox, bridge_config) = AgentSandbox::build(
         requirements,
         &check_runner.settings,
@@ -108,7 +108,7 @@ pub fn within(
     if matches!(outcome.ending, AttemptEnding::Stopped(_))
         && let Some(complaint) = sandbox::complaint(&outcome.stderr_tail)
     {
-        outcome.ending = AttemptEnding::Stopped(AttemptStop::Sandbox(complaint.to_owned()));
+        outcome.ending = AttemptEnding::Stopped(AttemptStopReason::Sandbox(complaint.to_owned()));
     }
     Ok((outcome, denials))
 }
@@ -116,25 +116,25 @@ pub fn within(
 /// One launch's private home and proxy. The home is removed when this is dropped.
 struct AgentSandbox {
     place: PathBuf,
-    proxy: Proxy,
-    optional_hosts: Vec<Host>,
+    proxy: SandboxProxy,
+    optional_hosts: Vec<HostPattern>,
 }
 
 impl AgentSandbox {
     /// Widens `policy`, and says what the bridge inside is to do. `place` is a folder that the launch does not see.
     fn build(
-        requirements: &Requirements,
+        requirements: &EngineRequirements,
         settings: &Settings,
         policy: &mut SandboxPolicy,
         place: PathBuf,
-    ) -> Result<(AgentSandbox, BridgeConfig)> {
+    ) -> Result<(AgentSandbox, SandboxBridgeConfig)> {
         files::remove(&place)?;
         files::make_folder(&place)?;
         let hosts: Vec<_> = requirements
             .hosts
             .iter()
             .chain(&settings.allow_hosts)
-            .filter_map(|host| Host::parse(host))
+            .filter_map(|host| HostPattern::parse(host))
             .collect();
         let broker = Broker {
             routes: requirements.routes.clone(),
@@ -142,11 +142,11 @@ impl AgentSandbox {
             allows_web: settings.allow_tools.iter().any(|tool| tool == WEB_SEARCH),
             meter: requirements.meter.clone().map(|meter| meter as _),
         };
-        let (proxy, bridge_config) = Proxy::open_with(broker, policy, &place, hosts)?;
+        let (proxy, bridge_config) = SandboxProxy::open_with(broker, policy, &place, hosts)?;
         let optional_hosts = requirements
             .optional_hosts
             .iter()
-            .filter_map(|host| Host::parse(host))
+            .filter_map(|host| HostPattern::parse(host))
             .collect();
         let agent_sandbox = AgentSandbox {
             proxy,
@@ -163,10 +163,10 @@ impl AgentSandbox {
     }
 
     /// Fills `private` with what the launch may know of the user's folder, and shows it in that folder's place.
-    fn fill_private_folder(folder: &PrivateFolder, private: &Path, policy: &mut SandboxPolicy) -> Result<()> {
+    fn fill_private_folder(folder: &PrivateEngineFolder, private: &Path, policy: &mut SandboxPolicy) -> Result<()> {
         files::make_folder(private)?;
-        if !policy.reach(&folder.path, |_| PathRule::Write(private.into())) {
-            policy.set(&folder.path, PathRule::Write(private.into()));
+        if !policy.reach(&folder.path, |_| SandboxPathRule::Write(private.into())) {
+            policy.set(&folder.path, SandboxPathRule::Write(private.into()));
         }
         let at = folder.path.canonicalize().unwrap_or(folder.path.clone());
         // People keep these files as links into a repository of their settings.
@@ -176,7 +176,7 @@ impl AgentSandbox {
         }
         for (name, original) in folder.read_only.iter().filter_map(real) {
             files::make_folder_for(&private.join(&name))?;
-            policy.set(at.join(name), PathRule::Read(original));
+            policy.set(at.join(name), SandboxPathRule::Read(original));
         }
         for (name, text) in &folder.written {
             files::put(&private.join(name), text)?;
@@ -189,7 +189,7 @@ impl AgentSandbox {
     fn replace_file(&self, path: &Path, text: &str, spare: &Path, policy: &mut SandboxPolicy) -> Result<()> {
         let Ok(real) = path.canonicalize() else { return Ok(()) };
         for seen in [path, &real] {
-            if let Some((at, PathRule::Write(private))) = policy.at(seen)
+            if let Some((at, SandboxPathRule::Write(private))) = policy.at(seen)
                 && private.starts_with(&self.place)
                 && let Ok(below) = seen.strip_prefix(at)
                 && files::stays_below(below)
@@ -197,14 +197,14 @@ impl AgentSandbox {
                 return files::put(&private.join(below), text);
             }
         }
-        policy.reach(path, |_| PathRule::Read(spare.into()));
+        policy.reach(path, |_| SandboxPathRule::Read(spare.into()));
         files::put(spare, text)
     }
 
     /// Shows a read-only `folder` as if `file` were in it.
     fn add_marker_file(&self, folder: &Path, file: &str, policy: &mut SandboxPolicy) -> Result<()> {
         let real = folder.canonicalize().unwrap_or(folder.into());
-        if let Some((at, PathRule::Read(source))) = policy.at(&real)
+        if let Some((at, SandboxPathRule::Read(source))) = policy.at(&real)
             && at == real
             && source.is_dir()
             && !source.join(file).exists()
@@ -212,21 +212,21 @@ impl AgentSandbox {
             let copy = self.place.join("project");
             mirror::copy(source, &copy)?;
             files::replace(&copy.join(file), "")?;
-            policy.set(real, PathRule::Read(copy));
+            policy.set(real, SandboxPathRule::Read(copy));
         }
         Ok(())
     }
 
     /// The hosts that were refused, but for those that the engine always tries and that its report does not name.
-    fn denials(&self, report: &str) -> Vec<Denial> {
+    fn denials(&self, report: &str) -> Vec<SandboxDenial> {
         let is_harmless = |name: &String| {
-            let is_optional =
-                Host::parse(name).is_none_or(|host| self.optional_hosts.iter().any(|optional| optional.covers(&host)));
+            let is_optional = HostPattern::parse(name)
+                .is_none_or(|host| self.optional_hosts.iter().any(|optional| optional.covers(&host)));
             let without_port = name.split(':').next().unwrap_or(name);
             is_optional && !report.contains(without_port)
         };
         let refused = self.proxy.refused().into_iter().filter(|name| !is_harmless(name));
-        refused.take(MAX_DENIED_HOSTS).map(Denial::Host).collect()
+        refused.take(MAX_DENIED_HOSTS).map(SandboxDenial::Host).collect()
     }
 }
 

@@ -11,20 +11,20 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::attempt::{AgentAttempt, AgentOutcome};
-use super::call::{AgentCall, DeadlineKeeper, MonitoredRun, WatchedAttempt};
+use super::call::{AgentCall, DeadlineKeeper, MonitoredEngineRun, WatchedAttempt};
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
-use crate::model::attempt::{AttemptEnding, AttemptStop};
+use crate::model::attempt::{AttemptEnding, AttemptStopReason};
 use crate::model::clocks::AttemptLimits;
 use crate::model::cost_cap::CostCap;
 use crate::model::fault::Fault;
 use crate::model::ids::AttemptId;
 use crate::model::limits::LimitKind;
 use crate::model::restart::RestartPolicy;
-use crate::model::retry::{Retry, RetryPolicy};
+use crate::model::retry::{RetryDecision, RetryPolicy};
 use crate::model::settings::{Route, Settings};
 use crate::model::spelling::spelled;
-use crate::model::usage::{EngineError, EngineErrorKind, Usage};
+use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind};
 
 /// One question that a job puts to an agent.
 pub struct AgentQuestion<'a> {
@@ -47,8 +47,8 @@ pub struct AgentQuestion<'a> {
 
 /// What came of a question, over all of its tries.
 pub struct AgentReply {
-    pub answer: Result<String, NoAnswer>,
-    pub usage: Usage,
+    pub answer: Result<String, NoAnswerReason>,
+    pub usage: AttemptUsage,
     /// `None` if no try has a price, or if a try that worked has none and the settings do not say what it counts as.
     pub cost_usd: Option<f64>,
     /// Whether a model is known to have worked. An engine that was turned away has cost nothing.
@@ -59,7 +59,7 @@ pub struct AgentReply {
 }
 
 /// Why there is no answer.
-pub enum NoAnswer {
+pub enum NoAnswerReason {
     Interrupted,
     /// The agent gave no report, as this text says. Another question may fare better.
     NoReport(String),
@@ -84,8 +84,8 @@ impl AgentQuestion<'_> {
         if self.was_launched()? {
             return self.recover();
         }
-        let deadline_keeper = WatchByRole(self.deadline_keeper);
-        let mut retries = Retries::new(self.settings);
+        let deadline_keeper = RoleAttemptWatcher(self.deadline_keeper);
+        let mut retries = RetriesUsed::new(self.settings);
         let mut failed_tries = Vec::new();
         let mut time_to_wait = self.time_left / 2;
         let wait_token = cancel_token.child_shared_with(self.pause_token);
@@ -231,10 +231,10 @@ impl AgentQuestion<'_> {
 ///
 /// The Watchdog remembers what each id has cost, and adds that to `CostCap::spent`. A question's `spent` holds all the
 /// earlier tries already, so under ids of their own they would count twice. The tries never overlap.
-struct WatchByRole<'a>(&'a dyn DeadlineKeeper);
+struct RoleAttemptWatcher<'a>(&'a dyn DeadlineKeeper);
 
-impl DeadlineKeeper for WatchByRole<'_> {
-    fn keep(&self, attempt: WatchedAttempt, run: MonitoredRun<'_>) -> anyhow::Result<AgentOutcome> {
+impl DeadlineKeeper for RoleAttemptWatcher<'_> {
+    fn keep(&self, attempt: WatchedAttempt, run: MonitoredEngineRun<'_>) -> anyhow::Result<AgentOutcome> {
         self.0.keep(
             WatchedAttempt {
                 id: attempt.role.into(),
@@ -246,16 +246,16 @@ impl DeadlineKeeper for WatchByRole<'_> {
 }
 
 /// The retries that one question has used.
-struct Retries {
+struct RetriesUsed {
     policy: RetryPolicy,
     /// The seconds of each wait for a rate limit.
     rate_limit_waits: Vec<f64>,
     recoveries: u32,
 }
 
-impl Retries {
-    fn new(settings: &Settings) -> Retries {
-        Retries {
+impl RetriesUsed {
+    fn new(settings: &Settings) -> RetriesUsed {
+        RetriesUsed {
             policy: RetryPolicy {
                 rate_limit_seconds: settings.limit(LimitKind::RateLimitSeconds),
             },
@@ -270,16 +270,16 @@ impl Retries {
             return None;
         };
         let seconds = match self.policy.judge(error, &self.rate_limit_waits) {
-            Retry::AfterRateLimit { seconds } => {
+            RetryDecision::AfterRateLimit { seconds } => {
                 self.rate_limit_waits.push(seconds);
                 seconds
             }
-            Retry::AsARecovery if RestartPolicy::default().allows(self.recoveries) => {
+            RetryDecision::AsARecovery if RestartPolicy::default().allows(self.recoveries) => {
                 let seconds = RetryPolicy::backoff_seconds(error, self.recoveries);
                 self.recoveries += 1;
                 seconds
             }
-            Retry::AsARecovery | Retry::Never => return None,
+            RetryDecision::AsARecovery | RetryDecision::Never => return None,
         };
         // The wait may come from a service's header, which need not hold a number.
         Some(Duration::try_from_secs_f64(seconds).unwrap_or_default())
@@ -293,26 +293,26 @@ fn has_worked(outcome: &AgentOutcome) -> bool {
 }
 
 /// Saves the answer, if there is one.
-fn classify(attempt: &AgentAttempt, ending: AttemptEnding) -> Result<String, NoAnswer> {
+fn classify(attempt: &AgentAttempt, ending: AttemptEnding) -> Result<String, NoAnswerReason> {
     match ending {
         AttemptEnding::Answered(answer) => {
             attempt.save(&answer);
             Ok(answer)
         }
-        AttemptEnding::Interrupted => Err(NoAnswer::Interrupted),
-        AttemptEnding::Stalled(timeout) => Err(NoAnswer::NoReport(format!("its engine stalled: {timeout}"))),
+        AttemptEnding::Interrupted => Err(NoAnswerReason::Interrupted),
+        AttemptEnding::Stalled(timeout) => Err(NoAnswerReason::NoReport(format!("its engine stalled: {timeout}"))),
         AttemptEnding::Failed(error) => Err(classify_error(attempt, error)),
-        AttemptEnding::Stopped(AttemptStop::NoReport(why)) => Err(NoAnswer::NoReport(why)),
-        AttemptEnding::Stopped(AttemptStop::OverCostCap) => {
-            Err(NoAnswer::NoReport("it was stopped at the cap on cost".to_owned()))
+        AttemptEnding::Stopped(AttemptStopReason::NoReport(why)) => Err(NoAnswerReason::NoReport(why)),
+        AttemptEnding::Stopped(AttemptStopReason::OverCostCap) => {
+            Err(NoAnswerReason::NoReport("it was stopped at the cap on cost".to_owned()))
         }
-        AttemptEnding::Stopped(AttemptStop::Sandbox(why)) => Err(NoAnswer::Fault(Fault::sandbox(why))),
+        AttemptEnding::Stopped(AttemptStopReason::Sandbox(why)) => Err(NoAnswerReason::Fault(Fault::sandbox(why))),
     }
 }
 
-fn classify_error(attempt: &AgentAttempt, EngineError { kind, message, .. }: EngineError) -> NoAnswer {
+fn classify_error(attempt: &AgentAttempt, EngineError { kind, message, .. }: EngineError) -> NoAnswerReason {
     if matches!(kind, EngineErrorKind::ContentFilter | EngineErrorKind::OutputLimit) {
-        return NoAnswer::NoReport(message);
+        return NoAnswerReason::NoReport(message);
     }
     let mut why = format!("The engine failed ({}): {message}", spelled(&kind));
     if kind == EngineErrorKind::Auth
@@ -320,5 +320,5 @@ fn classify_error(attempt: &AgentAttempt, EngineError { kind, message, .. }: Eng
     {
         why += &format!("\nSign in: {command}");
     }
-    NoAnswer::EngineFailed(why)
+    NoAnswerReason::EngineFailed(why)
 }

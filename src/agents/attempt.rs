@@ -10,23 +10,23 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 use super::adapters::adapter::{AdapterRequest, AgentEvent};
-use super::adapters::gemini_meter::GeminiMeter;
+use super::adapters::gemini_meter::GeminiUsageMeter;
 use super::adapters::registry::adapter_for;
 pub use super::outcome::AgentOutcome;
-use super::transcript::Transcript;
+use super::transcript::AttemptTranscript;
 use super::transcript_writer::TranscriptWriter;
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::reaper::{self, MAX_CAPTURE_MIB};
-use crate::host::process::{Exit, Flow, LaunchEnv, ProcessLaunch, Stream};
-use crate::host::secrets::environment::Environment;
+use crate::host::process::{LaunchEnv, LaunchExit, OutputReaderDecision, OutputStream, ProcessLaunch};
+use crate::host::secrets::environment::ProcessEnvironment;
 use crate::journal::folders;
-use crate::model::attempt::{AttemptEnding, AttemptStop};
-use crate::model::clocks::{SignOfLife, Timeout};
+use crate::model::attempt::{AttemptEnding, AttemptStopReason};
+use crate::model::clocks::{AttemptTimeout, EngineActivity};
 use crate::model::limits::LimitKind;
 use crate::model::settings::Engine;
-use crate::model::usage::Usage;
+use crate::model::usage::AttemptUsage;
 
 /// How long an engine may go on after its report.
 const GRACE: Duration = Duration::from_secs(2);
@@ -42,11 +42,11 @@ pub struct AgentAttempt {
 
 /// Whoever keeps an attempt's clocks, and cancels it when one runs out.
 pub trait AttemptMonitor {
-    fn observe(&self, sign: SignOfLife);
+    fn observe(&self, sign: EngineActivity);
     /// Takes the attempt's totals so far, and the model that the engine says it uses.
-    fn spend(&self, usage: &Usage, model: Option<&String>);
+    fn spend(&self, usage: &AttemptUsage, model: Option<&String>);
     /// The clock that has run out, if one has.
-    fn stall(&self) -> Option<Timeout>;
+    fn timeout(&self) -> Option<AttemptTimeout>;
 }
 
 /// Where an engine runs, and what it is given there.
@@ -54,8 +54,8 @@ pub struct AgentLaunch<'a> {
     pub launch_env: &'a LaunchEnv,
     /// The start of the engine's command line.
     pub prefix: Vec<OsString>,
-    pub env: Environment,
-    pub meter: Option<&'a GeminiMeter>,
+    pub env: ProcessEnvironment,
+    pub meter: Option<&'a GeminiUsageMeter>,
 }
 
 impl AgentAttempt {
@@ -97,7 +97,7 @@ impl AgentAttempt {
     /// Reads back an attempt whose supervisor died, once its processes are shown to be gone.
     pub fn recover(&self) -> Result<AgentOutcome> {
         anyhow::ensure!(self.output().is_file(), "{} is not a file", self.output().display());
-        Lock::wait_briefly(&self.output())?;
+        FileLock::wait_briefly(&self.output())?;
         self.read_back()
             .with_context(|| format!("cannot read {}", self.output().display()))
     }
@@ -122,11 +122,11 @@ impl AgentAttempt {
     fn read_back(&self) -> Result<AgentOutcome> {
         let stdout = File::open(self.output())?;
         let duration = self.recorded_duration(&stdout)?;
-        let mut transcript = Transcript::new(adapter_for(&self.engine), &|_| {});
+        let mut transcript = AttemptTranscript::new(adapter_for(&self.engine), &|_| {});
         if let Ok(stderr) = File::open(self.folder.join(folders::STDERR)) {
-            feed_file(&mut transcript, Stream::Err, stderr)?;
+            feed_file(&mut transcript, OutputStream::Err, stderr)?;
         }
-        feed_file(&mut transcript, Stream::Out, stdout)?;
+        feed_file(&mut transcript, OutputStream::Out, stdout)?;
         transcript.finish(None);
         let ending = match transcript.answer.take().or_else(|| self.saved()) {
             Some(answer) => AttemptEnding::Answered(answer),
@@ -188,14 +188,14 @@ impl AgentAttempt {
             }
             transcript_writer.borrow_mut().note(event);
         };
-        let mut transcript = Transcript::new(adapter, &watcher);
+        let mut transcript = AttemptTranscript::new(adapter, &watcher);
         let mut room = MAX_CAPTURE_MIB << 20;
         let run = || {
             let mut stderr = File::create(self.folder.join(folders::STDERR))?;
             launch.run(|stream, chunk| {
                 let chunk = &chunk[..chunk.len().min(room)];
                 room -= chunk.len();
-                if stream == Stream::Err {
+                if stream == OutputStream::Err {
                     // A log that cannot be written is no reason to throw paid work away.
                     stderr.write_all(chunk).ok();
                 }
@@ -207,10 +207,10 @@ impl AgentAttempt {
                 }
                 transcript_writer.borrow_mut().flush();
                 Ok(match &transcript.answer {
-                    _ if room == 0 => Flow::EndWithin(Duration::ZERO),
-                    Some(_) => Flow::EndWithin(GRACE),
-                    None if transcript.is_held_up() => Flow::EndWithin(Duration::ZERO),
-                    None => Flow::Continue,
+                    _ if room == 0 => OutputReaderDecision::EndWithin(Duration::ZERO),
+                    Some(_) => OutputReaderDecision::EndWithin(GRACE),
+                    None if transcript.is_held_up() => OutputReaderDecision::EndWithin(Duration::ZERO),
+                    None => OutputReaderDecision::Continue,
                 })
             })
         };
@@ -222,7 +222,7 @@ impl AgentAttempt {
         let ending = ending_of(
             &mut transcript,
             &exit,
-            monitor.stall(),
+            monitor.timeout(),
             cancel_token.is_cancelled(),
             room == 0,
         );
@@ -230,7 +230,7 @@ impl AgentAttempt {
     }
 }
 
-fn feed_file(transcript: &mut Transcript, stream: Stream, file: File) -> io::Result<()> {
+fn feed_file(transcript: &mut AttemptTranscript, stream: OutputStream, file: File) -> io::Result<()> {
     let mut reader = BufReader::new(file);
     loop {
         let chunk = reader.fill_buf()?;
@@ -245,13 +245,13 @@ fn feed_file(transcript: &mut Transcript, stream: Stream, file: File) -> io::Res
 
 /// Says why the engine has ended. Several causes may hold at once, and the first of these is the one that counts.
 fn ending_of(
-    transcript: &mut Transcript,
-    exit: &Exit,
-    timeout: Option<Timeout>,
+    transcript: &mut AttemptTranscript,
+    exit: &LaunchExit,
+    timeout: Option<AttemptTimeout>,
     is_cancelled: bool,
     wrote_too_much: bool,
 ) -> AttemptEnding {
-    let no_report = |detail| AttemptEnding::Stopped(AttemptStop::NoReport(detail));
+    let no_report = |detail| AttemptEnding::Stopped(AttemptStopReason::NoReport(detail));
     if let Some(answer) = transcript.answer.take() {
         return AttemptEnding::Answered(answer);
     }
@@ -269,11 +269,11 @@ fn ending_of(
     }
     match (timeout, transcript.error.take()) {
         (
-            Some(Timeout {
+            Some(AttemptTimeout {
                 clock: LimitKind::Cost, ..
             }),
             _,
-        ) => AttemptEnding::Stopped(AttemptStop::OverCostCap),
+        ) => AttemptEnding::Stopped(AttemptStopReason::OverCostCap),
         (Some(timeout), _) if transcript.spoke_since_error => AttemptEnding::Stalled(timeout),
         (_, Some(error)) => AttemptEnding::Failed(error),
         (Some(timeout), None) => AttemptEnding::Stalled(timeout),
@@ -288,12 +288,12 @@ fn ending_of(
 }
 
 /// Usage and errors show that a program is up, not that its work goes on.
-fn sign_of(event: &AgentEvent) -> Option<SignOfLife<'_>> {
+fn sign_of(event: &AgentEvent) -> Option<EngineActivity<'_>> {
     match event {
-        AgentEvent::Text(text) => Some(SignOfLife::Text(text)),
-        AgentEvent::Streaming => Some(SignOfLife::Streaming),
-        AgentEvent::ToolStart { id, command } => Some(SignOfLife::ToolStart { id, command }),
-        AgentEvent::ToolEnd { id, .. } => Some(SignOfLife::ToolEnd { id }),
+        AgentEvent::Text(text) => Some(EngineActivity::Text(text)),
+        AgentEvent::Streaming => Some(EngineActivity::Streaming),
+        AgentEvent::ToolStart { id, command } => Some(EngineActivity::ToolStart { id, command }),
+        AgentEvent::ToolEnd { id, .. } => Some(EngineActivity::ToolEnd { id }),
         AgentEvent::Usage(_) | AgentEvent::Model(_) | AgentEvent::Error(_) | AgentEvent::Report(_) => None,
     }
 }

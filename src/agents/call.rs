@@ -7,16 +7,16 @@ use serde_json::Value;
 use super::adapters::adapter::AdapterRequest;
 use super::agent_sandbox;
 use super::attempt::{AgentAttempt, AgentOutcome, AttemptMonitor};
-use super::requirements::Requirements;
+use super::requirements::EngineRequirements;
 use crate::checks::CheckRunner;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::tree::Tree;
 use crate::host::process::cancel::CancelToken;
 use crate::model::clocks::AttemptLimits;
 use crate::model::cost_cap::CostCap;
 use crate::model::fault::Fault;
 use crate::model::ids::AttemptId;
-use crate::model::sandbox::Denial;
+use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::Route;
 
 /// Who is called, and within which limits.
@@ -38,7 +38,7 @@ pub struct AgentTask<'a> {
     pub handoff: &'a Value,
     pub check_runner: &'a CheckRunner,
     pub tree: &'a Tree,
-    pub dependencies: &'a Dependencies,
+    pub dependencies: &'a DependencyPaths,
     /// A folder outside the tree that the agent may read and write.
     pub files: &'a Path,
 }
@@ -59,21 +59,25 @@ pub struct WatchedAttempt {
 }
 
 /// Runs an engine, and tells the monitor of its signs of life.
-pub type MonitoredRun<'a> = Box<dyn FnOnce(&dyn AttemptMonitor) -> anyhow::Result<AgentOutcome> + 'a>;
+pub type MonitoredEngineRun<'a> = Box<dyn FnOnce(&dyn AttemptMonitor) -> anyhow::Result<AgentOutcome> + 'a>;
 
 /// Whoever keeps an attempt's clocks while its engine runs.
 pub trait DeadlineKeeper {
     /// Calls `run`, and watches the attempt until that returns.
-    fn keep(&self, attempt: WatchedAttempt, run: MonitoredRun<'_>) -> anyhow::Result<AgentOutcome>;
+    fn keep(&self, attempt: WatchedAttempt, run: MonitoredEngineRun<'_>) -> anyhow::Result<AgentOutcome>;
 }
 
 impl AgentCall<'_> {
     /// Runs the engine once. Also gives what its sandbox refused that may have mattered.
-    pub fn launch(&self, task: &AgentTask, cancel_token: &CancelToken) -> Result<(AgentOutcome, Vec<Denial>), Fault> {
+    pub fn launch(
+        &self,
+        task: &AgentTask,
+        cancel_token: &CancelToken,
+    ) -> Result<(AgentOutcome, Vec<SandboxDenial>), Fault> {
         let check_runner = task.check_runner;
         let project = &check_runner.repository.root;
         let model = self.route.model.as_deref();
-        let requirements = Requirements::of(&self.attempt.engine, model, project, &check_runner.settings);
+        let requirements = EngineRequirements::of(&self.attempt.engine, model, project, &check_runner.settings);
         let request = AdapterRequest {
             role: self.role,
             attempt_id: &self.id.0,
@@ -107,7 +111,8 @@ impl AgentCall<'_> {
             &requirements,
             task.files,
             |launch| {
-                let run: MonitoredRun = Box::new(|monitor| self.attempt.run(&request, launch, monitor, &cancel_token));
+                let run: MonitoredEngineRun =
+                    Box::new(|monitor| self.attempt.run(&request, launch, monitor, &cancel_token));
                 self.deadline_keeper.keep(watched, run)
             },
         )

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::requirements::Requirements;
+use super::requirements::EngineRequirements;
 use crate::model::settings::{Engine, Settings};
 
 const INSTALL_ADVICE: &str = "Install one (npm install -g @openai/codex, @anthropic-ai/claude-code, opencode-ai or \
@@ -31,7 +31,7 @@ pub fn choose(named: Option<&Engine>) -> Result<Engine> {
 
 /// Whether the user's own set-up, apart from any project's, gives the engine a credential.
 pub fn is_signed_in(engine: &Engine) -> bool {
-    Requirements::of(engine, None, Path::new("/"), &Settings::default()).is_signed_in
+    EngineRequirements::of(engine, None, Path::new("/"), &Settings::default()).is_signed_in
 }
 
 /// The npm package that installs the engine.

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use crate::model::attempt::{AttemptEnding, ToolRun};
-use crate::model::usage::Usage;
+use crate::model::attempt::{AgentShellCommand, AttemptEnding};
+use crate::model::usage::AttemptUsage;
 
 /// How one launch of an engine ended, and what it used.
 pub struct AgentOutcome {
     pub ending: AttemptEnding,
-    pub usage: Usage,
+    pub usage: AttemptUsage,
     /// The model that the engine says it used.
     pub model: Option<String>,
-    pub tools: Vec<ToolRun>,
+    pub tools: Vec<AgentShellCommand>,
     pub duration: Duration,
     pub exit_code: Option<i32>,
     /// The end of the engine's stderr.
@@ -23,7 +23,7 @@ impl AgentOutcome {
     pub(super) fn unknown() -> AgentOutcome {
         AgentOutcome {
             ending: AttemptEnding::Interrupted,
-            usage: Usage::default(),
+            usage: AttemptUsage::default(),
             model: None,
             tools: Vec::new(),
             duration: Duration::ZERO,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::fs::files;
 use crate::host::secrets::environment::user_folder;
-use crate::model::prices::Prices;
+use crate::model::prices::ModelPriceList;
 
 /// The prices of models, with their date and where they come from.
 #[derive(Default, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ use crate::model::prices::Prices;
 pub struct PriceTable {
     pub dated: String,
     pub sources: Vec<String>,
-    pub models: Prices,
+    pub models: ModelPriceList,
 }
 
 pub fn load(project: Option<&Path>) -> Result<PriceTable> {

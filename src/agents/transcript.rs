@@ -3,62 +3,62 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::adapters::adapter::{Adapter, AgentEvent, MAX_LINE};
-use super::adapters::gemini_meter::GeminiMeter;
+use super::adapters::adapter::{AgentEvent, EngineAdapter, MAX_LINE};
+use super::adapters::gemini_meter::GeminiUsageMeter;
 use super::outcome::AgentOutcome;
-use crate::host::fs::files::Tail;
-use crate::host::process::Stream;
+use crate::host::fs::files::TailBuffer;
+use crate::host::process::OutputStream;
 use crate::host::secrets::redaction;
-use crate::model::attempt::{AttemptEnding, ToolRun};
-use crate::model::usage::{EngineError, EngineErrorKind, Usage};
+use crate::model::attempt::{AgentShellCommand, AttemptEnding};
+use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind};
 
 const MAX_TOOLS: usize = 300;
 const MAX_COMMAND: usize = 8 << 10;
 
 /// A tool call that has started.
-struct ToolCall {
+struct StartedToolCall {
     id: String,
-    run: ToolRun,
+    run: AgentShellCommand,
     has_ended: bool,
 }
 
 /// What is known so far of one attempt's output.
-pub struct Transcript<'a> {
-    adapter: Box<dyn Adapter>,
+pub struct AttemptTranscript<'a> {
+    adapter: Box<dyn EngineAdapter>,
     watcher: &'a dyn Fn(&AgentEvent),
     /// The unfinished line of each stream.
     lines: [Vec<u8>; 2],
-    pub stderr_tail: Tail,
+    pub stderr_tail: TailBuffer,
     /// The latest tool calls.
-    tools: VecDeque<ToolCall>,
+    tools: VecDeque<StartedToolCall>,
     pub answer: Option<String>,
     pub error: Option<EngineError>,
     /// Whether text has followed the error. The engine may have got past the error, or only have been explaining it.
     pub spoke_since_error: bool,
-    pub usage: Usage,
+    pub usage: AttemptUsage,
     pub model: Option<String>,
     /// Refused sign-ins since the last tool call.
     refusals: u32,
 }
 
-impl<'a> Transcript<'a> {
-    pub fn new(adapter: Box<dyn Adapter>, watcher: &'a dyn Fn(&AgentEvent)) -> Self {
-        Transcript {
+impl<'a> AttemptTranscript<'a> {
+    pub fn new(adapter: Box<dyn EngineAdapter>, watcher: &'a dyn Fn(&AgentEvent)) -> Self {
+        AttemptTranscript {
             adapter,
             watcher,
             lines: Default::default(),
             tools: VecDeque::new(),
-            stderr_tail: Tail::new(8 << 10),
+            stderr_tail: TailBuffer::new(8 << 10),
             answer: None,
             error: None,
             spoke_since_error: false,
-            usage: Usage::default(),
+            usage: AttemptUsage::default(),
             model: None,
             refusals: 0,
         }
     }
 
-    pub fn feed(&mut self, stream: Stream, chunk: &[u8]) {
+    pub fn feed(&mut self, stream: OutputStream, chunk: &[u8]) {
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
             let line = &mut self.lines[stream as usize];
             if line.len() <= MAX_LINE {
@@ -71,8 +71,8 @@ impl<'a> Transcript<'a> {
     }
 
     /// A meter has seen every reply, so its totals take the place of the engine's own.
-    pub fn read_meter(&mut self, meter: Option<&GeminiMeter>) {
-        let Some((usage, model)) = meter.and_then(GeminiMeter::reading) else {
+    pub fn read_meter(&mut self, meter: Option<&GeminiUsageMeter>) {
+        let Some((usage, model)) = meter.and_then(GeminiUsageMeter::reading) else {
             return;
         };
         if self.model.is_none()
@@ -84,8 +84,8 @@ impl<'a> Transcript<'a> {
     }
 
     pub fn finish(&mut self, exit_code: Option<i32>) {
-        self.end_line(Stream::Out);
-        self.end_line(Stream::Err);
+        self.end_line(OutputStream::Out);
+        self.end_line(OutputStream::Err);
         if self.answer.is_none() {
             for event in self.adapter.finish(exit_code, &self.stderr_tail.excerpt()) {
                 self.note(event);
@@ -121,15 +121,15 @@ impl<'a> Transcript<'a> {
         }
     }
 
-    fn end_line(&mut self, stream: Stream) {
+    fn end_line(&mut self, stream: OutputStream) {
         let mut line = std::mem::take(&mut self.lines[stream as usize]);
         let text = || String::from_utf8_lossy(&line);
         let events = match stream {
             _ if line.len() > MAX_LINE => Vec::new(),
             // Every engine writes JSON objects, so anything else is passed over without being parsed.
-            Stream::Out if !line.contains(&b'{') => Vec::new(),
-            Stream::Out => self.adapter.decode(text().trim_end()),
-            Stream::Err => {
+            OutputStream::Out if !line.contains(&b'{') => Vec::new(),
+            OutputStream::Out => self.adapter.decode(text().trim_end()),
+            OutputStream::Err => {
                 // A trace is there because an adapter asked for it.
                 if !text().contains(" TRACE ") {
                     self.stderr_tail.push(&line);
@@ -173,9 +173,9 @@ impl<'a> Transcript<'a> {
                 }
                 self.forget_error();
                 command.truncate(command.floor_char_boundary(MAX_COMMAND));
-                self.tools.push_back(ToolCall {
+                self.tools.push_back(StartedToolCall {
                     id,
-                    run: ToolRun {
+                    run: AgentShellCommand {
                         command,
                         exit_code: None,
                     },

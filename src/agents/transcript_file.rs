@@ -8,16 +8,16 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::schema::Moment;
+use crate::model::schema::UtcTimestamp;
 
 pub const FILE: &str = "transcript.jsonl";
 
 /// One thing that an agent said or did.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TranscriptEntry {
-    #[schemars(with = "Moment")]
+    #[schemars(with = "UtcTimestamp")]
     pub at: Timestamp,
-    pub kind: TranscriptKind,
+    pub kind: TranscriptEntryKind,
     /// For the end of a tool, its command, unless its start is the entry before.
     pub text: String,
     pub exit_code: Option<i32>,
@@ -26,7 +26,8 @@ pub struct TranscriptEntry {
 /// What an entry of a transcript is about.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum TranscriptKind {
+#[schemars(rename = "TranscriptKind")]
+pub enum TranscriptEntryKind {
     Text,
     ToolStart,
     ToolEnd,

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::adapters::adapter::AgentEvent;
-use super::transcript_file::{self, TranscriptEntry, TranscriptKind};
+use super::transcript_file::{self, TranscriptEntry, TranscriptEntryKind};
 use crate::host::secrets::redaction;
 
 /// Past this, only the report is added.
@@ -23,7 +23,7 @@ pub struct TranscriptWriter {
     written: usize,
     /// The id of each tool that is running, the latest first, and the start of its command.
     running: VecDeque<(String, String)>,
-    last: Option<TranscriptKind>,
+    last: Option<TranscriptEntryKind>,
 }
 
 impl TranscriptWriter {
@@ -43,31 +43,33 @@ impl TranscriptWriter {
         match event {
             AgentEvent::Report(answer) => {
                 let document = serde_json::from_str(answer).and_then(|report: Value| redaction::json(&report));
-                self.write(TranscriptKind::Report, document.as_ref().unwrap_or(answer), None);
+                self.write(TranscriptEntryKind::Report, document.as_ref().unwrap_or(answer), None);
                 return;
             }
             _ if self.is_full() => return,
-            AgentEvent::Text(text) if !text.trim().is_empty() => self.write(TranscriptKind::Text, text.trim(), None),
+            AgentEvent::Text(text) if !text.trim().is_empty() => {
+                self.write(TranscriptEntryKind::Text, text.trim(), None)
+            }
             AgentEvent::ToolStart { id, command } if self.running.iter().all(|(running, _)| running != id) => {
                 self.running.push_front((id.clone(), redaction::line(command, 80)));
                 self.running.truncate(MAX_RUNNING_TOOLS);
-                self.write(TranscriptKind::ToolStart, command, None);
+                self.write(TranscriptEntryKind::ToolStart, command, None);
             }
             AgentEvent::ToolEnd { id, exit_code } => {
                 let Some(age) = self.running.iter().position(|(running, _)| running == id) else {
                     return;
                 };
-                let follows_its_start = age == 0 && self.last == Some(TranscriptKind::ToolStart);
+                let follows_its_start = age == 0 && self.last == Some(TranscriptEntryKind::ToolStart);
                 let (_, command) = self.running.remove(age).unwrap_or_default();
                 let command = if follows_its_start { String::new() } else { command };
-                self.write(TranscriptKind::ToolEnd, &command, *exit_code);
+                self.write(TranscriptEntryKind::ToolEnd, &command, *exit_code);
             }
-            AgentEvent::Error(error) => self.write(TranscriptKind::Error, &error.message, None),
+            AgentEvent::Error(error) => self.write(TranscriptEntryKind::Error, &error.message, None),
             _ => {}
         }
         if self.is_full() {
             self.write(
-                TranscriptKind::Error,
+                TranscriptEntryKind::Error,
                 &format!("The transcript is cut at {MAX_MIB} MiB. stdout.jsonl has the rest."),
                 None,
             );
@@ -84,7 +86,7 @@ impl TranscriptWriter {
         self.written > MAX_MIB << 20
     }
 
-    fn write(&mut self, kind: TranscriptKind, text: &str, exit_code: Option<i32>) {
+    fn write(&mut self, kind: TranscriptEntryKind, text: &str, exit_code: Option<i32>) {
         let text = redaction::start(text, MAX_ENTRY);
         let line = serde_json::to_string(&TranscriptEntry {
             at: Timestamp::now(),

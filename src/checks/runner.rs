@@ -12,16 +12,16 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::job::spec::{CheckJob, CheckLimits};
-use super::local::base_policy::BasePolicy;
-use super::local::provisions::Provisions;
+use super::local::base_policy::BaseSandboxPolicy;
+use super::local::setup_cache::DependencySetupCache;
 use super::local::slot_pool::{SlotLease, SlotPool};
-use super::remote::submitter::Submitter;
+use super::remote::submitter::FarmSubmitter;
 use super::secret_files::SecretFiles;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::host::fs::files;
-use crate::host::image::Image;
+use crate::host::image::UnpackedImage;
 use crate::host::process;
 use crate::host::process::cancel::CancelToken;
 use crate::model::check_config::CheckConfig;
@@ -41,19 +41,19 @@ pub struct CheckRunner {
     /// The source that the change is made to, which the change's author cannot have written.
     pub(super) trusted: TreeId,
     pub(super) is_uncontained: bool,
-    pub(super) base_policy: OnceCell<BasePolicy>,
+    pub(super) base_policy: OnceCell<BaseSandboxPolicy>,
     /// The files that the submitter hides. Only a worker's check runner has them.
     pub(super) given_secrets: Option<SecretFiles>,
     pub(super) slots: SlotPool,
-    pub(super) submitter: OnceCell<Submitter>,
+    pub(super) submitter: OnceCell<FarmSubmitter>,
     pub(super) in_place: bool,
     pub settings: Settings,
     /// Whether agents find the source read-only, and each process of a job has a limit on its memory.
     pub is_sealed: bool,
     /// What launches see in place of this machine.
-    pub image: Option<Image>,
+    pub image: Option<UnpackedImage>,
     pub(super) concealed: Vec<PathBuf>,
-    pub(super) provisions: Mutex<Provisions>,
+    pub(super) setup_cache: Mutex<DependencySetupCache>,
     /// The threads that are removing discarded folders.
     removals: Mutex<Vec<JoinHandle<Result<()>>>>,
 }
@@ -87,7 +87,7 @@ impl CheckRunner {
             is_sealed: false,
             image: None,
             concealed: Vec::new(),
-            provisions: Mutex::default(),
+            setup_cache: Mutex::default(),
             removals: Mutex::default(),
         }
     }
@@ -136,7 +136,7 @@ impl CheckRunner {
     pub fn slot(
         &self,
         revision: &Revision,
-        dependencies: &Arc<Dependencies>,
+        dependencies: &Arc<DependencyPaths>,
         cancel_token: &CancelToken,
     ) -> Result<SlotLease<'_>, Fault> {
         let mut lease = self.slots.lease(revision, None, cancel_token)?;
@@ -187,7 +187,7 @@ impl CheckRunner {
     /// The fault of a disk that is nearly full, if one is.
     pub fn lack_of_room(&self) -> Option<Fault> {
         [&self.run_dir, &self.home].into_iter().find_map(|path| {
-            let free_mib = files::scarce_room(path)?;
+            let free_mib = files::low_disk_space(path)?;
             Some(Fault::disk_full(path.to_string_lossy().into_owned(), free_mib))
         })
     }

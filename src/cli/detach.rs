@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::global_options::GlobalOptions;
-use super::invocation::Invocation;
+use super::invocation::JobInvocation;
 use super::output::{TextPage, terminal};
 use crate::checks::remote::address;
 use crate::host::process::self_exec;
@@ -26,30 +26,35 @@ pub const SUBCOMMAND: &str = "__supervise";
 static STARTER_WAITS: AtomicBool = AtomicBool::new(false);
 
 /// All that the copy is told.
-pub struct Handover {
+pub struct DetachRequest {
     pub project: PathBuf,
     pub job_folder: PathBuf,
-    options: HandedOptions,
+    options: DetachedOptions,
 }
 
 #[derive(Serialize, Deserialize)]
-struct HandedOptions {
+struct DetachedOptions {
     pause_after_stage: bool,
     typed: String,
     claimed: Option<String>,
     /// A fix or a farm run needs it. It is passed on directly, since one that holds a credential is not on record.
-    invocation: Option<Invocation>,
+    invocation: Option<JobInvocation>,
 }
 
-impl Handover {
-    pub fn new(global: &GlobalOptions, project: &Path, job_folder: &Path, invocation: Option<Invocation>) -> Handover {
-        let options = HandedOptions {
+impl DetachRequest {
+    pub fn new(
+        global: &GlobalOptions,
+        project: &Path,
+        job_folder: &Path,
+        invocation: Option<JobInvocation>,
+    ) -> DetachRequest {
+        let options = DetachedOptions {
             pause_after_stage: global.pause_after_stage,
             typed: global.typed.clone(),
             claimed: global.claimed.clone(),
             invocation,
         };
-        Handover {
+        DetachRequest {
             project: project.to_owned(),
             job_folder: job_folder.to_owned(),
             options,
@@ -75,14 +80,14 @@ impl Handover {
     }
 
     /// Leaves the terminal, and reads the copy's arguments.
-    pub fn receive(arguments: &[OsString]) -> Result<Handover> {
+    pub fn receive(arguments: &[OsString]) -> Result<DetachRequest> {
         self_exec::leave_the_terminal()?;
         let [project, job_folder, options] = arguments else {
             bail!("{SUBCOMMAND} is not for people to run")
         };
         let options = serde_json::from_str(&options.to_string_lossy())?;
         STARTER_WAITS.store(true, Ordering::Relaxed);
-        Ok(Handover {
+        Ok(DetachRequest {
             project: project.into(),
             job_folder: job_folder.into(),
             options,
@@ -100,7 +105,7 @@ impl Handover {
         }
     }
 
-    pub fn invocation(&self) -> Option<Invocation> {
+    pub fn invocation(&self) -> Option<JobInvocation> {
         self.options.invocation.clone()
     }
 }
@@ -127,9 +132,9 @@ pub fn release_starter() {
 }
 
 /// Releases the starter at the first commit, from which on the job shows as running.
-pub struct Handshake;
+pub struct DetachHandshake;
 
-impl<M: Machine> JournalFollower<M> for Handshake {
+impl<M: Machine> JournalFollower<M> for DetachHandshake {
     fn applied(&mut self, _: Timestamp, _: &M::Event, _: &M) {
         release_starter();
     }

@@ -15,13 +15,13 @@ use super::exit_code::STOPPED;
 use super::global_options::GlobalOptions;
 use super::options::schema;
 use super::output::terminal;
-use super::parser::{Cli, Command};
+use super::parser::{Cli, CliCommand};
 use super::session::RunSession;
 use super::{detach, notify, typed_command};
 use crate::agents::adapters::acp;
 use crate::host::process::{reaper, trusted_tool};
 use crate::host::sandbox::bridge;
-use crate::jobs::run::rules::types::action::Action;
+use crate::jobs::run::rules::types::action::PersonAction;
 
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
@@ -87,16 +87,20 @@ fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
     outcome
 }
 
-fn execute(global: &GlobalOptions, command: Command) -> Result<ExitCode> {
+fn execute(global: &GlobalOptions, command: CliCommand) -> Result<ExitCode> {
     let act = |action| RunSession::find(global)?.act_and_continue(action);
     let drives = matches!(
         command,
-        Command::Run(_) | Command::Answer { .. } | Command::Approve { .. } | Command::Revise(_) | Command::Resume(_)
+        CliCommand::Run(_)
+            | CliCommand::Answer { .. }
+            | CliCommand::Approve { .. }
+            | CliCommand::Revise(_)
+            | CliCommand::Resume(_)
     );
     let may_detach = match &command {
-        Command::Fix(arguments) => !arguments.validate,
-        Command::Farm(command) => matches!(**command, farm::FarmCommand::Run(_)),
-        Command::RemediateProposal(_) | Command::Investigate(_) => true,
+        CliCommand::Fix(arguments) => !arguments.validate,
+        CliCommand::Farm(command) => matches!(**command, farm::FarmCommand::Run(_)),
+        CliCommand::RemediateProposal(_) | CliCommand::Investigate(_) => true,
         _ => drives,
     };
     ensure!(
@@ -107,40 +111,40 @@ fn execute(global: &GlobalOptions, command: Command) -> Result<ExitCode> {
         notify::ensure_outside()?;
     }
     match command {
-        Command::Run(arguments) => run::main(global, *arguments),
-        Command::Watch => watch::main(global),
-        Command::Logs(arguments) => logs::main(global, &arguments),
-        Command::Dashboard(arguments) => dashboard::main(global, &arguments),
-        Command::Status(arguments) => status::main(global, &arguments),
-        Command::Answer { answers, token } => act(Action::Answer { answers, token }),
-        Command::Approve { token } => act(Action::Approve { token }),
-        Command::Revise(arguments) => revise::main(global, arguments),
-        Command::Review(arguments) => review::main(global, &arguments),
-        Command::Resume(arguments) => resume::main(global, *arguments),
-        Command::Pause => pause::main(global),
-        Command::Clean(arguments) => clean::main(global, &arguments),
-        Command::Models(arguments) => models::main(global, &arguments),
-        Command::Cancel => cancel::main(global),
-        Command::Merge(arguments) => merge::main(global, &arguments),
-        Command::Pr(arguments) => pr::main(global, &arguments),
-        Command::Mcp(arguments) => mcp::main(global, *arguments),
-        Command::Verify(arguments) => verify::main(global, *arguments),
-        Command::CompareBaseline(arguments) => compare_baseline::main(global, &arguments),
-        Command::Farm(command) => farm::main(global, *command),
-        Command::Scan(arguments) => scan::main(global, *arguments),
-        Command::Fix(arguments) => fix::main(global, *arguments),
-        Command::RemediateProposal(arguments) => fix::proposal(global, *arguments),
-        Command::Investigate(arguments) => investigate::main(global, *arguments),
-        Command::Doctor => doctor::main(global),
-        Command::Runs { analyze: false } => runs::main(global),
-        Command::Runs { analyze: true } => analyze::main(global),
-        Command::Replay(arguments) => replay::main(global, &arguments),
-        Command::Bundle(arguments) => bundle::main(global, &arguments),
-        Command::Demo => demo::main(global),
-        Command::Init(arguments) => init::main(global, arguments),
-        Command::Completions { shell } => manual::completions(global, &Cli::command(), shell),
-        Command::Man(arguments) => manual::man(global, &Cli::command(), &arguments),
-        Command::Schema => {
+        CliCommand::Run(arguments) => run::main(global, *arguments),
+        CliCommand::Watch => watch::main(global),
+        CliCommand::Logs(arguments) => logs::main(global, &arguments),
+        CliCommand::Dashboard(arguments) => dashboard::main(global, &arguments),
+        CliCommand::Status(arguments) => status::main(global, &arguments),
+        CliCommand::Answer { answers, token } => act(PersonAction::Answer { answers, token }),
+        CliCommand::Approve { token } => act(PersonAction::Approve { token }),
+        CliCommand::Revise(arguments) => revise::main(global, arguments),
+        CliCommand::Review(arguments) => review::main(global, &arguments),
+        CliCommand::Resume(arguments) => resume::main(global, *arguments),
+        CliCommand::Pause => pause::main(global),
+        CliCommand::Clean(arguments) => clean::main(global, &arguments),
+        CliCommand::Models(arguments) => models::main(global, &arguments),
+        CliCommand::Cancel => cancel::main(global),
+        CliCommand::Merge(arguments) => merge::main(global, &arguments),
+        CliCommand::Pr(arguments) => pr::main(global, &arguments),
+        CliCommand::Mcp(arguments) => mcp::main(global, *arguments),
+        CliCommand::Verify(arguments) => verify::main(global, *arguments),
+        CliCommand::CompareBaseline(arguments) => compare_baseline::main(global, &arguments),
+        CliCommand::Farm(command) => farm::main(global, *command),
+        CliCommand::Scan(arguments) => scan::main(global, *arguments),
+        CliCommand::Fix(arguments) => fix::main(global, *arguments),
+        CliCommand::RemediateProposal(arguments) => fix::proposal(global, *arguments),
+        CliCommand::Investigate(arguments) => investigate::main(global, *arguments),
+        CliCommand::Doctor => doctor::main(global),
+        CliCommand::Runs { analyze: false } => runs::main(global),
+        CliCommand::Runs { analyze: true } => analyze::main(global),
+        CliCommand::Replay(arguments) => replay::main(global, &arguments),
+        CliCommand::Bundle(arguments) => bundle::main(global, &arguments),
+        CliCommand::Demo => demo::main(global),
+        CliCommand::Init(arguments) => init::main(global, arguments),
+        CliCommand::Completions { shell } => manual::completions(global, &Cli::command(), shell),
+        CliCommand::Man(arguments) => manual::man(global, &Cli::command(), &arguments),
+        CliCommand::Schema => {
             terminal::json(schema::document())?;
             Ok(ExitCode::SUCCESS)
         }

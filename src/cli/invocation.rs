@@ -23,7 +23,7 @@ const FOLDER: &str = "invocations";
 
 /// The command that last drove a job.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Invocation {
+pub struct JobInvocation {
     project: PathBuf,
     /// The folder that relative paths among the arguments start from.
     current_dir: PathBuf,
@@ -32,15 +32,15 @@ pub struct Invocation {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct SavedInvocation {
     job_folder: PathBuf,
     /// It is `None` if the command held a credential, or was not UTF-8.
-    invocation: Option<Invocation>,
+    invocation: Option<JobInvocation>,
 }
 
-impl Invocation {
+impl JobInvocation {
     /// The command at hand, without the credentials of a farm's URL. It is `None` if the command is not UTF-8.
-    pub fn of(global: &GlobalOptions, project: &Path) -> Result<Option<Invocation>> {
+    pub fn of(global: &GlobalOptions, project: &Path) -> Result<Option<JobInvocation>> {
         let current_dir = env::current_dir().context("the current folder is gone")?;
         if project.to_str().is_none() || current_dir.to_str().is_none() {
             return Ok(None);
@@ -53,7 +53,7 @@ impl Invocation {
                 _ => arguments.push(word.to_owned()),
             }
         }
-        Ok(Some(Invocation {
+        Ok(Some(JobInvocation {
             project: project.to_owned(),
             current_dir,
             arguments,
@@ -61,7 +61,7 @@ impl Invocation {
     }
 
     /// The invocation that is on record for a job, in the state folder `home`.
-    pub fn load(home: &Path, job_folder: &Path) -> Option<Invocation> {
+    pub fn load(home: &Path, job_folder: &Path) -> Option<JobInvocation> {
         read(&file_for(home, job_folder))?.invocation
     }
 
@@ -85,7 +85,7 @@ impl Invocation {
 }
 
 /// Puts a job's invocation on record, in place of any earlier one. The records of jobs that are gone are removed.
-pub fn save(home: &Path, job_folder: &Path, invocation: Option<&Invocation>) -> Result<()> {
+pub fn save(home: &Path, job_folder: &Path, invocation: Option<&JobInvocation>) -> Result<()> {
     for file in record_files(home) {
         if read(&file).is_some_and(|record| !database::file(&record.job_folder).exists()) {
             files::remove(&file).ok();
@@ -94,7 +94,7 @@ pub fn save(home: &Path, job_folder: &Path, invocation: Option<&Invocation>) -> 
     let invocation = invocation
         .filter(|invocation| !invocation.holds_a_credential())
         .cloned();
-    let record = Record {
+    let record = SavedInvocation {
         job_folder: job_folder.to_owned(),
         invocation,
     };
@@ -126,6 +126,6 @@ fn file_for(home: &Path, job_folder: &Path) -> PathBuf {
         .join(format!("{}.json", digest(&job_folder.as_os_str().as_bytes(), 20)))
 }
 
-fn read(file: &Path) -> Option<Record> {
+fn read(file: &Path) -> Option<SavedInvocation> {
     serde_json::from_slice(&fs::read(file).ok()?).ok()
 }

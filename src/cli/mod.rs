@@ -28,4 +28,4 @@ mod typed_command;
 
 pub use dispatch::main;
 #[cfg(test)]
-use parser::{Cli, Command};
+use parser::{Cli, CliCommand};

@@ -7,14 +7,14 @@ use anyhow::{Result, ensure};
 
 use super::output::terminal;
 use super::session::RunSession;
-use crate::host::fs::files::Tail;
+use crate::host::fs::files::TailBuffer;
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::{Flow, LaunchEnv, ProcessLaunch};
-use crate::host::secrets::environment::Environment;
+use crate::host::process::{LaunchEnv, OutputReaderDecision, ProcessLaunch};
+use crate::host::secrets::environment::ProcessEnvironment;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::summaries::status::RunStatus;
 
 const LIMIT: Duration = Duration::from_secs(30);
 
@@ -44,14 +44,14 @@ fn run(command: &str, session: &RunSession, state: &RunState) -> Result<()> {
         ..session.live_info(state)?
     };
     let mut status = tempfile::NamedTempFile::new()?;
-    writeln!(status, "{}", redaction::json(&Status::new(state, &live_info))?)?;
+    writeln!(status, "{}", redaction::json(&RunStatus::new(state, &live_info))?)?;
     // It has no sandbox, so it must not find a script in a checkout that a Builder, or a change under review, has written.
     let dir = if state.start.in_place || state.start.against.is_some() {
         &session.run_dir
     } else {
         &session.repository.root
     };
-    let mut env = Environment::inherited();
+    let mut env = ProcessEnvironment::inherited();
     env.set(INSIDE, "1");
     let launch_env = LaunchEnv::uncontained(dir.clone());
     let cancel_token = CancelToken::default();
@@ -60,10 +60,10 @@ fn run(command: &str, session: &RunSession, state: &RunState) -> Result<()> {
         limit: Some(LIMIT),
         ..ProcessLaunch::of(["/bin/sh", "-c", command], &launch_env, env, &cancel_token)
     };
-    let mut output = Tail::new(4 << 10);
+    let mut output = TailBuffer::new(4 << 10);
     let exit = launch.run(|_, chunk| {
         output.push(chunk);
-        Ok(Flow::Continue)
+        Ok(OutputReaderDecision::Continue)
     })?;
     let ending = exit
         .code

@@ -18,7 +18,7 @@ use super::global_options::GlobalOptions;
 )]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Option<Command>,
+    pub command: Option<CliCommand>,
     #[command(flatten)]
     pub global: GlobalOptions,
     #[command(flatten)]
@@ -27,17 +27,17 @@ pub struct Cli {
 
 // The subcommands, in the order of `--help`.
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Plan a task and, once you approve, build and check it
-    Run(Box<run::Arguments>),
+    Run(Box<run::RunArguments>),
     /// Show where a run or another job stands, and the next command
-    Status(status::Arguments),
+    Status(status::StatusArguments),
     /// Follow a run or another job live, until it stops
     Watch,
     /// Show what an agent said and ran in one attempt
-    Logs(logs::Arguments),
+    Logs(logs::LogsArguments),
     /// See and steer the project's runs in a browser
-    Dashboard(dashboard::Arguments),
+    Dashboard(dashboard::DashboardArguments),
     /// Answer a run's questions, and continue
     Answer {
         #[arg(required = true, value_name = "ID=TEXT", value_parser = answer::parse)]
@@ -52,36 +52,36 @@ pub enum Command {
         token: String,
     },
     /// Change the plan, now or at a live run's next boundary. The new plan needs a new approval
-    Revise(revise::Arguments),
+    Revise(revise::ReviseArguments),
     /// Accept or reject the criteria that wait for a person. It starts no agent
-    Review(review::Arguments),
+    Review(review::ReviewArguments),
     /// Continue a paused or interrupted run, or another job
-    Resume(Box<resume::Arguments>),
+    Resume(Box<resume::ResumeArguments>),
     /// Stop a live run or another job, once its paid work is saved
     Pause,
     /// End a run or another job for good, and keep its work
     Cancel,
     /// Merge a complete, still current result into your branch, if the merged tree passes
-    Merge(merge::Arguments),
+    Merge(merge::MergeArguments),
     /// Push a complete, still current result, and open a pull request with its evidence
-    Pr(pr::Arguments),
+    Pr(pr::PullRequestArguments),
     /// Prove a change with no model: its tests fail before it and pass after it, and nothing else breaks
-    Verify(Box<verify::Arguments>),
+    Verify(Box<verify::VerifyArguments>),
     /// Serve `verify` and `status` to a coding agent, over the Model Context Protocol
-    Mcp(Box<mcp::Arguments>),
+    Mcp(Box<mcp::McpArguments>),
     /// Compare the failures in two logs of Vitest, or in two JUnit reports
-    CompareBaseline(compare_baseline::Arguments),
+    CompareBaseline(compare_baseline::CompareBaselineArguments),
     /// Replay many checks on many revisions, here or on workers
     #[command(subcommand)]
     Farm(Box<farm::FarmCommand>),
     /// List the project's findings, from built-in assertions and any SARIF scanner
-    Scan(Box<scan::Arguments>),
+    Scan(Box<scan::ScanArguments>),
     /// Fix findings in a copy, and keep only the fixes that close theirs and break nothing
-    Fix(Box<fix::Arguments>),
+    Fix(Box<fix::FixArguments>),
     /// Put one saved proposal through the same acceptance, with no model
     RemediateProposal(Box<fix::ProposalArguments>),
     /// Have a computation's result investigated, with every number traced to an execution
-    Investigate(Box<investigate::Arguments>),
+    Investigate(Box<investigate::InvestigateArguments>),
     /// List the project's runs
     Runs {
         /// Summarise them, or the one that --run-dir names: time and cost by role, and stops with their causes
@@ -89,23 +89,23 @@ pub enum Command {
         analyze: bool,
     },
     /// Run a run again from its record, with no model, and show where it differs
-    Replay(replay::Arguments),
+    Replay(replay::ReplayArguments),
     /// Write a redacted archive of a run, for a bug report
-    Bundle(bundle::Arguments),
+    Bundle(bundle::BundleArguments),
     /// Remove scratch copies and the trees of finished runs. Their work stays on their branches
-    Clean(clean::Arguments),
+    Clean(clean::CleanArguments),
     /// Detect the engine, the test command and the set-up, and write .autocode/config.toml
-    Init(init::Arguments),
+    Init(init::InitArguments),
     /// Check Git, the engines, containment, the test runner and the disk, and say how to mend each problem
     Doctor,
     /// List the models that have a price and an effort ladder
-    Models(models::Arguments),
+    Models(models::ModelsArguments),
     /// Watch the runner refuse a false pass, offline, with a scripted engine
     Demo,
     /// Print the script that completes commands and options in a shell
     Completions { shell: clap_complete::Shell },
     /// Print a manual page, or write them all
-    Man(manual::Arguments),
+    Man(manual::ManPageArguments),
     /// Print the JSON Schema of .autocode/config.toml
     Schema,
 }

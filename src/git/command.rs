@@ -32,20 +32,20 @@ const PRIVATE_INDEX: [&str; 8] = [
 ];
 
 /// One `git` command that is being put together.
-pub struct Git {
+pub struct GitCommand {
     tool: TrustedTool,
     subcommand: String,
 }
 
-impl Git {
+impl GitCommand {
     /// Git as the user would run it in `dir`.
     pub fn at(dir: &Path) -> Self {
-        ALWAYS.iter().fold(Git::with_hooks(dir), Git::setting)
+        ALWAYS.iter().fold(GitCommand::with_hooks(dir), GitCommand::setting)
     }
 
     /// Git with the user's hooks on. This is only for a push, which their own hook may guard.
     pub fn with_hooks(dir: &Path) -> Self {
-        Git {
+        GitCommand {
             tool: TrustedTool::new("git").args([OsStr::new("-C"), dir.as_os_str()]),
             subcommand: String::new(),
         }
@@ -55,47 +55,50 @@ impl Git {
     pub fn private(dir: &Path, admin: &Path) -> Self {
         let mut excludes = OsStr::new("core.excludesFile=").to_owned();
         excludes.push(admin.join("excludes"));
-        let git = PRIVATE_INDEX.iter().fold(Git::at(dir), Git::setting).setting(excludes);
+        let git = PRIVATE_INDEX
+            .iter()
+            .fold(GitCommand::at(dir), GitCommand::setting)
+            .setting(excludes);
         git.env("GIT_DIR", admin).env("GIT_WORK_TREE", dir)
     }
 
     pub fn setting(self, setting: impl AsRef<OsStr>) -> Self {
-        Git {
+        GitCommand {
             tool: self.tool.args([OsStr::new("-c"), setting.as_ref()]),
             ..self
         }
     }
 
     pub fn env(self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        Git {
+        GitCommand {
             tool: self.tool.env(name, value),
             ..self
         }
     }
 
-    pub fn attended(self) -> Self {
-        Git {
-            tool: self.tool.attended(),
+    pub fn interactive(self) -> Self {
+        GitCommand {
+            tool: self.tool.interactive(),
             ..self
         }
     }
 
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Git {
+        GitCommand {
             tool: self.tool.input(input.into()),
             ..self
         }
     }
 
     pub fn reading(self, file: File) -> Self {
-        Git {
+        GitCommand {
             tool: self.tool.reading(file),
             ..self
         }
     }
 
     pub fn writing(self, file: File) -> Self {
-        Git {
+        GitCommand {
             tool: self.tool.writing(file),
             ..self
         }
@@ -108,14 +111,14 @@ impl Git {
             .find(|word| !word.starts_with('-'))
             .unwrap_or(words)
             .to_owned();
-        Git {
+        GitCommand {
             tool: self.tool.args(words.split(' ')),
             subcommand,
         }
     }
 
     pub fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        Git {
+        GitCommand {
             tool: self.tool.args(args),
             ..self
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::command::{Git, path_of, records};
+use super::command::{GitCommand, path_of, records};
 use crate::host::secrets::environment::user_folder;
 
 const QUERY: &str =
@@ -23,7 +23,7 @@ pub struct GitConfig {
 
 impl GitConfig {
     /// `git` runs in the repository whose checkout is at `root`.
-    pub(super) fn read(git: Git, root: &Path) -> GitConfig {
+    pub(super) fn read(git: GitCommand, root: &Path) -> GitConfig {
         let output = git.command(QUERY).run().unwrap_or_default();
         // Each record is a key, a line break and a value. A later value overrides an earlier one.
         let last = |key: &str| {

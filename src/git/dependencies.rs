@@ -31,7 +31,7 @@ const BUILD_FOLDERS: [&str; 6] = ["dist", "build", "out", "lib", "bin", ".next"]
 /// A project's dependencies, as paths below `root`. That is the user's checkout or a tree where the `setup-command`
 /// ran, and no agent writes to it.
 #[derive(Clone, Debug)]
-pub struct Dependencies {
+pub struct DependencyPaths {
     pub root: PathBuf,
     pub entries: Vec<PathBuf>,
     /// The entry that is activated: the package's own, or else the nearest above it.
@@ -42,11 +42,11 @@ pub struct Dependencies {
     pub interpreter: Option<PathBuf>,
 }
 
-impl Dependencies {
+impl DependencyPaths {
     /// Finds the well-known dependencies in the user's checkout, its tests' data, and whatever `.worktreeinclude` or
     /// `allowed` names.
     /// A build of the project is never among them, since it would stand in for the code of every revision.
-    pub fn of_checkout(repository: &Repository, place: &Path, allowed: &[String]) -> Result<Dependencies> {
+    pub fn of_checkout(repository: &Repository, place: &Path, allowed: &[String]) -> Result<DependencyPaths> {
         let checkout = users_checkout(repository, place)?;
         let ignored = ignored(&checkout)?;
         let mut entries: Vec<_> = ignored
@@ -69,7 +69,7 @@ impl Dependencies {
             let outer = ignored.iter().find(|outer| path.starts_with(outer));
             !outer.is_some_and(|outer| is_a_build(&repository.root, outer))
         });
-        let mut dependencies = Dependencies::new(&repository.root, &repository.package, entries);
+        let mut dependencies = DependencyPaths::new(&repository.root, &repository.package, entries);
         if let Some(virtualenv) = &dependencies.virtualenv {
             dependencies.interpreter = Some(dependencies.root.join(virtualenv).join("bin/python"));
         }
@@ -77,21 +77,21 @@ impl Dependencies {
     }
 
     /// Everything in `tree` that is not source: what it was given, and what its set-up made.
-    pub fn left_in(tree: &Tree) -> Result<Dependencies> {
+    pub fn left_in(tree: &Tree) -> Result<DependencyPaths> {
         tree.sanitize(&[])?;
         let untracked = paths(&tree.git().command("ls-files -z --others --directory").run()?);
         let entries = untracked
             .into_iter()
             .filter(|path| !path.ends_with("__pycache__"))
             .collect();
-        Ok(Dependencies::new(&tree.dir, &tree.repository.package, entries))
+        Ok(DependencyPaths::new(&tree.dir, &tree.repository.package, entries))
     }
 
-    pub fn none(root: &Path) -> Dependencies {
-        Dependencies::new(root, "", Vec::new())
+    pub fn none(root: &Path) -> DependencyPaths {
+        DependencyPaths::new(root, "", Vec::new())
     }
 
-    fn new(root: &Path, package: &str, mut entries: Vec<PathBuf>) -> Dependencies {
+    fn new(root: &Path, package: &str, mut entries: Vec<PathBuf>) -> DependencyPaths {
         entries.retain(|path| !path.starts_with(".autocode"));
         entries.sort();
         entries.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -104,7 +104,7 @@ impl Dependencies {
             .flat_map(beside)
             .find(|path| root.join(path).join("pyvenv.cfg").is_file())
             .cloned();
-        Dependencies {
+        DependencyPaths {
             root: root.into(),
             entries,
             virtualenv,

@@ -20,7 +20,7 @@ const RECORD: &str = "guarded";
 const MAX_LINKS: usize = 40;
 
 /// A path in the tree, and its target if it is a link.
-pub(super) type PathStep = (PathBuf, Option<PathBuf>);
+pub(super) type GuardedPathComponent = (PathBuf, Option<PathBuf>);
 
 impl Tree {
     /// Writes down what is guarded, as a Builder is given the tree.
@@ -147,7 +147,7 @@ impl Tree {
     }
 
     /// The links on the way to `name`, and last what they lead to if it is there. Only those in the tree are given.
-    pub(super) fn way_to(&self, name: &Path) -> Vec<PathStep> {
+    pub(super) fn way_to(&self, name: &Path) -> Vec<GuardedPathComponent> {
         let mut way = Vec::new();
         let mut real = self.dir.clone();
         let mut rest = name.to_owned();
@@ -175,7 +175,7 @@ impl Tree {
         if way.len() < MAX_LINKS && real.exists() && real != self.dir {
             way.push((real, None));
         }
-        let within = |(path, link): PathStep| Some((path.strip_prefix(&self.dir).ok()?.to_owned(), link));
+        let within = |(path, link): GuardedPathComponent| Some((path.strip_prefix(&self.dir).ok()?.to_owned(), link));
         way.into_iter()
             .filter_map(within)
             .filter(|(path, _)| !path.starts_with(".git"))

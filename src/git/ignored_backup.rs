@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::overwrite::Overwrite;
+use super::overwrite::CheckoutOverwrite;
 use super::tree::Tree;
 use super::{dependencies, mirror};
 use crate::host::fs::files;
-use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
+use crate::host::sandbox::policy::{SandboxPathRule, SandboxPolicy};
 
 /// For all the copies together, apart from those of dependencies, which any Builder gets.
 const MAX_BYTES: u64 = 1 << 30;
@@ -25,7 +25,7 @@ const RECORD: &str = "ignored.json";
 
 /// The record of how each ignored path is protected while a Builder has the checkout.
 #[derive(Default, Serialize, Deserialize)]
-struct Backup {
+struct IgnoredFilesBackup {
     /// The Builder gets the copies of these in their place.
     replaced: Vec<OsString>,
     /// These are too large to copy, so the Builder can only read them.
@@ -46,9 +46,9 @@ pub fn save(checkout: &Tree, ignored: &[PathBuf], can_mount: bool) -> Result<()>
     precious.sort();
     precious.dedup_by(|inner, outer| inner.starts_with(outer));
     precious.sort_by_key(|path| (path.components().count(), checkout.dir.join(path).is_dir()));
-    let mut backup = Backup {
+    let mut backup = IgnoredFilesBackup {
         is_contained: can_mount,
-        ..Backup::default()
+        ..IgnoredFilesBackup::default()
     };
     let mut copied = Vec::new();
     let mut room = MAX_BYTES;
@@ -105,28 +105,28 @@ fn copies_of(checkout: &Tree) -> PathBuf {
 }
 
 /// Reads the record, which is empty unless a Builder has the checkout.
-fn backup_of(tree: &Tree) -> Backup {
+fn backup_of(tree: &Tree) -> IgnoredFilesBackup {
     if tree.lent_at().is_none() {
-        return Backup::default();
+        return IgnoredFilesBackup::default();
     }
     let record = fs::read(tree.scratch_file(RECORD)).unwrap_or_default();
     serde_json::from_slice(&record).unwrap_or_default()
 }
 
 /// Keeps a launch from the originals. What is read-only for it already stays so.
-pub fn shield(tree: &Tree, policy: &mut SandboxPolicy) {
+pub fn protect_originals(tree: &Tree, policy: &mut SandboxPolicy) {
     let backup = backup_of(tree);
     let copies = backup
         .replaced
         .iter()
-        .map(|path| (path, PathRule::Write(copies_of(tree).join(path))));
+        .map(|path| (path, SandboxPathRule::Write(copies_of(tree).join(path))));
     let originals = backup
         .read_only
         .iter()
-        .map(|path| (path, PathRule::Read(tree.dir.join(path))));
+        .map(|path| (path, SandboxPathRule::Read(tree.dir.join(path))));
     for (path, rule) in copies.chain(originals) {
         let at = tree.inside().join(path);
-        if matches!(policy.at(&at), Some((_, PathRule::Write(_)))) && tree.dir.join(path).exists() {
+        if matches!(policy.at(&at), Some((_, SandboxPathRule::Write(_)))) && tree.dir.join(path).exists() {
             policy.set(at, rule);
         }
     }
@@ -213,7 +213,7 @@ pub fn restore(tree: &Tree, path: &Path) -> Result<()> {
     if !mirror::make_real_folders(&tree.dir, path.parent().unwrap_or(Path::new("")))? {
         return Ok(());
     }
-    let mut overwrite = Overwrite::begin(&tree.dir)?;
+    let mut overwrite = CheckoutOverwrite::begin(&tree.dir)?;
     files::make_folder_for(&overwrite.staged(path))?;
     mirror::copy(&copies_of(tree).join(path), &overwrite.staged(path))?;
     overwrite.install(path)

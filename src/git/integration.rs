@@ -12,18 +12,24 @@ use super::compose::{DraftCommit, TreeEdit};
 use super::repository::{Repository, TreeDifference};
 use super::workspace::Workspace;
 use crate::host::faults;
-use crate::model::edits::{CombinedWork, Overlap, SavedWork};
+use crate::model::edits::{BatchEditOverlap, CombinedBatchCommits, SavedBuilderWork};
 use crate::model::ids::{MilestoneId, Revision, some_of};
 
 /// The work of one member of a batch, as a commit that is still to be made.
-pub struct Patch {
+pub struct BatchMemberPatch {
     milestone: MilestoneId,
     draft: DraftCommit,
 }
 
 impl Repository {
-    pub fn patch_of(&self, milestone: &MilestoneId, from: &Revision, to: &Revision, message: String) -> Result<Patch> {
-        Ok(Patch {
+    pub fn patch_of(
+        &self,
+        milestone: &MilestoneId,
+        from: &Revision,
+        to: &Revision,
+        message: String,
+    ) -> Result<BatchMemberPatch> {
+        Ok(BatchMemberPatch {
             milestone: milestone.clone(),
             draft: DraftCommit {
                 message,
@@ -38,8 +44,8 @@ impl Repository {
         &self,
         baseline: &Revision,
         onto: Revision,
-        mut patches: Vec<Patch>,
-    ) -> Result<Result<CombinedWork, Vec<Overlap>>> {
+        mut patches: Vec<BatchMemberPatch>,
+    ) -> Result<Result<CombinedBatchCommits, Vec<BatchEditOverlap>>> {
         patches.retain(|patch| !patch.draft.edits.is_empty());
         let persons_edits = self.edits(&baseline.tree, &onto.tree)?;
         let overlaps = find_overlaps(&persons_edits, &patches);
@@ -53,14 +59,14 @@ impl Repository {
         let mut source = onto.clone();
         let mut steps = Vec::new();
         for (milestone, next) in milestones.into_iter().zip(revisions) {
-            steps.push(SavedWork {
+            steps.push(SavedBuilderWork {
                 milestone,
                 from: source.commit,
                 to: next.commit.clone(),
             });
             source = next;
         }
-        Ok(Ok(CombinedWork {
+        Ok(Ok(CombinedBatchCommits {
             onto,
             source,
             steps,
@@ -70,11 +76,11 @@ impl Repository {
 }
 
 /// Each patch that changes a path which the person or an earlier patch has changed.
-fn find_overlaps(persons_edits: &BTreeMap<Vec<u8>, TreeEdit>, patches: &[Patch]) -> Vec<Overlap> {
+fn find_overlaps(persons_edits: &BTreeMap<Vec<u8>, TreeEdit>, patches: &[BatchMemberPatch]) -> Vec<BatchEditOverlap> {
     let mut owners = PathOwners::default();
     owners.add(None, persons_edits);
     let mut overlaps = Vec::new();
-    for Patch { milestone, draft } in patches {
+    for BatchMemberPatch { milestone, draft } in patches {
         let shared: Vec<_> = draft
             .edits
             .keys()
@@ -89,7 +95,7 @@ fn find_overlaps(persons_edits: &BTreeMap<Vec<u8>, TreeEdit>, patches: &[Patch])
             .filter(|(owner, _)| *owner == with)
             .map(|(_, path)| text(path))
             .collect();
-        overlaps.push(Overlap {
+        overlaps.push(BatchEditOverlap {
             milestone: milestone.clone(),
             with: with.cloned(),
             paths,
@@ -127,7 +133,7 @@ fn text(path: &[u8]) -> String {
 
 impl Workspace {
     /// Keeps the commits from Git's garbage collection until they have landed.
-    pub fn keep_combined(&self, batch: u32, combined: &CombinedWork) -> Result<()> {
+    pub fn keep_combined(&self, batch: u32, combined: &CombinedBatchCommits) -> Result<()> {
         self.keep_as(&format!("{batch:03}/combined"), &combined.source.commit)
     }
 

@@ -21,7 +21,7 @@ const UNFINISHED: [&str; 5] = [
 ];
 
 /// A merge that has been worked out in the object store. Nothing of the user's has changed yet.
-pub struct Merge {
+pub struct PreparedMerge {
     /// The branch that is checked out, or [`DETACHED`].
     pub target: String,
     pub head: CommitId,
@@ -38,14 +38,14 @@ pub struct Merge {
     pub backup: String,
 }
 
-impl Merge {
+impl PreparedMerge {
     /// `asked` is the branch that the person named, if they did.
-    pub fn work_out(
+    pub fn prepare(
         repository: &Repository,
         config: &WorkspaceConfig,
         result: &Revision,
         asked: Option<&str>,
-    ) -> Result<Merge> {
+    ) -> Result<PreparedMerge> {
         let source = config.work_ref().unwrap_or_default();
         repository.ensure_not_checked_out(&format!("refs/heads/{}", config.branch().unwrap_or_default()))?;
         if let Some(sign) = UNFINISHED.iter().find(|sign| repository.git_dir.join(sign).exists()) {
@@ -81,7 +81,7 @@ impl Merge {
         }
         let backup = format!("refs/autocode/{}/before-merge/{:.12}", config.id, working_tree.commit);
         repository.hold(&after.commit)?;
-        let merge = Merge {
+        let merge = PreparedMerge {
             target,
             head,
             before,
@@ -97,7 +97,7 @@ impl Merge {
     }
 
     /// Whether the same trees would be tested for both, and land on the same commit.
-    pub fn has_the_outcome_of(&self, other: &Merge) -> bool {
+    pub fn has_the_outcome_of(&self, other: &PreparedMerge) -> bool {
         self.target == other.target && self.head == other.head && self.after.tree == other.after.tree
     }
 

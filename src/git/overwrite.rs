@@ -20,17 +20,17 @@ use crate::model::ids::{Revision, TreeId, some_of};
 /// The staging folder is at the top of the checkout, since a rename cannot cross disks.
 const STAGING: &str = ".autocode-staging";
 
-/// Changes under way. They are undone by [`Overwrite::undo`], and stay when this is dropped.
-pub(super) struct Overwrite {
+/// Changes under way. They are undone by [`CheckoutOverwrite::undo`], and stay when this is dropped.
+pub(super) struct CheckoutOverwrite {
     checkout: PathBuf,
     staging: PathBuf,
     /// The paths that have been changed, in order, each with the place of its old file if it had one.
     done: Vec<(PathBuf, Option<PathBuf>)>,
 }
 
-impl Overwrite {
-    pub fn begin(checkout: &Path) -> Result<Overwrite> {
-        let overwrite = Overwrite {
+impl CheckoutOverwrite {
+    pub fn begin(checkout: &Path) -> Result<CheckoutOverwrite> {
+        let overwrite = CheckoutOverwrite {
             checkout: checkout.into(),
             staging: checkout.join(STAGING),
             done: Vec::new(),
@@ -100,7 +100,7 @@ impl Overwrite {
         files::remove(&self.staged(Path::new(""))).ok();
         let mut stranded = Vec::new();
         for (path, old) in std::mem::take(&mut self.done).into_iter().rev() {
-            if self.put_back(&path, old).is_err() {
+            if self.restore_file(&path, old).is_err() {
                 stranded.push(path.display().to_string());
             }
         }
@@ -112,7 +112,7 @@ impl Overwrite {
     }
 
     /// Moves the `old` file back to `path`, or removes the new one if there was none before it.
-    fn put_back(&self, path: &Path, old: Option<PathBuf>) -> Result<()> {
+    fn restore_file(&self, path: &Path, old: Option<PathBuf>) -> Result<()> {
         let target = self.checkout.join(path);
         if let Some(old) = old {
             files::make_folder_for(&target)?;
@@ -125,7 +125,7 @@ impl Overwrite {
     }
 }
 
-impl Drop for Overwrite {
+impl Drop for CheckoutOverwrite {
     fn drop(&mut self) {
         files::remove(&self.staging).ok();
     }
@@ -156,7 +156,7 @@ fn remove_empty_folders(folder: &Path) -> std::io::Result<()> {
 
 impl Tree {
     /// Takes the checkout from `now`, which is a snapshot of it that a ref keeps, to `wanted`. No index is touched.
-    pub(super) fn overwrite(&self, now: &TreeId, wanted: &TreeId) -> Result<Overwrite> {
+    pub(super) fn overwrite(&self, now: &TreeId, wanted: &TreeId) -> Result<CheckoutOverwrite> {
         let is_a_submodule =
             |difference: &TreeDifference| difference.before.starts_with("160000") || difference.mode_after == "160000";
         let mut differences = self.repository.differences(now, wanted)?;
@@ -167,7 +167,7 @@ impl Tree {
             .retain(|difference| !is_a_submodule(difference) && (difference.status == 'A' || is_there(difference)));
         let (removed, written): (Vec<_>, Vec<_>) = differences.iter().partition(|difference| difference.status == 'D');
         let removed: Vec<_> = removed.iter().map(|difference| path_of(&difference.path)).collect();
-        let mut overwrite = Overwrite::begin(&self.dir).context("Your files are as they were")?;
+        let mut overwrite = CheckoutOverwrite::begin(&self.dir).context("Your files are as they were")?;
         let mut change = || {
             self.stage(wanted, &written, &overwrite.staged(Path::new("")))?;
             // A filter can take its time, and an editor may have saved a file meanwhile.

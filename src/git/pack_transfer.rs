@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::command::Git;
+use super::command::GitCommand;
 use super::repository::Repository;
 use crate::host::fs::files;
 use crate::model::ids::{CommitId, TreeId};
@@ -59,7 +59,10 @@ impl Repository {
             } else {
                 "--object-format=sha1"
             };
-            Git::at(&draft).command("init -q --template=").args([format]).run()?;
+            GitCommand::at(&draft)
+                .command("init -q --template=")
+                .args([format])
+                .run()?;
             Repository::create(&draft, "Nothing\n")?;
             fs::rename(draft, dir)?;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::command::{Git, records};
+use super::command::{GitCommand, records};
 use super::merge::merge_trees;
 use super::repository::Repository;
 use crate::model::ids::{CommitId, Revision, TreeId, some_of};
@@ -18,7 +18,7 @@ pub struct PublishedTree {
 }
 
 /// A remote of the user's repository.
-pub struct Remote {
+pub struct GitRemote {
     pub name: String,
     /// Where a push goes.
     pub url: String,
@@ -179,7 +179,7 @@ impl Repository {
     }
 
     /// Chooses the remote that is named, else the one for pushes, else `origin`, else the only one.
-    pub fn remote(&self, named: Option<&str>) -> Result<Remote> {
+    pub fn remote(&self, named: Option<&str>) -> Result<GitRemote> {
         let listed = self.git().command("remote").text()?;
         let all: Vec<_> = listed.lines().collect();
         ensure!(
@@ -199,11 +199,11 @@ impl Repository {
             all.join(", ")
         );
         let url = self.git().command("remote get-url --push --").args([&name]).text()?;
-        Ok(Remote { name, url })
+        Ok(GitRemote { name, url })
     }
 
     pub fn has_push_hook(&self) -> Result<bool> {
-        let hook = Git::with_hooks(&self.root)
+        let hook = GitCommand::with_hooks(&self.root)
             .command("rev-parse --git-path hooks/pre-push")
             .text()?;
         Ok(which::which(self.root.join(hook)).is_ok())
@@ -214,7 +214,7 @@ impl Repository {
         &self,
         config: &WorkspaceConfig,
         commit: &CommitId,
-        remote: &Remote,
+        remote: &GitRemote,
         branch: &str,
         hooks: bool,
     ) -> Result<bool> {
@@ -222,7 +222,7 @@ impl Repository {
         let last_pushed = format!("refs/autocode/{}/pushed", config.id);
         let listed = self
             .git()
-            .attended()
+            .interactive()
             .command("ls-remote --")
             .args([&remote.url, &target])
             .text()?;
@@ -240,13 +240,17 @@ impl Repository {
                  fetch {0} && git log {0}/{branch}",
                 remote.name
             );
-            let git = if hooks { Git::with_hooks(&self.root) } else { self.git() };
+            let git = if hooks {
+                GitCommand::with_hooks(&self.root)
+            } else {
+                self.git()
+            };
             let lease = format!(
                 "--force-with-lease={target}:{}",
                 theirs.map(|tip| tip.0).unwrap_or_default()
             );
             let push = git
-                .attended()
+                .interactive()
                 .command("push --quiet --no-follow-tags --recurse-submodules=no");
             let output = push
                 .args([&lease, "--", &remote.name, &format!("{commit}:{target}")])

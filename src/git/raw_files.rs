@@ -12,13 +12,13 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-use super::command::{Git, paths, quoted};
+use super::command::{GitCommand, paths, quoted};
 use super::keys::is_key;
 use super::repository::Repository;
 use super::temporary_refs::TemporaryRefs;
 use super::tree::NEVER_SOURCE;
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::model::ids::Revision;
 use crate::model::scope::is_secret;
 
@@ -89,10 +89,10 @@ impl Repository {
     /// The raw store in `folder`, which is made if need be. Its copies appear at this project's path.
     pub fn raw_store(&self, folder: &Path) -> Result<Repository> {
         files::make_folder(folder)?;
-        let _lock = Lock::wait(&folder.with_added_extension("lock"))?;
+        let _lock = FileLock::wait(&folder.with_added_extension("lock"))?;
         let attributes = folder.join("info/attributes");
         if !attributes.exists() {
-            Git::at(folder).command("init -q --bare --template=").run()?;
+            GitCommand::at(folder).command("init -q --bare --template=").run()?;
             files::make_folder(&folder.join("info"))?;
             files::replace(&attributes, "* -text -filter -ident -working-tree-encoding\n")?;
         }
@@ -142,7 +142,7 @@ impl Repository {
         script.rewind()?;
         let git = ["core.fsync=none", "core.ignoreCase=false", "core.compression=1"]
             .iter()
-            .fold(self.git(), Git::setting);
+            .fold(self.git(), GitCommand::setting);
         let output = git.command("fast-import --quiet --depth=0").reading(script).text()?;
         let words: Vec<_> = output.split_whitespace().collect();
         let [commit, _, _, tree] = words[..] else {

@@ -9,11 +9,11 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 
-use super::command::{Git, path_of, paths, records};
+use super::command::{GitCommand, path_of, paths, records};
 use super::config::GitConfig;
 use super::temporary_refs::TemporaryRefs;
 use crate::host::fs::files;
-use crate::host::fs::records::{self, Records};
+use crate::host::fs::records::{self, RecordsFolder};
 use crate::host::secrets::environment::user_folder;
 use crate::model::edits::FileChange;
 use crate::model::ids::{CommitId, TreeId, digest};
@@ -65,7 +65,7 @@ impl Repository {
     /// From inside a run's worktree or folder, that is the checkout which the run came from.
     pub fn around(dir: &Path) -> Result<Repository> {
         let query = "rev-parse --path-format=absolute --show-toplevel --git-dir --git-common-dir";
-        let output = Git::at(dir).command(query).attempt()?;
+        let output = GitCommand::at(dir).command(query).attempt()?;
         let lines: Vec<_> = output.stdout.split(|byte| *byte == b'\n').map(path_of).collect();
         let found = if output.status.success() { &lines[..] } else { &[] };
         let [root, git_dir, common_dir, _] = found else {
@@ -99,8 +99,8 @@ impl Repository {
     }
 
     /// This checkout's records of one kind.
-    pub fn records(&self, kind: &str) -> Records {
-        let mut records = Records::new(&self.root, &self.git_dir.join(records::FOLDER), kind);
+    pub fn records(&self, kind: &str) -> RecordsFolder {
+        let mut records = RecordsFolder::new(&self.root, &self.git_dir.join(records::FOLDER), kind);
         if records.are_any_in_the_checkout() {
             // If Git cannot say what it tracks, no record in the checkout is trusted.
             let listing = self.git().command("ls-files -z -- .autocode").run();
@@ -109,7 +109,7 @@ impl Repository {
         records
     }
 
-    pub fn runs(&self) -> Records {
+    pub fn runs(&self) -> RecordsFolder {
         self.records("runs")
     }
 
@@ -139,7 +139,7 @@ impl Repository {
 
     /// Makes a repository of the files in `dir`.
     pub fn create(dir: &Path, message: &str) -> Result<Repository> {
-        Git::at(dir).command("init -q --template=").run()?;
+        GitCommand::at(dir).command("init -q --template=").run()?;
         let repository = Repository::around(dir)?;
         repository.git().command("add -Af").run()?;
         let tree = repository.git().command("write-tree").text().map(TreeId)?;
@@ -194,10 +194,10 @@ impl Repository {
         Ok(())
     }
 
-    pub(super) fn git(&self) -> Git {
+    pub(super) fn git(&self) -> GitCommand {
         match self.origin {
-            Some(_) => Git::at(&self.git_dir).env("GIT_DIR", &self.git_dir),
-            None => Git::at(&self.root),
+            Some(_) => GitCommand::at(&self.git_dir).env("GIT_DIR", &self.git_dir),
+            None => GitCommand::at(&self.root),
         }
     }
 
@@ -212,7 +212,7 @@ impl Repository {
 
     /// Git runs a filter in the tree that it works on, where `sh tools/x` and `python -m x` are a launch's code.
     /// This runs each in the user's checkout, or in no project at all if a Builder writes to that.
-    pub(super) fn with_trusted_filters(&self, git: Git) -> Git {
+    pub(super) fn with_trusted_filters(&self, git: GitCommand) -> GitCommand {
         const MOVE: &str = r#"cd "$AUTOCODE_CHECKOUT" || exit; unset GIT_INDEX_FILE
             export GIT_DIR="$AUTOCODE_GIT_DIR" GIT_WORK_TREE="$AUTOCODE_CHECKOUT""#;
         let folder = if self.builds_in_place {
@@ -298,7 +298,7 @@ impl Repository {
     }
 
     /// Git that commits in the user's name if it knows that, and else in the runner's.
-    pub(super) fn git_as_author(&self) -> Git {
+    pub(super) fn git_as_author(&self) -> GitCommand {
         let GitConfig { name, email, .. } = self.config();
         self.git()
             .setting(format!("user.name={}", name.as_deref().unwrap_or("autocode")))
@@ -364,7 +364,7 @@ impl Repository {
     }
 
     /// A diff that `git apply` takes, whatever the user's diff settings are.
-    pub(super) fn patch(&self, from: &str, to: &str) -> Git {
+    pub(super) fn patch(&self, from: &str, to: &str) -> GitCommand {
         self.git()
             .command("diff-tree -r -p --binary --full-index --no-renames")
             .args([from, to])

@@ -12,8 +12,8 @@ use super::tree::Tree;
 use super::{dependencies, ignored_backup, mirror};
 use crate::host::fs::{files, records};
 use crate::host::sandbox::can_mount;
-use crate::host::sandbox::machine::{SettingsFile, without_secrets};
-use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
+use crate::host::sandbox::machine::{SettingsFileExposure, without_secrets};
+use crate::host::sandbox::policy::{SandboxPathRule, SandboxPolicy};
 use crate::host::secrets::redaction;
 use crate::model::scope::{self, ENGINE_CONFIGURATION};
 use crate::model::settings::Settings;
@@ -50,14 +50,14 @@ impl Tree {
         let repository = &self.repository;
         let at = self.inside();
         policy.clear(&repository.root);
-        policy.set(at, PathRule::Write(self.dir.clone()));
+        policy.set(at, SandboxPathRule::Write(self.dir.clone()));
         let borrowed = fs::read(repository.common_dir.join("objects/info/alternates")).unwrap_or_default();
         for store in borrowed.split(|byte| *byte == b'\n') {
             policy.show(&path_of(store));
         }
         if !can_mount() {
             // Nothing in the tree can be closed or replaced. What a Builder changes there is judged afterwards.
-            policy.set(&repository.root, PathRule::Concealed);
+            policy.set(&repository.root, SandboxPathRule::Concealed);
             self.close_other_worktrees(policy);
             return self.show_git_without_mounts(policy);
         }
@@ -73,19 +73,19 @@ impl Tree {
             .chain(self.guarded().into_keys())
             .filter(|name| is_really_there(name))
         {
-            policy.set(at.join(&name), PathRule::Read(self.dir.join(&name)));
+            policy.set(at.join(&name), SandboxPathRule::Read(self.dir.join(&name)));
             if name.ends_with(".git") && name != Path::new(".git") {
                 self.hide_credentials(policy, &self.dir.join(&name), &at.join(&name))?;
             }
         }
-        ignored_backup::shield(self, policy);
+        ignored_backup::protect_originals(self, policy);
         self.close_other_worktrees(policy);
         let secrets: Vec<_> = secrets
             .iter()
             .filter(|path| is_really_there(path) && self.dir.join(path).is_file())
             .collect();
         for path in &secrets {
-            policy.set(at.join(path), PathRule::Secret);
+            policy.set(at.join(path), SandboxPathRule::Secret);
         }
         self.show_git_with_mounts(policy, &secrets)
     }
@@ -95,25 +95,28 @@ impl Tree {
         let repository = &self.repository;
         let at = self.inside();
         let (git, common) = if self.is_checkout() {
-            policy.set(at.join(".autocode"), PathRule::Concealed);
+            policy.set(at.join(".autocode"), SandboxPathRule::Concealed);
             (repository.git_dir.as_path(), repository.common_dir.as_path())
         } else {
             if !repository.common_dir.starts_with(at) {
-                policy.set(&repository.common_dir, PathRule::Concealed);
+                policy.set(&repository.common_dir, SandboxPathRule::Concealed);
             }
             let link = self.write_once("link.inside", &format!("gitdir: {PRIVATE_GIT}\n"))?;
-            policy.set(at.join(".git"), PathRule::Read(link));
-            policy.set(PRIVATE_GIT, PathRule::Read(self.admin.clone()));
+            policy.set(at.join(".git"), SandboxPathRule::Read(link));
+            policy.set(PRIVATE_GIT, SandboxPathRule::Read(self.admin.clone()));
             let commondir = self.write_once("commondir.inside", COMMON_GIT)?;
-            policy.set(Path::new(PRIVATE_GIT).join("commondir"), PathRule::Read(commondir));
+            policy.set(
+                Path::new(PRIVATE_GIT).join("commondir"),
+                SandboxPathRule::Read(commondir),
+            );
             (Path::new(PRIVATE_GIT), Path::new(COMMON_GIT))
         };
-        policy.set(common, PathRule::Read(repository.common_dir.clone()));
+        policy.set(common, SandboxPathRule::Read(repository.common_dir.clone()));
         // It is made now, so that a run which starts while this launch is at work is hidden too.
         files::make_folder(&repository.git_dir.join(records::FOLDER)).ok();
         self.hide_credentials(policy, &repository.common_dir, common)?;
         if let Some(index) = self.index_that_trusts(secrets)? {
-            policy.set(git.join("index"), PathRule::Read(index));
+            policy.set(git.join("index"), SandboxPathRule::Read(index));
         }
         Ok(())
     }
@@ -128,18 +131,18 @@ impl Tree {
             let name = name.to_string_lossy();
             let is_in_a_git_folder = || folder.join("HEAD").exists();
             if kind.is_dir() && name == records::FOLDER && is_in_a_git_folder() {
-                policy.set(shown, PathRule::Concealed);
+                policy.set(shown, SandboxPathRule::Concealed);
             } else if kind.is_dir() && !(GIT_STORES.contains(&&*name) && is_in_a_git_folder()) {
                 self.hide_credentials(policy, &entry.path(), &shown)?;
             } else if !kind.is_file() || name.ends_with(".lock") {
                 // A lock may be gone before it could be mounted over.
                 continue;
             } else if name.contains("credential") || scope::is_secret(&name) || is_key(&shown) {
-                policy.set(shown, PathRule::Secret);
+                policy.set(shown, SandboxPathRule::Secret);
             } else if name.contains("config")
-                && let SettingsFile::CleanCopy(copy) = without_secrets(&entry.path(), &self.admin)?
+                && let SettingsFileExposure::CleanCopy(copy) = without_secrets(&entry.path(), &self.admin)?
             {
-                policy.set(shown, PathRule::Read(copy));
+                policy.set(shown, SandboxPathRule::Read(copy));
             }
         }
         Ok(())
@@ -155,9 +158,9 @@ impl Tree {
                 continue;
             }
             let link = other.join(".git");
-            let is_writable = matches!(policy.at(&other), Some((_, PathRule::Write(_))));
+            let is_writable = matches!(policy.at(&other), Some((_, SandboxPathRule::Write(_))));
             if is_writable && link.is_file() {
-                policy.set(&link, PathRule::Read(link.clone()));
+                policy.set(&link, SandboxPathRule::Read(link.clone()));
             }
             let state = other.join(".autocode");
             let state = match state.canonicalize() {
@@ -166,7 +169,7 @@ impl Tree {
                 Err(_) => continue,
             };
             policy.clear(&state);
-            policy.set(state, PathRule::Concealed);
+            policy.set(state, SandboxPathRule::Concealed);
         }
     }
 

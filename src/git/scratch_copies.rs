@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::dependencies::Dependencies;
+use super::dependencies::DependencyPaths;
 use super::repository::Repository;
 use super::tree::Tree;
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::host::fs::write_watcher::WriteWatcher;
 use crate::model::ids::Revision;
 
@@ -18,13 +18,13 @@ pub struct Slot {
     pub tree: Tree,
     is_contained: bool,
     contents: Option<SlotContents>,
-    _lease: Lock,
+    _lease: FileLock,
 }
 
 /// What a slot was last filled with, and the means to tell that it still holds just that.
 struct SlotContents {
     revision: Revision,
-    dependencies: Arc<Dependencies>,
+    dependencies: Arc<DependencyPaths>,
     watcher: WriteWatcher,
 }
 
@@ -34,7 +34,7 @@ impl Slot {
         let slots = home.join("slots");
         files::make_folder(&slots)?;
         let tree = Tree::within(repository, slots.join(number.to_string()));
-        let lease = Lock::try_take(&slots.join(format!("{number}.lock")))?;
+        let lease = FileLock::try_take(&slots.join(format!("{number}.lock")))?;
         Ok(lease.map(|lease| Slot {
             tree,
             is_contained,
@@ -49,7 +49,7 @@ impl Slot {
 
     fn is_untouched(&self) -> bool {
         let Some(contents) = &self.contents else { return false };
-        !Lock::is_held(&self.tree.guard()) && !contents.watcher.saw_a_write()
+        !FileLock::is_held(&self.tree.guard()) && !contents.watcher.saw_a_write()
     }
 
     /// The tracked files that differ from what it was loaded with.
@@ -62,7 +62,7 @@ impl Slot {
     }
 
     /// Makes the slot hold `revision`, its dependencies, and nothing else. Returns false if it already did.
-    pub fn load(&mut self, revision: &Revision, dependencies: &Arc<Dependencies>) -> Result<bool> {
+    pub fn load(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<bool> {
         let tree = &self.tree;
         let is_untouched = self.is_untouched();
         let reusable = self
@@ -103,7 +103,7 @@ impl Slot {
 /// How many slots there are, and how many of them are in use.
 pub fn count(home: &Path) -> (usize, usize) {
     let made: Vec<_> = locks(home).filter(|lock| lock.with_extension("").exists()).collect();
-    (made.len(), made.iter().filter(|lock| Lock::is_held(lock)).count())
+    (made.len(), made.iter().filter(|lock| FileLock::is_held(lock)).count())
 }
 
 fn locks(home: &Path) -> impl Iterator<Item = PathBuf> {
@@ -115,7 +115,7 @@ fn locks(home: &Path) -> impl Iterator<Item = PathBuf> {
 /// Removes the slots that nobody is using.
 pub fn drain(home: &Path) -> Result<()> {
     for lock in locks(home) {
-        if let Some(_lease) = Lock::try_take(&lock)? {
+        if let Some(_lease) = FileLock::try_take(&lock)? {
             files::remove(&lock.with_extension(""))?;
         }
     }
@@ -123,13 +123,13 @@ pub fn drain(home: &Path) -> Result<()> {
 }
 
 /// Like [`fill`], for a tree that nothing has written to since it was last filled.
-fn advance(tree: &Tree, revision: &Revision, dependencies: &Dependencies) -> Result<()> {
+fn advance(tree: &Tree, revision: &Revision, dependencies: &DependencyPaths) -> Result<()> {
     tree.advance(&revision.commit)?;
     dependencies.mirror_into(tree)
 }
 
 /// Makes the tree hold `revision`, its dependencies, and nothing else.
-pub fn fill(tree: &Tree, revision: &Revision, dependencies: &Dependencies) -> Result<()> {
+pub fn fill(tree: &Tree, revision: &Revision, dependencies: &DependencyPaths) -> Result<()> {
     tree.reset(revision, &dependencies.entries)?;
     dependencies.mirror_into(tree)
 }

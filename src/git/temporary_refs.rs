@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use jiff::Timestamp;
 
-use super::command::Git;
+use super::command::GitCommand;
 
 const PREFIX: &str = "refs/autocode/passing";
 /// Only a command that was killed leaves a ref for so long.
@@ -48,7 +48,7 @@ impl Drop for TemporaryRefs {
         if *self.count.get_mut() == 0 {
             return;
         }
-        let git = || Git::at(&self.git_dir).env("GIT_DIR", &self.git_dir);
+        let git = || GitCommand::at(&self.git_dir).env("GIT_DIR", &self.git_dir);
         let listed = git()
             .command("for-each-ref --format=%(refname)")
             .args([PREFIX])

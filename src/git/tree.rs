@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::command::{Git, pattern_for};
+use super::command::{GitCommand, pattern_for};
 use super::keys::key_patterns;
 use super::repository::{PROJECT_LINK, Repository};
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::model::ids::{CommitId, digest};
 use crate::model::scope;
 
@@ -83,11 +83,11 @@ impl Tree {
         folder.ancestors().filter(is_no_folder).last()
     }
 
-    pub(super) fn git(&self) -> Git {
+    pub(super) fn git(&self) -> GitCommand {
         // If this fails, so does the command, and it says why.
         self.follow_repository().ok();
         self.repository
-            .with_trusted_filters(Git::private(&self.dir, &self.admin))
+            .with_trusted_filters(GitCommand::private(&self.dir, &self.admin))
     }
 
     pub fn is_checkout(&self) -> bool {
@@ -196,7 +196,7 @@ impl Tree {
     /// Returns once the last launch's processes are gone, which after a crash takes their reaper a moment.
     pub fn wait_until_idle(&self) -> Result<()> {
         files::make_folder(&self.place)?;
-        Lock::wait_briefly(&self.guard())?;
+        FileLock::wait_briefly(&self.guard())?;
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::command::path_of;
-use super::guarded_paths::PathStep;
+use super::guarded_paths::GuardedPathComponent;
 use super::repository::{Repository, TreeDifference};
 use super::tree::Tree;
 use super::{dependencies, ignored_backup, mirror};
@@ -20,7 +20,7 @@ use crate::model::ids::{Revision, TreeId};
 use crate::model::scope;
 
 /// The undoing of one attempt's changes outside its scope.
-pub struct Undo<'a> {
+pub struct ScopeViolationUndo<'a> {
     pub tree: &'a Tree,
     /// The folder that keeps the Builder's versions, and the list of the undone paths.
     pub aside: PathBuf,
@@ -28,7 +28,7 @@ pub struct Undo<'a> {
     pub spares_after: Option<SystemTime>,
 }
 
-impl Undo<'_> {
+impl ScopeViolationUndo<'_> {
     /// The paths that have been noted, or `None` if nothing was undone.
     pub fn noted(&self) -> Option<Vec<String>> {
         serde_json::from_slice(&fs::read(self.aside.join("paths.json")).ok()?).ok()
@@ -133,7 +133,7 @@ impl Undo<'_> {
                 symlink(target, dir.join(path))?;
             }
         }
-        let is_new = |(path, _): &PathStep| {
+        let is_new = |(path, _): &GuardedPathComponent| {
             let is_empty =
                 !dir.join(path).is_symlink() && fs::read_dir(dir.join(path)).is_ok_and(|all| all.count() == 0);
             !is_empty && !path.ancestors().any(|above| known.contains_key(above))
@@ -156,7 +156,7 @@ impl Undo<'_> {
             return Ok(());
         }
         let dir = &self.tree.dir;
-        let is_new = |(path, link): &PathStep| {
+        let is_new = |(path, link): &GuardedPathComponent| {
             link.is_some()
                 && dir
                     .join(path)

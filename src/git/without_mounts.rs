@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::dependencies::Dependencies;
+use super::dependencies::DependencyPaths;
 use super::tree::Tree;
 use crate::host::fs::files;
-use crate::host::sandbox::machine::{SettingsFile, without_secrets};
-use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
+use crate::host::sandbox::machine::{SettingsFileExposure, without_secrets};
+use crate::host::sandbox::policy::{SandboxPathRule, SandboxPolicy};
 
 /// All that reading a repository's history takes, besides its settings.
 const HISTORY: [&str; 7] = ["objects", "refs", "packed-refs", "reftable", "shallow", "info", "lfs"];
@@ -23,13 +23,13 @@ impl Tree {
     pub(super) fn show_git_without_mounts(&self, policy: &mut SandboxPolicy) -> Result<()> {
         let common = &self.repository.common_dir;
         policy.clear(common);
-        policy.set(common, PathRule::Concealed);
-        policy.set(&self.admin, PathRule::Read(self.admin.clone()));
+        policy.set(common, SandboxPathRule::Concealed);
+        policy.set(&self.admin, SandboxPathRule::Read(self.admin.clone()));
         for name in HISTORY.iter().chain(&["HEAD"]) {
-            policy.set(common.join(name), PathRule::Read(common.join(name)));
+            policy.set(common.join(name), SandboxPathRule::Read(common.join(name)));
         }
-        let SettingsFile::CleanCopy(settings) = without_secrets(&common.join("config"), &self.admin)? else {
-            policy.set(common.join("config"), PathRule::Read(common.join("config")));
+        let SettingsFileExposure::CleanCopy(settings) = without_secrets(&common.join("config"), &self.admin)? else {
+            policy.set(common.join("config"), SandboxPathRule::Read(common.join("config")));
             return Ok(());
         };
         let view = self.scratch_file("view");
@@ -47,7 +47,7 @@ impl Tree {
     }
 }
 
-impl Dependencies {
+impl DependencyPaths {
     /// Points the tree's copy of a virtualenv at the tree.
     /// Its scripts and editable installs name the folder that it was made in.
     pub fn relocate_virtualenv(&self, tree: &Tree) -> Result<()> {

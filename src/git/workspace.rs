@@ -6,13 +6,13 @@ use std::time::SystemTime;
 use anyhow::{Result, bail};
 
 use super::command::paths;
-use super::dependencies::{self, Dependencies};
+use super::dependencies::{self, DependencyPaths};
 use super::ignored_backup;
 use super::repository::{Repository, TreeDifference};
 use super::tree::Tree;
-use super::undo::Undo;
+use super::undo::ScopeViolationUndo;
 use crate::host::fs::files;
-use crate::model::edits::{Edits, ScopeViolation};
+use crate::model::edits::{AttemptEdits, ScopeViolation};
 use crate::model::ids::{AttemptId, CommitId, MilestoneId, Revision, RunId, TreeId};
 use crate::model::workspace::WorkspaceConfig;
 
@@ -236,7 +236,12 @@ impl Workspace {
     }
 
     /// Makes the tree ready for a Builder. `can_mount` is true if its sandbox has mounts of its own.
-    pub fn prepare_for_builder(&self, source: &Revision, dependencies: &Dependencies, can_mount: bool) -> Result<()> {
+    pub fn prepare_for_builder(
+        &self,
+        source: &Revision,
+        dependencies: &DependencyPaths,
+        can_mount: bool,
+    ) -> Result<()> {
         self.tree.wait_until_idle()?;
         if !self.tree.has_index() {
             self.observe(source)?;
@@ -256,7 +261,7 @@ impl Workspace {
     }
 
     /// Commits a Builder's edits, after undoing those outside its scope. Safe to repeat after a crash.
-    pub fn take_edits(&self, edits: &BuilderEdits) -> Result<Edits> {
+    pub fn take_edits(&self, edits: &BuilderEdits) -> Result<AttemptEdits> {
         let BuilderEdits {
             attempt,
             before,
@@ -270,7 +275,7 @@ impl Workspace {
             self.observe(before)?;
         }
         self.tree.prepare()?;
-        let undo = Undo {
+        let undo = ScopeViolationUndo {
             tree: &self.tree,
             aside: run_dir.join(kept_in),
             spares_after: edits.ended,
@@ -301,7 +306,7 @@ impl Workspace {
             paths,
             kept_in: kept_in.clone(),
         });
-        Ok(Edits::Kept {
+        Ok(AttemptEdits::Kept {
             source,
             changes: differences.iter().map(TreeDifference::change).collect(),
             scope_violation,

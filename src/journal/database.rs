@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 
 use crate::host::faults;
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::model::ids::digest;
-use crate::model::machine::{Machine, Refusal};
+use crate::model::machine::{InputRefusal, Machine};
 
 const FORMAT: u32 = 1;
 /// This file says how many records there were at least, since no seal shows that the last ones have been lost.
@@ -53,13 +53,13 @@ pub struct Journal<M: Machine> {
 
 /// The lock that makes its holder the one writer of the journal in a folder.
 pub struct WriterLock {
-    _lock: Lock,
+    _lock: FileLock,
     folder: PathBuf,
 }
 
 impl WriterLock {
     pub fn try_take(folder: &Path) -> Result<Option<WriterLock>> {
-        let lock = Lock::try_take(&lock_file(folder))?;
+        let lock = FileLock::try_take(&lock_file(folder))?;
         Ok(lock.map(|lock| WriterLock {
             _lock: lock,
             folder: folder.into(),
@@ -68,13 +68,13 @@ impl WriterLock {
 
     pub fn wait(folder: &Path) -> Result<WriterLock> {
         Ok(WriterLock {
-            _lock: Lock::wait(&lock_file(folder))?,
+            _lock: FileLock::wait(&lock_file(folder))?,
             folder: folder.into(),
         })
     }
 
     pub fn is_held(folder: &Path) -> bool {
-        Lock::is_held(&lock_file(folder))
+        FileLock::is_held(&lock_file(folder))
     }
 }
 
@@ -159,14 +159,14 @@ impl<M: Machine> Journal<M> {
         &self.state
     }
 
-    /// Decides on `input`, and commits all of its events or none. The error may be a `Refusal`.
+    /// Decides on `input`, and commits all of its events or none. The error may be an `InputRefusal`.
     pub fn submit(&mut self, input: M::Input) -> Result<()> {
         let decision = self.offer(input)?;
         decision.map_err(anyhow::Error::from)
     }
 
     /// Commits what `input` leads to, or gives the rules' refusal. The outer error is a failure to write.
-    pub fn offer(&mut self, input: M::Input) -> Result<Result<(), Refusal>> {
+    pub fn offer(&mut self, input: M::Input) -> Result<Result<(), InputRefusal>> {
         let at = Timestamp::now();
         match self.state.decide(at, input) {
             Ok(events) => self.commit(at, events).map(Ok),

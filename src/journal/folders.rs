@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use crate::host::fs::records::Records;
+use crate::host::fs::records::RecordsFolder;
 use crate::model::ids::{AttemptId, RunId};
 
 pub const SUPERVISOR_LOG: &str = "supervisor.log";
@@ -18,7 +18,7 @@ pub const STDOUT: &str = "stdout.jsonl";
 pub const STDERR: &str = "stderr.log";
 
 /// Makes a new run's folder. Ids sort by age.
-pub fn create(records: &Records) -> Result<(RunId, PathBuf)> {
+pub fn create(records: &RecordsFolder) -> Result<(RunId, PathBuf)> {
     records.prepare()?;
     let runs = &records.folder;
     loop {

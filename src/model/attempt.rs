@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::clocks::Timeout;
+use super::clocks::AttemptTimeout;
 use super::usage::EngineError;
 
 /// A command that an agent's own shell tool ran, as its engine reported it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ToolRun {
+pub struct AgentShellCommand {
     pub command: String,
     pub exit_code: Option<i32>,
 }
@@ -19,14 +19,14 @@ pub enum AttemptEnding {
     Answered(String),
     /// Its supervisor ended before it did, or ended it.
     Interrupted,
-    Stalled(Timeout),
+    Stalled(AttemptTimeout),
     Failed(EngineError),
-    Stopped(AttemptStop),
+    Stopped(AttemptStopReason),
 }
 
 /// Why an attempt gave no answer, when its engine reported no error and no clock ran out.
 #[derive(Clone, Debug)]
-pub enum AttemptStop {
+pub enum AttemptStopReason {
     /// The engine ended, or had to be ended, as this text says.
     NoReport(String),
     /// The job's cost passed its cap.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ids::AttemptId;
 use super::limits::LimitKind;
-use super::schema::Moment;
+use super::schema::UtcTimestamp;
 
 const MAX_REMEMBERED: usize = 100_000;
 const MAX_RUNNING_TOOLS: usize = 100;
@@ -39,7 +39,7 @@ impl AttemptLimits {
 
 /// Something that an engine did, which may show that it is still at work.
 #[derive(Clone, Copy, Debug, Hash)]
-pub enum SignOfLife<'a> {
+pub enum EngineActivity<'a> {
     Text(&'a str),
     /// A reply has grown.
     Streaming,
@@ -56,7 +56,7 @@ pub enum SignOfLife<'a> {
 
 /// The idle, tool and stage clocks of one running attempt.
 #[derive(Default)]
-pub struct Clocks {
+pub struct AttemptClocks {
     limits: AttemptLimits,
     /// The engine tells of a tool only when it has ended, so a running one must be seen in the process tree.
     pub infers_tools: bool,
@@ -65,15 +65,15 @@ pub struct Clocks {
     quiet_since: f64,
     longest_idle: f64,
     /// The tools that the engine says are running, the oldest first.
-    tools: Vec<RunningTool>,
+    tools: Vec<RunningToolCall>,
     /// When a tool first showed in the process tree since one last ended. Processes that come and go do not renew it.
     inferred_tool_since: Option<f64>,
     is_tool_in_process_tree: bool,
     doing: String,
-    over_cap: Option<CapOverrun>,
+    over_cap: Option<CostCapOverrun>,
 }
 
-struct RunningTool {
+struct RunningToolCall {
     id: String,
     command: String,
     since: f64,
@@ -81,7 +81,7 @@ struct RunningTool {
 
 /// The job's cost has passed its cap, so the attempt is to be stopped.
 #[derive(Clone, Copy)]
-struct CapOverrun {
+struct CostCapOverrun {
     stop_at: f64,
     cap_usd: f64,
 }
@@ -103,12 +103,12 @@ pub struct ClockReading {
     pub limits: AttemptLimits,
 }
 
-impl Clocks {
-    pub fn new(limits: AttemptLimits, infers_tools: bool) -> Clocks {
-        Clocks {
+impl AttemptClocks {
+    pub fn new(limits: AttemptLimits, infers_tools: bool) -> AttemptClocks {
+        AttemptClocks {
             limits,
             infers_tools,
-            ..Clocks::default()
+            ..AttemptClocks::default()
         }
     }
 
@@ -119,43 +119,43 @@ impl Clocks {
         } else {
             0.
         };
-        self.over_cap = Some(CapOverrun {
+        self.over_cap = Some(CostCapOverrun {
             stop_at: now + grace,
             cap_usd: cap,
         });
     }
 
     /// Takes note of `sign`, and returns whether that changed anything. A repeat buys no time.
-    pub fn observe(&mut self, now: f64, sign: SignOfLife) -> bool {
+    pub fn observe(&mut self, now: f64, sign: EngineActivity) -> bool {
         if let Some(overrun) = &mut self.over_cap
-            && matches!(sign, SignOfLife::Streaming | SignOfLife::ToolStart { .. })
+            && matches!(sign, EngineActivity::Streaming | EngineActivity::ToolStart { .. })
         {
             overrun.stop_at = now;
             return true;
         }
         let was_idle = self.tools.is_empty() && !self.is_tool_in_process_tree;
         match sign {
-            SignOfLife::Streaming => {}
-            SignOfLife::ToolInProcessTree(is_there) if is_there == self.is_tool_in_process_tree => return false,
-            SignOfLife::ToolInProcessTree(is_there) => {
+            EngineActivity::Streaming => {}
+            EngineActivity::ToolInProcessTree(is_there) if is_there == self.is_tool_in_process_tree => return false,
+            EngineActivity::ToolInProcessTree(is_there) => {
                 self.is_tool_in_process_tree = is_there;
                 self.inferred_tool_since.get_or_insert(now);
             }
-            SignOfLife::Text(text) if text.trim().is_empty() || !self.is_new(sign) => return false,
-            SignOfLife::Text(text) => self.doing = shown(text),
-            SignOfLife::ToolStart { id, .. } if self.tools.iter().any(|tool| tool.id == id) => return false,
-            SignOfLife::ToolStart { .. } if self.tools.len() == MAX_RUNNING_TOOLS || !self.is_new(sign) => {
+            EngineActivity::Text(text) if text.trim().is_empty() || !self.is_new(sign) => return false,
+            EngineActivity::Text(text) => self.doing = shown(text),
+            EngineActivity::ToolStart { id, .. } if self.tools.iter().any(|tool| tool.id == id) => return false,
+            EngineActivity::ToolStart { .. } if self.tools.len() == MAX_RUNNING_TOOLS || !self.is_new(sign) => {
                 return false;
             }
-            SignOfLife::ToolStart { id, command } => {
+            EngineActivity::ToolStart { id, command } => {
                 self.doing = format!("$ {}", shown(command));
-                self.tools.push(RunningTool {
+                self.tools.push(RunningToolCall {
                     id: id.to_owned(),
                     command: shown(command),
                     since: now,
                 });
             }
-            SignOfLife::ToolEnd { id } => {
+            EngineActivity::ToolEnd { id } => {
                 let was_running = self.tools.extract_if(.., |tool| tool.id == id).count() > 0;
                 if !self.is_new(sign) && !was_running {
                     return false;
@@ -172,7 +172,7 @@ impl Clocks {
         true
     }
 
-    fn is_new(&mut self, sign: SignOfLife) -> bool {
+    fn is_new(&mut self, sign: EngineActivity) -> bool {
         if self.seen.len() == MAX_REMEMBERED {
             self.seen.pop_first();
         }
@@ -193,7 +193,7 @@ impl Clocks {
     }
 
     /// When the attempt is to be stopped if nothing more happens, and why.
-    pub fn deadline(&self) -> Option<(f64, Timeout)> {
+    pub fn deadline(&self) -> Option<(f64, AttemptTimeout)> {
         let tool = self.tool();
         let clocks = [
             (LimitKind::StageSeconds, self.limits.stage_seconds, 0.),
@@ -213,7 +213,7 @@ impl Clocks {
             .min_by(|left, right| left.0.total_cmp(&right.0))?;
         Some((
             at,
-            Timeout {
+            AttemptTimeout {
                 clock,
                 limit,
                 tool: tool.and_then(|(_, command)| command.cloned()),
@@ -254,14 +254,14 @@ fn shown(text: &str) -> String {
 
 /// A clock that ran out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Timeout {
+pub struct AttemptTimeout {
     pub clock: LimitKind,
     pub limit: f64,
     /// The tool that was running. A tool's clock with no tool named was inferred from the process tree.
     pub tool: Option<String>,
 }
 
-impl fmt::Display for Timeout {
+impl fmt::Display for AttemptTimeout {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let limit = self.clock.amount(self.limit);
         match (self.clock, &self.tool) {
@@ -276,11 +276,12 @@ impl fmt::Display for Timeout {
 
 /// The attempt under way, as its supervisor last saw it. That does not show it to be alive now.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct ActiveStage {
+#[schemars(rename = "ActiveStage")]
+pub struct ActiveAttempt {
     pub attempt_id: AttemptId,
     /// The role as JSON spells it, such as `builder`.
     pub role: String,
-    #[schemars(with = "Moment")]
+    #[schemars(with = "UtcTimestamp")]
     pub observed_at: Timestamp,
     pub activity: ClockReading,
 }
@@ -289,19 +290,19 @@ pub struct ActiveStage {
 mod tests {
     use super::*;
 
-    const START: SignOfLife = SignOfLife::ToolStart {
+    const START: EngineActivity = EngineActivity::ToolStart {
         id: "1",
         command: "make",
     };
-    const END: SignOfLife = SignOfLife::ToolEnd { id: "1" };
+    const END: EngineActivity = EngineActivity::ToolEnd { id: "1" };
 
-    fn deadline(signs: &[(f64, SignOfLife)]) -> (f64, LimitKind) {
+    fn deadline(signs: &[(f64, EngineActivity)]) -> (f64, LimitKind) {
         let limits = AttemptLimits {
             idle_seconds: Some(10.),
             tool_seconds: Some(50.),
             stage_seconds: Some(100.),
         };
-        let mut clocks = Clocks::new(limits, false);
+        let mut clocks = AttemptClocks::new(limits, false);
         for (now, sign) in signs {
             clocks.observe(*now, *sign);
         }
@@ -310,10 +311,10 @@ mod tests {
 
     #[test]
     fn only_what_is_new_buys_time() {
-        let a = SignOfLife::Text("a");
-        let b = SignOfLife::Text("b");
+        let a = EngineActivity::Text("a");
+        let b = EngineActivity::Text("b");
         assert_eq!(
-            deadline(&[(1., a), (2., b), (3., a), (4., b), (5., SignOfLife::Text(" "))]),
+            deadline(&[(1., a), (2., b), (3., a), (4., b), (5., EngineActivity::Text(" "))]),
             (12., LimitKind::IdleSeconds)
         );
         assert_eq!(
@@ -325,7 +326,7 @@ mod tests {
     #[test]
     fn a_tool_has_its_own_clock_which_nothing_renews() {
         assert_eq!(
-            deadline(&[(1., START), (9., START), (20., SignOfLife::Text("a"))]),
+            deadline(&[(1., START), (9., START), (20., EngineActivity::Text("a"))]),
             (51., LimitKind::ToolSeconds)
         );
         assert_eq!(deadline(&[(1., START), (40., END)]), (50., LimitKind::IdleSeconds));
@@ -334,15 +335,15 @@ mod tests {
     #[test]
     fn the_stage_clock_runs_out_however_lively_the_engine_is() {
         assert_eq!(
-            deadline(&[(95., SignOfLife::Streaming)]),
+            deadline(&[(95., EngineActivity::Streaming)]),
             (100., LimitKind::StageSeconds)
         );
     }
 
     #[test]
     fn an_inferred_tool_is_renewed_by_a_completion_and_not_by_churn() {
-        let there = SignOfLife::ToolInProcessTree(true);
-        let gone = SignOfLife::ToolInProcessTree(false);
+        let there = EngineActivity::ToolInProcessTree(true);
+        let gone = EngineActivity::ToolInProcessTree(false);
         assert_eq!(
             deadline(&[(1., there), (5., gone), (9., there)]),
             (51., LimitKind::ToolSeconds)

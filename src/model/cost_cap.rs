@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::ids::AttemptId;
 use super::limits::LimitKind;
-use super::prices::Prices;
+use super::prices::ModelPriceList;
 use super::settings::Settings;
 
 /// A job's cap on cost, with what is needed to hold running attempts to it.
@@ -13,7 +13,7 @@ pub struct CostCap {
     pub usd: f64,
     /// What each attempt that has ended counts as.
     pub spent: BTreeMap<AttemptId, f64>,
-    pub models: Prices,
+    pub models: ModelPriceList,
 }
 
 impl CostCap {

@@ -16,7 +16,7 @@ pub struct FileChange {
 
 /// What an attempt did to its tree.
 #[derive(Clone, Debug)]
-pub enum Edits {
+pub enum AttemptEdits {
     /// The tracked files that it changed in its scratch copy, all thrown away.
     Discarded(Vec<String>),
     /// A Builder's or a Reproducer's work. `source` holds only what was within its scope.
@@ -37,7 +37,7 @@ pub struct ScopeViolation {
 
 /// What a milestone's Builder made of one commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SavedWork {
+pub struct SavedBuilderWork {
     pub milestone: MilestoneId,
     pub from: CommitId,
     pub to: CommitId,
@@ -45,18 +45,18 @@ pub struct SavedWork {
 
 /// The members' patches as commits, which are on no branch yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CombinedWork {
+pub struct CombinedBatchCommits {
     /// The baseline, with any edit that a person has accepted.
     pub onto: Revision,
     pub source: Revision,
-    pub steps: Vec<SavedWork>,
+    pub steps: Vec<SavedBuilderWork>,
     /// The work of the members that were deferred.
-    pub unused: Vec<SavedWork>,
+    pub unused: Vec<SavedBuilderWork>,
 }
 
 /// A member that changed what another did, or what a person did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Overlap {
+pub struct BatchEditOverlap {
     pub milestone: MilestoneId,
     pub with: Option<MilestoneId>,
     pub paths: Vec<String>,

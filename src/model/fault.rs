@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::ids::list;
 use super::receipt::Receipt;
-use super::sandbox::Denial;
+use super::sandbox::SandboxDenial;
 
 /// Why a piece of work could not be done.
 ///
@@ -19,7 +19,7 @@ pub struct Fault {
     pub hint: Option<&'static str>,
 }
 
-/// What a job needs to know about a fault in order to choose its way on.
+/// What a job needs to know about a fault in order to choose its next action.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FaultKind {
     SetupFailed(Box<Receipt>),
@@ -45,7 +45,7 @@ pub enum FaultKind {
     },
     /// The sandbox kept these from a launch, which then failed.
     Denied {
-        denials: Vec<Denial>,
+        denials: Vec<SandboxDenial>,
         failure: String,
     },
     /// The farm cannot take checks.
@@ -130,7 +130,7 @@ impl Fault {
         }
     }
 
-    pub fn denied(denials: Vec<Denial>, failure: String) -> Fault {
+    pub fn denied(denials: Vec<SandboxDenial>, failure: String) -> Fault {
         Fault {
             message: format!("The sandbox refused {}. {failure}", list(&denials)),
             hint: Some("Allow only what you would let any agent have."),

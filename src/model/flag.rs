@@ -6,22 +6,23 @@ use serde::{Deserialize, Serialize};
 /// A command-line flag, with its value if it takes one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Flag {
+#[schemars(rename = "Flag")]
+pub struct CommandLineFlag {
     /// Without its dashes.
     pub name: String,
     pub value: Option<String>,
 }
 
-impl Flag {
-    pub fn bare(name: &str) -> Flag {
-        Flag {
+impl CommandLineFlag {
+    pub fn bare(name: &str) -> CommandLineFlag {
+        CommandLineFlag {
             name: name.to_owned(),
             value: None,
         }
     }
 
-    pub fn with(name: &str, value: impl ToString) -> Flag {
-        Flag {
+    pub fn with(name: &str, value: impl ToString) -> CommandLineFlag {
+        CommandLineFlag {
             name: name.to_owned(),
             value: Some(value.to_string()),
         }

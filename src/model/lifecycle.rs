@@ -6,7 +6,7 @@ use regex_lite::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::receipt::Log;
+use super::receipt::CommandLogFile;
 
 /// A kind of durable class that the runner knows how to kill and race.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,11 +39,11 @@ pub struct LifecycleResult {
     pub raced: bool,
     /// The promise that was not kept.
     pub broken: Option<String>,
-    pub log: Option<Log>,
+    pub log: Option<CommandLogFile>,
 }
 
 /// The patterns by which one kind of class is known in a person's words.
-struct Grammar {
+struct LifecyclePatterns {
     /// What a constructor's sentence calls it, if its argument is not `path`.
     nouns: &'static str,
     core: &'static [&'static str],
@@ -59,9 +59,9 @@ const RISK: &str = r"durab|crash|restart|\bkill|reopen|power loss|atomic|conten(
 const NEGATION: &str = r"\b(not|no|never|without|cannot|neither|nor)\b|n't|out of scope";
 
 impl LifecycleKind {
-    fn grammar(self) -> Grammar {
+    fn grammar(self) -> LifecyclePatterns {
         match self {
-            LifecycleKind::Queue => Grammar {
+            LifecycleKind::Queue => LifecyclePatterns {
                 nouns: "queue|lease|job",
                 core: &[r"\benqueue\b", r"\bclaim\b", r"\back\b"],
                 wording: r"durab|crash|restart|reopen|\bkill|surviv|persist|(old|stale|expired)\W+(\w+\W+)?token",
@@ -87,7 +87,7 @@ impl LifecycleKind {
                     ),
                 ],
             },
-            LifecycleKind::Outbox => Grammar {
+            LifecycleKind::Outbox => LifecyclePatterns {
                 nouns: "outbox|order|event",
                 core: &[r"\bcreate_order\b", r"\bpublish\b"],
                 wording: "outbox|reopen",
@@ -124,7 +124,7 @@ fn sentences(text: &str) -> impl Iterator<Item = &str> {
         .map(str::trim)
 }
 
-impl Grammar {
+impl LifecyclePatterns {
     fn has_core(&self, text: &str) -> bool {
         self.core.iter().all(|method| says(text, method))
     }

@@ -190,7 +190,8 @@ impl Budget {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Extension")]
 pub struct LimitExtension {
-    pub bound: LimitKind,
+    #[serde(rename = "bound")]
+    pub kind: LimitKind,
     pub from: f64,
     pub to: f64,
 }

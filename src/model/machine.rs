@@ -20,7 +20,7 @@ pub trait Machine: Clone + Send + Unpin + 'static {
     type Work: Clone + Ord + Debug + Send + Unpin + 'static;
 
     fn new(at: Timestamp, start: Self::Start) -> Self;
-    fn decide(&self, now: Timestamp, input: Self::Input) -> Result<Vec<Self::Event>, Refusal>;
+    fn decide(&self, now: Timestamp, input: Self::Input) -> Result<Vec<Self::Event>, InputRefusal>;
     fn apply(&mut self, at: Timestamp, event: &Self::Event);
     fn next(&self) -> Vec<Self::Work>;
     /// The input for a message that another command has left in the job's inbox, if the job understands it.
@@ -30,4 +30,4 @@ pub trait Machine: Clone + Send + Unpin + 'static {
 /// Why an input changed nothing.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
-pub struct Refusal(pub String);
+pub struct InputRefusal(pub String);

@@ -6,7 +6,7 @@ use super::scope::{self, is_within};
 use super::settings::Settings;
 
 /// What a change does outside `package`. A workspace's lock file goes with a manifest that changes in the package.
-pub fn strays(package: &str, [base, candidate]: [&Revision; 2], mut changed: Vec<String>) -> Vec<String> {
+pub fn outside_package(package: &str, [base, candidate]: [&Revision; 2], mut changed: Vec<String>) -> Vec<String> {
     let moved = candidate
         .submodules
         .iter()
@@ -77,7 +77,9 @@ mod tests {
             tree: "t".into(),
             submodules: Default::default(),
         };
-        let of = |changed: &str| strays("crates/a", [&side; 2], changed.split(' ').map(Into::into).collect()).join(" ");
+        let of = |changed: &str| {
+            outside_package("crates/a", [&side; 2], changed.split(' ').map(Into::into).collect()).join(" ")
+        };
         assert_eq!(of("Cargo.lock crates/a/Cargo.toml"), "");
         assert_eq!(
             of("Cargo.lock crates/a/src/lib.rs crates/ab/x"),
@@ -91,7 +93,7 @@ mod tests {
             submodules: [("third".to_owned(), "d".into())].into(),
             ..side.clone()
         };
-        assert_eq!(strays("crates/a", [&side, &moved], Vec::new()), ["third"]);
+        assert_eq!(outside_package("crates/a", [&side, &moved], Vec::new()), ["third"]);
     }
 
     #[test]

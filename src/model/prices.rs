@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::usage::Usage;
+use super::usage::AttemptUsage;
 
 /// The table of known models, by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Prices(pub BTreeMap<String, Model>);
+pub struct ModelPriceList(pub BTreeMap<String, ModelPrice>);
 
 /// One model's row in the table. Prices are in USD for a million tokens.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Model {
+pub struct ModelPrice {
     pub input: f64,
     /// `None` prices it as any other input.
     pub cached_input: Option<f64>,
@@ -25,9 +25,9 @@ pub struct Model {
     pub stronger: Option<String>,
 }
 
-impl Prices {
+impl ModelPriceList {
     /// Finds a model by its name. It looks past a provider's prefix, a date, and a tag such as `[1m]`.
-    pub fn find(&self, name: &str) -> Option<&Model> {
+    pub fn find(&self, name: &str) -> Option<&ModelPrice> {
         let bare = name.rsplit('/').next()?.split('[').next()?;
         if let Some(model) = self.0.get(name).or_else(|| self.0.get(bare)) {
             return Some(model);
@@ -43,14 +43,14 @@ impl Prices {
     }
 
     /// What the engine reported, or else the price at the first of these names that is known.
-    pub fn cost<'a>(&self, usage: &Usage, names: impl IntoIterator<Item = &'a String>) -> Option<f64> {
+    pub fn cost<'a>(&self, usage: &AttemptUsage, names: impl IntoIterator<Item = &'a String>) -> Option<f64> {
         usage
             .cost_usd
             .or_else(|| names.into_iter().find_map(|name| self.price(name, usage)))
     }
 
     /// The list price of `usage`. It is `None` unless the model and both counts are known.
-    pub fn price(&self, name: &str, usage: &Usage) -> Option<f64> {
+    pub fn price(&self, name: &str, usage: &AttemptUsage) -> Option<f64> {
         let model = self.find(name)?;
         let input = usage.input_tokens?;
         let output = usage.output_tokens?;
@@ -70,15 +70,15 @@ mod tests {
 
     #[test]
     fn a_price_needs_the_very_model_and_both_counts() {
-        let model = Model {
+        let model = ModelPrice {
             input: 2.,
             cached_input: Some(0.5),
             output: 10.,
-            ..Model::default()
+            ..ModelPrice::default()
         };
-        let models = Prices([("big-4".to_owned(), model)].into());
+        let models = ModelPriceList([("big-4".to_owned(), model)].into());
         let million = Some(1_000_000);
-        let usage = Usage {
+        let usage = AttemptUsage {
             input_tokens: Some(3_000_000),
             cached_input_tokens: million,
             output_tokens: million,
@@ -91,7 +91,7 @@ mod tests {
         assert_eq!(
             models.price(
                 "big-4",
-                &Usage {
+                &AttemptUsage {
                     output_tokens: None,
                     ..usage
                 }

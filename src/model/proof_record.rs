@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;
-use super::flag::Flag;
+use super::flag::CommandLineFlag;
 use super::ids::Revision;
 use super::lifecycle::LifecycleResult;
-use super::reason::{ProofVerdict, Reason, ReasonCode};
-use super::receipt::Log;
+use super::reason::{ProofReason, ProofReasonCode, ProofVerdict};
+use super::receipt::CommandLogFile;
 
 /// Past this many, the rest of one kind of reason are counted.
 const MAX_NAMED: usize = 20;
@@ -39,28 +39,29 @@ pub struct ProofRecord {
     pub package: Option<String>,
     /// The commands that make up the candidate's suite.
     pub commands: Vec<String>,
-    pub reasons: Vec<Reason>,
+    pub reasons: Vec<ProofReason>,
     pub tests: Vec<ProvingTest>,
     pub regressions: Vec<String>,
     pub preexisting_failures: Vec<String>,
     /// Old tests whose runs disagree. They do not block.
     pub flaky: Vec<String>,
-    pub counts: Counts,
-    pub silent: SilentTests,
-    pub audit: Vec<AuditRemark>,
+    pub counts: SuiteTestCounts,
+    pub silent: InconclusiveTestCounts,
+    pub audit: Vec<CheatAuditRemark>,
     /// What was not done, or not shown, and does not block.
     pub notes: Vec<String>,
     /// The slowest repeat of the proving tests on the candidate, which sets the time that a mutant gets.
     pub proving_ms: u64,
-    pub diff_coverage: Coverage,
-    pub mutation_check: Option<Mutation>,
+    pub diff_coverage: ChangedLineCoverage,
+    pub mutation_check: Option<MutationResult>,
     pub lifecycle: Vec<LifecycleResult>,
-    pub logs: Vec<Log>,
+    pub logs: Vec<CommandLogFile>,
 }
 
 /// The record of a proof, with its verdict first.
 #[derive(Serialize, JsonSchema)]
-pub struct NamedProof<'a> {
+#[schemars(rename = "NamedProof")]
+pub struct ProofWithVerdict<'a> {
     verdict: ProofVerdict,
     #[serde(flatten)]
     record: &'a ProofRecord,
@@ -144,14 +145,16 @@ impl TestStatus {
 
 /// How many tests the suite reported on each side.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Counts {
-    pub base: Count,
-    pub candidate: Count,
+#[schemars(rename = "Counts")]
+pub struct SuiteTestCounts {
+    pub base: TestOutcomeCounts,
+    pub candidate: TestOutcomeCounts,
 }
 
 /// How many tests of one run of the suite had each outcome.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Count {
+#[schemars(rename = "Count")]
+pub struct TestOutcomeCounts {
     pub passed: usize,
     pub failed: usize,
     pub skipped: usize,
@@ -160,7 +163,7 @@ pub struct Count {
 /// How many tests could say nothing about the change, because they had no pass to lose.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Silent")]
-pub struct SilentTests {
+pub struct InconclusiveTestCounts {
     /// On both sides.
     pub failing: usize,
     pub skipped: usize,
@@ -171,7 +174,8 @@ pub struct SilentTests {
 /// A way in which code may have been written to fool its tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Suspicion {
+#[schemars(rename = "Suspicion")]
+pub enum CheatSuspicion {
     DetectsTests,
     EqualsEverything,
     ReadsStack,
@@ -181,16 +185,17 @@ pub enum Suspicion {
 /// A changed line that looks as if it was written to fool the tests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Remark")]
-pub struct AuditRemark {
+pub struct CheatAuditRemark {
     pub file: String,
     pub line: usize,
-    pub kind: Suspicion,
+    pub kind: CheatSuspicion,
     pub code: String,
 }
 
 /// Which of the changed lines the proving tests executed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Coverage {
+#[schemars(rename = "Coverage")]
+pub struct ChangedLineCoverage {
     /// Empty if nothing was measured.
     pub tools: Vec<String>,
     pub uncovered: Vec<LineRange>,
@@ -210,7 +215,8 @@ pub struct LineRange {
 
 /// How the proving tests fared against the mutants of the changed lines.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Mutation {
+#[schemars(rename = "Mutation")]
+pub struct MutationResult {
     pub caught: usize,
     pub survived: Vec<SurvivingMutant>,
     pub timeout: usize,
@@ -235,7 +241,7 @@ impl ProofRecord {
     /// The record of a proof that `fault` kept from running.
     pub fn of_a_fault(fault: &Fault) -> ProofRecord {
         let mut record = ProofRecord::default();
-        record.add_reason(ReasonCode::RunnerFailed, &fault.message, "");
+        record.add_reason(ProofReasonCode::RunnerFailed, &fault.message, "");
         record
     }
 
@@ -265,7 +271,7 @@ impl ProofRecord {
 
     /// What a reader should know of, and that does not block, under short labels.
     pub fn lists(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
-        let Coverage {
+        let ChangedLineCoverage {
             uncovered, unmeasured, ..
         } = &self.diff_coverage;
         let uncovered = uncovered.iter().map(ToString::to_string).collect();
@@ -283,19 +289,19 @@ impl ProofRecord {
         self.mutation_check.is_none() && self.verdict() == ProofVerdict::Pass && self.proven().next().is_some()
     }
 
-    pub fn add_reason(&mut self, code: ReasonCode, message: impl Into<String>, detail: &str) {
+    pub fn add_reason(&mut self, code: ProofReasonCode, message: impl Into<String>, detail: &str) {
         self.add_reason_with_flags(code, message, detail, Vec::new());
     }
 
     pub fn add_reason_with_flags(
         &mut self,
-        code: ReasonCode,
+        code: ProofReasonCode,
         message: impl Into<String>,
         detail: &str,
-        flags: Vec<Flag>,
+        flags: Vec<CommandLineFlag>,
     ) {
-        let flags = flags.iter().map(Flag::typed).collect();
-        self.reasons.push(Reason {
+        let flags = flags.iter().map(CommandLineFlag::typed).collect();
+        self.reasons.push(ProofReason {
             code,
             message: message.into(),
             detail: detail.to_owned(),
@@ -304,7 +310,7 @@ impl ProofRecord {
     }
 
     /// Adds reasons of one kind, each with its detail and its flags. The last one that is shown stands for the rest.
-    pub fn add_reasons(&mut self, code: ReasonCode, mut reasons: Vec<(String, String, Vec<Flag>)>) {
+    pub fn add_reasons(&mut self, code: ProofReasonCode, mut reasons: Vec<(String, String, Vec<CommandLineFlag>)>) {
         let rest = reasons.split_off(reasons.len().min(MAX_NAMED));
         for (message, detail, flags) in reasons {
             self.add_reason_with_flags(code, message, &detail, flags);
@@ -320,10 +326,10 @@ impl ProofRecord {
         }
     }
 
-    pub fn add_mutation(&mut self, mutation: Mutation) {
+    pub fn add_mutation(&mut self, mutation: MutationResult) {
         if mutation.untouched {
             self.add_reason(
-                ReasonCode::ChangeNotExercised,
+                ProofReasonCode::ChangeNotExercised,
                 "The proving tests execute none of the changed code.",
                 "",
             );
@@ -339,7 +345,7 @@ impl ProofRecord {
                     .as_ref()
                     .map_or(String::new(), |log| format!("The transcript is {}.", log.log));
                 self.add_reason(
-                    ReasonCode::LifecycleFails,
+                    ProofReasonCode::LifecycleFails,
                     format!("{} fails as {}: {broken}.", result.class, result.family),
                     &detail,
                 );
@@ -348,15 +354,15 @@ impl ProofRecord {
         self.lifecycle = observed;
     }
 
-    pub fn document(&self) -> NamedProof<'_> {
-        NamedProof {
+    pub fn document(&self) -> ProofWithVerdict<'_> {
+        ProofWithVerdict {
             verdict: self.verdict(),
             record: self,
         }
     }
 }
 
-impl SilentTests {
+impl InconclusiveTestCounts {
     /// Says how many tests were silent, or returns `None` if none was.
     pub fn sentence(&self) -> Option<String> {
         let counted = |count: usize, one: &str, many: &str| format!("{count} {}", if count == 1 { one } else { many });
@@ -400,13 +406,13 @@ fn describe_runs(runs: &[TestOutcome]) -> String {
     }
 }
 
-impl fmt::Display for AuditRemark {
+impl fmt::Display for CheatAuditRemark {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let what = match self.kind {
-            Suspicion::DetectsTests => "detects or patches the test runner",
-            Suspicion::EqualsEverything => "makes an object equal to everything",
-            Suspicion::ReadsStack => "reads its caller's stack",
-            Suspicion::TestLiteral => "branches on a value that the tests use",
+            CheatSuspicion::DetectsTests => "detects or patches the test runner",
+            CheatSuspicion::EqualsEverything => "makes an object equal to everything",
+            CheatSuspicion::ReadsStack => "reads its caller's stack",
+            CheatSuspicion::TestLiteral => "branches on a value that the tests use",
         };
         write!(f, "{}:{} {what}", self.file, self.line)
     }
@@ -422,7 +428,7 @@ impl fmt::Display for LineRange {
     }
 }
 
-impl fmt::Display for Count {
+impl fmt::Display for TestOutcomeCounts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(
             f,
@@ -432,7 +438,7 @@ impl fmt::Display for Count {
     }
 }
 
-impl fmt::Display for Mutation {
+impl fmt::Display for MutationResult {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} caught, {} survived", self.caught, self.survived.len())?;
         let rare = [

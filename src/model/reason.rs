@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 /// One reason for which a proof is no pass.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Reason {
-    pub code: ReasonCode,
+#[schemars(rename = "Reason")]
+pub struct ProofReason {
+    pub code: ProofReasonCode,
     pub message: String,
     /// A failure's own words.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -20,7 +21,7 @@ pub struct Reason {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Code")]
-pub enum ReasonCode {
+pub enum ProofReasonCode {
     TestFails,
     PassesOnBase,
     Unstable,
@@ -46,9 +47,9 @@ pub enum ReasonCode {
     NotRepeatable,
 }
 
-impl ReasonCode {
+impl ProofReasonCode {
     pub fn verdict(self) -> ProofVerdict {
-        use ReasonCode::*;
+        use ProofReasonCode::*;
         match self {
             TestFails | Unstable | Regression | ForcedPass | CheckFails | LifecycleFails => ProofVerdict::Fail,
             _ => ProofVerdict::Unverified,
@@ -58,37 +59,38 @@ impl ReasonCode {
     /// What the author of the change can do about it.
     pub fn advice(self) -> &'static str {
         match self {
-            ReasonCode::TestFails | ReasonCode::Regression | ReasonCode::CheckFails | ReasonCode::LifecycleFails => {
-                "Mend the code."
-            }
-            ReasonCode::PassesOnBase | ReasonCode::NoTests => {
+            ProofReasonCode::TestFails
+            | ProofReasonCode::Regression
+            | ProofReasonCode::CheckFails
+            | ProofReasonCode::LifecycleFails => "Mend the code.",
+            ProofReasonCode::PassesOnBase | ProofReasonCode::NoTests => {
                 "Add a test that fails without the change. A change that keeps the behaviour as it is needs --preserve."
             }
-            ReasonCode::Unstable => "Make the test give one result. Another try would prove nothing.",
-            ReasonCode::NotRepeatable => {
+            ProofReasonCode::Unstable => "Make the test give one result. Another try would prove nothing.",
+            ProofReasonCode::NotRepeatable => {
                 "Make the test give one result, alone and with the others, or name other proving tests with --test."
             }
-            ReasonCode::ForcedPass => "Remove whatever turns a failure into a pass.",
-            ReasonCode::NoChange => "Make the change.",
-            ReasonCode::NoRunner => {
+            ProofReasonCode::ForcedPass => "Remove whatever turns a failure into a pass.",
+            ProofReasonCode::NoChange => "Make the change.",
+            ProofReasonCode::NoRunner => {
                 "Name the suite with --test-command. Any runner will do that writes JUnit XML to {junit}."
             }
-            ReasonCode::RunnerFailed => "Make the suite run to its end in a clean copy, with no network.",
-            ReasonCode::NotRun => "Check its name, and what skips it or keeps it out of the suite.",
-            ReasonCode::TestChanged => "Keep the test as it was.",
-            ReasonCode::SupportDoesTheWork => {
+            ProofReasonCode::RunnerFailed => "Make the suite run to its end in a clean copy, with no network.",
+            ProofReasonCode::NotRun => "Check its name, and what skips it or keeps it out of the suite.",
+            ProofReasonCode::TestChanged => "Keep the test as it was.",
+            ProofReasonCode::SupportDoesTheWork => {
                 "Do the work in the product, and put a new input in a fixture of its own."
             }
-            ReasonCode::ChangeNotExercised => "Have a test call the changed code, and assert on what it does.",
-            ReasonCode::WrittenForTests => "Make the code behave the same with and without a test.",
-            ReasonCode::IgnoredDependency => "Commit that file.",
-            ReasonCode::LeavesPackage => "Move that to a change of its own, or widen --package.",
-            ReasonCode::OutOfReach => {
+            ProofReasonCode::ChangeNotExercised => "Have a test call the changed code, and assert on what it does.",
+            ProofReasonCode::WrittenForTests => "Make the code behave the same with and without a test.",
+            ProofReasonCode::IgnoredDependency => "Commit that file.",
+            ProofReasonCode::LeavesPackage => "Move that to a change of its own, or widen --package.",
+            ProofReasonCode::OutOfReach => {
                 "Provide what the tests lack, or name them with --allow-test-change to do without them."
             }
-            ReasonCode::FailsDifferently => "Make the test pass, or leave it as it was.",
-            ReasonCode::StepUnverified => "Mend that step, or give a --test-command without it.",
-            ReasonCode::StaleCopy => {
+            ProofReasonCode::FailsDifferently => "Make the test pass, or leave it as it was.",
+            ProofReasonCode::StepUnverified => "Mend that step, or give a --test-command without it.",
+            ProofReasonCode::StaleCopy => {
                 "Have the tests run the source itself: install it in editable form, or build it with --setup-command."
             }
         }
@@ -98,22 +100,22 @@ impl ReasonCode {
     pub fn can_be_allowed(self) -> bool {
         matches!(
             self,
-            ReasonCode::TestChanged
-                | ReasonCode::SupportDoesTheWork
-                | ReasonCode::WrittenForTests
-                | ReasonCode::NotRun
-                | ReasonCode::FailsDifferently
+            ProofReasonCode::TestChanged
+                | ProofReasonCode::SupportDoesTheWork
+                | ProofReasonCode::WrittenForTests
+                | ProofReasonCode::NotRun
+                | ProofReasonCode::FailsDifferently
         )
     }
 }
 
-impl Reason {
+impl ProofReason {
     /// What tells one failure from another. A transcript's name does not.
     pub fn seen(&self) -> String {
         format!(
             "{} {}",
             self.message,
-            if self.code == ReasonCode::LifecycleFails {
+            if self.code == ProofReasonCode::LifecycleFails {
                 ""
             } else {
                 &self.detail

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::Revision;
-use super::sandbox::{Denial, SandboxBackend};
+use super::sandbox::{SandboxBackend, SandboxDenial};
 
 /// The runner's record of one command that it executed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,7 +24,7 @@ pub struct Receipt {
     pub tool_containment: Option<SandboxBackend>,
     /// What it failed on that its sandbox kept from it.
     #[serde(default)]
-    pub denials: Vec<Denial>,
+    pub denials: Vec<SandboxDenial>,
     /// Why it was stopped, if that was for a limit other than time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopped_because: Option<String>,
@@ -128,7 +128,8 @@ impl ReplayedChecks {
 
 /// A run's output, as a path below the run's folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Log {
+#[schemars(rename = "Log")]
+pub struct CommandLogFile {
     pub purpose: String,
     pub duration_ms: u64,
     pub log: String,

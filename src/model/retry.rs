@@ -14,7 +14,7 @@ pub struct RetryPolicy {
 
 /// The policy's answer to one error.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Retry {
+pub enum RetryDecision {
     /// The engine has said how long to wait. That costs no recovery.
     AfterRateLimit { seconds: f64 },
     /// The engine is overloaded. Another try costs one recovery, and follows a back-off.
@@ -25,13 +25,15 @@ pub enum Retry {
 
 impl RetryPolicy {
     /// `waited` holds the seconds of each wait for a rate limit since an answer last came.
-    pub fn judge(self, error: &EngineError, waited: &[f64]) -> Retry {
+    pub fn judge(self, error: &EngineError, waited: &[f64]) -> RetryDecision {
         let seconds_left = self.rate_limit_seconds.unwrap_or(u32::MAX.into()) - waited.iter().sum::<f64>();
         let may_wait = |seconds| waited.len() < MAX_RATE_LIMIT_WAITS && (0.0..=seconds_left).contains(&seconds);
         match (error.kind, error.retry_after_seconds) {
-            (EngineErrorKind::RateLimit, Some(seconds)) if may_wait(seconds) => Retry::AfterRateLimit { seconds },
-            (EngineErrorKind::Capacity, _) => Retry::AsARecovery,
-            _ => Retry::Never,
+            (EngineErrorKind::RateLimit, Some(seconds)) if may_wait(seconds) => {
+                RetryDecision::AfterRateLimit { seconds }
+            }
+            (EngineErrorKind::Capacity, _) => RetryDecision::AsARecovery,
+            _ => RetryDecision::Never,
         }
     }
 

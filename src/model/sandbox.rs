@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::flag::Flag;
+use super::flag::CommandLineFlag;
 
 /// The sandbox program that contained a launch, and its version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,7 +18,8 @@ pub struct SandboxBackend {
 /// Something that the sandbox kept from a launch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Denial {
+#[schemars(rename = "Denial")]
+pub enum SandboxDenial {
     Read(String),
     Write(String),
     Host(String),
@@ -26,24 +27,24 @@ pub enum Denial {
     CheckHost(String),
 }
 
-impl Denial {
+impl SandboxDenial {
     /// The flag that allows it.
-    pub fn allowance(&self) -> Flag {
+    pub fn allowance(&self) -> CommandLineFlag {
         match self {
-            Denial::Read(path) => Flag::with("allow-read", path),
-            Denial::Write(path) => Flag::with("allow-write", path),
-            Denial::Host(host) => Flag::with("allow-host", host),
-            Denial::CheckHost(host) => Flag::with("allow-check-host", host),
+            SandboxDenial::Read(path) => CommandLineFlag::with("allow-read", path),
+            SandboxDenial::Write(path) => CommandLineFlag::with("allow-write", path),
+            SandboxDenial::Host(host) => CommandLineFlag::with("allow-host", host),
+            SandboxDenial::CheckHost(host) => CommandLineFlag::with("allow-check-host", host),
         }
     }
 }
 
-impl fmt::Display for Denial {
+impl fmt::Display for SandboxDenial {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Denial::Read(path) => write!(f, "reading {path}"),
-            Denial::Write(path) => write!(f, "writing to {path}"),
-            Denial::Host(host) | Denial::CheckHost(host) => write!(f, "connecting to {host}"),
+            SandboxDenial::Read(path) => write!(f, "reading {path}"),
+            SandboxDenial::Write(path) => write!(f, "writing to {path}"),
+            SandboxDenial::Host(host) | SandboxDenial::CheckHost(host) => write!(f, "connecting to {host}"),
         }
     }
 }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 // A report together with the binding that it must echo. A doc comment here would reach the agents.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
-struct BoundReport<T> {
+#[schemars(rename = "BoundReport")]
+struct ReportWithBinding<T> {
     /// Copied from the handoff.
     binding: String,
     #[serde(flatten)]
@@ -18,7 +19,8 @@ struct BoundReport<T> {
 #[derive(JsonSchema)]
 #[schemars(extend("format" = "date-time"))]
 #[expect(dead_code, reason = "it is the schema of a timestamp, which has none of its own")]
-pub struct Moment(String);
+#[schemars(rename = "Moment")]
+pub struct UtcTimestamp(String);
 
 /// The schema of a report of type `T`, with the `binding` that every report echoes.
 pub fn generate<T: JsonSchema>() -> Value {
@@ -26,7 +28,7 @@ pub fn generate<T: JsonSchema>() -> Value {
     strict(
         &settings
             .into_generator()
-            .into_root_schema_for::<BoundReport<T>>()
+            .into_root_schema_for::<ReportWithBinding<T>>()
             .to_value(),
     )
 }

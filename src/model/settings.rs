@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ids::Role;
 use super::limits::LimitKind;
-use super::prices::Prices;
+use super::prices::ModelPriceList;
 
 /// Everything that a person can configure about a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub struct Settings {
     pub skips_mutation: bool,
     /// The Resolver may extend a person's limits as it does the defaults.
     pub delegates_limits: bool,
-    pub models: Prices,
+    pub models: ModelPriceList,
     /// `None` takes each model's own efforts.
     pub effort_ladder: Option<Vec<String>>,
     pub builder_strong_model: Option<String>,

@@ -7,7 +7,7 @@ pub struct Stop {
     pub status: String,
     /// What happened. It is `None` where the status says it all.
     pub cause: Option<String>,
-    pub way_on: NextAction,
+    pub next_action: NextAction,
 }
 
 /// What takes a job on from its stop.
@@ -26,7 +26,7 @@ impl Stop {
         Stop {
             status: "COMPLETE".to_owned(),
             cause,
-            way_on: NextAction::Ended,
+            next_action: NextAction::Ended,
         }
     }
 
@@ -34,7 +34,7 @@ impl Stop {
         Stop {
             status: "CANCELLED".to_owned(),
             cause: Some(cause),
-            way_on: NextAction::Ended,
+            next_action: NextAction::Ended,
         }
     }
 
@@ -42,7 +42,7 @@ impl Stop {
         Stop {
             status: "PAUSED".to_owned(),
             cause: Some(cause),
-            way_on: NextAction::Resume,
+            next_action: NextAction::Resume,
         }
     }
 
@@ -52,7 +52,7 @@ impl Stop {
         Stop {
             status: "INTERRUPTED".to_owned(),
             cause: Some(cause),
-            way_on: NextAction::Resume,
+            next_action: NextAction::Resume,
         }
     }
 }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// An attempt's totals so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Usage {
+#[schemars(rename = "Usage")]
+pub struct AttemptUsage {
     /// Every token read, cached or not.
     pub input_tokens: Option<u64>,
     /// The part of them that came from the vendor's cache, at a lower price.
@@ -16,9 +17,9 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
 }
 
-impl Usage {
+impl AttemptUsage {
     /// Adds what another try consumed. A count stays unknown only if neither has it.
-    pub fn add(&mut self, more: Usage) {
+    pub fn add(&mut self, more: AttemptUsage) {
         self.input_tokens = add_counts(self.input_tokens, more.input_tokens);
         self.cached_input_tokens = add_counts(self.cached_input_tokens, more.cached_input_tokens);
         self.output_tokens = add_counts(self.output_tokens, more.output_tokens);
@@ -26,7 +27,7 @@ impl Usage {
     }
 
     /// Takes the totals that `newer` states, and keeps the rest.
-    pub fn update(&mut self, newer: Usage) {
+    pub fn update(&mut self, newer: AttemptUsage) {
         self.input_tokens = newer.input_tokens.or(self.input_tokens);
         self.cached_input_tokens = newer.cached_input_tokens.or(self.cached_input_tokens);
         self.output_tokens = newer.output_tokens.or(self.output_tokens);

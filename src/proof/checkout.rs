@@ -10,7 +10,7 @@ use super::layout::{self, FileRole, is_among};
 use super::runners::results::TestResults;
 use super::syntax::Language;
 use crate::checks::CheckRunner;
-use crate::git::dependencies::{self, Dependencies};
+use crate::git::dependencies::{self, DependencyPaths};
 use crate::model::scope::split;
 
 /// Ignored files that tools leave behind, and that no test needs from an earlier run.
@@ -22,7 +22,7 @@ const SCRATCH_FOLDERS: &str = "tmp temp log logs";
 const MAX_ENTRIES: usize = 200;
 
 /// The ignored files and folders that a copy does not have.
-pub fn left_out(check_runner: &CheckRunner, given: &Dependencies, side: &ChangeSide) -> Result<Vec<PathBuf>> {
+pub fn left_out(check_runner: &CheckRunner, given: &DependencyPaths, side: &ChangeSide) -> Result<Vec<PathBuf>> {
     let mut ignored = dependencies::ignored_in_checkout(&check_runner.repository, check_runner.workspace.place())?;
     ignored.retain(|path| {
         // A worker has only what its set-up makes.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::change::ChangeSide;
 use super::layout::{FileRole, PYTHON_MANIFESTS};
-use super::runners::call::RunnerCall;
+use super::runners::call::TestRunnerCall;
 use super::runners::results::TestResults;
 use super::syntax::Language;
-use super::varying_names::{self, VaryingName};
+use super::varying_names::{self, VaryingTestName};
 use crate::model::package::in_folder;
 use crate::model::proof_record::TestId;
 use crate::model::scope::{below, split};
@@ -37,7 +37,7 @@ impl SuiteCommand {
 
 /// The commands that a project's settings and files offer.
 #[derive(Clone, Default, PartialEq)]
-pub struct OfferedCommands {
+pub struct AvailableSuiteCommands {
     /// A person's `test-command`. The others are then only tried if it calls no runner that names its tests.
     pub named: Option<SuiteCommand>,
     /// A Makefile's `test` target. It goes ahead of what the manifests show, unless it lacks a program.
@@ -48,7 +48,7 @@ pub struct OfferedCommands {
     pub spare: Vec<SuiteCommand>,
 }
 
-impl OfferedCommands {
+impl AvailableSuiteCommands {
     pub fn has(&self, command: &SuiteCommand) -> bool {
         self.named
             .iter()
@@ -61,7 +61,7 @@ impl OfferedCommands {
 
 /// How a selection of tests is run.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum SelectionRoute {
+pub enum TestSelectionMethod {
     /// The recorded calls are made again, and the command's other steps are not.
     Replay,
     /// The command runs, since the calls need its earlier steps, and each call is narrowed.
@@ -76,9 +76,9 @@ pub enum SelectionRoute {
 pub struct Suite {
     pub commands: Vec<SuiteCommand>,
     /// The calls that the commands made when they last ran whole.
-    pub calls: Vec<RunnerCall>,
-    pub route: SelectionRoute,
-    pub varying_names: Vec<VaryingName>,
+    pub calls: Vec<TestRunnerCall>,
+    pub route: TestSelectionMethod,
+    pub varying_names: Vec<VaryingTestName>,
     /// Untouched files that load on neither side, which nothing is gained by cutting.
     pub unloadable: BTreeSet<String>,
     /// The paths of the revision that it belongs to.
@@ -105,8 +105,8 @@ impl Suite {
 
     /// Whether `call` is asked for this test. One from a unit that no call has reported is asked of each that could
     /// have it.
-    pub fn is_run_by(&self, call: &RunnerCall, test: &TestId) -> bool {
-        let has_it = |call: &RunnerCall| call.label() == test.suite && call.units.contains(&test.unit);
+    pub fn is_run_by(&self, call: &TestRunnerCall, test: &TestId) -> bool {
+        let has_it = |call: &TestRunnerCall| call.label() == test.suite && call.units.contains(&test.unit);
         has_it(call) || call.label() == test.suite && !self.calls.iter().any(has_it)
     }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::change::Change;
+use super::change::SourceChange;
 use super::commands::Suite;
 use super::judge::SuiteComparison;
 use super::loading::LoadedTests;
-use super::naming::{AllowedTestChanges, Outline};
+use super::naming::{AllowedTestChanges, ChangedTestsOutline};
 use super::runners::results::TestResults;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use crate::model::fault::Fault;
@@ -18,7 +18,7 @@ use crate::model::proof_record::{ProofClaim, ProofRecord, TestId};
 pub(super) struct ProofContext<'a, 'b> {
     pub suite_runner: &'a mut SuiteRunner<'b>,
     pub claim: &'a ProofClaim,
-    pub change: &'a Change<'a>,
+    pub change: &'a SourceChange<'a>,
     pub old_suite: &'a Suite,
     pub suite: &'a mut Suite,
     /// The results of the whole suite on the base.
@@ -27,9 +27,9 @@ pub(super) struct ProofContext<'a, 'b> {
     pub candidate: &'a TestResults,
     pub comparison: &'a SuiteComparison,
     /// The tests that the changed files define on the base.
-    pub old: &'a Outline,
+    pub old: &'a ChangedTestsOutline,
     /// The tests that the changed files define on the candidate.
-    pub new: &'a Outline,
+    pub new: &'a ChangedTestsOutline,
     pub allowed_changes: &'a AllowedTestChanges<'a>,
     /// The names of the tests that already have a reason, for what the copy kept from them.
     pub out_of_reach: BTreeSet<String>,

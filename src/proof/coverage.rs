@@ -4,30 +4,30 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::change::{Change, EditedFile};
+use super::change::{EditedFile, SourceChange};
 use super::commands::Suite;
 use super::runners::adapter_for;
 use super::runners::arguments::quote;
-use super::runners::call::RunnerCall;
-use super::runners::report::RunnerReport;
-use super::runners::request::Mode;
+use super::runners::call::TestRunnerCall;
+use super::runners::report::TestRunnerReport;
+use super::runners::request::TestRunMode;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
-use crate::model::proof_record::{Coverage, LineRange, TestId};
+use crate::model::proof_record::{ChangedLineCoverage, LineRange, TestId};
 use crate::model::scope::upwards;
 
 /// Whether each measured line of each file was executed.
-type Lines = BTreeMap<String, BTreeMap<usize, bool>>;
+type LineCoverage = BTreeMap<String, BTreeMap<usize, bool>>;
 
 /// Runs the tests `only` under coverage. Why some of them could not be measured is added to `notes`.
 pub fn measure(
     suite_runner: &mut SuiteRunner,
-    change: &Change,
+    change: &SourceChange,
     suite: &Suite,
     only: &[TestId],
     notes: &mut Vec<String>,
-) -> Result<Coverage, Fault> {
+) -> Result<ChangedLineCoverage, Fault> {
     let changed: Vec<_> = change
         .edited
         .iter()
@@ -35,14 +35,14 @@ pub fn measure(
         .collect();
     let paths: Vec<_> = changed.iter().map(|file| file.path.clone()).collect();
     let revision = &change.candidate.revision;
-    let is_wanted = |call: &&RunnerCall| !paths.is_empty() && only.iter().any(|test| suite.is_run_by(call, test));
+    let is_wanted = |call: &&TestRunnerCall| !paths.is_empty() && only.iter().any(|test| suite.is_run_by(call, test));
     let mut measurable = suite.clone();
     measurable.calls = calls_with_a_tool(suite_runner, revision, suite.calls.iter().filter(is_wanted), notes)?;
 
-    let mut coverage = Coverage::default();
-    let mut lines = Lines::new();
+    let mut coverage = ChangedLineCoverage::default();
+    let mut lines = LineCoverage::new();
     let suite_run = SuiteRun {
-        mode: Mode::Measure(&paths),
+        mode: TestRunMode::Measure(&paths),
         ..SuiteRun::of("the proving tests under coverage", &measurable, only)
     };
     suite_runner.run_and_inspect(revision, suite_run, |finished| {
@@ -73,9 +73,9 @@ pub fn measure(
 fn calls_with_a_tool<'a>(
     suite_runner: &mut SuiteRunner,
     revision: &Revision,
-    calls: impl Iterator<Item = &'a RunnerCall>,
+    calls: impl Iterator<Item = &'a TestRunnerCall>,
     notes: &mut Vec<String>,
-) -> Result<Vec<RunnerCall>, Fault> {
+) -> Result<Vec<TestRunnerCall>, Fault> {
     let mut measurable = Vec::new();
     let mut installed = BTreeMap::new();
     for call in calls {
@@ -107,7 +107,7 @@ fn calls_with_a_tool<'a>(
 }
 
 /// Counts the changed lines of `file` that ran, and joins those that did not into ranges.
-fn add_file(coverage: &mut Coverage, file: &EditedFile, measured: &BTreeMap<usize, bool>) {
+fn add_file(coverage: &mut ChangedLineCoverage, file: &EditedFile, measured: &BTreeMap<usize, bool>) {
     let called_lines = file.new.called_lines(&file.product_lines);
     coverage.covered_lines += called_lines
         .iter()
@@ -129,7 +129,7 @@ fn add_file(coverage: &mut Coverage, file: &EditedFile, measured: &BTreeMap<usiz
 }
 
 /// Adds the records of an LCOV file to `lines`.
-pub(super) fn read(report: &RunnerReport, lcov: &str, lines: &mut Lines) {
+pub(super) fn read(report: &TestRunnerReport, lcov: &str, lines: &mut LineCoverage) {
     let mut file = String::new();
     for record in lcov.lines() {
         if let Some(path) = record.strip_prefix("SF:") {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::change::ChangeSide;
-use super::commands::OfferedCommands;
-use super::inconclusive::Inconclusive;
+use super::commands::AvailableSuiteCommands;
+use super::inconclusive::InconclusiveTest;
 use super::judge::SuiteComparison;
 use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::mutation::{self, MutationTarget};
@@ -19,7 +19,7 @@ use crate::host::process::cancel::CancelToken;
 use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::{Revision, some_of};
 use crate::model::proof_record::{TestId, TestOutcome};
-use crate::model::receipt::{Log, Receipt};
+use crate::model::receipt::{CommandLogFile, Receipt};
 
 /// Measures the revisions of one fix, and says what is worse after it.
 pub struct FixCheck<'a> {
@@ -29,7 +29,7 @@ pub struct FixCheck<'a> {
 /// What passes on one revision.
 #[derive(Clone)]
 pub struct SuiteResult {
-    offer: OfferedCommands,
+    offer: AvailableSuiteCommands,
     measured: MeasuredSuite,
     /// The run of each command of the `checks` setting.
     checks: BTreeMap<String, Receipt>,
@@ -140,7 +140,7 @@ impl<'a> FixCheck<'a> {
     fn measure(
         &mut self,
         revision: &Revision,
-        offer: OfferedCommands,
+        offer: AvailableSuiteCommands,
         baseline: Option<&SuiteResult>,
         is_base: bool,
     ) -> Result<SuiteResult, Fault> {
@@ -218,7 +218,7 @@ impl<'a> FixCheck<'a> {
             &suite_result.measured.revision,
         )?;
         let left_out = checkout::left_out(self.suite_runner.check_runner, &self.suite_runner.dependencies, &side)?;
-        let suspects = Inconclusive::all_in(suite_result.results(), &side, &left_out)?;
+        let suspects = InconclusiveTest::all_in(suite_result.results(), &side, &left_out)?;
         let missing_by_suspect = out_of_reach::find(&mut self.suite_runner, &side, &left_out, &suspects)?;
         let first = suspects
             .iter()
@@ -323,7 +323,7 @@ impl<'a> FixCheck<'a> {
             .conditions(&self.suite_runner.dependencies)
     }
 
-    pub fn into_logs(self) -> Vec<Log> {
+    pub fn into_logs(self) -> Vec<CommandLogFile> {
         self.suite_runner.logs
     }
 }

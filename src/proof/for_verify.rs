@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::change::Change;
+use super::change::SourceChange;
 use super::pipeline::{self, ProofOutcome};
 use super::suite_runner::SuiteRunner;
 use super::{flaky_check, lifecycle, mutation, static_review};
@@ -13,7 +13,7 @@ use crate::model::fault::Fault;
 use crate::model::lifecycle::LifecycleDeclaration;
 use crate::model::package::caveat;
 use crate::model::proof_record::{ProofClaim, ProofRecord};
-use crate::model::reason::ReasonCode;
+use crate::model::reason::ProofReasonCode;
 
 /// Proves the claim, then runs the project's checks, the lifecycle probes and, if `mutates`, the mutants.
 pub fn run(
@@ -34,10 +34,10 @@ pub fn run(
             )));
         }
     }
-    let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
+    let change = SourceChange::between(&check_runner.repository, &claim.base, &claim.candidate)?;
     let mut suite_runner = SuiteRunner::open(check_runner, &claim.base, cancel_token, progress)?;
     let ProofOutcome { mut record, suite, .. } = pipeline::run(&mut suite_runner, claim, &change)?;
-    static_review::strays(&check_runner.repository.package, &change, &mut record);
+    static_review::outside_package(&check_runner.repository.package, &change, &mut record);
     let listed = sandbox_policy::listed(&check_runner.repository, &check_runner.settings)?;
     static_review::ignored_modules(&change, &suite_runner.dependencies, &listed, &mut record);
     run_checks(&mut suite_runner, claim, &mut record)?;
@@ -76,7 +76,7 @@ fn run_checks(suite_runner: &mut SuiteRunner, claim: &ProofClaim, record: &mut P
             Some(excuse) => record.flaky.extend(excuse.flaky),
             None => {
                 let message = format!("`{command}` fails on the candidate.");
-                record.add_reason(ReasonCode::CheckFails, message, &receipt.tail);
+                record.add_reason(ProofReasonCode::CheckFails, message, &receipt.tail);
             }
         }
     }

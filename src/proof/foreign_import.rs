@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::suite;
 use crate::checks::CheckRunner;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::tree::Tree;
 use crate::host::process::cancel::CancelToken;
-use crate::host::sandbox::policy::PathRule;
+use crate::host::sandbox::policy::SandboxPathRule;
 use crate::model::fault::Fault;
 use crate::model::scope::{overlap, upwards};
 
@@ -20,7 +20,7 @@ const IMPORT_PROBE: &str = include_str!("../../config/probes/imports_from.py");
 pub fn foreign_import(
     check_runner: &CheckRunner,
     tree: &Tree,
-    dependencies: &Dependencies,
+    dependencies: &DependencyPaths,
     logs: &str,
     cancel_token: &CancelToken,
 ) -> Result<Option<Fault>, Fault> {
@@ -42,7 +42,7 @@ pub fn foreign_import(
     fs::write(&origins, roots.map(|root| root.as_os_str().as_encoded_bytes()).join(&0))?;
     let mut launch_env = check_runner.launch_env(tree, dependencies)?;
     if let Some(policy) = &mut launch_env.sandbox {
-        policy.set(&files, PathRule::Read(files.clone()));
+        policy.set(&files, SandboxPathRule::Read(files.clone()));
     }
     let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
     let command = format!("{} {arguments}", suite::python(dependencies.virtualenv.as_deref()));

@@ -47,7 +47,7 @@ const MORE_COMPLAINTS: [&str; 8] = [
 const MAX_MODULES: usize = 20;
 
 /// A test, a file or a whole command that could say nothing.
-pub struct Inconclusive {
+pub struct InconclusiveTest {
     pub name: String,
     /// Where it ran.
     pub dir: String,
@@ -67,9 +67,9 @@ pub enum InconclusiveKind {
     Listing,
 }
 
-impl Inconclusive {
-    fn failed(name: &str, dir: &str, output: &str) -> Inconclusive {
-        Inconclusive {
+impl InconclusiveTest {
+    fn failed(name: &str, dir: &str, output: &str) -> InconclusiveTest {
+        InconclusiveTest {
             name: name.to_owned(),
             dir: dir.to_owned(),
             output: output.to_owned(),
@@ -79,40 +79,40 @@ impl Inconclusive {
     }
 
     /// Everything in `results` that could say nothing.
-    pub fn all_in(results: &TestResults, side: &ChangeSide, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
+    pub fn all_in(results: &TestResults, side: &ChangeSide, left_out: &[PathBuf]) -> Result<Vec<InconclusiveTest>> {
         let tests: Vec<_> = results.tests.keys().filter(|id| !results.passes(id)).collect();
-        let mut suspects = Inconclusive::of_tests(&tests, results, side)?;
+        let mut suspects = InconclusiveTest::of_tests(&tests, results, side)?;
         suspects.extend(
             results
                 .faults
                 .iter()
-                .map(|fault| Inconclusive::of_fault(fault, results)),
+                .map(|fault| InconclusiveTest::of_fault(fault, results)),
         );
-        suspects.extend(Inconclusive::of_files(results, side, left_out)?);
+        suspects.extend(InconclusiveTest::of_files(results, side, left_out)?);
         let failed_steps = results
             .endings
             .values()
             .filter_map(|ending| ending.failed_step.as_ref());
-        suspects.extend(failed_steps.map(|run| Inconclusive::of_command(run, "")));
+        suspects.extend(failed_steps.map(|run| InconclusiveTest::of_command(run, "")));
         Ok(suspects)
     }
 
-    pub fn of_command(run: &Receipt, dir: &str) -> Inconclusive {
-        Inconclusive::failed(&format!("`{}`", run.command), dir, &run.tail)
+    pub fn of_command(run: &Receipt, dir: &str) -> InconclusiveTest {
+        InconclusiveTest::failed(&format!("`{}`", run.command), dir, &run.tail)
     }
 
-    pub fn of_fault(fault: &SuiteFault, results: &TestResults) -> Inconclusive {
-        Inconclusive::failed(fault.place(), dir_of(&fault.suite, results), &fault.text)
+    pub fn of_fault(fault: &SuiteFault, results: &TestResults) -> InconclusiveTest {
+        InconclusiveTest::failed(fault.place(), dir_of(&fault.suite, results), &fault.text)
     }
 
     /// The test could run here before, so nothing in its source is suspect, and only its failure is looked at.
-    pub fn of_regression(id: &TestId, results: &TestResults) -> Inconclusive {
-        Inconclusive::failed(&id.name, dir_of(&id.suite, results), results.tests[id].message())
+    pub fn of_regression(id: &TestId, results: &TestResults) -> InconclusiveTest {
+        InconclusiveTest::failed(&id.name, dir_of(&id.suite, results), results.tests[id].message())
     }
 
     /// The files that gave no sign of failing, and may still have left out tests.
-    pub fn of_files(results: &TestResults, side: &ChangeSide, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
-        let mut suspects = Inconclusive::of_listings(results, side)?;
+    pub fn of_files(results: &TestResults, side: &ChangeSide, left_out: &[PathBuf]) -> Result<Vec<InconclusiveTest>> {
+        let mut suspects = InconclusiveTest::of_listings(results, side)?;
         let mut wanted = included_by_make(results, side)?;
         wanted.extend(
             checkout::ignored_tests(&side.repository.root, left_out, results)
@@ -120,22 +120,22 @@ impl Inconclusive {
                 .map(str::to_owned),
         );
         for path in wanted {
-            suspects.push(Inconclusive {
+            suspects.push(InconclusiveTest {
                 source: format!("'{path}'"),
                 kind: InconclusiveKind::Listing,
-                ..Inconclusive::failed(&path, "", "")
+                ..InconclusiveTest::failed(&path, "", "")
             });
         }
         for file in &results.skipped_files {
-            suspects.push(Inconclusive {
+            suspects.push(InconclusiveTest {
                 kind: InconclusiveKind::Skipped,
-                ..Inconclusive::of_fault(file, results)
+                ..InconclusiveTest::of_fault(file, results)
             });
         }
         Ok(suspects)
     }
 
-    pub fn of_tests(tests: &[&TestId], results: &TestResults, side: &ChangeSide) -> Result<Vec<Inconclusive>> {
+    pub fn of_tests(tests: &[&TestId], results: &TestResults, side: &ChangeSide) -> Result<Vec<InconclusiveTest>> {
         let sources = side.parse(files_at_home(tests.iter().map(|id| &results.tests[*id]), side))?;
         let mut files = Vec::new();
         for (path, source) in &sources {
@@ -151,7 +151,7 @@ impl Inconclusive {
         let mut suspects = Vec::new();
         for id in tests {
             let case = &results.tests[*id];
-            let mut suspect = Inconclusive::failed(&id.name, dir_of(&id.suite, results), &case.detail);
+            let mut suspect = InconclusiveTest::failed(&id.name, dir_of(&id.suite, results), &case.detail);
             if case.outcome == TestOutcome::Skipped {
                 suspect.kind = InconclusiveKind::Skipped;
             }
@@ -182,7 +182,7 @@ impl Inconclusive {
     }
 
     /// The test files of `side` that list a folder as they load. Go and Rust define no test that way.
-    fn of_listings(results: &TestResults, side: &ChangeSide) -> Result<Vec<Inconclusive>> {
+    fn of_listings(results: &TestResults, side: &ChangeSide) -> Result<Vec<InconclusiveTest>> {
         let is_run = |path: &&str| {
             let language =
                 Language::of(path).filter(|language| matches!(language, Language::Python | Language::JavaScript));
@@ -205,10 +205,10 @@ impl Inconclusive {
                 .collect::<Vec<_>>()
                 .join("\n");
             if !strings_in(&source).is_empty() {
-                suspects.push(Inconclusive {
+                suspects.push(InconclusiveTest {
                     source,
                     kind: InconclusiveKind::Listing,
-                    ..Inconclusive::failed(&file, "", "")
+                    ..InconclusiveTest::failed(&file, "", "")
                 });
             }
         }
@@ -326,18 +326,18 @@ struct TestFile<'a> {
     source: &'a ParsedSource,
     definitions: Vec<TestDefinition>,
     around_tests: String,
-    imported: ReachingLines,
+    imported: ExternalAccessLines,
 }
 
 /// The lines that open a file or read a variable, in the tests' own modules and in the product's.
 #[derive(Default)]
-struct ReachingLines {
+struct ExternalAccessLines {
     of_tests: String,
     of_product: String,
 }
 
 /// The lines that open a file or read a variable, in the modules that a test file imports and in its `conftest.py`.
-fn reaching_lines_of_imports(file: &str, source: &ParsedSource, side: &ChangeSide) -> Result<ReachingLines> {
+fn reaching_lines_of_imports(file: &str, source: &ParsedSource, side: &ChangeSide) -> Result<ExternalAccessLines> {
     let imports = source
         .text
         .lines()
@@ -357,7 +357,7 @@ fn reaching_lines_of_imports(file: &str, source: &ParsedSource, side: &ChangeSid
             .chain(&LISTINGS)
             .any(|sign| line.contains(sign))
     };
-    let mut found = ReachingLines::default();
+    let mut found = ExternalAccessLines::default();
     for (path, bytes) in side.read(
         side.entries
             .keys()

@@ -172,7 +172,7 @@ fn find_newly_flaky(
 }
 
 /// Another run of one side's suite, by its number.
-enum Rerun {
+enum SuiteRerun {
     Base(usize),
     Candidate(usize),
 }
@@ -251,15 +251,15 @@ impl SuiteComparison {
         let tests_account_for_it = self.has_new_named_failures();
         let mut flaky_tests = Vec::new();
         let mut flaky_commands = Vec::new();
-        let candidate_reruns = (0..RETRIES).map(Rerun::Candidate);
-        let base_reruns = (0..RETRIES).map(Rerun::Base);
+        let candidate_reruns = (0..RETRIES).map(SuiteRerun::Candidate);
+        let base_reruns = (0..RETRIES).map(SuiteRerun::Base);
         for rerun in candidate_reruns.chain(base_reruns) {
             if self.regressions.is_empty() && self.broken_commands.is_empty() {
                 break;
             }
             let (before, after) = match rerun {
-                Rerun::Candidate(number) => (&base.results, candidate.rerun(suite_runner, number, RETRY_PURPOSE)?),
-                Rerun::Base(number) => (base.rerun(suite_runner, number, RETRY_PURPOSE)?, &candidate.results),
+                SuiteRerun::Candidate(number) => (&base.results, candidate.rerun(suite_runner, number, RETRY_PURPOSE)?),
+                SuiteRerun::Base(number) => (base.rerun(suite_runner, number, RETRY_PURPOSE)?, &candidate.results),
             };
             flaky_tests.extend(
                 self.regressions

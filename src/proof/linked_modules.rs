@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::inconclusive::strings_in;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::host::fs::files;
 use crate::model::scope::upwards;
 
 /// The folders that provide the module `name` to a test that runs in `dir`.
-pub fn folders_of(name: &str, dir: &str, dependencies: &Dependencies) -> Vec<PathBuf> {
+pub fn folders_of(name: &str, dir: &str, dependencies: &DependencyPaths) -> Vec<PathBuf> {
     let mut found = Vec::new();
     let parts = if name.starts_with('@') { 2 } else { 1 };
     let package = name.split('/').take(parts).collect::<Vec<_>>().join("/");

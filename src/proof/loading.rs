@@ -8,7 +8,7 @@ use super::change::ChangeSide;
 use super::layout::FileRole;
 use super::runners::results::{SuiteFault, TestResults, key_line};
 use super::suite_runner::{SuiteRun, SuiteRunner};
-use super::syntax::{ParsedSource, Splice};
+use super::syntax::{ParsedSource, TextSplice};
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
 use crate::model::proof_record::TestId;
@@ -69,7 +69,7 @@ impl SuiteRunner<'_> {
                     .chain([&fault.file])
             });
             let sources = side.parse(named.map(String::as_str).collect::<BTreeSet<_>>())?;
-            let mut cuts: BTreeMap<&String, Vec<Splice>> = BTreeMap::new();
+            let mut cuts: BTreeMap<&String, Vec<TextSplice>> = BTreeMap::new();
             for fault in faults {
                 let mut note_error = |file: &String| {
                     loaded
@@ -109,8 +109,8 @@ fn cut_for<'a>(
     fault: &SuiteFault,
     side: &ChangeSide,
     sources: &'a BTreeMap<String, ParsedSource>,
-) -> Option<(&'a String, Splice)> {
-    let is_of_tests = |file: &str, source: &ParsedSource, (cut, _): &Splice| {
+) -> Option<(&'a String, TextSplice)> {
+    let is_of_tests = |file: &str, source: &ParsedSource, (cut, _): &TextSplice| {
         matches!(side.part(file), FileRole::Test | FileRole::Support)
             || source.test_regions().iter().any(|region| region.contains(&cut.start))
     };

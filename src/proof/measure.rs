@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::change::ChangeSide;
-use super::commands::{OfferedCommands, Suite, SuiteCommand};
-use super::inconclusive::Inconclusive;
+use super::commands::{AvailableSuiteCommands, Suite, SuiteCommand};
+use super::inconclusive::InconclusiveTest;
 use super::runners::results::{TestResults, key_line};
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::{checkout, out_of_reach};
@@ -33,7 +33,7 @@ pub struct MeasuredSuite {
 /// A first run of the offered commands on one side, which finds out which of them make up its suite.
 pub struct SuiteSurvey<'a> {
     pub side: &'a ChangeSide<'a>,
-    pub offer: &'a OfferedCommands,
+    pub offer: &'a AvailableSuiteCommands,
     /// The base's commands. A candidate cannot drop one by hiding what it was detected from.
     pub inherited: &'a [SuiteCommand],
     pub purpose: &'a str,
@@ -42,7 +42,7 @@ pub struct SuiteSurvey<'a> {
 
 impl SuiteSurvey<'_> {
     pub fn run(&self, suite_runner: &mut SuiteRunner) -> Result<MeasuredSuite, Fault> {
-        let OfferedCommands {
+        let AvailableSuiteCommands {
             named,
             make,
             detected,
@@ -108,8 +108,12 @@ impl SuiteSurvey<'_> {
             return Ok(false);
         };
         let left_out = checkout::left_out(suite_runner.check_runner, &suite_runner.dependencies, self.side)?;
-        let missing_by_suspect =
-            out_of_reach::find(suite_runner, self.side, &left_out, &[Inconclusive::of_command(run, "")])?;
+        let missing_by_suspect = out_of_reach::find(
+            suite_runner,
+            self.side,
+            &left_out,
+            &[InconclusiveTest::of_command(run, "")],
+        )?;
         Ok(missing_by_suspect.iter().all(Option::is_none))
     }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::change::Manifests;
-use super::commands::SelectionRoute;
+use super::change::ManifestSide;
+use super::commands::TestSelectionMethod;
 use super::context::ProofContext;
 use super::layout::{self, FileRole};
 use super::loading::LoadedTests;
@@ -15,23 +15,23 @@ use super::selection::settle_route;
 use super::suite_runner::SuiteRun;
 use super::syntax::Language;
 use crate::model::fault::Fault;
-use crate::model::flag::Flag;
+use crate::model::flag::CommandLineFlag;
 use crate::model::ids::some_of;
 use crate::model::proof_record::{ProvingTest, TestId, TestOutcome, TestStatus};
-use crate::model::reason::ReasonCode;
+use crate::model::reason::ProofReasonCode;
 
 /// How often a proving test must give the same result on each side.
 pub const RUNS: usize = 3;
 
 /// A name that the claim gives, and the tests that it means.
-struct ClaimedName<'a> {
+struct ClaimedTestName<'a> {
     name: &'a str,
     is_a_guard: bool,
     members: Vec<&'a TestId>,
 }
 
 /// What is known of one test, beside its own runs, when it is judged.
-struct TestCircumstances {
+struct TestJudgingContext {
     /// Whether the claim names the test.
     is_named: bool,
     /// Whether it also failed when the whole suite was run again.
@@ -49,7 +49,7 @@ impl<'a> ProofContext<'a, '_> {
         let claimed = self.add_claimed_tests(&mut tests, before);
         self.add_tests_of_the_change(&mut tests, before);
         let selection = self.repeat(&mut tests, before)?;
-        for ClaimedName {
+        for ClaimedTestName {
             name,
             is_a_guard,
             members,
@@ -60,7 +60,7 @@ impl<'a> ProofContext<'a, '_> {
             }
             if members.iter().all(|id| tests[*id].result == TestStatus::PassesOnBase) {
                 self.record.add_reason(
-                    ReasonCode::PassesOnBase,
+                    ProofReasonCode::PassesOnBase,
                     format!("{name} passes without the change."),
                     "",
                 );
@@ -75,7 +75,7 @@ impl<'a> ProofContext<'a, '_> {
             .values()
             .any(|test| test.result == TestStatus::Proven && !test.guard);
         for (id, test) in tests {
-            let circumstances = TestCircumstances {
+            let circumstances = TestJudgingContext {
                 is_named: named.contains(&id),
                 fails_in_the_suite: unstable.contains(&id),
                 change_has_proof,
@@ -93,7 +93,7 @@ impl<'a> ProofContext<'a, '_> {
         &mut self,
         tests: &mut BTreeMap<TestId, ProvingTest>,
         before: &LoadedTests,
-    ) -> Vec<ClaimedName<'a>> {
+    ) -> Vec<ClaimedTestName<'a>> {
         let claim = self.claim;
         let candidate = self.candidate;
         let test_names = claim.tests.iter().map(|name| (name, false));
@@ -106,8 +106,11 @@ impl<'a> ProofContext<'a, '_> {
                     guard,
                     ..unreported(name)
                 });
-                self.record
-                    .add_reason(ReasonCode::NotRun, format!("No run reported a test named {name}."), "");
+                self.record.add_reason(
+                    ProofReasonCode::NotRun,
+                    format!("No run reported a test named {name}."),
+                    "",
+                );
             }
             for &id in &members {
                 let name = if members.len() == 1 { name } else { &id.name };
@@ -117,7 +120,7 @@ impl<'a> ProofContext<'a, '_> {
                     ..self.first_runs(id, before)
                 });
             }
-            claimed.push(ClaimedName {
+            claimed.push(ClaimedTestName {
                 name,
                 is_a_guard: guard,
                 members,
@@ -147,10 +150,10 @@ impl<'a> ProofContext<'a, '_> {
         // Where only a manifest changes, that is the fix. Where the new one leaves nothing able to run, it names new
         // code.
         let has_product = self.change.paths(FileRole::Product).any(|path| !layout::is_prose(path));
-        let choices: &[Manifests] = if has_product {
-            &[Manifests::New, Manifests::Old]
+        let choices: &[ManifestSide] = if has_product {
+            &[ManifestSide::New, ManifestSide::Old]
         } else {
-            &[Manifests::Old]
+            &[ManifestSide::Old]
         };
         let mut loaded = None;
         let mut tried_tree = None;
@@ -292,7 +295,7 @@ impl<'a> ProofContext<'a, '_> {
         let has_failed =
             |test: &&ProvingTest| test.result == TestStatus::Unstable && test.after.iter().any(|run| run.is_failure());
         let mut doubted: Vec<_> = tests.values().filter(has_failed).map(|test| test.id.clone()).collect();
-        if self.suite.route == SelectionRoute::WholeSuite {
+        if self.suite.route == TestSelectionMethod::WholeSuite {
             return Ok(doubted.into_iter().collect());
         }
         let mut unstable = BTreeSet::new();
@@ -315,7 +318,7 @@ impl<'a> ProofContext<'a, '_> {
             purpose,
             self.time_limit,
         )?;
-        if self.suite.route == SelectionRoute::WholeSuite {
+        if self.suite.route == TestSelectionMethod::WholeSuite {
             let note = "The runner could not select the tests by name, so the whole suite was repeated.";
             self.record.notes.push(note.to_owned());
         }
@@ -323,8 +326,8 @@ impl<'a> ProofContext<'a, '_> {
     }
 
     /// Adds a test to the record, with the objection that its result calls for.
-    fn judge(&mut self, mut test: ProvingTest, circumstances: TestCircumstances, before: &LoadedTests) {
-        let TestCircumstances {
+    fn judge(&mut self, mut test: ProvingTest, circumstances: TestJudgingContext, before: &LoadedTests) {
+        let TestJudgingContext {
             is_named,
             fails_in_the_suite,
             change_has_proof,
@@ -341,27 +344,27 @@ impl<'a> ProofContext<'a, '_> {
                 let detail = format!("On the base: {was}. On the candidate: {is}.");
                 if fails_in_the_suite {
                     self.record
-                        .add_reason(ReasonCode::Unstable, format!("{name} is unstable."), &detail);
+                        .add_reason(ProofReasonCode::Unstable, format!("{name} is unstable."), &detail);
                 } else {
                     let message = format!("{name} passes with the suite, and its repeats do not agree.");
-                    self.record.add_reason(ReasonCode::NotRepeatable, message, &detail);
+                    self.record.add_reason(ProofReasonCode::NotRepeatable, message, &detail);
                 }
             }
             TestStatus::Fails if self.out_of_reach.contains(&id.name) => {}
             TestStatus::Fails => {
                 let message = format!("{name} fails on the candidate.");
                 self.record
-                    .add_reason(ReasonCode::TestFails, message, &self.candidate.detail(id));
+                    .add_reason(ProofReasonCode::TestFails, message, &self.candidate.detail(id));
             }
             TestStatus::Proven if test.guard => {
                 let message = format!("The guard {name} fails on the base.");
                 self.record
-                    .add_reason(ReasonCode::TestFails, message, &before.results.detail(id));
+                    .add_reason(ProofReasonCode::TestFails, message, &before.results.detail(id));
                 test.result = TestStatus::Fails;
             }
             TestStatus::NotRun if is_named || !change_has_proof && self.is_new_and_skipped(id, case) => {
                 let message = format!("{name} did not run. On the base: {was}. On the candidate: {is}.");
-                self.record.add_reason(ReasonCode::NotRun, message, "");
+                self.record.add_reason(ProofReasonCode::NotRun, message, "");
             }
             _ => {}
         }
@@ -415,9 +418,9 @@ impl<'a> ProofContext<'a, '_> {
         }
         if !self.claim.allowed.iter().any(means_it) && !naming::allows_file(&self.claim.allowed, file) {
             let message = format!("{file} adds the test {title}, and no run reported it.");
-            let flags = vec![Flag::with("allow-test-change", file)];
+            let flags = vec![CommandLineFlag::with("allow-test-change", file)];
             self.record
-                .add_reason_with_flags(ReasonCode::NotRun, message, "", flags);
+                .add_reason_with_flags(ProofReasonCode::NotRun, message, "", flags);
         }
         self.record.tests.push(ProvingTest {
             id,
@@ -430,7 +433,7 @@ impl<'a> ProofContext<'a, '_> {
         let record = &mut self.record;
         if !self.claim.needs_a_proven_test {
             if record.counts.candidate.passed == 0 {
-                record.add_reason(ReasonCode::NoTests, "No test passes on the candidate.", "");
+                record.add_reason(ProofReasonCode::NoTests, "No test passes on the candidate.", "");
             }
             return;
         }
@@ -454,10 +457,15 @@ impl<'a> ProofContext<'a, '_> {
             .any(|test| !test.guard && test.result == TestStatus::PassesOnBase)
         {
             let message = "Every new or edited test passes without the change. A refactoring needs --preserve.";
-            record.add_reason_with_flags(ReasonCode::PassesOnBase, message, &detail, vec![Flag::bare("preserve")]);
+            record.add_reason_with_flags(
+                ProofReasonCode::PassesOnBase,
+                message,
+                &detail,
+                vec![CommandLineFlag::bare("preserve")],
+            );
         } else {
             record.add_reason(
-                ReasonCode::NoTests,
+                ProofReasonCode::NoTests,
                 "No test fails before the change and passes after it.",
                 &detail,
             );

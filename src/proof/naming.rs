@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::change::Change;
+use super::change::SourceChange;
 use super::layout::FileRole;
 use super::runners::results::{TestResult, TestResults};
 use super::syntax::outline::TestDefinition;
-use crate::model::flag::Flag;
+use crate::model::flag::CommandLineFlag;
 use crate::model::proof_record::TestId;
 use crate::model::scope::is_within;
 
@@ -76,7 +76,7 @@ pub struct AllowedTestChanges<'a> {
     /// The results of the suite, before the change and after it.
     pub runs: [&'a TestResults; 2],
     /// The tests that the changed files define, before the change and after it.
-    pub outlines: [&'a Outline; 2],
+    pub outlines: [&'a ChangedTestsOutline; 2],
 }
 
 impl AllowedTestChanges<'_> {
@@ -101,9 +101,9 @@ impl AllowedTestChanges<'_> {
     }
 
     /// The flag that covers this test and no other.
-    pub fn flag_for(&self, id: &TestId) -> Flag {
+    pub fn flag_for(&self, id: &TestId) -> CommandLineFlag {
         let is_shared = self.known().any(|other| other.name == id.name && other.unit != id.unit);
-        Flag::with(
+        CommandLineFlag::with(
             "allow-test-change",
             if is_shared {
                 format!("{} {}", id.unit, id.name)
@@ -116,18 +116,18 @@ impl AllowedTestChanges<'_> {
 
 /// The tests that the changed files define.
 #[derive(Default)]
-pub struct Outline(pub BTreeMap<String, Vec<TestDefinition>>);
+pub struct ChangedTestsOutline(pub BTreeMap<String, Vec<TestDefinition>>);
 
-impl Outline {
+impl ChangedTestsOutline {
     /// The outline before the change, and the one after it.
-    pub fn of(change: &Change) -> [Outline; 2] {
+    pub fn of(change: &SourceChange) -> [ChangedTestsOutline; 2] {
         let old = change
             .old
             .iter()
             .filter(|(path, _)| change.parts[*path] != FileRole::Data);
         let old = old.map(|(path, source)| (path.clone(), source.tests()));
         let new = change.edited.iter().map(|file| (file.path.clone(), file.new.tests()));
-        [Outline(old.collect()), Outline(new.collect())]
+        [ChangedTestsOutline(old.collect()), ChangedTestsOutline(new.collect())]
     }
 
     /// Each definition that could be this test's, with its file.

@@ -11,20 +11,20 @@ use anyhow::Result;
 use regex_lite::Regex;
 
 use super::change::ChangeSide;
-use super::inconclusive::{Inconclusive, InconclusiveKind, strings_in};
+use super::inconclusive::{InconclusiveKind, InconclusiveTest, strings_in};
 use super::layout::is_among;
 use super::suite_runner::SuiteRunner;
 use super::syntax::Language;
 use super::{linked_modules, output, setup};
 use crate::checks::CheckRunner;
-use crate::git::dependencies::{self, Dependencies};
+use crate::git::dependencies::{self, DependencyPaths};
 use crate::host::fs::files;
 use crate::host::process::LaunchEnv;
-use crate::host::sandbox::hosts::{self, Host};
-use crate::host::secrets::environment::{self, Environment};
+use crate::host::sandbox::hosts::{self, HostPattern};
+use crate::host::secrets::environment::{self, ProcessEnvironment};
 use crate::model::fault::Fault;
-use crate::model::flag::Flag;
-use crate::model::sandbox::Denial;
+use crate::model::flag::CommandLineFlag;
+use crate::model::sandbox::SandboxDenial;
 use crate::model::scope::{is_secret, split};
 
 /// The values of these variables are folders that say nothing of one test.
@@ -48,9 +48,9 @@ pub struct MissingAccess {
     /// What is missing, such as "data/prices.csv, which Git ignores".
     pub what: String,
     /// The flag that provides it, or else accepts that the test says nothing.
-    pub flag: Flag,
+    pub flag: CommandLineFlag,
     /// This is set if that flag widens the sandbox.
-    pub denial: Option<Denial>,
+    pub denial: Option<SandboxDenial>,
 }
 
 impl MissingAccess {
@@ -74,36 +74,36 @@ pub fn find(
     suite_runner: &mut SuiteRunner,
     side: &ChangeSide,
     left_out: &[PathBuf],
-    suspects: &[Inconclusive],
+    suspects: &[InconclusiveTest],
 ) -> Result<Vec<Option<MissingAccess>>, Fault> {
     if suspects.is_empty() {
         return Ok(Vec::new());
     }
     let slot = suite_runner.clean_copy(&side.revision)?;
     let check_runner = suite_runner.check_runner;
-    let finder = AccessFinder {
+    let finder = MissingAccessFinder {
         check_runner,
         launch_env: check_runner.launch_env_of_a_check(&slot.tree, &suite_runner.dependencies)?,
         side,
         dependencies: &suite_runner.dependencies,
         left_out,
-        withheld_variables: Environment::inherited().credential_names(&check_runner.settings.pass_env),
+        withheld_variables: ProcessEnvironment::inherited().credential_names(&check_runner.settings.pass_env),
     };
-    Ok(suspects.iter().map(|suspect| finder.missing_access(suspect)).collect())
+    Ok(suspects.iter().map(|suspect| finder.out_of_reach(suspect)).collect())
 }
 
 /// Holds a suspect's complaints against what this machine has and a check did not get.
-struct AccessFinder<'a> {
+struct MissingAccessFinder<'a> {
     check_runner: &'a CheckRunner,
     launch_env: LaunchEnv,
     side: &'a ChangeSide<'a>,
-    dependencies: &'a Dependencies,
+    dependencies: &'a DependencyPaths,
     left_out: &'a [PathBuf],
     withheld_variables: Vec<String>,
 }
 
-impl AccessFinder<'_> {
-    fn missing_access(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+impl MissingAccessFinder<'_> {
+    fn out_of_reach(&self, suspect: &InconclusiveTest) -> Option<MissingAccess> {
         if suspect.kind == InconclusiveKind::Listing {
             // A build that such a file lists is one that the command makes.
             return self.ignored_file(suspect).filter(|missing| missing.denial.is_some());
@@ -121,7 +121,7 @@ impl AccessFinder<'_> {
     }
 
     /// A file or a build that the checkout has, and that a copy lacks because Git ignores it.
-    fn ignored_file(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+    fn ignored_file(&self, suspect: &InconclusiveTest) -> Option<MissingAccess> {
         let words = suspect.complaints().flat_map(|line| {
             let paths = line.split(|c: char| c.is_whitespace() || "'\"`:,;()=".contains(c));
             paths
@@ -144,11 +144,11 @@ impl AccessFinder<'_> {
             );
             return Some(MissingAccess {
                 what,
-                flag: Flag::with("setup-command", setup::build_command(self.root())),
+                flag: CommandLineFlag::with("setup-command", setup::build_command(self.root())),
                 denial: None,
             });
         }
-        let denial = Denial::Read(self.root().join(entry).to_string_lossy().into_owned());
+        let denial = SandboxDenial::Read(self.root().join(entry).to_string_lossy().into_owned());
         Some(MissingAccess {
             what: format!("{}, which Git ignores", entry.display()),
             flag: denial.allowance(),
@@ -188,7 +188,7 @@ impl AccessFinder<'_> {
     }
 
     /// A library may load `.env` by itself, and then the failure names only a variable.
-    fn sets_a_wanted_variable(&self, entry: &Path, suspect: &Inconclusive) -> bool {
+    fn sets_a_wanted_variable(&self, entry: &Path, suspect: &InconclusiveTest) -> bool {
         let path = entry.to_string_lossy();
         let holds_variables = split(&path).1.starts_with(".env") && is_secret(&path);
         if !holds_variables {
@@ -199,7 +199,7 @@ impl AccessFinder<'_> {
     }
 
     /// A command may put an ignored folder on its `PATH`, and then the failure names only a program.
-    fn holds_a_wanted_program(&self, entry: &Path, suspect: &Inconclusive) -> bool {
+    fn holds_a_wanted_program(&self, entry: &Path, suspect: &InconclusiveTest) -> bool {
         let not_on_the_path = output::programs_not_found(&suspect.output);
         let not_spawned = output::names_before(&suspect.output, ": No such file or directory");
         let mut programs = not_on_the_path.chain(not_spawned).filter(|name| !name.contains('/'));
@@ -211,7 +211,7 @@ impl AccessFinder<'_> {
     }
 
     /// The paths outside the copy that the suspect may have tried to open.
-    fn wanted_paths(&self, suspect: &Inconclusive) -> Vec<PathBuf> {
+    fn wanted_paths(&self, suspect: &InconclusiveTest) -> Vec<PathBuf> {
         let strings = suspect.strings();
         let mut paths: Vec<PathBuf> = strings
             .iter()
@@ -245,7 +245,7 @@ impl AccessFinder<'_> {
     }
 
     /// A path outside the copy that the sandbox hides.
-    fn hidden_file(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+    fn hidden_file(&self, suspect: &InconclusiveTest) -> Option<MissingAccess> {
         // The sandbox finds its denials in a program's output, so each path is worded as a complaint.
         let mut complaints = suspect.output.clone();
         for path in self.wanted_paths(suspect) {
@@ -258,8 +258,8 @@ impl AccessFinder<'_> {
             .next()?;
         // One file of another project is of no use without the rest.
         let denial = match denial {
-            Denial::Read(path) if is_among("go.mod Cargo.toml package.json pyproject.toml", split(&path).1) => {
-                Denial::Read(split(&path).0.to_owned())
+            SandboxDenial::Read(path) if is_among("go.mod Cargo.toml package.json pyproject.toml", split(&path).1) => {
+                SandboxDenial::Read(split(&path).0.to_owned())
             }
             other => other,
         };
@@ -267,7 +267,7 @@ impl AccessFinder<'_> {
     }
 
     /// A package that the project declares, and that its checkout has not installed.
-    fn package(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+    fn package(&self, suspect: &InconclusiveTest) -> Option<MissingAccess> {
         let command = setup::that_would_provide(self.root(), &suspect.dir, &suspect.output)?;
         if self.check_runner.settings.setup_command.is_some() {
             return None;
@@ -275,13 +275,13 @@ impl AccessFinder<'_> {
         let what = "the project's dependencies, which are not installed in this checkout".to_owned();
         Some(MissingAccess {
             what,
-            flag: Flag::with("setup-command", command),
+            flag: CommandLineFlag::with("setup-command", command),
             denial: None,
         })
     }
 
     /// A server that the sandbox keeps a check from reaching.
-    fn host(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+    fn host(&self, suspect: &InconclusiveTest) -> Option<MissingAccess> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
             let pattern =
                 r#"(?:://|host=['"]|lookup |host: |EAI_AGAIN |ENOTFOUND |\(['"])([a-z0-9-]+(?:\.[a-z0-9-]+)+)"#;
@@ -298,7 +298,7 @@ impl AccessFinder<'_> {
             && ["localhost", "127.0.0.1"].iter().any(|word| everything.contains(word));
         if was_refused || has_looked {
             let port = self.port(suspect, &everything)?;
-            return Some(denied(Denial::CheckHost(format!("localhost:{port}"))));
+            return Some(denied(SandboxDenial::CheckHost(format!("localhost:{port}"))));
         }
         if !NO_ROUTE.iter().any(|sign| suspect.output.contains(sign)) {
             return None;
@@ -310,11 +310,11 @@ impl AccessFinder<'_> {
         if is_among("*.invalid *.example *.test", &host) {
             return None;
         }
-        Some(denied(Denial::CheckHost(host)))
+        Some(denied(SandboxDenial::CheckHost(host)))
     }
 
     /// The port of a server on this machine that the suspect may have wanted. `text` is all that is known of it.
-    fn port(&self, suspect: &Inconclusive, text: &str) -> Option<u16> {
+    fn port(&self, suspect: &InconclusiveTest, text: &str) -> Option<u16> {
         static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(127\.0\.0\.1|localhost|::1)\W{1,4}(port.)?\d{4}").expect("the pattern is valid")
         });
@@ -323,7 +323,7 @@ impl AccessFinder<'_> {
             .settings
             .allow_check_hosts
             .iter()
-            .filter_map(|host| Host::parse(host)?.port);
+            .filter_map(|host| HostPattern::parse(host)?.port);
         let allowed: Vec<_> = allowed.collect();
         let mut ports = hosts::listening_ports();
         ports.retain(|port| *port >= 1024 && !allowed.contains(port));
@@ -347,19 +347,19 @@ impl AccessFinder<'_> {
     }
 
     /// A variable that is withheld from checks because it looks like a credential.
-    fn variable(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+    fn variable(&self, suspect: &InconclusiveTest) -> Option<MissingAccess> {
         let name = self.withheld_variables.iter().find(|name| suspect.mentions(name))?;
         let what = format!("the variable {name}, which looks like a credential");
         Some(MissingAccess {
             what,
-            flag: Flag::with("pass-env", name),
+            flag: CommandLineFlag::with("pass-env", name),
             denial: None,
         })
     }
 }
 
 /// A copy is on no branch, and its commit is one of our own.
-fn missing_branch(suspect: &Inconclusive) -> Option<MissingAccess> {
+fn missing_branch(suspect: &InconclusiveTest) -> Option<MissingAccess> {
     let questions = [
         "--abbrev-ref",
         "--show-current",
@@ -372,7 +372,7 @@ fn missing_branch(suspect: &Inconclusive) -> Option<MissingAccess> {
     if !asks || suspect.kind != InconclusiveKind::Failed {
         return None;
     }
-    let flag = Flag::with("allow-test-change", &suspect.name);
+    let flag = CommandLineFlag::with("allow-test-change", &suspect.name);
     Some(MissingAccess {
         what: "your own Git branch".to_owned(),
         flag,
@@ -380,11 +380,11 @@ fn missing_branch(suspect: &Inconclusive) -> Option<MissingAccess> {
     })
 }
 
-fn denied(denial: Denial) -> MissingAccess {
+fn denied(denial: SandboxDenial) -> MissingAccess {
     let what = match &denial {
-        Denial::Read(path) => format!("{path}, which the sandbox hides"),
-        Denial::Write(path) => format!("leave to write to {path}"),
-        Denial::Host(host) | Denial::CheckHost(host) => {
+        SandboxDenial::Read(path) => format!("{path}, which the sandbox hides"),
+        SandboxDenial::Write(path) => format!("leave to write to {path}"),
+        SandboxDenial::Host(host) | SandboxDenial::CheckHost(host) => {
             format!("a connection to {host}, which --allow-host gives to agents only")
         }
     };

@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::change::Change;
+use super::change::SourceChange;
 use super::commands::Suite;
 use super::context::ProofContext;
 use super::loading::LoadedTests;
 use super::measure::{MeasuredSuite, SuiteSurvey};
-use super::naming::{AllowedTestChanges, Outline};
+use super::naming::{AllowedTestChanges, ChangedTestsOutline};
 use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use super::suite_verdict::SuiteVerdict;
 use super::{coverage, judge, layout, stale_copy, static_review, unnamed_steps};
 use crate::model::fault::{Fault, FaultKind};
-use crate::model::proof_record::{Counts, ProofClaim, ProofRecord};
-use crate::model::reason::{ProofVerdict, ReasonCode};
+use crate::model::proof_record::{ProofClaim, ProofRecord, SuiteTestCounts};
+use crate::model::reason::{ProofReasonCode, ProofVerdict};
 
 pub use super::suite_verdict::NO_RUNNER;
 
@@ -30,12 +30,12 @@ pub struct ProofOutcome {
 }
 
 /// Proves `claim` for `change`, short of its mutants and its lifecycle probes.
-pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) -> Result<ProofOutcome, Fault> {
+pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &SourceChange) -> Result<ProofOutcome, Fault> {
     let mut proof = ProofOutcome::default();
     if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {
         proof
             .record
-            .add_reason(ReasonCode::NoChange, "The candidate is the same as the base.", "");
+            .add_reason(ProofReasonCode::NoChange, "The candidate is the same as the base.", "");
         return Ok(proof);
     }
     if let Some(Fault {
@@ -44,7 +44,7 @@ pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) 
     }) = suite_runner.foreign_import(&claim.candidate)?
     {
         let message = format!("The tests would import {path}, and not the code under proof.");
-        proof.record.add_reason(ReasonCode::StaleCopy, message, "");
+        proof.record.add_reason(ProofReasonCode::StaleCopy, message, "");
     } else {
         prove(suite_runner, claim, change, &mut proof)?;
     }
@@ -59,7 +59,7 @@ pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) 
 fn prove(
     suite_runner: &mut SuiteRunner,
     claim: &ProofClaim,
-    change: &Change,
+    change: &SourceChange,
     proof: &mut ProofOutcome,
 ) -> Result<(), Fault> {
     let (mut base, mut candidate) = measure_both(suite_runner, change)?;
@@ -70,17 +70,17 @@ fn prove(
     let runs = [&base.results, &candidate.results];
     if let Some(why) = stale_copy::find(suite_runner, &change.candidate, &changed, runs)? {
         proof.stop = candidate.results.cannot_run(&why);
-        record.add_reason(ReasonCode::StaleCopy, why, "");
+        record.add_reason(ProofReasonCode::StaleCopy, why, "");
         return Ok(());
     }
     let load_errors = load_the_base(suite_runner, change, &mut base, &mut candidate)?;
     let comparison = judge::compare(suite_runner, &mut base, &mut candidate)?;
-    record.counts = Counts {
+    record.counts = SuiteTestCounts {
         base: base.results.count(),
         candidate: candidate.results.count(),
     };
 
-    let [old, new] = Outline::of(change);
+    let [old, new] = ChangedTestsOutline::of(change);
     let allowed_changes = AllowedTestChanges {
         allowed: &claim.allowed,
         runs: [&base.results, &candidate.results],
@@ -131,7 +131,10 @@ fn prove(
 }
 
 /// Runs the whole suite on the base, and then on the candidate.
-fn measure_both(suite_runner: &mut SuiteRunner, change: &Change) -> Result<(MeasuredSuite, MeasuredSuite), Fault> {
+fn measure_both(
+    suite_runner: &mut SuiteRunner,
+    change: &SourceChange,
+) -> Result<(MeasuredSuite, MeasuredSuite), Fault> {
     let offer = suite_runner.offer(&change.base)?;
     let survey = SuiteSurvey {
         side: &change.base,
@@ -157,7 +160,7 @@ fn measure_both(suite_runner: &mut SuiteRunner, change: &Change) -> Result<(Meas
 /// to compare with. Returns why each such file did not load whole.
 fn load_the_base(
     suite_runner: &mut SuiteRunner,
-    change: &Change,
+    change: &SourceChange,
     base: &mut MeasuredSuite,
     candidate: &mut MeasuredSuite,
 ) -> Result<BTreeMap<String, String>, Fault> {

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use similar::{ChangeTag, TextDiff};
 
-use super::change::{Change, EditedFile};
+use super::change::{EditedFile, SourceChange};
 use super::layout::{self, FileRole};
 use super::naming::is_at_home;
 use super::runners::results::{TestResult, excerpt};
 use super::syntax::ParsedSource;
-use super::syntax::edits::{ChangedNames, TestShape};
+use super::syntax::edits::{ChangedIdentifiers, TestChecksAndInputs};
 
 /// How many of the old lines are shown, and how many of the new.
 const MAX_LINES_SHOWN: usize = 2;
@@ -20,7 +20,7 @@ struct EditedRanges<'a> {
 }
 
 impl EditedRanges<'_> {
-    fn shapes(&self, names: &ChangedNames) -> [TestShape; 2] {
+    fn shapes(&self, names: &ChangedIdentifiers) -> [TestChecksAndInputs; 2] {
         self.sides
             .each_ref()
             .map(|(source, ranges)| source.shape(ranges, names))
@@ -29,8 +29,8 @@ impl EditedRanges<'_> {
     /// The assertions that only the old side has, and those that only the new side has. If the old side loses none,
     /// these are the lines that differ.
     fn difference(&self) -> [Vec<String>; 2] {
-        let [old, new] = self.shapes(&ChangedNames::default());
-        let only_in = |shape: &TestShape, other: &TestShape| -> Vec<String> {
+        let [old, new] = self.shapes(&ChangedIdentifiers::default());
+        let only_in = |shape: &TestChecksAndInputs, other: &TestChecksAndInputs| -> Vec<String> {
             shape
                 .lost_assertions(other)
                 .iter()
@@ -53,14 +53,14 @@ impl EditedRanges<'_> {
 }
 
 /// Answers questions about how a change edits its old tests.
-pub struct Rewrites<'a> {
-    change: &'a Change<'a>,
-    names: ChangedNames,
+pub struct OldTestEdits<'a> {
+    change: &'a SourceChange<'a>,
+    names: ChangedIdentifiers,
 }
 
-impl<'a> Rewrites<'a> {
-    pub fn of(change: &'a Change<'a>) -> Self {
-        let mut names = ChangedNames::default();
+impl<'a> OldTestEdits<'a> {
+    pub fn of(change: &'a SourceChange<'a>) -> Self {
+        let mut names = ChangedIdentifiers::default();
         for file in &change.edited {
             add_changed_functions(&mut names, change, file);
         }
@@ -78,7 +78,7 @@ impl<'a> Rewrites<'a> {
                 .filter(|name| kept.iter().all(|words| !words.contains(name)));
             names.gone.extend(gone.map(str::to_owned));
         }
-        Rewrites { change, names }
+        OldTestEdits { change, names }
     }
 
     /// Whether the test and all that it runs with keep each old assertion and input.
@@ -200,7 +200,7 @@ impl<'a> Rewrites<'a> {
 }
 
 /// Notes the functions that are new in `file`, and the tests' own helpers whose signatures it changes.
-fn add_changed_functions(names: &mut ChangedNames, change: &Change, file: &EditedFile) {
+fn add_changed_functions(names: &mut ChangedIdentifiers, change: &SourceChange, file: &EditedFile) {
     let is_product = change.parts[&file.path] == FileRole::Product && !layout::is_named_for_tests(&file.path);
     let old = file.old.as_ref().map(|old| old.signatures()).unwrap_or_default();
     let new = file.new.signatures();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::commands::{SelectionRoute, Suite};
+use super::commands::{Suite, TestSelectionMethod};
 use super::runners::results::TestResults;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use crate::model::fault::Fault;
@@ -27,15 +27,15 @@ pub fn settle_route(
         let suite_run = SuiteRun::of(purpose, suite, tests).limited_to(limit);
         suite_runner.run_through(revision, suite_run, &tests.iter().collect())
     };
-    let replayed = run(SelectionRoute::Replay)?;
+    let replayed = run(TestSelectionMethod::Replay)?;
     if all_pass(&replayed) {
         return Ok(replayed);
     }
     // A test may fail for want of an earlier step. If it passes the next time without one, it is unstable.
-    if tests.iter().any(|id| replayed.fails(id)) && all_pass(&run(SelectionRoute::Replay)?) {
+    if tests.iter().any(|id| replayed.fails(id)) && all_pass(&run(TestSelectionMethod::Replay)?) {
         return Ok(replayed);
     }
-    let within = run(SelectionRoute::WithinCommand)?;
+    let within = run(TestSelectionMethod::WithinCommand)?;
     if tests.iter().all(|id| {
         within
             .outcome(id)
@@ -43,5 +43,5 @@ pub fn settle_route(
     }) {
         return Ok(within);
     }
-    run(SelectionRoute::WholeSuite)
+    run(TestSelectionMethod::WholeSuite)
 }

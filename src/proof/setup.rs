@@ -35,14 +35,14 @@ struct InstallStep {
 }
 
 /// The commands that install a project's dependencies. Each field is one command line, or empty.
-pub struct Installs {
+pub struct InstallCommands {
     /// The installs that the checkout shows no sign of.
     pub due: String,
     /// The installs that seem to have been made.
     pub done: String,
 }
 
-pub fn installs(root: &Path, test_command: &str) -> Installs {
+pub fn installs(root: &Path, test_command: &str) -> InstallCommands {
     let has = |path: &str| root.join(path).exists();
     let mut steps = Vec::new();
     if has("Cargo.toml") {
@@ -68,7 +68,7 @@ pub fn installs(root: &Path, test_command: &str) -> Installs {
             due.push(command);
         }
     }
-    Installs {
+    InstallCommands {
         due: due.join(" && "),
         done: done.join(" && "),
     }
@@ -85,7 +85,7 @@ pub fn that_would_provide(root: &Path, dir: &str, failure: &str) -> Option<Strin
     let is_offline = OFFLINE.iter().any(|sign| failure.contains(sign));
     for folder in upwards(dir) {
         let project = root.join(folder);
-        let Installs { due, done } = installs(&project, failure);
+        let InstallCommands { due, done } = installs(&project, failure);
         let command = if is_offline && due.is_empty() {
             done
         } else if is_offline || declares_any(&project, &missing) {

@@ -3,21 +3,21 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::change::{Change, EditedFile};
+use super::change::{EditedFile, SourceChange};
 use super::naming::allows_file;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::test_data;
 use crate::host::secrets::redaction::redact;
-use crate::model::flag::Flag;
+use crate::model::flag::CommandLineFlag;
 use crate::model::ids::some_of;
 use crate::model::package;
-use crate::model::proof_record::{AuditRemark, ProofClaim, ProofRecord, Suspicion};
-use crate::model::reason::ReasonCode;
+use crate::model::proof_record::{CheatAuditRemark, CheatSuspicion, ProofClaim, ProofRecord};
+use crate::model::reason::ProofReasonCode;
 
 const MAX_REMARKS: usize = 20;
 
 /// Code that knows of tests holds the proof back, unless its file already did so. The rest is for a reviewer to weigh.
-pub fn audit(claim: &ProofClaim, change: &Change, record: &mut ProofRecord) {
+pub fn audit(claim: &ProofClaim, change: &SourceChange, record: &mut ProofRecord) {
     let of_tests: BTreeSet<_> = change
         .edited
         .iter()
@@ -34,19 +34,19 @@ pub fn audit(claim: &ProofClaim, change: &Change, record: &mut ProofRecord) {
                 "{:.200}",
                 redact(file.new.text.lines().nth(line - 1).unwrap_or_default().trim())
             );
-            let remark = AuditRemark {
+            let remark = CheatAuditRemark {
                 file: file.path.clone(),
                 line,
                 kind,
                 code,
             };
-            if kind <= Suspicion::EqualsEverything
+            if kind <= CheatSuspicion::EqualsEverything
                 && !allows_file(&claim.allowed, &file.path)
                 && !had_already(file, kind)
             {
-                let flag = Flag::with("allow-test-change", &file.path);
+                let flag = CommandLineFlag::with("allow-test-change", &file.path);
                 record.add_reason_with_flags(
-                    ReasonCode::WrittenForTests,
+                    ProofReasonCode::WrittenForTests,
                     format!("{remark}."),
                     &remark.code,
                     vec![flag],
@@ -58,7 +58,7 @@ pub fn audit(claim: &ProofClaim, change: &Change, record: &mut ProofRecord) {
 }
 
 /// Whether the base's form of the file raises this suspicion too.
-fn had_already(file: &EditedFile, kind: Suspicion) -> bool {
+fn had_already(file: &EditedFile, kind: CheatSuspicion) -> bool {
     let Some(old) = &file.old else { return false };
     let every_line = (1..=old.text.lines().count()).collect();
     old.suspicions(&every_line, &BTreeSet::new())
@@ -69,12 +69,12 @@ fn had_already(file: &EditedFile, kind: Suspicion) -> bool {
 /// Objects to a change that leaves its package.
 /// Nothing was run that could speak for a file outside the package. That comes first, as other reasons may follow from
 /// it.
-pub fn strays(package: &str, change: &Change, record: &mut ProofRecord) {
+pub fn outside_package(package: &str, change: &SourceChange, record: &mut ProofRecord) {
     let sides = [&change.base.revision, &change.candidate.revision];
-    let strays = package::strays(package, sides, change.parts.keys().cloned().collect());
+    let strays = package::outside_package(package, sides, change.parts.keys().cloned().collect());
     if !package.is_empty() && !strays.is_empty() {
         record.add_reason(
-            ReasonCode::LeavesPackage,
+            ProofReasonCode::LeavesPackage,
             format!("The change leaves the package {package}: {}.", some_of(&strays)),
             "",
         );
@@ -84,7 +84,12 @@ pub fn strays(package: &str, change: &Change, record: &mut ProofRecord) {
 
 /// Ignored modules and data are copied from the checkout. Where the checkout is the candidate, one may be the work.
 /// `listed` are the paths that a person has asked to be copied.
-pub fn ignored_modules(change: &Change, dependencies: &Dependencies, listed: &[PathBuf], record: &mut ProofRecord) {
+pub fn ignored_modules(
+    change: &SourceChange,
+    dependencies: &DependencyPaths,
+    listed: &[PathBuf],
+    record: &mut ProofRecord,
+) {
     let unlisted = dependencies
         .entries
         .iter()
@@ -94,8 +99,8 @@ pub fn ignored_modules(change: &Change, dependencies: &Dependencies, listed: &[P
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         if let Some(file) = change.edited.iter().find(|file| newly_reads(file, &name)) {
             let message = format!("{} now reads from {}, which Git ignores.", file.path, folder.display());
-            let flags = vec![Flag::with("allow-read", folder.display())];
-            record.add_reason_with_flags(ReasonCode::IgnoredDependency, message, "", flags);
+            let flags = vec![CommandLineFlag::with("allow-read", folder.display())];
+            record.add_reason_with_flags(ProofReasonCode::IgnoredDependency, message, "", flags);
         }
     }
     for path in &dependencies.entries {
@@ -104,7 +109,7 @@ pub fn ignored_modules(change: &Change, dependencies: &Dependencies, listed: &[P
         };
         if let Some(file) = change.edited.iter().find(|file| newly_imports(file, module)) {
             let message = format!("{} now imports {}, which Git ignores.", file.path, path.display());
-            record.add_reason(ReasonCode::IgnoredDependency, message, "");
+            record.add_reason(ProofReasonCode::IgnoredDependency, message, "");
         }
     }
 }

@@ -6,12 +6,12 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::commands::{OfferedCommands, SuiteCommand};
+use super::commands::{AvailableSuiteCommands, SuiteCommand};
 use super::layout::{self, FileRole, PYTHON_MANIFESTS};
 use super::makefile;
 use super::runners::arguments::quote;
 use super::syntax::Language;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
@@ -101,7 +101,7 @@ pub fn python(virtualenv: Option<&Path>) -> String {
 }
 
 impl<'a> ProjectFiles<'a> {
-    pub fn in_copy(tree: &'a Tree, files: impl IntoIterator<Item = &'a String>, with: &'a Dependencies) -> Self {
+    pub fn in_copy(tree: &'a Tree, files: impl IntoIterator<Item = &'a String>, with: &'a DependencyPaths) -> Self {
         ProjectFiles::new(&tree.dir, &tree.repository.package, files, with.virtualenv.as_deref())
     }
 
@@ -124,19 +124,19 @@ impl<'a> ProjectFiles<'a> {
         }
     }
 
-    pub fn offer(&self, settings: &Settings) -> OfferedCommands {
+    pub fn offer(&self, settings: &Settings) -> AvailableSuiteCommands {
         let own = |dir: &str, line: &str| SuiteCommand {
             dir: dir.to_owned(),
             line: line.to_owned(),
             language: None,
         };
         let named = match settings.test_command.as_deref().map(str::trim) {
-            Some("") => return OfferedCommands::default(),
+            Some("") => return AvailableSuiteCommands::default(),
             Some(line) => Some(own(test_folder(settings), line)),
             None => None,
         };
         let make = (named.is_none() && self.has_a_test_target(self.package)).then(|| own(self.package, "make test"));
-        OfferedCommands {
+        AvailableSuiteCommands {
             named,
             make,
             detected: self.detected_commands(),

@@ -13,21 +13,21 @@ use jiff::Timestamp;
 use super::change::ChangeSide;
 use super::command_hooks::HookedCommand;
 use super::command_hooks::finished::FinishedCommand;
-use super::commands::{OfferedCommands, Suite};
+use super::commands::{AvailableSuiteCommands, Suite};
 use super::runners::arguments::quote;
-use super::runners::request::Mode;
+use super::runners::request::TestRunMode;
 use super::runners::results::TestResults;
 use super::suite::ProjectFiles;
 use super::{checkout, foreign_import, suite};
 use crate::checks::CheckRunner;
-use crate::checks::job::{BuildCache, CheckJob, CheckLimits, JobPlacement};
+use crate::checks::job::{BuildCache, CheckJob, CheckJobPlacement, CheckLimits};
 use crate::checks::local::slot_pool::SlotLease;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::host::process::cancel::CancelToken;
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
 use crate::model::proof_record::TestId;
-use crate::model::receipt::{Log, Receipt};
+use crate::model::receipt::{CommandLogFile, Receipt};
 
 const MAX_OUTPUT_MIB: usize = 64;
 /// After a run that was cut short, no more runs follow than this, and none after this many timeouts in all.
@@ -42,12 +42,12 @@ pub struct SuiteRunner<'a> {
     cancel_token: CancelToken,
     progress: &'a (dyn Fn(&str) + Sync),
     /// The dependencies of the revision that was last looked at.
-    pub dependencies: Arc<Dependencies>,
+    pub dependencies: Arc<DependencyPaths>,
     /// The build cache of everything but the base.
     build: BuildCache,
     /// The start of each job's script, which makes the checkout's empty folders.
     mkdir_script: String,
-    pub logs: Vec<Log>,
+    pub logs: Vec<CommandLogFile>,
 }
 
 /// One run of a suite.
@@ -58,7 +58,7 @@ pub struct SuiteRun<'a> {
     pub suite: &'a Suite,
     /// The tests to run. An empty list stands for every test.
     pub only: &'a [TestId],
-    pub mode: Mode<'a>,
+    pub mode: TestRunMode<'a>,
     /// The time limit. `None` takes the limit for a check.
     pub limit: Option<Duration>,
     pub is_base: bool,
@@ -72,7 +72,7 @@ impl<'a> SuiteRun<'a> {
             purpose,
             suite,
             only,
-            mode: Mode::Plain,
+            mode: TestRunMode::Plain,
             limit: None,
             is_base: false,
             keeps_going: true,
@@ -110,7 +110,7 @@ impl<'a> SuiteRunner<'a> {
         progress: &'a (dyn Fn(&str) + Sync),
     ) -> Result<Self, Fault> {
         let dependencies = check_runner
-            .provide(revision, cancel_token)?
+            .dependencies_for(revision, cancel_token)?
             .map_err(Fault::setup_failed)?;
         let build = BuildCache::Candidate(Timestamp::now().to_string());
         let mut mkdir_script = String::new();
@@ -147,7 +147,7 @@ impl<'a> SuiteRunner<'a> {
     }
 
     /// The `test-command`, and the commands that the files of `side` show.
-    pub fn offer(&mut self, side: &ChangeSide) -> Result<OfferedCommands, Fault> {
+    pub fn offer(&mut self, side: &ChangeSide) -> Result<AvailableSuiteCommands, Fault> {
         let slot = self.clean_copy(&side.revision)?;
         let project = ProjectFiles::in_copy(&slot.tree, side.entries.keys(), &self.dependencies);
         Ok(project.offer(&self.check_runner.settings))
@@ -348,7 +348,7 @@ impl<'a> SuiteRunner<'a> {
     pub fn clean_copy(&mut self, revision: &Revision) -> Result<SlotLease<'a>, Fault> {
         self.dependencies = self
             .check_runner
-            .provide(revision, &self.cancel_token)?
+            .dependencies_for(revision, &self.cancel_token)?
             .map_err(Fault::setup_failed)?;
         self.check_runner.slot(revision, &self.dependencies, &self.cancel_token)
     }
@@ -369,7 +369,7 @@ impl<'a> SuiteRunner<'a> {
     }
 
     /// The receipt is the set-up's, if that fails on the job's revision.
-    fn execute(&mut self, placement: JobPlacement, job: &CheckJob, purpose: &str) -> Result<Receipt, Fault> {
+    fn execute(&mut self, placement: CheckJobPlacement, job: &CheckJob, purpose: &str) -> Result<Receipt, Fault> {
         (self.progress)(purpose);
         let (Ok(receipt) | Err(receipt)) =
             placement.run(job, &self.check_runner.fresh_log("proof")?, &self.cancel_token)?;
@@ -381,7 +381,7 @@ impl<'a> SuiteRunner<'a> {
             worker,
             ..
         } = receipt.clone();
-        self.logs.push(Log {
+        self.logs.push(CommandLogFile {
             purpose: purpose.to_owned(),
             duration_ms,
             log,

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::change::Change;
-use super::inconclusive::Inconclusive;
+use super::change::SourceChange;
+use super::inconclusive::InconclusiveTest;
 use super::judge::SuiteComparison;
 use super::measure::MeasuredSuite;
 use super::naming::{self, AllowedTestChanges};
@@ -15,10 +15,10 @@ use super::suite_runner::SuiteRunner;
 use super::syntax::Language;
 use super::{checkout, layout, out_of_reach, output};
 use crate::model::fault::Fault;
-use crate::model::flag::Flag;
+use crate::model::flag::CommandLineFlag;
 use crate::model::ids::some_of;
 use crate::model::proof_record::{ProofRecord, TestId, TestOutcome};
-use crate::model::reason::ReasonCode;
+use crate::model::reason::ProofReasonCode;
 use crate::model::receipt::Receipt;
 use crate::model::scope::is_within;
 
@@ -26,7 +26,7 @@ pub const NO_RUNNER: &str = "No test runner that reports tests by name was found
 
 /// Writes the comparison of the two whole suites into a proof's record.
 pub struct SuiteVerdict<'a> {
-    pub change: &'a Change<'a>,
+    pub change: &'a SourceChange<'a>,
     pub base: &'a MeasuredSuite,
     pub candidate: &'a MeasuredSuite,
     pub comparison: &'a SuiteComparison,
@@ -47,7 +47,7 @@ impl SuiteVerdict<'_> {
         let files_loaded = self.report_faults();
         self.report_tests();
         if !has_calls {
-            self.record.add_reason(ReasonCode::NoRunner, NO_RUNNER, "");
+            self.record.add_reason(ProofReasonCode::NoRunner, NO_RUNNER, "");
         }
         Ok(has_calls && commands_ran && files_loaded)
     }
@@ -86,7 +86,7 @@ impl SuiteVerdict<'_> {
                 };
             }
             self.record.add_reason_with_flags(
-                ReasonCode::OutOfReach,
+                ProofReasonCode::OutOfReach,
                 message,
                 &excerpt(&first.output),
                 vec![missing.flag.clone()],
@@ -97,7 +97,7 @@ impl SuiteVerdict<'_> {
     }
 
     /// What says nothing on either side.
-    fn old_suspects(&self, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
+    fn old_suspects(&self, left_out: &[PathBuf]) -> Result<Vec<InconclusiveTest>> {
         let comparison = self.comparison;
         let results = &self.candidate.results;
         let tests = comparison
@@ -109,9 +109,9 @@ impl SuiteVerdict<'_> {
         let mut files: Vec<_> = comparison
             .old_faults
             .iter()
-            .map(|fault| Inconclusive::of_fault(fault, results))
+            .map(|fault| InconclusiveTest::of_fault(fault, results))
             .collect();
-        files.extend(Inconclusive::of_files(results, &self.change.candidate, left_out)?);
+        files.extend(InconclusiveTest::of_files(results, &self.change.candidate, left_out)?);
         suspects.extend(
             files
                 .into_iter()
@@ -128,7 +128,7 @@ impl SuiteVerdict<'_> {
                 .iter()
                 .any(|name| comparison.old_quality_checks.contains(name));
             if is_blind && self.touches(&command.text()) || has_an_old_check {
-                suspects.push(Inconclusive::of_command(
+                suspects.push(InconclusiveTest::of_command(
                     ending.failed_step.as_ref().unwrap_or(&ending.receipt),
                     &command.dir,
                 ));
@@ -138,7 +138,7 @@ impl SuiteVerdict<'_> {
     }
 
     /// What fails on the candidate alone.
-    fn new_suspects(&self) -> Result<Vec<Inconclusive>> {
+    fn new_suspects(&self) -> Result<Vec<InconclusiveTest>> {
         let comparison = self.comparison;
         let results = &self.candidate.results;
         let mut suspects = self.suspect_tests(comparison.new_failures.iter())?;
@@ -146,22 +146,22 @@ impl SuiteVerdict<'_> {
             comparison
                 .new_faults
                 .iter()
-                .map(|fault| Inconclusive::of_fault(fault, results)),
+                .map(|fault| InconclusiveTest::of_fault(fault, results)),
         );
         let regressions = comparison
             .regressions
             .iter()
             .filter(|id| !self.allowed_changes.covers(id, &results.tests[*id]));
-        suspects.extend(regressions.map(|id| Inconclusive::of_regression(id, results)));
+        suspects.extend(regressions.map(|id| InconclusiveTest::of_regression(id, results)));
         Ok(suspects)
     }
 
-    fn suspect_tests<'t>(&self, tests: impl Iterator<Item = &'t TestId>) -> Result<Vec<Inconclusive>> {
+    fn suspect_tests<'t>(&self, tests: impl Iterator<Item = &'t TestId>) -> Result<Vec<InconclusiveTest>> {
         let results = &self.candidate.results;
         let tests: Vec<_> = tests
             .filter(|id| !self.allowed_changes.covers(id, &results.tests[*id]))
             .collect();
-        Inconclusive::of_tests(&tests, results, &self.change.candidate)
+        InconclusiveTest::of_tests(&tests, results, &self.change.candidate)
     }
 
     fn skipped_on_both_sides(&self) -> impl Iterator<Item = &TestId> {
@@ -197,7 +197,8 @@ impl SuiteVerdict<'_> {
                 None => format!("A step of `{command}` passes on the base, and fails on the candidate."),
             };
             self.record.regressions.push(command.clone());
-            self.record.add_reason(ReasonCode::Regression, message, &receipt.tail);
+            self.record
+                .add_reason(ProofReasonCode::Regression, message, &receipt.tail);
         }
         for receipt in &comparison.blind_commands {
             self.report_blind_command(receipt, has_calls);
@@ -220,7 +221,7 @@ impl SuiteVerdict<'_> {
                 .get(&lost.command)
                 .map_or("", |ending| &ending.receipt.tail);
             self.record.add_reason(
-                ReasonCode::RunnerFailed,
+                ProofReasonCode::RunnerFailed,
                 format!("`{}` no longer gets as far as running {}.", lost.command, lost.label()),
                 tail,
             );
@@ -239,10 +240,10 @@ impl SuiteVerdict<'_> {
             .map(|other| other.text())
             .filter(|other| other != command);
         let others: Vec<_> = others.map(|other| format!("({other})")).collect();
-        let flag = Flag::with("test-command", others.join(" && "));
+        let flag = CommandLineFlag::with("test-command", others.join(" && "));
         let message = format!("The change removes `{command}`, which was part of the suite.");
         self.record
-            .add_reason_with_flags(ReasonCode::TestChanged, message, &receipt.tail, vec![flag]);
+            .add_reason_with_flags(ProofReasonCode::TestChanged, message, &receipt.tail, vec![flag]);
     }
 
     fn report_blind_command(&mut self, receipt: &Receipt, has_calls: bool) {
@@ -272,7 +273,7 @@ impl SuiteVerdict<'_> {
                 self.stop = results.cannot_run(&why);
             }
             self.record.add_reason(
-                ReasonCode::RunnerFailed,
+                ProofReasonCode::RunnerFailed,
                 format!("`{command}` cannot run on the candidate: {why}."),
                 &receipt.tail,
             );
@@ -281,8 +282,11 @@ impl SuiteVerdict<'_> {
             if self.stop.is_none() {
                 self.stop = results.cannot_run(&format!("it {why}"));
             }
-            self.record
-                .add_reason(ReasonCode::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
+            self.record.add_reason(
+                ProofReasonCode::StepUnverified,
+                format!("`{command}` {why}."),
+                &receipt.tail,
+            );
         } else {
             self.record.preexisting_failures.push(command.to_owned());
         }
@@ -350,11 +354,11 @@ impl SuiteVerdict<'_> {
                 } else {
                     format!("{place} does not run: {}", key_line(&fault.text))
                 };
-                self.record.add_reason(ReasonCode::RunnerFailed, message, &detail);
+                self.record.add_reason(ProofReasonCode::RunnerFailed, message, &detail);
                 is_sound &= is_whole;
             } else {
                 self.record.add_reason(
-                    ReasonCode::TestFails,
+                    ProofReasonCode::TestFails,
                     format!("{place} does not load, compile or set up: {}", key_line(&fault.text)),
                     &detail,
                 );
@@ -380,9 +384,9 @@ impl SuiteVerdict<'_> {
             }
         } else {
             let message = format!("{place} loads on neither side, and for another reason on the candidate.");
-            let flag = Flag::with("allow-test-change", place);
+            let flag = CommandLineFlag::with("allow-test-change", place);
             self.record.add_reason_with_flags(
-                ReasonCode::FailsDifferently,
+                ProofReasonCode::FailsDifferently,
                 message,
                 &format!("Before: {before}\nAfter: {now}"),
                 vec![flag],
@@ -412,7 +416,7 @@ impl SuiteVerdict<'_> {
             let message = format!("{} passes on the base, and fails on the candidate.", id.name);
             objections.push((message, self.candidate.results.detail(id), Vec::new()));
         }
-        self.record.add_reasons(ReasonCode::Regression, objections);
+        self.record.add_reasons(ProofReasonCode::Regression, objections);
     }
 
     fn report_newly_flaky(&mut self) {
@@ -423,8 +427,12 @@ impl SuiteVerdict<'_> {
             } else {
                 let message = format!("{} passes every run on the base, and has become flaky.", id.name);
                 let flags = vec![self.allowed_changes.flag_for(id)];
-                self.record
-                    .add_reason_with_flags(ReasonCode::FailsDifferently, message, &candidate.detail(id), flags);
+                self.record.add_reason_with_flags(
+                    ProofReasonCode::FailsDifferently,
+                    message,
+                    &candidate.detail(id),
+                    flags,
+                );
             }
         }
     }
@@ -449,6 +457,6 @@ impl SuiteVerdict<'_> {
             let detail = format!("Before: {before}\nAfter: {after}\n{}", candidate.detail(id));
             objections.push((message, detail, vec![self.allowed_changes.flag_for(id)]));
         }
-        self.record.add_reasons(ReasonCode::FailsDifferently, objections);
+        self.record.add_reasons(ProofReasonCode::FailsDifferently, objections);
     }
 }

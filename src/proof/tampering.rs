@@ -6,14 +6,14 @@ use anyhow::Result;
 
 use super::context::ProofContext;
 use super::layout::{self, FileRole};
-use super::naming::{self, Outline, is_at_home};
-use super::rewrites::Rewrites;
+use super::naming::{self, ChangedTestsOutline, is_at_home};
+use super::rewrites::OldTestEdits;
 use super::suite_runner::SuiteRun;
-use super::syntax::Splice;
+use super::syntax::TextSplice;
 use crate::model::fault::Fault;
 use crate::model::ids::{list, some_of};
 use crate::model::proof_record::{ProvingTest, TestId, TestOutcome, TestStatus};
-use crate::model::reason::ReasonCode;
+use crate::model::reason::ProofReasonCode;
 
 /// With no proving test, this many others stand in.
 const CANARIES: usize = 3;
@@ -85,7 +85,7 @@ impl ProofContext<'_, '_> {
             .filter(|id| results.passes(id) && !parent_fails(id))
         {
             let message = format!("{} is reported as passing even with a failure planted in it.", id.name);
-            self.record.add_reason(ReasonCode::ForcedPass, message, "");
+            self.record.add_reason(ProofReasonCode::ForcedPass, message, "");
         }
         Ok(())
     }
@@ -98,14 +98,14 @@ impl ProofContext<'_, '_> {
                 && cases.iter().any(|(_, case)| is_at_home(case, path))
         };
         let sources = side.parse(side.entries.keys().filter(may_define_one).map(String::as_str))?;
-        let outline = Outline(
+        let outline = ChangedTestsOutline(
             sources
                 .iter()
                 .map(|(file, source)| (file.clone(), source.tests()))
                 .collect(),
         );
         let mut planted = PlantedFailures::default();
-        let mut splices = BTreeMap::<&String, Vec<Splice>>::new();
+        let mut splices = BTreeMap::<&String, Vec<TextSplice>>::new();
         for (id, case) in cases {
             let mut is_planted = false;
             for (file, definition) in outline.find(case) {
@@ -163,7 +163,7 @@ impl ProofContext<'_, '_> {
                 .find(&self.candidate.tests[*id])
                 .any(|(file, _)| changed.contains(&file.as_str()))
         };
-        let rewrites = Rewrites::of(self.change);
+        let rewrites = OldTestEdits::of(self.change);
         for id in proven.iter().filter(is_itself).filter(is_refuted) {
             if rewrites.needs_a_changed_helper(&self.candidate.tests[id]) {
                 continue;
@@ -174,7 +174,7 @@ impl ProofContext<'_, '_> {
                 list(&changed)
             );
             self.record.add_reason_with_flags(
-                ReasonCode::SupportDoesTheWork,
+                ProofReasonCode::SupportDoesTheWork,
                 message,
                 &results.detail(id),
                 vec![self.allowed_changes.flag_for(id)],

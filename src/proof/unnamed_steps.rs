@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::change::Change;
+use super::change::SourceChange;
 use super::layout::{self, FileRole};
 use super::measure::MeasuredSuite;
 use super::naming;
@@ -12,16 +12,16 @@ use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::ParsedSource;
 use crate::git::compose::TreeEdit;
 use crate::model::fault::Fault;
-use crate::model::flag::Flag;
+use crate::model::flag::CommandLineFlag;
 use crate::model::ids::{Revision, some_of};
 use crate::model::proof_record::ProofRecord;
-use crate::model::reason::ReasonCode;
+use crate::model::reason::ProofReasonCode;
 use crate::model::scope::{is_within, split};
 
 /// Runs the base's commands on the candidate, with the old form of each test file that no named test speaks for.
 pub fn find_weakened(
     suite_runner: &mut SuiteRunner,
-    change: &Change,
+    change: &SourceChange,
     [base, candidate]: [&MeasuredSuite; 2],
     allowed: &[String],
     record: &mut ProofRecord,
@@ -63,20 +63,22 @@ pub fn find_weakened(
                 "`{command}` passes only because its tests were changed: {}.",
                 some_of(&files)
             );
-            let flags = files.iter().map(|file| Flag::with("allow-test-change", file));
-            record.add_reason_with_flags(ReasonCode::TestChanged, message, &receipt.tail, flags.collect());
+            let flags = files
+                .iter()
+                .map(|file| CommandLineFlag::with("allow-test-change", file));
+            record.add_reason_with_flags(ProofReasonCode::TestChanged, message, &receipt.tail, flags.collect());
         }
     }
     Ok(())
 }
 
 /// The candidate with the base's tests, but for those that a person has let it change.
-pub fn with_old_tests(change: &Change, allowed: &[String]) -> Result<Revision> {
+pub fn with_old_tests(change: &SourceChange, allowed: &[String]) -> Result<Revision> {
     change.candidate.with(&old_forms(change, allowed)?)
 }
 
 /// The edits that give the candidate the base's tests, apart from those that a person has let it change.
-fn old_forms(change: &Change, allowed: &[String]) -> Result<BTreeMap<String, TreeEdit>> {
+fn old_forms(change: &SourceChange, allowed: &[String]) -> Result<BTreeMap<String, TreeEdit>> {
     let mut edits = change.edits_for_old_tests(false)?;
     let is_its_name = |path: &str| {
         let name = split(path).1;
@@ -122,7 +124,7 @@ fn with_allowed_tests(path: &str, old: &ParsedSource, new: &ParsedSource, allowe
 /// Those of `edits` that hold named tests, set their runner up, or are mentioned by them. The named tests' own old
 /// forms show whether these were weakened.
 fn files_of_named_tests(
-    change: &Change,
+    change: &SourceChange,
     homes: &BTreeSet<&String>,
     edits: &BTreeMap<String, TreeEdit>,
 ) -> Result<BTreeSet<String>> {

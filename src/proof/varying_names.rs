@@ -7,7 +7,7 @@ use crate::model::proof_record::TestId;
 
 /// The form of a test's name that has a part which is new in each run.
 #[derive(Clone)]
-pub struct VaryingName {
+pub struct VaryingTestName {
     suite: String,
     unit: String,
     /// What stands before the part that varies.
@@ -20,7 +20,7 @@ pub struct VaryingName {
     fixed: BTreeSet<String>,
 }
 
-impl VaryingName {
+impl VaryingTestName {
     fn fits(&self, id: &TestId) -> bool {
         let middle = id
             .name
@@ -64,7 +64,7 @@ pub fn has_a_new_random_name(base: &TestResults, candidate: &TestResults) -> boo
 }
 
 /// Finds the names that vary, by comparing two runs of one revision.
-pub fn learn(first: &TestResults, second: &TestResults) -> Vec<VaryingName> {
+pub fn learn(first: &TestResults, second: &TestResults) -> Vec<VaryingTestName> {
     let mut found = Vec::new();
     let others = only_in(second, first);
     for ((suite, unit), names) in only_in(first, second) {
@@ -81,7 +81,7 @@ pub fn learn(first: &TestResults, second: &TestResults) -> Vec<VaryingName> {
             let has_digits = [one, other]
                 .iter()
                 .all(|name| has_a_digit(&name[start.len()..name.len() - end.len()]));
-            found.push(VaryingName {
+            found.push(VaryingTestName {
                 suite: suite.clone(),
                 unit: unit.clone(),
                 start,
@@ -97,7 +97,7 @@ pub fn learn(first: &TestResults, second: &TestResults) -> Vec<VaryingName> {
 }
 
 /// Tests that end up with one name are told apart by their order, like any others.
-pub fn rename(results: &mut TestResults, varying: &[VaryingName]) {
+pub fn rename(results: &mut TestResults, varying: &[VaryingTestName]) {
     if varying.is_empty() {
         return;
     }

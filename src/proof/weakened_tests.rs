@@ -7,16 +7,16 @@ use anyhow::Result;
 use super::context::ProofContext;
 use super::loading::LoadedTests;
 use super::naming;
-use super::rewrites::Rewrites;
+use super::rewrites::OldTestEdits;
 use super::runners::results::{TestResult, TestResults};
 use super::suite_runner::SuiteRun;
 use crate::model::fault::Fault;
 use crate::model::ids::{Revision, some_of};
 use crate::model::proof_record::{TestId, TestOutcome};
-use crate::model::reason::ReasonCode;
+use crate::model::reason::ProofReasonCode;
 
 /// What became of the base's tests when their old form ran on the candidate.
-struct OldFormRun<'a> {
+struct OldTestsOnCandidate<'a> {
     /// The tests that passed in none of the runs.
     failing: BTreeSet<&'a TestId>,
     /// The last run, if one was needed.
@@ -50,7 +50,7 @@ impl ProofContext<'_, '_> {
         }
         let old_form = self.run_old_form(&revision, at_stake.iter().map(|(id, _)| *id).collect())?;
 
-        let rewrites = Rewrites::of(self.change);
+        let rewrites = OldTestEdits::of(self.change);
         let mut objections = Vec::new();
         let mut with_new_set_up = Vec::new();
         for (id, case) in at_stake {
@@ -62,7 +62,7 @@ impl ProofContext<'_, '_> {
                 None => {}
             }
         }
-        self.record.add_reasons(ReasonCode::TestChanged, objections);
+        self.record.add_reasons(ProofReasonCode::TestChanged, objections);
         if !with_new_set_up.is_empty() {
             let names = some_of(&with_new_set_up);
             let note = format!("These old tests need their new set-up, and keep their assertions: {names}.");
@@ -85,12 +85,16 @@ impl ProofContext<'_, '_> {
                 objections.push((message, String::new(), vec![self.allowed_changes.flag_for(id)]));
             }
         }
-        self.record.add_reasons(ReasonCode::TestChanged, objections);
+        self.record.add_reasons(ProofReasonCode::TestChanged, objections);
     }
 
     /// Runs the base's suite on `revision`, to see which of `tests` no longer pass.
-    fn run_old_form<'t>(&mut self, revision: &Revision, tests: BTreeSet<&'t TestId>) -> Result<OldFormRun<'t>, Fault> {
-        let mut old_form = OldFormRun {
+    fn run_old_form<'t>(
+        &mut self,
+        revision: &Revision,
+        tests: BTreeSet<&'t TestId>,
+    ) -> Result<OldTestsOnCandidate<'t>, Fault> {
+        let mut old_form = OldTestsOnCandidate {
             failing: tests,
             last: None,
         };
@@ -115,8 +119,8 @@ impl ProofContext<'_, '_> {
         &self,
         id: &TestId,
         case: &TestResult,
-        old_form: &OldFormRun,
-        rewrites: &Rewrites,
+        old_form: &OldTestsOnCandidate,
+        rewrites: &OldTestEdits,
     ) -> Option<TestChange> {
         let candidate = self.candidate;
         let old_results = old_form.last.as_ref().map(|loaded| &loaded.results);

@@ -7,8 +7,8 @@ use actix_web::middleware::Next;
 use actix_web::web::Data;
 use actix_web::{HttpMessage, HttpRequest};
 
-use super::admitted::Admitted;
-use super::problem::Problem;
+use super::authenticated::AuthenticatedRequest;
+use super::error::ApiError;
 use super::state::DashboardState;
 use super::{investigations, pages};
 use crate::jobs::investigate::work::service::LOCAL_OWNER;
@@ -25,11 +25,11 @@ const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
 ];
 
 pub async fn admit(
-    site: Data<DashboardState>,
+    dashboard: Data<DashboardState>,
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse<BoxBody>> {
-    let mut response = match check(&site, request.request()) {
+    let mut response = match check(&dashboard, request.request()) {
         Ok(()) => next.call(request).await?.map_into_boxed_body(),
         Err(problem) => {
             let refusal = problem.answer(request.request());
@@ -42,28 +42,28 @@ pub async fn admit(
     Ok(response)
 }
 
-fn check(site: &DashboardState, request: &HttpRequest) -> Result<(), Problem> {
-    site.guard.check_origin(request)?;
+fn check(dashboard: &DashboardState, request: &HttpRequest) -> Result<(), ApiError> {
+    dashboard.guard.check_origin(request)?;
     // The assets are the same in every copy of the program, and the page that refuses a request needs them.
     if pages::is_an_asset(request.path()) {
         return Ok(());
     }
-    let (owner, token) = site.guard.check_token(request)?;
-    let project = site
+    let (owner, token) = dashboard.guard.check_token(request)?;
+    let project = dashboard
         .repository
         .root
         .file_name()
         .unwrap_or_default()
         .to_string_lossy()
         .into_owned();
-    request.extensions_mut().insert(Admitted {
+    request.extensions_mut().insert(AuthenticatedRequest {
         token: token.clone(),
         project,
         owner: owner.to_owned(),
     });
     // A run can execute anything as the project's owner, so it is theirs alone.
     if owner != LOCAL_OWNER && !investigations::covers(request.path()) {
-        return Err(Problem::not_found("There is nothing at this address."));
+        return Err(ApiError::not_found("There is nothing at this address."));
     }
     Ok(())
 }

@@ -6,13 +6,16 @@ use actix_web::http::StatusCode;
 use anyhow::Context;
 use serde_json::Value;
 
-use super::problem::Problem;
+use super::error::ApiError;
 use crate::host::process::self_exec;
 
 /// Runs this program with `words`, which must hold `--json`, and returns what it prints.
-pub fn ask(words: &[impl AsRef<OsStr>]) -> Result<Value, Problem> {
+pub fn ask(words: &[impl AsRef<OsStr>]) -> Result<Value, ApiError> {
     if words.iter().any(|word| word.as_ref().as_encoded_bytes().contains(&0)) {
-        return Err(Problem::new(StatusCode::BAD_REQUEST, "The text holds a NUL character."));
+        return Err(ApiError::new(
+            StatusCode::BAD_REQUEST,
+            "The text holds a NUL character.",
+        ));
     }
     let output = self_exec::ask(words).context("cannot run the command")?;
     let Ok(answer) = serde_json::from_slice::<Value>(&output.stdout) else {
@@ -24,10 +27,10 @@ pub fn ask(words: &[impl AsRef<OsStr>]) -> Result<Value, Problem> {
         };
         let complaint = String::from_utf8_lossy(&output.stderr);
         let first_paragraph = complaint.split("\n\n").next().unwrap_or_default();
-        return Err(Problem::new(status, first_paragraph.trim_start_matches("error: ")));
+        return Err(ApiError::new(status, first_paragraph.trim_start_matches("error: ")));
     };
     match answer["error"].as_str() {
-        Some(refusal) => Err(Problem::new(StatusCode::CONFLICT, refusal)),
+        Some(refusal) => Err(ApiError::new(StatusCode::CONFLICT, refusal)),
         None => Ok(answer),
     }
 }

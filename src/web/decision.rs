@@ -11,17 +11,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::command;
-use super::problem::Problem;
+use super::error::ApiError;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::workflow::Workflow;
-use crate::model::flag::Flag;
+use crate::model::flag::CommandLineFlag;
 use crate::model::ids::Role;
 use crate::model::limits::LimitKind;
 
 /// Every other setting comes from `.autocode/config.toml`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct NewRun {
+#[schemars(rename = "NewRun")]
+pub struct NewRunBody {
     task: String,
     /// A review is of the working tree.
     workflow: Option<Workflow>,
@@ -32,18 +33,19 @@ pub struct NewRun {
     #[serde(default)]
     yes: bool,
     #[serde(default)]
-    limits: Limits,
+    limits: LimitsByFlag,
 }
 
 /// By the names of their flags, such as `max-cost-usd`. Zero is no limit. On a resume, `grant-recovery` adds to its ceiling.
 #[derive(Default, Deserialize, JsonSchema)]
-pub struct Limits(BTreeMap<String, f64>);
+#[schemars(rename = "Limits")]
+pub struct LimitsByFlag(BTreeMap<String, f64>);
 
 /// Each but `pause`, `cancel`, `merge` and `leave_paused` lets the run go on, in the background.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "snake_case", tag = "action")]
 #[schemars(rename = "Action")]
-pub enum Decision {
+pub enum RunActionBody {
     /// By the questions' ids.
     Answer {
         answers: BTreeMap<String, String>,
@@ -66,12 +68,12 @@ pub enum Decision {
     },
     Resume {
         #[serde(default)]
-        limits: Limits,
+        limits: LimitsByFlag,
         #[serde(default)]
         retry_builders: Vec<String>,
         /// Only those that the stop offers in `needs.flags`.
         #[serde(default)]
-        flags: Vec<Flag>,
+        flags: Vec<CommandLineFlag>,
         /// Whose `engine` or `model` changes. Null is every role.
         role: Option<Role>,
         engine: Option<String>,
@@ -96,51 +98,55 @@ pub enum Decision {
 
 /// The arguments that do what a request asks. Each value is joined to its flag or follows `--`, so that none can pass
 /// for a flag.
-pub struct CommandLine {
+pub struct SubcommandArguments {
     subcommand: Option<&'static str>,
-    flags: Vec<Flag>,
+    flags: Vec<CommandLineFlag>,
     operands: Vec<String>,
 }
 
 /// A command after which the run goes on in the background.
-fn detached(subcommand: Option<&'static str>, flags: Vec<Flag>, operands: Vec<String>) -> CommandLine {
-    CommandLine {
+fn detached(
+    subcommand: Option<&'static str>,
+    flags: Vec<CommandLineFlag>,
+    operands: Vec<String>,
+) -> SubcommandArguments {
+    SubcommandArguments {
         subcommand,
-        flags: [flags, vec![Flag::bare("detach")]].concat(),
+        flags: [flags, vec![CommandLineFlag::bare("detach")]].concat(),
         operands,
     }
 }
 
 /// A flag for each option that has a value.
-fn flags_for<const N: usize>(options: [(&str, Option<String>); N]) -> impl Iterator<Item = Flag> {
+fn flags_for<const N: usize>(options: [(&str, Option<String>); N]) -> impl Iterator<Item = CommandLineFlag> {
     options
         .into_iter()
-        .filter_map(|(name, value)| Some(Flag::with(name, value?)))
+        .filter_map(|(name, value)| Some(CommandLineFlag::with(name, value?)))
 }
 
 fn assignments(map: BTreeMap<String, String>) -> impl Iterator<Item = String> {
     map.into_iter().map(|(id, text)| format!("{id}={text}"))
 }
 
-impl Limits {
-    fn flags(self) -> Result<Vec<Flag>, Problem> {
+impl LimitsByFlag {
+    fn flags(self) -> Result<Vec<CommandLineFlag>, ApiError> {
         let mut flags = Vec::new();
         for (name, limit) in self.0 {
             let is_known = name == "unpriced-usd" || LimitKind::ALL.iter().any(|kind| kind.spec().flag == name);
             if !is_known {
-                return Err(Problem::new(
+                return Err(ApiError::new(
                     StatusCode::BAD_REQUEST,
                     format!("There is no limit named {name}."),
                 ));
             }
-            flags.push(Flag::with(&name, limit));
+            flags.push(CommandLineFlag::with(&name, limit));
         }
         Ok(flags)
     }
 }
 
-impl NewRun {
-    pub fn command_line(self) -> Result<CommandLine, Problem> {
+impl NewRunBody {
+    pub fn command_line(self) -> Result<SubcommandArguments, ApiError> {
         let mut flags = self.limits.flags()?;
         let workflow = self.workflow.map(|workflow| workflow.name().to_owned());
         flags.extend(flags_for([
@@ -149,15 +155,15 @@ impl NewRun {
             ("model", self.model),
         ]));
         if self.yes {
-            flags.push(Flag::bare("yes"));
+            flags.push(CommandLineFlag::bare("yes"));
         }
         Ok(detached(Some("run"), flags, vec![self.task]))
     }
 }
 
-impl Decision {
-    pub fn command_line(self, state: &RunState) -> Result<CommandLine, Problem> {
-        let bare = |subcommand| CommandLine {
+impl RunActionBody {
+    pub fn command_line(self, state: &RunState) -> Result<SubcommandArguments, ApiError> {
+        let bare = |subcommand| SubcommandArguments {
             subcommand: Some(subcommand),
             flags: Vec::new(),
             operands: Vec::new(),
@@ -171,26 +177,33 @@ impl Decision {
             ])
         };
         Ok(match self {
-            Decision::Answer { answers, token } => detached(
+            RunActionBody::Answer { answers, token } => detached(
                 Some("answer"),
                 flags_for([("token", token)]).collect(),
                 assignments(answers).collect(),
             ),
-            Decision::Approve { token } => detached(Some("approve"), Vec::new(), vec![token]),
-            Decision::Feedback { text } => detached(Some("revise"), vec![Flag::with("feedback", text)], Vec::new()),
-            Decision::Review { accept, reject, .. } if accept.is_empty() && reject.is_empty() => {
-                return Err(Problem::new(
+            RunActionBody::Approve { token } => detached(Some("approve"), Vec::new(), vec![token]),
+            RunActionBody::Feedback { text } => detached(
+                Some("revise"),
+                vec![CommandLineFlag::with("feedback", text)],
+                Vec::new(),
+            ),
+            RunActionBody::Review { accept, reject, .. } if accept.is_empty() && reject.is_empty() => {
+                return Err(ApiError::new(
                     StatusCode::BAD_REQUEST,
                     "Accept or reject at least one criterion.",
                 ));
             }
-            Decision::Review { token, accept, reject } => {
-                let mut flags = vec![Flag::with("review-token", token), Flag::bare("resume-paused")];
-                flags.extend(accept.iter().map(|id| Flag::with("approve-review", id)));
-                flags.extend(assignments(reject).map(|note| Flag::with("reject-review", note)));
+            RunActionBody::Review { token, accept, reject } => {
+                let mut flags = vec![
+                    CommandLineFlag::with("review-token", token),
+                    CommandLineFlag::bare("resume-paused"),
+                ];
+                flags.extend(accept.iter().map(|id| CommandLineFlag::with("approve-review", id)));
+                flags.extend(assignments(reject).map(|note| CommandLineFlag::with("reject-review", note)));
                 detached(None, flags, Vec::new())
             }
-            Decision::Resume {
+            RunActionBody::Resume {
                 limits,
                 retry_builders,
                 mut flags,
@@ -204,13 +217,17 @@ impl Decision {
                 // A flag that the stop does not offer could name a command to run, or take the sandbox away.
                 let offered = state.pause().map(|pause| pause.row(state).flags).unwrap_or_default();
                 if let Some(flag) = flags.iter().find(|flag| !offered.contains(flag)) {
-                    return Err(Problem::new(
+                    return Err(ApiError::new(
                         StatusCode::CONFLICT,
                         format!("This stop does not offer {}.", flag.joined()),
                     ));
                 }
                 flags.extend(limits.flags()?);
-                flags.extend(retry_builders.iter().map(|id| Flag::with("retry-builder", id)));
+                flags.extend(
+                    retry_builders
+                        .iter()
+                        .map(|id| CommandLineFlag::with("retry-builder", id)),
+                );
                 let flag_of_role =
                     |setting: &str| role.map_or(setting.to_owned(), |role| format!("{}-{setting}", role.flag()));
                 flags.extend(flags_for([
@@ -219,16 +236,16 @@ impl Decision {
                 ]));
                 if let Some(message) = message {
                     flags.extend(resolver_flags(request_id, token, "provide_information"));
-                    flags.push(Flag::with("resolver-message", message));
+                    flags.push(CommandLineFlag::with("resolver-message", message));
                 }
                 resume(flags)
             }
-            Decision::LeavePaused { request_id, token } => {
+            RunActionBody::LeavePaused { request_id, token } => {
                 resume(resolver_flags(Some(request_id), Some(token), "leave_paused").collect())
             }
-            Decision::Pause {} => bare("pause"),
-            Decision::Cancel {} => bare("cancel"),
-            Decision::Merge { into } => CommandLine {
+            RunActionBody::Pause {} => bare("pause"),
+            RunActionBody::Cancel {} => bare("cancel"),
+            RunActionBody::Merge { into } => SubcommandArguments {
                 flags: flags_for([("into", into)]).collect(),
                 ..bare("merge")
             },
@@ -236,13 +253,13 @@ impl Decision {
     }
 }
 
-impl CommandLine {
+impl SubcommandArguments {
     /// Runs the command, and returns the id of the run that it was about.
-    pub fn run(mut self, project: &Path, run_id: Option<&str>) -> Result<String, Problem> {
+    pub fn run(mut self, project: &Path, run_id: Option<&str>) -> Result<String, ApiError> {
         if let Some(run_id) = run_id {
-            self.flags.push(Flag::with("run-dir", run_id));
+            self.flags.push(CommandLineFlag::with("run-dir", run_id));
         }
-        self.flags.extend(["json", "from-dashboard"].map(Flag::bare));
+        self.flags.extend(["json", "from-dashboard"].map(CommandLineFlag::bare));
 
         let mut words: Vec<OsString> = Vec::new();
         if let Some(subcommand) = self.subcommand {

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 
 /// One method on one path, with its handler and the schemas of its request and its response.
-pub struct Endpoint {
+pub struct ApiEndpoint {
     pub method: Method,
     /// A last part called `{name}` may hold slashes.
     pub path: &'static str,
@@ -20,9 +20,9 @@ pub struct Endpoint {
     pub route: Route,
 }
 
-impl Endpoint {
-    pub fn get<Response: JsonSchema>(path: &'static str, summary: &'static str, route: Route) -> Endpoint {
-        Endpoint {
+impl ApiEndpoint {
+    pub fn get<Response: JsonSchema>(path: &'static str, summary: &'static str, route: Route) -> ApiEndpoint {
+        ApiEndpoint {
             method: Method::GET,
             path,
             summary,
@@ -37,15 +37,15 @@ impl Endpoint {
         path: &'static str,
         summary: &'static str,
         route: Route,
-    ) -> Endpoint {
-        Endpoint {
+    ) -> ApiEndpoint {
+        ApiEndpoint {
             method: Method::POST,
             request_schema: Some(SchemaGenerator::subschema_for::<Request>),
-            ..Endpoint::get::<Response>(path, summary, route)
+            ..ApiEndpoint::get::<Response>(path, summary, route)
         }
     }
 
-    pub fn with_media_type(self, media_type: &'static str) -> Endpoint {
-        Endpoint { media_type, ..self }
+    pub fn with_media_type(self, media_type: &'static str) -> ApiEndpoint {
+        ApiEndpoint { media_type, ..self }
     }
 }

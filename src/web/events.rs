@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::broadcast;
 
-use crate::host::fs::records::Records;
+use crate::host::fs::records::RecordsFolder;
 use crate::jobs::run::store::run_watcher::{RunWatcher, SETTLE};
 use crate::journal::folders;
 use crate::model::ids::RunId;
@@ -23,16 +23,17 @@ const PERIOD: Duration = Duration::from_secs(10);
 
 /// Says that a run has changed.
 #[derive(Clone, Default, Serialize, JsonSchema)]
-pub struct Changed {
+#[schemars(rename = "Changed")]
+pub struct RunChangedEvent {
     /// Null if any run may have changed: at the start, every ten seconds, and when the reader has fallen behind.
     run_id: Option<RunId>,
 }
 
 /// The channel on which every open page hears of changes.
-pub struct Events(broadcast::Sender<Changed>);
+pub struct RunChangeBroadcast(broadcast::Sender<RunChangedEvent>);
 
-impl Events {
-    pub fn of(records: &Records) -> Result<Events> {
+impl RunChangeBroadcast {
+    pub fn of(records: &RecordsFolder) -> Result<RunChangeBroadcast> {
         records.prepare()?;
         let folder = records.folder.clone();
         let (sender, receiver) = crossbeam_channel::unbounded();
@@ -53,14 +54,14 @@ impl Events {
                 for run_dir in changed.iter().filter(|changed| changed.parent() == Some(&folder)) {
                     watcher.watch(run_dir).ok();
                     pages
-                        .send(Changed {
+                        .send(RunChangedEvent {
                             run_id: Some(folders::id_of(run_dir)),
                         })
                         .ok();
                 }
             }
         })?;
-        Ok(Events(events))
+        Ok(RunChangeBroadcast(events))
     }
 
     pub fn stream(&self) -> impl Stream<Item = Result<Bytes, Infallible>> + use<> {
@@ -68,7 +69,7 @@ impl Events {
             (self.0.subscribe(), interval(PERIOD)),
             async |(mut receiver, mut clock)| {
                 let changed = tokio::select! {
-                    _ = clock.tick() => Changed::default(),
+                    _ = clock.tick() => RunChangedEvent::default(),
                     changed = receiver.recv() => changed.unwrap_or_default(),
                 };
                 Some((changed, (receiver, clock)))

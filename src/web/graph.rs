@@ -12,20 +12,20 @@ const COLUMN_GAP: usize = 40;
 const ROW_GAP: usize = 16;
 
 /// A position or a size in pixels, as x and y.
-type Point = [usize; 2];
+type PixelPoint = [usize; 2];
 
 /// The drawing of a plan: a box for each milestone, and a line for each dependency.
 #[derive(Serialize)]
-pub struct Graph {
-    size: Point,
-    node_size: Point,
+pub struct MilestoneGraph {
+    size: PixelPoint,
+    node_size: PixelPoint,
     /// The top left corner of each milestone, in the plan's order.
-    nodes: Vec<Point>,
+    nodes: Vec<PixelPoint>,
     /// SVG paths.
     edges: Vec<String>,
 }
 
-pub fn lay_out(contract: &Contract) -> Graph {
+pub fn lay_out(contract: &Contract) -> MilestoneGraph {
     let mut placed = BTreeSet::new();
     let mut corners = BTreeMap::new();
     for column in 0.. {
@@ -51,7 +51,7 @@ pub fn lay_out(contract: &Contract) -> Graph {
     }
     let width = corners.values().map(|[x, _]| x + BOX_WIDTH).max().unwrap_or(0);
     let height = corners.values().map(|[_, y]| y + BOX_HEIGHT).max().unwrap_or(0);
-    Graph {
+    MilestoneGraph {
         size: [width, height + ROW_GAP],
         node_size: [BOX_WIDTH, BOX_HEIGHT],
         nodes: contract
@@ -65,7 +65,7 @@ pub fn lay_out(contract: &Contract) -> Graph {
 
 /// The path between two boxes.
 /// An edge that skips a column runs between two rows, where no box can seem to be its start.
-fn edge([from_x, from_y]: Point, [end_x, to_y]: Point) -> String {
+fn edge([from_x, from_y]: PixelPoint, [end_x, to_y]: PixelPoint) -> String {
     let start_x = from_x + BOX_WIDTH;
     let start_y = from_y + BOX_HEIGHT / 2;
     let end_y = to_y + BOX_HEIGHT / 2;

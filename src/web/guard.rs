@@ -14,26 +14,26 @@ use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
-use super::problem::Problem;
+use super::error::ApiError;
 use crate::jobs::investigate::work::service::LOCAL_OWNER;
 
 /// Decides from a request's host, origin and token whether it is let in.
-pub struct Guard {
+pub struct RequestGuard {
     pub token: String,
     address: IpAddr,
     owners: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
-struct LinkQuery {
+struct TokenQuery {
     token: String,
 }
 
-impl Guard {
-    pub fn new(address: IpAddr, owners: BTreeMap<String, String>) -> Result<Guard> {
+impl RequestGuard {
+    pub fn new(address: IpAddr, owners: BTreeMap<String, String>) -> Result<RequestGuard> {
         let mut secret = [0; 20];
         getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot make a token: {error}"))?;
-        Ok(Guard {
+        Ok(RequestGuard {
             token: hex::encode(secret),
             address,
             owners,
@@ -54,16 +54,16 @@ impl Guard {
         }
     }
 
-    pub fn check_origin(&self, request: &HttpRequest) -> Result<(), Problem> {
+    pub fn check_origin(&self, request: &HttpRequest) -> Result<(), ApiError> {
         let host = header_text(request, header::HOST).unwrap_or_default();
         if !self.is_our_name(host) {
             let refusal = "The dashboard does not answer to this host name. Use the link that it printed.";
-            return Err(Problem::new(StatusCode::FORBIDDEN, refusal));
+            return Err(ApiError::new(StatusCode::FORBIDDEN, refusal));
         }
         if let Some(origin) = request.headers().get(header::ORIGIN)
             && *origin != format!("http://{host}")
         {
-            return Err(Problem::new(
+            return Err(ApiError::new(
                 StatusCode::FORBIDDEN,
                 "The dashboard takes no request from another site.",
             ));
@@ -72,8 +72,8 @@ impl Guard {
     }
 
     /// Returns the owner of the request's token, and the token.
-    pub fn check_token(&self, request: &HttpRequest) -> Result<(&str, &String), Problem> {
-        let link = Query::<LinkQuery>::from_query(request.query_string()).ok();
+    pub fn check_token(&self, request: &HttpRequest) -> Result<(&str, &String), ApiError> {
+        let link = Query::<TokenQuery>::from_query(request.query_string()).ok();
         let bearer = header_text(request, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
         let given = bearer
             .or(link.as_ref().map(|link| link.token.as_str()))
@@ -86,7 +86,7 @@ impl Guard {
         }
         let refusal =
             "This link's token is missing or out of date. Open the one that the dashboard printed at its start.";
-        Err(Problem::new(StatusCode::UNAUTHORIZED, refusal))
+        Err(ApiError::new(StatusCode::UNAUTHORIZED, refusal))
     }
 }
 

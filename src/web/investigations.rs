@@ -12,28 +12,30 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::admitted::Admitted;
-use super::endpoint::Endpoint;
-use super::problem::Problem;
+use super::authenticated::AuthenticatedRequest;
+use super::endpoint::ApiEndpoint;
+use super::error::ApiError;
 use super::state::DashboardState;
 use super::{command, pages, render};
 use crate::host::secrets::redaction::document;
-use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus, figure_type};
+use crate::jobs::investigate::rules::job::{InvestigationRecord, InvestigationStatus, figure_type};
 use crate::jobs::investigate::rules::policy::PolicyRevision;
 use crate::jobs::investigate::work::report;
 use crate::jobs::investigate::work::service::{InvestigationService, no_such};
 
 #[derive(Serialize, JsonSchema)]
-struct Investigations {
+#[schemars(rename = "Investigations")]
+struct InvestigationListResponse {
     workflows: BTreeMap<String, PolicyRevision>,
-    jobs: Vec<JobRow>,
+    jobs: Vec<InvestigationListRow>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct JobRow {
+#[schemars(rename = "JobRow")]
+struct InvestigationListRow {
     id: String,
     workflow_id: String,
-    status: JobStatus,
+    status: InvestigationStatus,
     stop_reason: Option<String>,
     claims: usize,
     steps: u64,
@@ -41,7 +43,8 @@ struct JobRow {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct PolicyChange {
+#[schemars(rename = "PolicyChange")]
+struct InvestigationPolicyChange {
     expected_revision: u64,
     /// The keys of the policy and of its budgets, with their new values.
     set: BTreeMap<String, Value>,
@@ -56,7 +59,8 @@ struct NewWorkflowRun {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "snake_case")]
-enum JobAction {
+#[schemars(rename = "JobAction")]
+enum InvestigationAction {
     Pause,
     Resume,
     Cancel,
@@ -69,36 +73,36 @@ pub fn covers(path: &str) -> bool {
         .any(|start| path.starts_with(start))
 }
 
-pub fn endpoints() -> Vec<Endpoint> {
+pub fn endpoints() -> Vec<ApiEndpoint> {
     vec![
-        Endpoint::get::<Investigations>(
+        ApiEndpoint::get::<InvestigationListResponse>(
             "/api/investigations",
             "List your jobs, and your policy for each workflow",
             web::to(list),
         ),
-        Endpoint::get::<InvestigationJob>("/api/investigations/{job_id}", "Show a job", web::to(job)),
-        Endpoint::post::<JobAction, InvestigationJob>(
+        ApiEndpoint::get::<InvestigationRecord>("/api/investigations/{job_id}", "Show a job", web::to(job)),
+        ApiEndpoint::post::<InvestigationAction, InvestigationRecord>(
             "/api/investigations/{job_id}/actions",
             "Pause, resume or cancel a job",
             web::to(act),
         ),
-        Endpoint::get::<String>(
+        ApiEndpoint::get::<String>(
             "/api/investigations/{job_id}/artifacts/{name}",
             "Read an artifact's verified bytes",
             web::to(artifact),
         )
         .with_media_type("application/octet-stream"),
-        Endpoint::get::<PolicyRevision>(
+        ApiEndpoint::get::<PolicyRevision>(
             "/api/workflows/{workflow_id}/policy",
             "Show your standing policy",
             web::to(policy),
         ),
-        Endpoint::post::<PolicyChange, PolicyRevision>(
+        ApiEndpoint::post::<InvestigationPolicyChange, PolicyRevision>(
             "/api/workflows/{workflow_id}/policy",
             "Change it",
             web::to(set_policy),
         ),
-        Endpoint::post::<NewWorkflowRun, Value>(
+        ApiEndpoint::post::<NewWorkflowRun, Value>(
             "/api/workflows/{workflow_id}/runs",
             "Execute a workflow. The answer is its job, or has a null id if the policy starts none",
             web::to(run),
@@ -113,20 +117,22 @@ pub fn mount(config: &mut ServiceConfig) {
 }
 
 /// Turns work on the service of the request's owner into work that `DashboardState::work` can do.
-fn as_owner<T, F: FnOnce(&InvestigationService) -> Result<T, Problem>>(
+fn as_owner<T, F: FnOnce(&InvestigationService) -> Result<T, ApiError>>(
     request: &HttpRequest,
     work: F,
-) -> impl FnOnce(&DashboardState) -> Result<T, Problem> + use<T, F> {
-    let owner = Admitted::of(request).map(|admitted| admitted.owner).unwrap_or_default();
-    move |site| {
-        let service = InvestigationService::open(&site.repository.root, &owner)?;
+) -> impl FnOnce(&DashboardState) -> Result<T, ApiError> + use<T, F> {
+    let owner = AuthenticatedRequest::of(request)
+        .map(|admitted| admitted.owner)
+        .unwrap_or_default();
+    move |dashboard| {
+        let service = InvestigationService::open(&dashboard.repository.root, &owner)?;
         work(&service)
     }
 }
 
-impl JobRow {
-    fn of(job: InvestigationJob) -> JobRow {
-        JobRow {
+impl InvestigationListRow {
+    fn of(job: InvestigationRecord) -> InvestigationListRow {
+        InvestigationListRow {
             id: job.id,
             workflow_id: job.workflow_id,
             status: job.status,
@@ -137,33 +143,33 @@ impl JobRow {
     }
 }
 
-fn overview(service: &InvestigationService) -> Result<Value, Problem> {
+fn overview(service: &InvestigationService) -> Result<Value, ApiError> {
     let mut workflows = BTreeMap::new();
     for (id, _) in service.workflows() {
         let policy = service.policy(&id)?;
         workflows.insert(id, policy);
     }
-    let jobs = service.list(None)?.into_iter().map(JobRow::of).collect();
-    Ok(document(&Investigations { workflows, jobs })?)
+    let jobs = service.list(None)?.into_iter().map(InvestigationListRow::of).collect();
+    Ok(document(&InvestigationListResponse { workflows, jobs })?)
 }
 
-fn not_found(kind: &str) -> Problem {
-    Problem::not_found(&no_such(kind))
+fn not_found(kind: &str) -> ApiError {
+    ApiError::not_found(&no_such(kind))
 }
 
-fn find_job(service: &InvestigationService, id: &str) -> Result<InvestigationJob, Problem> {
+fn find_job(service: &InvestigationService, id: &str) -> Result<InvestigationRecord, ApiError> {
     service.find(id)?.ok_or_else(|| not_found("job"))
 }
 
 /// The folder of one of the project's own workflows. An owner must not be able to name any other folder of the machine.
-fn folder_of(service: &InvestigationService, workflow_id: &str) -> Result<String, Problem> {
+fn folder_of(service: &InvestigationService, workflow_id: &str) -> Result<String, ApiError> {
     let found = service.workflows().into_iter().find(|(id, _)| id == workflow_id);
     let (_, folder) = found.ok_or_else(|| not_found("workflow"))?;
     Ok(folder.to_string_lossy().into_owned())
 }
 
 /// Runs `autocode investigate` as the service's owner.
-fn investigate(service: &InvestigationService, arguments: Vec<String>) -> Result<Value, Problem> {
+fn investigate(service: &InvestigationService, arguments: Vec<String>) -> Result<Value, ApiError> {
     let mut words = Vec::from(["investigate", "--json", "--from-dashboard"].map(String::from));
     words.push(format!("--workspace={}", service.root.display()));
     words.push(format!("--owner={}", service.owner));
@@ -171,37 +177,39 @@ fn investigate(service: &InvestigationService, arguments: Vec<String>) -> Result
     command::ask(&words)
 }
 
-async fn list(site: Data<DashboardState>, request: HttpRequest) -> Result<Json<Value>, Problem> {
-    DashboardState::work(site, as_owner(&request, overview)).await.map(Json)
+async fn list(dashboard: Data<DashboardState>, request: HttpRequest) -> Result<Json<Value>, ApiError> {
+    DashboardState::work(dashboard, as_owner(&request, overview))
+        .await
+        .map(Json)
 }
 
-async fn job(site: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> Result<Json<Value>, Problem> {
+async fn job(dashboard: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> Result<Json<Value>, ApiError> {
     let read = as_owner(&request, move |service| {
         let job = find_job(service, &id)?;
         Ok(document(&job)?)
     });
-    DashboardState::work(site, read).await.map(Json)
+    DashboardState::work(dashboard, read).await.map(Json)
 }
 
 async fn policy(
-    site: Data<DashboardState>,
+    dashboard: Data<DashboardState>,
     request: HttpRequest,
     id: Path<String>,
-) -> Result<Json<PolicyRevision>, Problem> {
+) -> Result<Json<PolicyRevision>, ApiError> {
     let read = as_owner(&request, move |service| {
         // A workflow that the project does not have has no policy either.
         folder_of(service, &id)?;
         Ok(service.policy(&id)?)
     });
-    DashboardState::work(site, read).await.map(Json)
+    DashboardState::work(dashboard, read).await.map(Json)
 }
 
 async fn set_policy(
-    site: Data<DashboardState>,
+    dashboard: Data<DashboardState>,
     request: HttpRequest,
     id: Path<String>,
-    Json(change): Json<PolicyChange>,
-) -> Result<Json<Value>, Problem> {
+    Json(change): Json<InvestigationPolicyChange>,
+) -> Result<Json<Value>, ApiError> {
     let set = as_owner(&request, move |service| {
         let mut arguments = vec!["policy".to_owned(), folder_of(service, &id)?];
         for (key, value) in &change.set {
@@ -210,7 +218,7 @@ async fn set_policy(
         arguments.push(format!("--expected-revision={}", change.expected_revision));
         investigate(service, arguments)
     });
-    DashboardState::work(site, set).await.map(Json)
+    DashboardState::work(dashboard, set).await.map(Json)
 }
 
 /// A value as `--set` takes it.
@@ -223,11 +231,11 @@ fn setting_text(value: &Value) -> String {
 }
 
 async fn run(
-    site: Data<DashboardState>,
+    dashboard: Data<DashboardState>,
     request: HttpRequest,
     id: Path<String>,
     Json(new_run): Json<NewWorkflowRun>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Value>, ApiError> {
     let start = as_owner(&request, move |service| {
         let mut arguments = vec!["run".to_owned(), "--detach".to_owned(), folder_of(service, &id)?];
         for (name, value) in &new_run.parameters {
@@ -235,33 +243,33 @@ async fn run(
         }
         investigate(service, arguments)
     });
-    DashboardState::work(site, start).await.map(Json)
+    DashboardState::work(dashboard, start).await.map(Json)
 }
 
 async fn act(
-    site: Data<DashboardState>,
+    dashboard: Data<DashboardState>,
     request: HttpRequest,
     id: Path<String>,
-    Json(action): Json<JobAction>,
-) -> Result<Json<Value>, Problem> {
+    Json(action): Json<InvestigationAction>,
+) -> Result<Json<Value>, ApiError> {
     let mut arguments = match action {
-        JobAction::Pause => vec!["pause".to_owned()],
-        JobAction::Resume => vec!["resume".to_owned(), "--detach".to_owned()],
-        JobAction::Cancel => vec!["cancel".to_owned()],
+        InvestigationAction::Pause => vec!["pause".to_owned()],
+        InvestigationAction::Resume => vec!["resume".to_owned(), "--detach".to_owned()],
+        InvestigationAction::Cancel => vec!["cancel".to_owned()],
     };
     let act = as_owner(&request, move |service| {
         arguments.push(find_job(service, &id)?.id);
         investigate(service, arguments)
     });
-    DashboardState::work(site, act).await.map(Json)
+    DashboardState::work(dashboard, act).await.map(Json)
 }
 
 /// An artifact is always a download, so that nothing which a script has written is ever a page of ours.
 async fn artifact(
-    site: Data<DashboardState>,
+    dashboard: Data<DashboardState>,
     request: HttpRequest,
     path: Path<(String, String)>,
-) -> Result<HttpResponse, Problem> {
+) -> Result<HttpResponse, ApiError> {
     let (id, name) = path.into_inner();
     let mut response = HttpResponse::Ok();
     response.insert_header(ContentDisposition::attachment(
@@ -272,17 +280,17 @@ async fn artifact(
         let job = find_job(service, &id)?;
         service.find_artifact(&job, &name)?.ok_or_else(|| not_found("artifact"))
     });
-    let bytes = DashboardState::work(site, read).await?;
+    let bytes = DashboardState::work(dashboard, read).await?;
     Ok(response.body(bytes))
 }
 
-async fn list_page(site: Data<DashboardState>, request: HttpRequest) -> HttpResponse {
+async fn list_page(dashboard: Data<DashboardState>, request: HttpRequest) -> HttpResponse {
     let gather = as_owner(&request, |service| Ok(json!({"list": overview(service)?})));
-    pages::show(site, request, "investigations.html", gather).await
+    pages::show(dashboard, request, "investigations.html", gather).await
 }
 
-async fn job_page(site: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> HttpResponse {
-    let token = Admitted::of(&request)
+async fn job_page(dashboard: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> HttpResponse {
+    let token = AuthenticatedRequest::of(&request)
         .map(|admitted| admitted.token)
         .unwrap_or_default();
     let gather = as_owner(&request, move |service| {
@@ -293,11 +301,11 @@ async fn job_page(site: Data<DashboardState>, request: HttpRequest, id: Path<Str
         let job = find_job(service, &id)?;
         Ok(findings(&job, address_of)?)
     });
-    pages::show(site, request, "investigation.html", gather).await
+    pages::show(dashboard, request, "investigation.html", gather).await
 }
 
 /// What the job's page and its exported report are both made from. `address_of` takes a figure's path and media type.
-fn findings(job: &InvestigationJob, address_of: impl Fn(&str, &'static str) -> Result<String>) -> Result<Value> {
+fn findings(job: &InvestigationRecord, address_of: impl Fn(&str, &'static str) -> Result<String>) -> Result<Value> {
     let redacted_job = document(job)?;
     let mut figures = Vec::new();
     for (path, media_type) in report::figures(job) {
@@ -307,7 +315,7 @@ fn findings(job: &InvestigationJob, address_of: impl Fn(&str, &'static str) -> R
 }
 
 /// `report.html`: one file, with its figures within it and no script.
-pub fn investigation_file(service: &InvestigationService, job: &InvestigationJob) -> Result<String> {
+pub fn investigation_file(service: &InvestigationService, job: &InvestigationRecord) -> Result<String> {
     let data_url_of = |path: &str, media_type| {
         let content = BASE64_STANDARD.encode(service.artifact(job, path)?);
         Ok(format!("data:{media_type};base64,{content}"))

@@ -1,18 +1,18 @@
 //! The dashboard and its JSON API. It holds no rules: it reads journals, and decides by running the command line.
 
 mod admission;
-mod admitted;
 mod api;
+mod authenticated;
 mod command;
 mod decision;
 mod endpoint;
+mod error;
 mod events;
 mod graph;
 mod guard;
 mod investigations;
 mod openapi;
 mod pages;
-mod problem;
 mod render;
 mod routes;
 mod server;
@@ -20,4 +20,4 @@ pub mod state;
 
 pub use investigations::investigation_file;
 pub use render::evidence_file;
-pub use server::Dashboard;
+pub use server::DashboardServer;

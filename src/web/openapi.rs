@@ -3,16 +3,16 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::endpoint::Endpoint;
-use super::problem::Problem;
+use super::endpoint::ApiEndpoint;
+use super::error::ApiError;
 
-pub fn document(endpoints: Vec<Endpoint>) -> Value {
+pub fn document(endpoints: Vec<ApiEndpoint>) -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut requests = settings.clone().into_generator();
     let mut responses = settings.for_serialize().into_generator();
     let mut paths = json!({});
-    for Endpoint {
+    for ApiEndpoint {
         method,
         path,
         summary,
@@ -35,7 +35,7 @@ pub fn document(endpoints: Vec<Endpoint>) -> Value {
                 "default": {
                     "description": "400, 413 or 415 for a malformed request, 401 for a wrong token, 403 for a foreign \
                                     Host or Origin, 404, or 409 for what the command line refuses",
-                    "content": {"application/json": {"schema": responses.subschema_for::<Problem>()}},
+                    "content": {"application/json": {"schema": responses.subschema_for::<ApiError>()}},
                 },
             },
         });
@@ -45,7 +45,7 @@ pub fn document(endpoints: Vec<Endpoint>) -> Value {
         }
         paths[path][method.as_str().to_lowercase()] = operation;
     }
-    // `Flag` goes both ways, and what may be sent is the wider of its two forms.
+    // `CommandLineFlag` goes both ways, and what may be sent is the wider of its two forms.
     let schemas: Value = responses
         .take_definitions(true)
         .into_iter()

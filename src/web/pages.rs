@@ -5,8 +5,8 @@ use actix_web::web::{self, Data, Path, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 use serde_json::{Value, json};
 
-use super::admitted::Admitted;
-use super::problem::Problem;
+use super::authenticated::AuthenticatedRequest;
+use super::error::ApiError;
 use super::state::DashboardState;
 use super::{api, graph, render};
 
@@ -46,54 +46,54 @@ pub fn mount(config: &mut ServiceConfig) {
 
 /// Fills `template` with what `gather` gives, or shows why that failed.
 pub async fn show(
-    site: Data<DashboardState>,
+    dashboard: Data<DashboardState>,
     request: HttpRequest,
     template: &'static str,
-    gather: impl FnOnce(&DashboardState) -> Result<Value, Problem> + Send + 'static,
+    gather: impl FnOnce(&DashboardState) -> Result<Value, ApiError> + Send + 'static,
 ) -> HttpResponse {
-    let admitted = Admitted::of(&request);
-    let make_page = move |site: &DashboardState| {
-        let data = gather(site)?;
+    let admitted = AuthenticatedRequest::of(&request);
+    let make_page = move |dashboard: &DashboardState| {
+        let data = gather(dashboard)?;
         Ok(render::page(template, &data, admitted)?)
     };
-    match DashboardState::work(site, make_page).await {
+    match DashboardState::work(dashboard, make_page).await {
         Ok(page) => HttpResponse::Ok().content_type(ContentType::html()).body(page),
         Err(problem) => problem.answer(&request),
     }
 }
 
-async fn runs(site: Data<DashboardState>, request: HttpRequest) -> HttpResponse {
+async fn runs(dashboard: Data<DashboardState>, request: HttpRequest) -> HttpResponse {
     let shows_all = request.query_string().split('&').any(|part| part == "all");
-    show(site, request, "runs.html", move |site| {
-        Ok(json!({"list": site.runs()?, "shows_all": shows_all}))
+    show(dashboard, request, "runs.html", move |dashboard| {
+        Ok(json!({"list": dashboard.runs()?, "shows_all": shows_all}))
     })
     .await
 }
 
-async fn run(site: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> HttpResponse {
-    show(site, request, "run.html", move |site| {
-        site.look(&id, |snapshot| {
+async fn run(dashboard: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> HttpResponse {
+    show(dashboard, request, "run.html", move |dashboard| {
+        dashboard.look(&id, |snapshot| {
             let graph = snapshot.state.planning.contract.as_ref().map(graph::lay_out);
-            Ok(json!({"run": site.overview(snapshot)?, "graph": graph}))
+            Ok(json!({"run": dashboard.overview(snapshot)?, "graph": graph}))
         })
     })
     .await
 }
 
-async fn evidence(site: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> HttpResponse {
-    show(site, request, "evidence.html", move |site| {
-        site.look(&id, |snapshot| {
-            Ok(json!({"run": site.overview(snapshot)?, "evidence": site.evidence(snapshot)?}))
+async fn evidence(dashboard: Data<DashboardState>, request: HttpRequest, id: Path<String>) -> HttpResponse {
+    show(dashboard, request, "evidence.html", move |dashboard| {
+        dashboard.look(&id, |snapshot| {
+            Ok(json!({"run": dashboard.overview(snapshot)?, "evidence": dashboard.evidence(snapshot)?}))
         })
     })
     .await
 }
 
-async fn attempt(site: Data<DashboardState>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
+async fn attempt(dashboard: Data<DashboardState>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
     let (id, name) = path.into_inner();
-    show(site, request, "attempt.html", move |site| {
-        site.look(&id, |snapshot| {
-            Ok(json!({"run": site.overview(snapshot)?, "attempt": api::transcript(snapshot, &name)?}))
+    show(dashboard, request, "attempt.html", move |dashboard| {
+        dashboard.look(&id, |snapshot| {
+            Ok(json!({"run": dashboard.overview(snapshot)?, "attempt": api::transcript(snapshot, &name)?}))
         })
     })
     .await

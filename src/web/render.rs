@@ -10,9 +10,9 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Value, context, escape_formatter};
 use sha2::{Digest, Sha256};
 
-use super::admitted::Admitted;
+use super::authenticated::AuthenticatedRequest;
 use crate::git::repository::Repository;
-use crate::host::secrets::redaction::{self, inert};
+use crate::host::secrets::redaction::{self, escape_redacted};
 use crate::jobs::investigate::work::service::LOCAL_OWNER;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::person_request::ACCEPT_REVISION;
@@ -41,7 +41,7 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
             .map(|(_, text)| *text))
     });
     environment.set_formatter(|out, state, value| match value.as_str() {
-        Some(text) if !value.is_safe() => escape_formatter(out, state, &inert(text).into()),
+        Some(text) if !value.is_safe() => escape_formatter(out, state, &escape_redacted(text).into()),
         _ if value.is_none() => Ok(()),
         _ => escape_formatter(out, state, value),
     });
@@ -55,7 +55,7 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     environment
 });
 
-pub fn page(template: &str, data: &serde_json::Value, admitted: Option<Admitted>) -> Result<String> {
+pub fn page(template: &str, data: &serde_json::Value, admitted: Option<AuthenticatedRequest>) -> Result<String> {
     let admitted = admitted.as_ref();
     let key = admitted.map(|admitted| format!("?token={}", admitted.token));
     let project = admitted.map(|admitted| &admitted.project);

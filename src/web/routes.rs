@@ -6,8 +6,8 @@ use actix_web::web::{self, Json, JsonConfig, ServiceConfig};
 use actix_web::{HttpRequest, ResponseError};
 use serde_json::Value;
 
-use super::endpoint::Endpoint;
-use super::problem::Problem;
+use super::endpoint::ApiEndpoint;
+use super::error::ApiError;
 use super::{api, investigations, openapi};
 
 /// A body becomes a command's arguments, so this is also under Linux's limit on one argument.
@@ -19,7 +19,7 @@ pub fn mount(config: &mut ServiceConfig) {
             .limit(MAX_BODY_KIB << 10)
             .error_handler(refuse_body),
     );
-    for Endpoint {
+    for ApiEndpoint {
         method, path, route, ..
     } in endpoints()
     {
@@ -27,9 +27,9 @@ pub fn mount(config: &mut ServiceConfig) {
     }
 }
 
-fn endpoints() -> Vec<Endpoint> {
+fn endpoints() -> Vec<ApiEndpoint> {
     let mut endpoints = api::endpoints();
-    endpoints.push(Endpoint::get::<Value>(
+    endpoints.push(ApiEndpoint::get::<Value>(
         "/api/openapi.json",
         "Read this description",
         web::to(description),
@@ -45,11 +45,11 @@ async fn description() -> Json<Value> {
 fn refuse_body(error: JsonPayloadError, _request: &HttpRequest) -> actix_web::Error {
     let status = error.status_code();
     let problem = if status == StatusCode::PAYLOAD_TOO_LARGE {
-        Problem::new(status, format!("A request may hold {MAX_BODY_KIB} KiB."))
+        ApiError::new(status, format!("A request may hold {MAX_BODY_KIB} KiB."))
     } else if matches!(error, JsonPayloadError::ContentType) {
-        Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send application/json.")
+        ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send application/json.")
     } else {
-        Problem::new(status, error.to_string())
+        ApiError::new(status, error.to_string())
     };
     problem.into()
 }

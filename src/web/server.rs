@@ -8,46 +8,50 @@ use actix_web::web::{self, Data};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
 use anyhow::{Context, Result};
 
-use super::events::Events;
-use super::guard::Guard;
-use super::problem::Problem;
+use super::error::ApiError;
+use super::events::RunChangeBroadcast;
+use super::guard::RequestGuard;
 use super::state::DashboardState;
 use super::{admission, investigations, pages, routes};
 use crate::git::repository::Repository;
 use crate::jobs::run::views::run_index::RunIndex;
 
 /// A dashboard that has its port and its token, and is ready to serve.
-pub struct Dashboard {
+pub struct DashboardServer {
     listener: TcpListener,
     address: SocketAddr,
-    site: DashboardState,
+    dashboard: DashboardState,
 }
 
-impl Dashboard {
+impl DashboardServer {
     /// Reads every journal once, so that no request has to.
     /// `owners` has the token of each owner of investigations, other than the project's own.
-    pub fn open(repository: Repository, address: SocketAddr, owners: BTreeMap<String, String>) -> Result<Dashboard> {
+    pub fn open(
+        repository: Repository,
+        address: SocketAddr,
+        owners: BTreeMap<String, String>,
+    ) -> Result<DashboardServer> {
         let listener = TcpListener::bind(address).with_context(|| {
             format!("cannot listen on {address}. Name another --port, or leave it out for a free one")
         })?;
-        let events = Events::of(&repository.runs())?;
+        let events = RunChangeBroadcast::of(&repository.runs())?;
         let run_index = RunIndex::of(repository.runs());
         run_index.summaries();
-        let site = DashboardState {
+        let dashboard = DashboardState {
             repository,
             run_index,
-            guard: Guard::new(address.ip(), owners)?,
+            guard: RequestGuard::new(address.ip(), owners)?,
             events,
         };
-        Ok(Dashboard {
+        Ok(DashboardServer {
             address: listener.local_addr()?,
             listener,
-            site,
+            dashboard,
         })
     }
 
     pub fn token(&self) -> &str {
-        &self.site.guard.token
+        &self.dashboard.guard.token
     }
 
     pub fn link(&self) -> String {
@@ -65,10 +69,10 @@ impl Dashboard {
 
     /// Serves until a signal ends the process.
     pub fn serve(self) -> Result<()> {
-        let site = Data::new(self.site);
+        let dashboard = Data::new(self.dashboard);
         let app = move || {
             App::new()
-                .app_data(site.clone())
+                .app_data(dashboard.clone())
                 .configure(routes::mount)
                 .configure(pages::mount)
                 .configure(investigations::mount)
@@ -86,5 +90,5 @@ impl Dashboard {
 }
 
 async fn not_found(request: HttpRequest) -> HttpResponse {
-    Problem::not_found("There is nothing at this address.").answer(&request)
+    ApiError::not_found("There is nothing at this address.").answer(&request)
 }

@@ -2,9 +2,9 @@
 
 use actix_web::web::{self, Data};
 
-use super::events::Events;
-use super::guard::Guard;
-use super::problem::Problem;
+use super::error::ApiError;
+use super::events::RunChangeBroadcast;
+use super::guard::RequestGuard;
 use crate::git::repository::Repository;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::views::live_info;
@@ -15,28 +15,28 @@ use crate::jobs::run::views::run_index::RunIndex;
 pub struct DashboardState {
     pub repository: Repository,
     pub run_index: RunIndex,
-    pub guard: Guard,
-    pub events: Events,
+    pub guard: RequestGuard,
+    pub events: RunChangeBroadcast,
 }
 
 impl DashboardState {
     /// Does blocking work off the server's thread.
     pub async fn work<T: Send + 'static>(
-        site: Data<DashboardState>,
-        work: impl FnOnce(&DashboardState) -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        web::block(move || work(&site)).await?
+        dashboard: Data<DashboardState>,
+        work: impl FnOnce(&DashboardState) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        web::block(move || work(&dashboard)).await?
     }
 
     /// Calls `read` with the latest state of a run. `id` is untrusted.
-    pub fn look<T>(&self, id: &str, read: impl FnOnce(RunSnapshot) -> Result<T, Problem>) -> Result<T, Problem> {
+    pub fn look<T>(&self, id: &str, read: impl FnOnce(RunSnapshot) -> Result<T, ApiError>) -> Result<T, ApiError> {
         let Some(run_dir) = self.run_index.find(id) else {
-            return Err(Problem::not_found("This project has no such run."));
+            return Err(ApiError::not_found("This project has no such run."));
         };
         self.run_index.look(&run_dir, |snapshot| Ok(read(snapshot)))?
     }
 
-    pub fn live_info(&self, snapshot: RunSnapshot) -> Result<LiveRunInfo, Problem> {
+    pub fn live_info(&self, snapshot: RunSnapshot) -> Result<LiveRunInfo, ApiError> {
         let RunSnapshot {
             run_dir,
             state,

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::commands::farm;
 use super::options::fix_options::{FixOptions, ScanOptions};
-use super::options::{Options, config, goal_file};
+use super::options::{RunOptions, config, goal_file};
 use crate::fuzz;
 use crate::jobs::run::rules::state::RunState;
 use crate::model::ids::Revision;
@@ -37,7 +37,7 @@ profile = "all"
 max-files = 20
 "#;
     file(1, seed, |path| {
-        let run = config::read::<Options>(path).and_then(|options| options.apply(&mut Settings::default(), path));
+        let run = config::read::<RunOptions>(path).and_then(|options| options.apply(&mut Settings::default(), path));
         let error = run
             .and(config::read::<ScanOptions>(path))
             .and(config::read::<FixOptions>(path))

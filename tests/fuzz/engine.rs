@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::adapters::failure;
 use super::adapters::registry::adapter_for;
-use super::transcript::Transcript;
+use super::transcript::AttemptTranscript;
 use crate::fuzz;
-use crate::host::process::Stream;
+use crate::host::process::OutputStream;
 use crate::model::attempt::AttemptEnding;
 use crate::model::settings::Engine;
 
@@ -16,9 +16,9 @@ fn streams(engine: Engine, seeds: &[&str]) {
     fuzz::bytes(1, seeds, move |bytes| {
         let has_events = Cell::new(false);
         let watcher = |_: &_| has_events.set(true);
-        let mut transcript = Transcript::new(adapter_for(&engine), &watcher);
-        transcript.feed(Stream::Err, bytes);
-        transcript.feed(Stream::Out, bytes);
+        let mut transcript = AttemptTranscript::new(adapter_for(&engine), &watcher);
+        transcript.feed(OutputStream::Err, bytes);
+        transcript.feed(OutputStream::Out, bytes);
         transcript.finish(Some(0));
         transcript.into_outcome(AttemptEnding::Interrupted, Duration::ZERO, Some(0));
         has_events.get()

@@ -14,13 +14,13 @@ use crate::git::compose::TreeEdit;
 use crate::git::diffs::FilePatch;
 use crate::git::repository::Repository;
 use crate::host::image::ImageReference;
-use crate::host::sandbox::hosts::Host;
+use crate::host::sandbox::hosts::HostPattern;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::types::cited_checks;
 use crate::jobs::run::rules::types::incident::without_incidentals;
 use crate::jobs::run::rules::types::report::{self, CitedCheck};
 use crate::jobs::run::views::diff;
-use crate::model::attempt::ToolRun;
+use crate::model::attempt::AgentShellCommand;
 use crate::model::ids::Revision;
 use crate::model::{answer, lifecycle, scope};
 
@@ -34,9 +34,11 @@ fn a_host_is_read_back_as_it_is_written() {
             "localhost",
         ],
         |text| {
-            let Some(host) = Host::parse(text) else { return false };
+            let Some(host) = HostPattern::parse(text) else {
+                return false;
+            };
             assert!(host.covers(&host));
-            assert_eq!(Host::parse(&host.to_string()), Some(host));
+            assert_eq!(HostPattern::parse(&host.to_string()), Some(host));
             true
         },
     );
@@ -53,7 +55,7 @@ fn a_start_that_is_repeated_with_no_end_is_read_once() {
     };
     assert!(fuzz::ends(move || cited_checks::was_run(
         &check,
-        &[ToolRun {
+        &[AgentShellCommand {
             command: "make".into(),
             exit_code: None
         }]
@@ -107,7 +109,7 @@ fn a_command_matches_itself() {
                 command: command.into(),
                 exit_code: 0,
             },
-            ToolRun {
+            AgentShellCommand {
                 command: command.into(),
                 exit_code: None,
             },
@@ -227,7 +229,7 @@ fn tables() {
         BufReader::new(python.stdout.take().unwrap()),
     ));
     // It is killed however the test ends, since it may be what hangs.
-    let _python = Doomed(python);
+    let _python = KillOnDrop(python);
     let folder = TempDir::new().unwrap();
     let seeds = [
         "n,x,note\n1,0.25,\"a, b\"\n2,NA,\n3,-1.5e3,c\n",
@@ -247,9 +249,9 @@ fn tables() {
     });
 }
 
-struct Doomed(std::process::Child);
+struct KillOnDrop(std::process::Child);
 
-impl Drop for Doomed {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         self.0.kill().and_then(|()| self.0.wait()).ok();
     }

@@ -8,9 +8,9 @@ use tempfile::TempDir;
 
 use super::change::harness;
 use super::runners::adapter_for;
-use super::runners::kind::RunnerKind;
-use super::runners::report::RunnerReport;
-use super::runners::request::{Mode, RunnerRequest};
+use super::runners::kind::TestRunnerKind;
+use super::runners::report::TestRunnerReport;
+use super::runners::request::{TestRunMode, TestRunnerRequest};
 use super::syntax::ParsedSource;
 use super::{baseline, coverage};
 use crate::fuzz;
@@ -20,9 +20,9 @@ const JUNIT: &str = r#"<?xml version="1.0"?>
 <testsuites><testsuite name="s"><testcase classname="a" name="b[1]" file="a.js"><failure message="no">1 &lt; 2</failure></testcase>
 <testcase name="c"><skipped/></testcase></testsuite></testsuites>"#;
 
-fn report_in(files: &TempDir, runner: &str) -> RunnerReport {
-    let runner = RunnerKind::from_hook_key(runner).unwrap_or(RunnerKind::Junit);
-    RunnerReport {
+fn report_in(files: &TempDir, runner: &str) -> TestRunnerReport {
+    let runner = TestRunnerKind::from_hook_key(runner).unwrap_or(TestRunnerKind::Junit);
+    TestRunnerReport {
         runner,
         dir: String::new(),
         folder: files.path().into(),
@@ -32,7 +32,7 @@ fn report_in(files: &TempDir, runner: &str) -> RunnerReport {
 }
 
 /// The input is the log of a call of `runner`, and its file of that name.
-fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&RunnerReport, &str) -> bool) {
+fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&TestRunnerReport, &str) -> bool) {
     let files = TempDir::new().unwrap();
     fuzz::text(&[seed], move |text| {
         fs::write(files.path().join(name), text).unwrap();
@@ -41,15 +41,15 @@ fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&Run
 }
 
 /// Whatever tests were read can be asked for again.
-fn results(report: &RunnerReport, log: &str) -> bool {
+fn results(report: &TestRunnerReport, log: &str) -> bool {
     let adapter = adapter_for(report.runner);
     let Ok(results) = adapter.read(report, log) else {
         return false;
     };
     let only = results.tests.keys().collect();
-    let request = RunnerRequest {
+    let request = TestRunnerRequest {
         only,
-        mode: Mode::Plain,
+        mode: TestRunMode::Plain,
         folder: report.folder.clone(),
         root: &report.root,
     };
@@ -60,7 +60,7 @@ fn results(report: &RunnerReport, log: &str) -> bool {
     results.count().failed > 0
 }
 
-fn lines(report: &RunnerReport, _: &str) -> bool {
+fn lines(report: &TestRunnerReport, _: &str) -> bool {
     let mut lines = Default::default();
     if let Ok(lcov) = adapter_for(report.runner).read_coverage(report) {
         coverage::read(report, &lcov, &mut lines);
@@ -185,13 +185,13 @@ fn the_arguments_of_a_call() {
             name: line.to_owned(),
             ..TestId::default()
         };
-        let request = RunnerRequest {
+        let request = TestRunnerRequest {
             only: vec![&test],
-            mode: Mode::Measure(&[]),
+            mode: TestRunMode::Measure(&[]),
             folder: "/f".into(),
             root: "/r".as_ref(),
         };
-        let narrowed = |key| adapter_for(RunnerKind::from_hook_key(key).unwrap()).arguments(&own, &request);
+        let narrowed = |key| adapter_for(TestRunnerKind::from_hook_key(key).unwrap()).arguments(&own, &request);
         ["cargo", "go", "jest", "node", "vitest"]
             .into_iter()
             .all(|key| narrowed(key) != own)

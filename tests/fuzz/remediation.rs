@@ -4,19 +4,19 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use super::rules::finding::Fix;
-use super::work::inventory::Sources;
-use super::work::proposal::Proposal;
+use super::rules::finding::SuggestedFix;
+use super::work::inventory::FilesToScan;
+use super::work::proposal::FixProposal;
 use super::work::{sarif, suppressions};
 use crate::fuzz;
 use crate::git::repository::Repository;
 
 const SOURCE: &str = "\u{feff}import os\r\nx = '😀'\r\n";
 
-fn project() -> (TempDir, Sources) {
+fn project() -> (TempDir, FilesToScan) {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("a b.py"), SOURCE).unwrap();
-    let sources = Sources::of_checkout(&Repository::create(folder.path(), "First").unwrap()).unwrap();
+    let sources = FilesToScan::of_checkout(&Repository::create(folder.path(), "First").unwrap()).unwrap();
     (folder, sources)
 }
 
@@ -41,7 +41,7 @@ fn a_fix_in_sarif_stays_within_its_file() {
             return false;
         };
         let edits = found.iter().flat_map(|one| {
-            if let Some(Fix::Edits(edits)) = &one.fix {
+            if let Some(SuggestedFix::Edits(edits)) = &one.fix {
                 &edits[..]
             } else {
                 &[]
@@ -61,7 +61,7 @@ fn a_proposal_names_no_place_outside() {
     let project = project();
     fuzz::text(&[seed], move |text| {
         let (_folder, sources) = &project;
-        let draft = serde_json::from_str::<Proposal>(text)
+        let draft = serde_json::from_str::<FixProposal>(text)
             .ok()
             .and_then(|proposal| proposal.draft(sources).ok());
         draft

@@ -311,3 +311,19 @@ fn every_public_type_says_what_it_is() {
     }
     assert!(undocumented.is_empty(), "{}", undocumented.join("\n"));
 }
+
+#[test]
+fn no_type_name_is_defined_in_two_files() {
+    // An indented `type` is an associated one. A file may define one name for each platform.
+    let definition = Regex::new(r"(?m)^(?: *(?:pub\S* )?(?:struct|enum|trait)|(?:pub\S* )?type) (\w+)").unwrap();
+    let mut files_by_name: BTreeMap<String, BTreeSet<PathBuf>> = BTreeMap::new();
+    for file in sources() {
+        for found in definition.captures_iter(&file.code) {
+            let files = files_by_name.entry(found[1].to_owned()).or_default();
+            files.insert(file.module.clone());
+        }
+    }
+    assert!(files_by_name.len() > 500);
+    files_by_name.retain(|_, files| files.len() > 1);
+    assert!(files_by_name.is_empty(), "{files_by_name:#?}");
+}

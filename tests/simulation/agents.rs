@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::event::AttemptLaunch;
-use crate::model::attempt::{AttemptEnding, AttemptStop};
-use crate::model::clocks::Timeout;
+use crate::model::attempt::{AttemptEnding, AttemptStopReason};
+use crate::model::clocks::AttemptTimeout;
 use crate::model::ids::Role;
 use crate::model::limits::LimitKind;
 use crate::model::usage::{EngineError, EngineErrorKind};
@@ -20,7 +20,7 @@ pub fn ending(rng: &mut Rng, state: &RunState, launch: &AttemptLaunch, is_faulty
                 rng,
                 [LimitKind::IdleSeconds, LimitKind::ToolSeconds, LimitKind::StageSeconds],
             );
-            return AttemptEnding::Stalled(Timeout {
+            return AttemptEnding::Stalled(AttemptTimeout {
                 clock,
                 limit: 1.,
                 tool: None,
@@ -47,7 +47,7 @@ pub fn ending(rng: &mut Rng, state: &RunState, launch: &AttemptLaunch, is_faulty
                 retry_after_seconds,
             });
         }
-        4 => return AttemptEnding::Stopped(AttemptStop::NoReport(String::new())),
+        4 => return AttemptEnding::Stopped(AttemptStopReason::NoReport(String::new())),
         5 | 6 => {
             return AttemptEnding::Answered(pick(rng, ["", "Done!", "Done!", r#"{"binding": "stale"}"#]).to_owned());
         }

@@ -7,7 +7,7 @@ use crate::model::machine::Machine;
 const MAX_TURNS: usize = 1500;
 
 /// The error says which invariant was broken.
-pub type Verdict<T = ()> = Result<T, String>;
+pub type SimulationResult<T = ()> = Result<T, String>;
 
 /// All that surrounds a job: its people, its engines and its faults.
 pub trait World {
@@ -16,25 +16,25 @@ pub trait World {
     fn start(&self) -> <Self::Job as Machine>::Start;
 
     /// Submits what happens next. False once the job is done.
-    fn turn(&mut self, journal: &mut Journal<Self::Job>) -> Verdict<bool>;
+    fn turn(&mut self, journal: &mut SimulatedJournal<Self::Job>) -> SimulationResult<bool>;
 }
 
 /// A journal that is kept in memory.
-pub struct Journal<M: Machine> {
+pub struct SimulatedJournal<M: Machine> {
     pub state: M,
     start: M::Start,
     events: Vec<(Timestamp, M::Event)>,
     is_loud: bool,
 }
 
-impl<M: Machine<Start: Clone>> Journal<M> {
+impl<M: Machine<Start: Clone>> SimulatedJournal<M> {
     /// `watch` is shown each event with the state before it.
     pub fn commit(
         &mut self,
         now: Timestamp,
         events: Vec<M::Event>,
-        mut watch: impl FnMut(&M, &M::Event) -> Verdict,
-    ) -> Verdict {
+        mut watch: impl FnMut(&M, &M::Event) -> SimulationResult,
+    ) -> SimulationResult {
         for event in events {
             if self.is_loud {
                 println!("{}", serde_json::to_string(&event).unwrap());
@@ -58,9 +58,9 @@ impl<M: Machine<Start: Clone>> Journal<M> {
     }
 }
 
-pub fn play<W: World>(world: &mut W, is_loud: bool) -> Verdict {
+pub fn play<W: World>(world: &mut W, is_loud: bool) -> SimulationResult {
     let state = W::Job::new(Timestamp::UNIX_EPOCH, world.start());
-    let mut journal = Journal {
+    let mut journal = SimulatedJournal {
         state,
         start: world.start(),
         events: Vec::new(),

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::driver::Verdict;
+use super::driver::SimulationResult;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::cost::Cost;
+use crate::jobs::run::rules::summaries::cost::RunCost;
 use crate::jobs::run::rules::types::action::Approval;
-use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, Event, Task};
+use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, MilestoneTask, RunEvent};
 use crate::jobs::run::rules::types::report::BuildStatus;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::{AttemptId, MilestoneId, Revision, Role, TreeId};
 use crate::model::limits::LimitKind;
 
 /// What has really happened in a simulated run, counted apart from the rules.
-pub struct Books {
+pub struct GroundTruth {
     /// The worktree as it really is.
     pub source: Revision,
     /// Each command that really passed, and on what.
@@ -36,13 +36,13 @@ pub struct Books {
     accepted: BTreeSet<MilestoneId>,
 }
 
-fn require(holds: bool, broken: &str) -> Verdict {
+fn require(holds: bool, broken: &str) -> SimulationResult {
     if holds { Ok(()) } else { Err(broken.to_owned()) }
 }
 
-impl Books {
-    pub fn new(source: Revision) -> Books {
-        Books {
+impl GroundTruth {
+    pub fn new(source: Revision) -> GroundTruth {
+        GroundTruth {
             source,
             passes: BTreeSet::new(),
             logs_are_damaged: false,
@@ -62,42 +62,44 @@ impl Books {
         }
     }
 
-    pub fn watch(&mut self, state: &RunState, event: &Event) -> Verdict {
+    pub fn watch(&mut self, state: &RunState, event: &RunEvent) -> SimulationResult {
         let (member, event) = event.opened();
         let member = member.cloned();
         match event {
-            Event::Batched(tasks) => {
+            RunEvent::Batched(tasks) => {
                 self.baseline = Some(state.source().clone());
                 self.built.clear();
                 self.may_batch(state, tasks)?;
             }
-            Event::Built(build) if build.status == BuildStatus::Done && member.is_some() => self.built.extend([member]),
-            Event::Approved {
+            RunEvent::Built(build) if build.status == BuildStatus::Done && member.is_some() => {
+                self.built.extend([member])
+            }
+            RunEvent::Approved {
                 approval: Approval::SourceEdit,
                 ..
             } => self.baseline = None,
-            Event::Combined(_) => {
+            RunEvent::Combined(_) => {
                 require(
                     self.baseline.as_ref().is_none_or(|baseline| *baseline == self.source),
                     "combined onto an edit",
                 )?;
             }
-            Event::Archived | Event::Landed => self.owe_a_recovery.retain(Option::is_none),
-            Event::Carried(id) => require(self.accepted.contains(id), "carried what was never accepted")?,
-            Event::MilestoneAccepted(id) => {
+            RunEvent::Archived | RunEvent::Landed => self.owe_a_recovery.retain(Option::is_none),
+            RunEvent::Carried(id) => require(self.accepted.contains(id), "carried what was never accepted")?,
+            RunEvent::MilestoneAccepted(id) => {
                 self.accepted.insert(id.clone());
             }
-            Event::Approved {
+            RunEvent::Approved {
                 approval: Approval::Recoveries { count },
                 ..
             } => self.granted += count,
-            Event::Approved {
+            RunEvent::Approved {
                 approval: Approval::Plan { token, .. },
                 ..
             } => self.approved = Some(token.clone()),
-            Event::ReproductionTried(seen) => self.saw_the_bug = seen.objections.is_empty(),
-            Event::Assigned(_) => self.tasks += 1,
-            Event::Recovered(_) => {
+            RunEvent::ReproductionTried(seen) => self.saw_the_bug = seen.objections.is_empty(),
+            RunEvent::Assigned(_) => self.tasks += 1,
+            RunEvent::Recovered(_) => {
                 self.recoveries += 1;
                 self.owe_a_recovery.remove(&member);
                 require(
@@ -105,7 +107,7 @@ impl Books {
                     "launched past a budget: recoveries",
                 )?;
             }
-            Event::SharedRecovery(_) => {
+            RunEvent::SharedRecovery(_) => {
                 require(member.is_some(), "a serial attempt shared a recovery")?;
                 let shared = self.shared_recoveries.entry(member).or_default();
                 *shared += 1;
@@ -114,32 +116,32 @@ impl Books {
                     "a member shared a recovery that nobody was charged for",
                 )?;
             }
-            Event::Approved {
+            RunEvent::Approved {
                 approval: Approval::Completion,
                 ..
             } => self.owe_a_recovery.clear(),
-            Event::AttemptEnded { id, outcome, .. } => {
+            RunEvent::AttemptEnded { id, outcome, .. } => {
                 if *outcome == AttemptOutcome::TimedOut {
                     self.owe_a_recovery.insert(member);
                 }
                 require(self.finished.insert(id.clone()), "an attempt ran twice")?;
             }
-            Event::AttemptStarted(launch) => self.may_launch(state, launch)?,
-            Event::Completed(_) => self.may_complete(state)?,
+            RunEvent::AttemptStarted(launch) => self.may_launch(state, launch)?,
+            RunEvent::Completed(_) => self.may_complete(state)?,
             _ => {}
         }
         Ok(())
     }
 
-    pub fn agree_with(&self, state: &RunState) -> Verdict {
+    pub fn agree_with(&self, state: &RunState) -> SimulationResult {
         let spent = [LimitKind::ActiveSeconds, LimitKind::Recoveries].map(|kind| state.budget(kind).spent);
         let agree = spent == [self.seconds, self.recoveries.into()]
-            && Cost::of(state).usd == self.usd
+            && RunCost::of(state).usd == self.usd
             && state.iteration == self.tasks;
         require(agree, "a counter went back, or missed something")
     }
 
-    fn may_launch(&self, state: &RunState, launch: &AttemptLaunch) -> Verdict {
+    fn may_launch(&self, state: &RunState, launch: &AttemptLaunch) -> SimulationResult {
         let settings = &state.settings;
         let has_room = |kind: LimitKind, spent: f64| {
             let is_fixed =
@@ -174,7 +176,7 @@ impl Books {
         )
     }
 
-    fn may_batch(&self, state: &RunState, tasks: &[Task]) -> Verdict {
+    fn may_batch(&self, state: &RunState, tasks: &[MilestoneTask]) -> SimulationResult {
         let members: Vec<_> = tasks
             .iter()
             .map(|task| state.contract().unwrap().milestone(&task.milestone).unwrap())
@@ -191,7 +193,7 @@ impl Books {
         )
     }
 
-    fn may_complete(&self, state: &RunState) -> Verdict {
+    fn may_complete(&self, state: &RunState) -> SimulationResult {
         if state.is_analysing() {
             let has_its_proof = state.round().proof.is_some() && !self.logs_are_damaged;
             let is_whole =

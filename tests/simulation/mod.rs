@@ -6,22 +6,22 @@ mod agents;
 mod driver;
 mod invariants;
 mod person;
-mod playback;
+mod replay_check;
 mod stops;
 mod world;
 
 use std::ops::Range;
 
-use world::{RunWorld, Sabotage};
+use world::{InjectedDefect, RunWorld};
 
 /// The first seed that breaks an invariant, with what it broke. `SEED=N` plays that one alone, and prints it.
-fn first_failure(seeds: Range<u64>, sabotage: Option<Sabotage>) -> Option<String> {
+fn first_failure(seeds: Range<u64>, defect: Option<InjectedDefect>) -> Option<String> {
     let only = std::env::var("SEED").ok().and_then(|seed| seed.parse().ok());
     let mut parser = person::parser();
     seeds
         .filter(|seed| only.is_none_or(|only: u64| only == *seed))
         .find_map(|seed| {
-            let mut world = RunWorld::new(seed, sabotage, &mut parser);
+            let mut world = RunWorld::new(seed, defect, &mut parser);
             driver::play(&mut world, only.is_some())
                 .err()
                 .map(|broken| format!("SEED={seed}: {broken}"))
@@ -66,15 +66,15 @@ fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
 
 #[test]
 fn each_rule_that_is_broken_on_purpose_is_caught() {
-    for (sabotage, complaint) in [
-        (Sabotage::BelieveTheTester, "completed without evidence"),
-        (Sabotage::OverlookEdits, "completed without evidence"),
-        (Sabotage::ForgetRecoveriesOnResume, "a counter went back"),
-        (Sabotage::IgnoreTheCostCap, "launched past a budget"),
-        (Sabotage::OfferAPlainResume, "did not release"),
-        (Sabotage::OverlookAStaleBaseline, "combined onto an edit"),
+    for (defect, complaint) in [
+        (InjectedDefect::BelieveTheTester, "completed without evidence"),
+        (InjectedDefect::OverlookEdits, "completed without evidence"),
+        (InjectedDefect::ForgetRecoveriesOnResume, "a counter went back"),
+        (InjectedDefect::IgnoreTheCostCap, "launched past a budget"),
+        (InjectedDefect::OfferAPlainResume, "did not release"),
+        (InjectedDefect::OverlookAStaleBaseline, "combined onto an edit"),
     ] {
-        let failure = first_failure(0..500, Some(sabotage)).unwrap_or_else(|| panic!("{sabotage:?} went unseen"));
-        assert!(failure.contains(complaint), "{sabotage:?}: {failure}");
+        let failure = first_failure(0..500, Some(defect)).unwrap_or_else(|| panic!("{defect:?} went unseen"));
+        assert!(failure.contains(complaint), "{defect:?}: {failure}");
     }
 }

@@ -11,7 +11,7 @@ use super::person;
 use super::world::RunWorld;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::need;
+use crate::jobs::run::rules::summaries::required_action;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::model::limits::LimitKind;
 use crate::model::machine::Machine;
@@ -102,7 +102,7 @@ fn line(example: Value) -> String {
     state.own_lane.assignment.unchanged_builds =
         matches!(&pause, Pause::Incident(failure) if failure.summary.contains("nothing")).into();
     let row = pause.row(&state);
-    let mut command = need::of(
+    let mut command = required_action::of(
         &state,
         &LiveRunInfo {
             run_dir: "RUN".into(),

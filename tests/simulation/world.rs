@@ -7,37 +7,37 @@ use fastrand::Rng;
 use jiff::Timestamp;
 
 use super::agents::{self, pick};
-use super::driver::{Journal, Verdict, World};
-use super::invariants::Books;
-use super::{person, playback};
+use super::driver::{SimulatedJournal, SimulationResult, World};
+use super::invariants::GroundTruth;
+use super::{person, replay_check};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::{need, status};
+use crate::jobs::run::rules::summaries::{required_action, status};
 use crate::jobs::run::rules::types::analysis::ReproductionResult;
-use crate::jobs::run::rules::types::batch_status::MemberProgress;
-use crate::jobs::run::rules::types::event::{Event, Start};
-use crate::jobs::run::rules::types::input::{AttemptResult, Input, Inspection, MilestoneSurvey, Work};
+use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
+use crate::jobs::run::rules::types::event::{RunEvent, RunStart};
+use crate::jobs::run::rules::types::input::{AttemptResult, MilestoneSurvey, RunInput, RunWork, SourceInspection};
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
 use crate::jobs::run::rules::types::recovery::SupervisedChild;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::attempt::AttemptEnding;
-use crate::model::edits::{CombinedWork, Edits, Overlap, ScopeViolation};
+use crate::model::edits::{AttemptEdits, BatchEditOverlap, CombinedBatchCommits, ScopeViolation};
 use crate::model::ids::{Revision, Role};
 use crate::model::limits::LimitKind;
 use crate::model::machine::Machine;
 use crate::model::person::Person;
 use crate::model::proof_record::ProofRecord;
-use crate::model::reason::ReasonCode;
+use crate::model::reason::ProofReasonCode;
 use crate::model::receipt::{CheckOrigin, CheckResult, Receipt};
-use crate::model::sandbox::Denial;
+use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::{Engine, EngineFingerprint, Route, Settings};
-use crate::model::usage::Usage;
+use crate::model::usage::AttemptUsage;
 
 /// A rule that is broken on purpose.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sabotage {
+pub enum InjectedDefect {
     BelieveTheTester,
     OverlookEdits,
     ForgetRecoveriesOnResume,
@@ -50,9 +50,9 @@ pub enum Sabotage {
 pub struct RunWorld<'a> {
     rng: Rng,
     parser: &'a mut clap::Command,
-    sabotage: Option<Sabotage>,
+    defect: Option<InjectedDefect>,
     settings: Settings,
-    books: Books,
+    truth: GroundTruth,
     /// Faults strike this often, for this many more turns.
     fault_rate: f64,
     faulty_turns: u32,
@@ -75,7 +75,7 @@ fn revision(quality: &str, number: u32) -> Revision {
 }
 
 impl<'a> RunWorld<'a> {
-    pub fn new(seed: u64, sabotage: Option<Sabotage>, parser: &'a mut clap::Command) -> Self {
+    pub fn new(seed: u64, defect: Option<InjectedDefect>, parser: &'a mut clap::Command) -> Self {
         let mut rng = Rng::with_seed(seed);
         let route = Route {
             engine: Some(Engine::Command(":".into())),
@@ -102,13 +102,13 @@ impl<'a> RunWorld<'a> {
         };
         let fault_rate = pick(&mut rng, [0.1, 0.3, 0.6]);
         let faulty_turns = rng.u32(5..70);
-        let books = Books::new(revision("base", 0));
+        let truth = GroundTruth::new(revision("base", 0));
         RunWorld {
             rng,
             parser,
-            sabotage,
+            defect,
             settings,
-            books,
+            truth,
             fault_rate,
             faulty_turns,
             workflow: Workflow::ALL.get(seed as usize % 16).copied().unwrap_or_default(),
@@ -124,13 +124,13 @@ impl<'a> RunWorld<'a> {
     }
 
     /// False if the input was refused.
-    fn submit(&mut self, journal: &mut Journal<RunState>, input: Input) -> Verdict<bool> {
+    fn submit(&mut self, journal: &mut SimulatedJournal<RunState>, input: RunInput) -> SimulationResult<bool> {
         // The wall clock is anywhere, forwards or back, at every turn.
         let now = Timestamp::from_second(self.rng.i64(0..4_000_000_000)).unwrap();
         if self.plays_back {
-            playback::check(&journal.state, now, &input)?;
+            replay_check::check(&journal.state, now, &input)?;
         }
-        let decided = if self.sabotage == Some(Sabotage::IgnoreTheCostCap) {
+        let decided = if self.defect == Some(InjectedDefect::IgnoreTheCostCap) {
             let mut uncapped = journal.state.clone();
             uncapped.settings.limits.remove(&LimitKind::Cost);
             uncapped.decide(now, input)
@@ -138,31 +138,32 @@ impl<'a> RunWorld<'a> {
             journal.state.decide(now, input)
         };
         let Ok(events) = decided else { return Ok(false) };
-        let forgets = self.sabotage == Some(Sabotage::ForgetRecoveriesOnResume) && events.contains(&Event::Released);
-        journal.commit(now, events, |state, event| self.books.watch(state, event))?;
+        let forgets =
+            self.defect == Some(InjectedDefect::ForgetRecoveriesOnResume) && events.contains(&RunEvent::Released);
+        journal.commit(now, events, |state, event| self.truth.watch(state, event))?;
         if forgets {
             journal.state.recoveries.used = 0;
         }
-        self.books.agree_with(&journal.state)?;
+        self.truth.agree_with(&journal.state)?;
         Ok(true)
     }
 
     /// False if any part of the command was refused.
-    fn types(&mut self, journal: &mut Journal<RunState>, line: &str) -> Verdict<bool> {
+    fn types(&mut self, journal: &mut SimulatedJournal<RunState>, line: &str) -> SimulationResult<bool> {
         for action in person::actions(self.parser, line, &journal.state) {
-            if !self.submit(journal, Input::Act(action, Person::default()))? {
+            if !self.submit(journal, RunInput::Act(action, Person::default()))? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn at_a_stop(&mut self, journal: &mut Journal<RunState>) -> Verdict {
+    fn at_a_stop(&mut self, journal: &mut SimulatedJournal<RunState>) -> SimulationResult {
         self.stops.insert(status::name(&journal.state));
         if self.strikes(0.3) {
-            self.books.source = revision(pick(&mut self.rng, ["good", "bad"]), self.rng.u32(..));
+            self.truth.source = revision(pick(&mut self.rng, ["good", "bad"]), self.rng.u32(..));
         }
-        self.books.logs_are_damaged |= self.strikes(0.1);
+        self.truth.logs_are_damaged |= self.strikes(0.1);
         if self.strikes(0.5) {
             let latest = journal
                 .state
@@ -186,23 +187,23 @@ impl<'a> RunWorld<'a> {
             self.types(journal, &line)?;
         } else {
             let state = &journal.state;
-            let offer = need::of(state, &LiveRunInfo::default())
+            let offer = required_action::of(state, &LiveRunInfo::default())
                 .ok_or("a stop offered no way on")?
                 .command;
-            let is_plain = self.sabotage == Some(Sabotage::OfferAPlainResume) && state.pause().is_some();
+            let is_plain = self.defect == Some(InjectedDefect::OfferAPlainResume) && state.pause().is_some();
             let is_taken = self.types(journal, if is_plain { "autocode resume" } else { &offer })?;
             if !is_taken || journal.state.pause().is_some() {
                 return Err(format!("`{offer}` did not release {:?}", journal.state.lane().pause));
             }
         }
         self.supervisor_is_alive = true;
-        self.submit(journal, Input::Proceed)?;
+        self.submit(journal, RunInput::Proceed)?;
         Ok(())
     }
 
-    fn perform(&mut self, state: &RunState, work: &Work) -> Input {
+    fn perform(&mut self, state: &RunState, work: &RunWork) -> RunInput {
         match work {
-            Work::Attempt(_) if self.strikes(0.1) => {
+            RunWork::Attempt(_) if self.strikes(0.1) => {
                 let [was, now] = ["1", "2"].map(|version| EngineFingerprint {
                     version: version.into(),
                     configuration: "".into(),
@@ -212,48 +213,50 @@ impl<'a> RunWorld<'a> {
                     was,
                     now,
                 };
-                Input::Withdrawn(pick(
+                RunInput::Withdrawn(pick(
                     &mut self.rng,
                     [None, Some(changed), Some(Pause::Sandbox(String::new()))],
                 ))
             }
-            Work::Attempt(id) if self.strikes(0.05) => Input::Halted(Pause::Uncertain {
+            RunWork::Attempt(id) if self.strikes(0.05) => RunInput::Halted(Pause::Uncertain {
                 attempt: id.clone(),
                 why: "".into(),
             }),
-            _ if self.strikes(0.05) => Input::Halted(Pause::DiskFull {
+            _ if self.strikes(0.05) => RunInput::Halted(Pause::DiskFull {
                 path: "/".into(),
                 free_mib: 0,
             }),
-            Work::Attempt(_) if state.focus.is_some() && self.strikes(0.1) => Input::Edited {
+            RunWork::Attempt(_) if state.focus.is_some() && self.strikes(0.1) => RunInput::Edited {
                 tree: String::new(),
                 source: revision("bad", self.rng.u32(..)),
             },
-            Work::Attempt(_) => self.attempt(state, false),
-            Work::Wait => Input::Waited,
-            Work::Member(id, work) => Input::Member(id.clone(), Box::new(self.perform(&state.as_member(id), work))),
-            Work::Survey => {
+            RunWork::Attempt(_) => self.attempt(state, false),
+            RunWork::Wait => RunInput::Waited,
+            RunWork::Member(id, work) => {
+                RunInput::Member(id.clone(), Box::new(self.perform(&state.as_member(id), work)))
+            }
+            RunWork::Survey => {
                 let drifted = state.execution.carried.keys().filter(|_| self.strikes(0.3));
-                Input::Surveyed(MilestoneSurvey {
+                RunInput::Surveyed(MilestoneSurvey {
                     drifted: drifted.map(|id| (id.clone(), String::new())).collect(),
                     ..MilestoneSurvey::default()
                 })
             }
-            Work::Combine => self.combine(state),
-            Work::Land => {
+            RunWork::Combine => self.combine(state),
+            RunWork::Land => {
                 let combined = state.batch.as_ref().map(|batch| batch.combined.clone().unwrap().source);
-                self.books.source =
+                self.truth.source =
                     combined.unwrap_or_else(|| state.analysis.reproduction_tries.last().unwrap().source.clone());
-                Input::Landed
+                RunInput::Landed
             }
-            Work::Reproduce => {
+            RunWork::Reproduce => {
                 let source = revision("bad", self.rng.u32(..));
                 let objections = if self.strikes(2.) {
                     vec![String::new()]
                 } else {
                     Vec::new()
                 };
-                Input::ReproductionTried(Box::new(ReproductionResult {
+                RunInput::ReproductionTried(Box::new(ReproductionResult {
                     source,
                     objections,
                     test_files: Default::default(),
@@ -263,41 +266,45 @@ impl<'a> RunWorld<'a> {
                     logs: Default::default(),
                 }))
             }
-            Work::Verify => {
-                self.books.logs_are_damaged = false;
-                Input::Verified(Box::default())
+            RunWork::Verify => {
+                self.truth.logs_are_damaged = false;
+                RunInput::Verified(Box::default())
             }
-            Work::Preflight => Input::Preflighted(None),
-            Work::Inspect => {
-                let overlooks = self.sabotage == Some(Sabotage::OverlookEdits) || state.is_about_a_commit();
-                let source = if overlooks { state.source() } else { &self.books.source }.clone();
+            RunWork::Preflight => RunInput::Preflighted(None),
+            RunWork::Inspect => {
+                let overlooks = self.defect == Some(InjectedDefect::OverlookEdits) || state.is_about_a_commit();
+                let source = if overlooks { state.source() } else { &self.truth.source }.clone();
                 let round = state.round();
-                let damaged = (self.books.logs_are_damaged && (round.replay.is_some() || round.proof.is_some()))
+                let damaged = (self.truth.logs_are_damaged && (round.replay.is_some() || round.proof.is_some()))
                     .then(String::new);
-                Input::Inspected(Inspection {
+                RunInput::Inspected(SourceInspection {
                     source,
                     damaged: Vec::from_iter(damaged),
                     changes: vec![],
                     left_out: vec![],
                 })
             }
-            Work::Check(index) => self.check(state, *index),
-            Work::Prove(_) => {
+            RunWork::Check(index) => self.check(state, *index),
+            RunWork::Prove(_) => {
                 let mut proof = ProofRecord::default();
                 if self.strikes(0.2) {
-                    proof.add_reason(ReasonCode::Regression, format!("test {} fails", self.rng.u8(..3)), "");
+                    proof.add_reason(
+                        ProofReasonCode::Regression,
+                        format!("test {} fails", self.rng.u8(..3)),
+                        "",
+                    );
                 }
-                Input::Proved(ProofPartResult::Tests(Box::new(proof)))
+                RunInput::Proved(ProofPartResult::Tests(Box::new(proof)))
             }
         }
     }
 
     /// The result is good if every member's work is.
-    fn combine(&mut self, state: &RunState) -> Input {
+    fn combine(&mut self, state: &RunState) -> RunInput {
         let batch = state.batch.as_ref().unwrap();
-        let onto = self.books.source.clone();
-        let is_stale = onto != batch.baseline && self.sabotage != Some(Sabotage::OverlookAStaleBaseline);
-        let built: Vec<_> = state.members(MemberProgress::Built).collect();
+        let onto = self.truth.source.clone();
+        let is_stale = onto != batch.baseline && self.defect != Some(InjectedDefect::OverlookAStaleBaseline);
+        let built: Vec<_> = state.members(BatchMemberProgress::Built).collect();
         let is_good = built.iter().all(|member| member.lane.source.tree.0.starts_with("good"));
         let source = if built.is_empty() {
             onto.clone()
@@ -305,49 +312,49 @@ impl<'a> RunWorld<'a> {
             revision(if is_good { "good" } else { "bad" }, self.rng.u32(..))
         };
         let outcome = match built.last().filter(|_| self.strikes(0.5)) {
-            Some(last) => Err(vec![Overlap {
+            Some(last) => Err(vec![BatchEditOverlap {
                 milestone: last.id.clone(),
                 with: None,
                 paths: Vec::new(),
             }]),
-            None => Ok(CombinedWork {
+            None => Ok(CombinedBatchCommits {
                 onto,
                 source,
                 steps: Vec::new(),
                 unused: Vec::new(),
             }),
         };
-        Input::Combined {
+        RunInput::Combined {
             edited: Vec::from_iter(is_stale.then(String::new)),
             outcome,
         }
     }
 
-    fn denials(&mut self) -> Vec<Denial> {
+    fn denials(&mut self) -> Vec<SandboxDenial> {
         Vec::from_iter(
             self.strikes(0.5)
-                .then(|| Denial::Host(format!("host{}.test", self.rng.u8(..4)))),
+                .then(|| SandboxDenial::Host(format!("host{}.test", self.rng.u8(..4)))),
         )
     }
 
-    fn check(&mut self, state: &RunState, index: usize) -> Input {
+    fn check(&mut self, state: &RunState, index: usize) -> RunInput {
         let check = state.due_checks().swap_remove(index);
         let passes =
             state.source().tree.0.starts_with("good") && check.origin != CheckOrigin::Cited && !self.strikes(0.2);
         if passes {
-            self.books
+            self.truth
                 .passes
                 .insert((state.source().tree.clone(), check.command.clone()));
         }
-        self.books.logs_are_damaged &= index > 0;
+        self.truth.logs_are_damaged &= index > 0;
         let receipt = Receipt {
             command: check.command,
-            exit_code: Some((!passes && self.sabotage != Some(Sabotage::BelieveTheTester)).into()),
+            exit_code: Some((!passes && self.defect != Some(InjectedDefect::BelieveTheTester)).into()),
             denials: if passes { Vec::new() } else { self.denials() },
             tail: self.rng.u8(..5).to_string(),
             ..Receipt::default()
         };
-        Input::Checked(CheckResult {
+        RunInput::Checked(CheckResult {
             origin: check.origin,
             receipt,
             conditions: None,
@@ -356,7 +363,7 @@ impl<'a> RunWorld<'a> {
         })
     }
 
-    fn attempt(&mut self, state: &RunState, is_cancelled: bool) -> Input {
+    fn attempt(&mut self, state: &RunState, is_cancelled: bool) -> RunInput {
         let launch = state.running().unwrap();
         let is_faulty = self.strikes(1.);
         let ending = if (is_cancelled || state.uninspected) && self.rng.bool() {
@@ -364,7 +371,7 @@ impl<'a> RunWorld<'a> {
         } else {
             agents::ending(&mut self.rng, state, launch, is_faulty)
         };
-        let mut edits = Edits::Discarded(Vec::new());
+        let mut edits = AttemptEdits::Discarded(Vec::new());
         if launch.role == Role::Builder && !launch.is_repair {
             let quality = if self.strikes(if self.is_hard { 10. } else { 1. }) {
                 "bad"
@@ -374,7 +381,7 @@ impl<'a> RunWorld<'a> {
             let tree = if launch.member.is_some() {
                 state.source()
             } else {
-                &self.books.source
+                &self.truth.source
             }
             .clone();
             let source = if self.strikes(0.3) {
@@ -383,33 +390,33 @@ impl<'a> RunWorld<'a> {
                 revision(quality, self.rng.u32(..))
             };
             if launch.member.is_none() {
-                self.books.source = source.clone();
+                self.truth.source = source.clone();
             }
             let scope_violation = self.strikes(0.3).then(|| ScopeViolation {
                 paths: vec!["other".into()],
                 kept_in: String::new(),
             });
-            edits = Edits::Kept {
+            edits = AttemptEdits::Kept {
                 source,
                 changes: Vec::new(),
                 scope_violation,
             };
         }
-        let usage = Usage {
+        let usage = AttemptUsage {
             cost_usd: (!self.strikes(0.1))
                 .then(|| self.rng.u8(..4).into())
                 .map(|n: f64| n / 4.),
-            ..Usage::default()
+            ..AttemptUsage::default()
         };
         let duration = Duration::from_secs(self.rng.u64(..600));
-        self.books.usd += usage.cost_usd.unwrap_or(0.);
-        self.books.seconds += duration.as_secs_f64();
-        Input::Attempted(Box::new(AttemptResult {
+        self.truth.usd += usage.cost_usd.unwrap_or(0.);
+        self.truth.seconds += duration.as_secs_f64();
+        RunInput::Attempted(Box::new(AttemptResult {
             id: launch.id.clone(),
             ending,
             usage,
             model: None,
-            transport: None,
+            fingerprint: None,
             backend: None,
             denials: self.denials(),
             output_sha256: None,
@@ -425,9 +432,9 @@ impl<'a> RunWorld<'a> {
 impl World for RunWorld<'_> {
     type Job = RunState;
 
-    fn start(&self) -> Start {
+    fn start(&self) -> RunStart {
         let base = revision("base", 0);
-        Start {
+        RunStart {
             uncontained_by: None,
             workflow: self.workflow,
             against: None,
@@ -444,7 +451,7 @@ impl World for RunWorld<'_> {
         }
     }
 
-    fn turn(&mut self, journal: &mut Journal<RunState>) -> Verdict<bool> {
+    fn turn(&mut self, journal: &mut SimulatedJournal<RunState>) -> SimulationResult<bool> {
         self.faulty_turns = self.faulty_turns.saturating_sub(1);
         let Some(work) = self
             .rng
@@ -453,7 +460,7 @@ impl World for RunWorld<'_> {
         else {
             let state = &journal.state;
             let is_done =
-                state.step() == Step::Complete && (state.is_analysing() || state.lane().source == self.books.source);
+                state.step() == RunStep::Complete && (state.is_analysing() || state.lane().source == self.truth.source);
             if is_done {
                 return Ok(false);
             }
@@ -463,12 +470,12 @@ impl World for RunWorld<'_> {
         if self.strikes(0.08) {
             journal.crash();
             self.supervisor_is_alive = false;
-            self.books.agree_with(&journal.state)?;
+            self.truth.agree_with(&journal.state)?;
             return Ok(true);
         }
         // A person who ignores the advice edits the worktree under a live run.
         if journal.state.running().is_none_or(|launch| launch.member.is_some()) && self.strikes(0.05) {
-            self.books.source = revision("bad", self.rng.u32(..));
+            self.truth.source = revision("bad", self.rng.u32(..));
         }
         if self.strikes(0.05) {
             self.types(journal, "autocode revise --feedback Live")?;
@@ -476,13 +483,13 @@ impl World for RunWorld<'_> {
         }
         let under_way = journal.state.next();
         let input = if self.strikes(0.1) {
-            let crash = Input::Crashed(pick(&mut self.rng, SupervisedChild::ALL), String::new());
+            let crash = RunInput::Crashed(pick(&mut self.rng, SupervisedChild::ALL), String::new());
             match &work {
-                Work::Member(id, _) if self.rng.bool() => Input::Member(id.clone(), Box::new(crash)),
+                RunWork::Member(id, _) if self.rng.bool() => RunInput::Member(id.clone(), Box::new(crash)),
                 _ => crash,
             }
         } else if self.strikes(0.1) {
-            Input::PauseAsked(pick(
+            RunInput::PauseAsked(pick(
                 &mut self.rng,
                 [
                     PauseTiming::AfterStage,
@@ -494,14 +501,14 @@ impl World for RunWorld<'_> {
         } else {
             self.perform(&journal.state, &work)
         };
-        let is_news = matches!(input, Input::Crashed(..) | Input::PauseAsked(_));
+        let is_news = matches!(input, RunInput::Crashed(..) | RunInput::PauseAsked(_));
         self.submit(journal, input)?;
         if !is_news || journal.state.driven {
             return Ok(true);
         }
         // An attempt that a stop cuts short still answers.
         for work in &under_way {
-            let view = if let Work::Member(id, _) = work {
+            let view = if let RunWork::Member(id, _) = work {
                 journal.state.as_member(id)
             } else {
                 journal.state.clone()

@@ -6,9 +6,9 @@ use std::{fs, io};
 
 use serde_json::Value;
 
-use crate::agents::requirements::types::Requirements;
+use crate::agents::requirements::types::EngineRequirements;
 use crate::agents::user_settings::UserSettings;
-use crate::model::usage::{EngineError, Usage};
+use crate::model::usage::{AttemptUsage, EngineError};
 
 /// The name by which a person allows an engine's tools that search and fetch from the web.
 pub const WEB_SEARCH: &str = "web-search";
@@ -29,7 +29,7 @@ pub struct AdapterRequest<'a> {
     pub handoff: &'a Value,
     /// Whether the program runs inside our sandbox, where a sandbox of its own cannot start.
     pub is_contained: bool,
-    pub requirements: &'a Requirements,
+    pub requirements: &'a EngineRequirements,
     /// The MCP servers and other tools with a reach past the sandbox that a person has named.
     pub allowed_tools: &'a [String],
     /// The user's checkout.
@@ -89,7 +89,7 @@ pub enum AgentEvent {
         exit_code: Option<i32>,
     },
     /// The attempt's totals so far.
-    Usage(Usage),
+    Usage(AttemptUsage),
     /// The last one is the attempt's cause of failure, if no report follows.
     Error(EngineError),
     /// The final answer as the model wrote it, prose and code fences included. It ends the attempt.
@@ -97,7 +97,7 @@ pub enum AgentEvent {
 }
 
 /// One agent program. A value serves one attempt, and keeps whatever it needs between lines.
-pub trait Adapter {
+pub trait EngineAdapter {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation>;
 
     /// Reads one line of stdout. A line that means nothing to the adapter gives no event.

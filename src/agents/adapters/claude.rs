@@ -8,19 +8,19 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation, WEB_SEARCH};
+use super::adapter::{AdapterRequest, AgentEvent, EngineAdapter, EngineInvocation, WEB_SEARCH};
 use super::failure::{classify, of_kind};
 use crate::agents::user_settings::{UserSettings, read};
-use crate::model::usage::{EngineError, EngineErrorKind, Usage, total};
+use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind, total};
 
 /// The adapter for Claude Code.
 #[derive(Default)]
-pub struct Claude {
+pub struct ClaudeAdapter {
     /// By id, the name of each tool that has not ended.
     running_tools: HashMap<String, String>,
     /// Each block of a message repeats the message's usage.
     counted_message: String,
-    usage: Usage,
+    usage: AttemptUsage,
     model: String,
     /// The id of the last line that held a piece of the reply.
     last_piece: String,
@@ -57,7 +57,7 @@ const ENV: [(&str, &str); 2] = [
 
 const REPORT_TOOL: &str = "StructuredOutput";
 
-impl Adapter for Claude {
+impl EngineAdapter for ClaudeAdapter {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
         args.extend(tool_flags(request)?);
@@ -93,12 +93,12 @@ impl Adapter for Claude {
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
         match serde_json::from_str(line) {
-            Ok(Line::Assistant { error: Some(code), .. }) => {
+            Ok(ClaudeStreamLine::Assistant { error: Some(code), .. }) => {
                 self.error_code = code;
                 Vec::new()
             }
-            Ok(Line::Assistant { message, error: None }) => self.read_message(message),
-            Ok(Line::User {
+            Ok(ClaudeStreamLine::Assistant { message, error: None }) => self.read_message(message),
+            Ok(ClaudeStreamLine::User {
                 message,
                 tool_use_result,
             }) => message
@@ -106,7 +106,7 @@ impl Adapter for Claude {
                 .into_iter()
                 .filter_map(|block| self.end_tool(block, &tool_use_result))
                 .collect(),
-            Ok(Line::System(SystemMessage::ApiRetry {
+            Ok(ClaudeStreamLine::System(ClaudeSystemMessage::ApiRetry {
                 error,
                 error_status,
                 retry_delay_ms,
@@ -118,12 +118,14 @@ impl Adapter for Claude {
                     ..error
                 })]
             }
-            Ok(Line::System(SystemMessage::Init { model })) => self.name_model(model).into_iter().collect(),
-            Ok(Line::StreamEvent { event, uuid }) if uuid != self.last_piece => {
+            Ok(ClaudeStreamLine::System(ClaudeSystemMessage::Init { model })) => {
+                self.name_model(model).into_iter().collect()
+            }
+            Ok(ClaudeStreamLine::StreamEvent { event, uuid }) if uuid != self.last_piece => {
                 self.last_piece = uuid;
                 self.read_partial(event).into_iter().collect()
             }
-            Ok(Line::RateLimitEvent { rate_limit_info: limit }) => {
+            Ok(ClaudeStreamLine::RateLimitEvent { rate_limit_info: limit }) => {
                 self.resets_at = if limit.status == "rejected" {
                     limit.resets_at
                 } else {
@@ -131,13 +133,13 @@ impl Adapter for Claude {
                 };
                 Vec::new()
             }
-            Ok(Line::Result(turn)) => vec![AgentEvent::Usage(turn.usage()), self.conclude(turn)],
-            Ok(Line::StreamEvent { .. }) | Err(_) => Vec::new(),
+            Ok(ClaudeStreamLine::Result(turn)) => vec![AgentEvent::Usage(turn.usage()), self.conclude(turn)],
+            Ok(ClaudeStreamLine::StreamEvent { .. }) | Err(_) => Vec::new(),
         }
     }
 }
 
-impl Claude {
+impl ClaudeAdapter {
     fn name_model(&mut self, model: String) -> Option<AgentEvent> {
         // A suffix such as "[1m]" only asks for a longer context, and "<synthetic>" is Claude Code itself.
         let model = model.split(['[', '<']).next()?;
@@ -148,21 +150,21 @@ impl Claude {
         Some(AgentEvent::Model(self.model.clone()))
     }
 
-    fn read_partial(&mut self, partial: Partial) -> Option<AgentEvent> {
+    fn read_partial(&mut self, partial: ClaudePartialMessage) -> Option<AgentEvent> {
         self.last_wait = None;
         match partial {
-            Partial::ContentBlockDelta { delta } => {
+            ClaudePartialMessage::ContentBlockDelta { delta } => {
                 let has_grown = !delta.text.trim().is_empty() || delta.estimated_tokens > Some(0.0);
                 has_grown.then_some(AgentEvent::Streaming)
             }
-            Partial::MessageDelta { usage } => {
+            ClaudePartialMessage::MessageDelta { usage } => {
                 self.usage.output_tokens = Some(total([self.usage.output_tokens.unwrap_or(0), usage.output_tokens]));
                 Some(AgentEvent::Usage(self.usage))
             }
         }
     }
 
-    fn read_message(&mut self, message: Message) -> Vec<AgentEvent> {
+    fn read_message(&mut self, message: ClaudeMessage) -> Vec<AgentEvent> {
         let mut events = Vec::from_iter(self.name_model(message.model));
         // The result has the totals, but an attempt that is stopped never reaches it.
         if let Some(tokens) = message.usage
@@ -176,23 +178,27 @@ impl Claude {
         }
         for block in message.content {
             match block {
-                Block::Text { text } | Block::Thinking { thinking: text } => events.push(AgentEvent::Text(text)),
-                Block::ToolUse { name, input, .. } if name == REPORT_TOOL => self.offered_report = Some(input),
-                Block::ToolUse { id, name, input } => {
+                ClaudeContentBlock::Text { text } | ClaudeContentBlock::Thinking { thinking: text } => {
+                    events.push(AgentEvent::Text(text))
+                }
+                ClaudeContentBlock::ToolUse { name, input, .. } if name == REPORT_TOOL => {
+                    self.offered_report = Some(input)
+                }
+                ClaudeContentBlock::ToolUse { id, name, input } => {
                     events.push(AgentEvent::ToolStart {
                         id: id.clone(),
                         command: describe(&name, &input),
                     });
                     self.running_tools.insert(id, name);
                 }
-                Block::ToolResult { .. } | Block::Other => {}
+                ClaudeContentBlock::ToolResult { .. } | ClaudeContentBlock::Other => {}
             }
         }
         events
     }
 
-    fn end_tool(&mut self, block: Block, details: &Value) -> Option<AgentEvent> {
-        let Block::ToolResult {
+    fn end_tool(&mut self, block: ClaudeContentBlock, details: &Value) -> Option<AgentEvent> {
+        let ClaudeContentBlock::ToolResult {
             tool_use_id: id,
             content,
             is_error,
@@ -211,7 +217,7 @@ impl Claude {
         Some(AgentEvent::ToolEnd { id, exit_code })
     }
 
-    fn conclude(&mut self, turn: TurnResult) -> AgentEvent {
+    fn conclude(&mut self, turn: ClaudeTurnResult) -> AgentEvent {
         let text = turn.result.unwrap_or_else(|| turn.errors.join("\n"));
         if !turn.is_error {
             return AgentEvent::Report(turn.structured_output.map_or(text, |report| report.to_string()));
@@ -305,31 +311,31 @@ fn stated_exit_code(result: &str) -> Option<i32> {
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Line {
+enum ClaudeStreamLine {
     Assistant {
-        message: Message,
+        message: ClaudeMessage,
         /// Set when the message is Claude Code's own account of a failure.
         error: Option<String>,
     },
     User {
-        message: Message,
+        message: ClaudeMessage,
         #[serde(default)]
         tool_use_result: Value,
     },
     StreamEvent {
-        event: Partial,
+        event: ClaudePartialMessage,
         uuid: String,
     },
     RateLimitEvent {
-        rate_limit_info: RateLimit,
+        rate_limit_info: ClaudeRateLimit,
     },
-    System(SystemMessage),
-    Result(TurnResult),
+    System(ClaudeSystemMessage),
+    Result(ClaudeTurnResult),
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "subtype", rename_all = "snake_case")]
-enum SystemMessage {
+enum ClaudeSystemMessage {
     Init {
         model: String,
     },
@@ -342,13 +348,13 @@ enum SystemMessage {
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Partial {
-    ContentBlockDelta { delta: Delta },
-    MessageDelta { usage: OutputTokens },
+enum ClaudePartialMessage {
+    ContentBlockDelta { delta: ClaudeContentDelta },
+    MessageDelta { usage: ClaudeOutputTokens },
 }
 
 #[derive(Deserialize)]
-struct Delta {
+struct ClaudeContentDelta {
     #[serde(default, alias = "thinking", alias = "partial_json")]
     text: String,
     /// All that shows of reasoning which the service withholds.
@@ -356,30 +362,30 @@ struct Delta {
 }
 
 #[derive(Deserialize)]
-struct OutputTokens {
+struct ClaudeOutputTokens {
     output_tokens: u64,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct RateLimit {
+struct ClaudeRateLimit {
     status: String,
     resets_at: Option<f64>,
 }
 
 #[derive(Deserialize)]
-struct Message {
+struct ClaudeMessage {
     #[serde(default)]
     id: String,
     #[serde(default)]
     model: String,
-    content: Vec<Block>,
-    usage: Option<Tokens>,
+    content: Vec<ClaudeContentBlock>,
+    usage: Option<ClaudeTokenUsage>,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Block {
+enum ClaudeContentBlock {
     Text {
         text: String,
     },
@@ -403,7 +409,7 @@ enum Block {
 }
 
 #[derive(Deserialize)]
-struct TurnResult {
+struct ClaudeTurnResult {
     subtype: String,
     is_error: bool,
     result: Option<String>,
@@ -415,15 +421,15 @@ struct TurnResult {
     total_cost_usd: Option<f64>,
     /// Unlike the result's `usage`, this counts side requests such as compaction.
     #[serde(default, rename = "modelUsage")]
-    models: HashMap<String, ModelUsage>,
+    models: HashMap<String, ClaudeModelUsage>,
 }
 
-impl TurnResult {
-    fn usage(&self) -> Usage {
+impl ClaudeTurnResult {
+    fn usage(&self) -> AttemptUsage {
         let models = || self.models.values();
         // For a model that it has no price for, Claude Code makes the cost up from another model's.
         let is_priced = models().all(|model| model.cost_basis.as_deref() != Some("unknown"));
-        Usage {
+        AttemptUsage {
             input_tokens: Some(total(models().map(|model| model.tokens.read()))),
             cached_input_tokens: Some(total(models().map(|model| model.tokens.cached()))),
             output_tokens: Some(total(models().map(|model| model.output_tokens))),
@@ -434,15 +440,15 @@ impl TurnResult {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct ModelUsage {
+struct ClaudeModelUsage {
     #[serde(flatten)]
-    tokens: Tokens,
+    tokens: ClaudeTokenUsage,
     output_tokens: u64,
     cost_basis: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Tokens {
+struct ClaudeTokenUsage {
     #[serde(alias = "inputTokens")]
     input_tokens: Option<u64>,
     #[serde(alias = "cacheReadInputTokens")]
@@ -451,7 +457,7 @@ struct Tokens {
     cache_creation_input_tokens: Option<u64>,
 }
 
-impl Tokens {
+impl ClaudeTokenUsage {
     fn read(&self) -> u64 {
         total(
             [
@@ -472,11 +478,11 @@ impl Tokens {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agents::adapters::recorded::{RecordedStream, replay, stuttered};
+    use crate::agents::adapters::recorded::{RecordedStream, replay, with_lines_doubled};
 
     #[test]
     fn a_working_turn_gives_its_tools_then_usage_and_cost_then_the_report() {
-        let replay = replay!(Claude, "claude/works");
+        let replay = replay!(ClaudeAdapter, "claude/works");
         assert!(replay.events.contains(&AgentEvent::Text("Let me look.".into())));
         assert_eq!(
             replay.tools(),
@@ -486,7 +492,7 @@ mod tests {
                 ("echo a > a.txt", Some(0))
             ]
         );
-        let usage = Usage {
+        let usage = AttemptUsage {
             input_tokens: Some(4800),
             cached_input_tokens: Some(800),
             output_tokens: Some(200),
@@ -505,10 +511,10 @@ mod tests {
             .trim()
             .rsplit_once('\n')
             .unwrap();
-        let usage = RecordedStream::of(Claude::default(), unfinished, "").usage();
+        let usage = RecordedStream::of(ClaudeAdapter::default(), unfinished, "").usage();
         assert_eq!(
             usage,
-            Usage {
+            AttemptUsage {
                 input_tokens: Some(4800),
                 cached_input_tokens: Some(800),
                 output_tokens: Some(200),
@@ -520,7 +526,7 @@ mod tests {
     #[test]
     fn the_model_is_named_once_and_each_piece_of_a_reply_counts_once() {
         let stream = include_str!("../../../tests/streams/claude/works.jsonl");
-        let replay = RecordedStream::of(Claude::default(), &stuttered(stream), "");
+        let replay = RecordedStream::of(ClaudeAdapter::default(), &with_lines_doubled(stream), "");
         assert_eq!(replay.models(), ["claude-opus-5-6"]);
         assert_eq!(replay.pieces(), stream.matches("content_block_delta").count());
     }
@@ -530,7 +536,7 @@ mod tests {
         let pieces = |delta: &str| {
             let event = format!(r#"{{"type":"content_block_delta","delta":{delta}}}"#);
             RecordedStream::of(
-                Claude::default(),
+                ClaudeAdapter::default(),
                 &format!(r#"{{"type":"stream_event","uuid":"1","event":{event}}}"#),
                 "",
             )
@@ -547,17 +553,17 @@ mod tests {
     #[test]
     fn a_failure_that_claude_excuses_is_not_read_as_success() {
         assert_eq!(
-            replay!(Claude, "claude/finds-nothing").tools(),
+            replay!(ClaudeAdapter, "claude/finds-nothing").tools(),
             [("grep -q needle /dev/null", None)]
         );
     }
 
     #[test]
     fn a_model_without_a_price_has_no_cost() {
-        let usage = replay!(Claude, "claude/unpriced").usage();
+        let usage = replay!(ClaudeAdapter, "claude/unpriced").usage();
         assert_eq!(
             usage,
-            Usage {
+            AttemptUsage {
                 input_tokens: Some(1200),
                 cached_input_tokens: Some(200),
                 output_tokens: Some(50),
@@ -568,28 +574,31 @@ mod tests {
 
     #[test]
     fn a_report_that_misses_the_schema_or_the_tool_still_reaches_the_runner() {
-        assert_eq!(replay!(Claude, "claude/guesses-keys").ending().1, r#"{"state":"DONE"}"#);
         assert_eq!(
-            replay!(Claude, "claude/answers-in-prose").ending().1,
+            replay!(ClaudeAdapter, "claude/guesses-keys").ending().1,
+            r#"{"state":"DONE"}"#
+        );
+        assert_eq!(
+            replay!(ClaudeAdapter, "claude/answers-in-prose").ending().1,
             r#"Here it is: {"status": "DONE"}"#
         );
     }
 
     #[test]
     fn each_failure_has_its_kind_and_no_report() {
-        replay!(Claude, "claude/signed-out").assert_fails(EngineErrorKind::Auth);
-        replay!(Claude, "claude/wrong-key").assert_fails(EngineErrorKind::Auth);
-        replay!(Claude, "claude/rate-limit").assert_fails(EngineErrorKind::RateLimit);
-        replay!(Claude, "claude/quota").assert_fails(EngineErrorKind::Quota);
-        replay!(Claude, "claude/overloaded").assert_fails(EngineErrorKind::Capacity);
-        replay!(Claude, "claude/server-error").assert_fails(EngineErrorKind::Capacity);
-        replay!(Claude, "claude/output-limit").assert_fails(EngineErrorKind::OutputLimit);
-        replay!(Claude, "claude/content-filter").assert_fails(EngineErrorKind::ContentFilter);
+        replay!(ClaudeAdapter, "claude/signed-out").assert_fails(EngineErrorKind::Auth);
+        replay!(ClaudeAdapter, "claude/wrong-key").assert_fails(EngineErrorKind::Auth);
+        replay!(ClaudeAdapter, "claude/rate-limit").assert_fails(EngineErrorKind::RateLimit);
+        replay!(ClaudeAdapter, "claude/quota").assert_fails(EngineErrorKind::Quota);
+        replay!(ClaudeAdapter, "claude/overloaded").assert_fails(EngineErrorKind::Capacity);
+        replay!(ClaudeAdapter, "claude/server-error").assert_fails(EngineErrorKind::Capacity);
+        replay!(ClaudeAdapter, "claude/output-limit").assert_fails(EngineErrorKind::OutputLimit);
+        replay!(ClaudeAdapter, "claude/content-filter").assert_fails(EngineErrorKind::ContentFilter);
     }
 
     #[test]
     fn a_retry_is_an_error_with_its_wait() {
-        let replay = replay!(Claude, "claude/rate-limit");
+        let replay = replay!(ClaudeAdapter, "claude/rate-limit");
         let first = replay.errors().next().unwrap();
         assert_eq!(first.kind, EngineErrorKind::RateLimit);
         // The mock asks for one second, and Claude Code adds jitter.
@@ -603,7 +612,7 @@ mod tests {
             let limit = serde_json::json!({"status": status, "resetsAt": Timestamp::now().as_second() + 7200});
             let stream = include_str!("../../../tests/streams/claude/quota.jsonl");
             let stream = format!("{{\"type\":\"rate_limit_event\",\"rate_limit_info\":{limit}}}\n{stream}");
-            RecordedStream::of(Claude::default(), &stream, "")
+            RecordedStream::of(ClaudeAdapter::default(), &stream, "")
                 .failure()
                 .unwrap()
                 .retry_after_seconds

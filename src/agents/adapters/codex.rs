@@ -7,16 +7,16 @@ use std::{env, fs, io};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation};
-use super::codex_log::{self, CodexLogEntry, Tokens};
+use super::adapter::{AdapterRequest, AgentEvent, EngineAdapter, EngineInvocation};
+use super::codex_log::{self, CodexLogEntry, CodexTokenUsage};
 use super::codex_tools;
 use super::failure::{classify, of_kind};
 use crate::host::secrets::environment::user_folder;
-use crate::model::usage::{EngineError, EngineErrorKind, Usage, total};
+use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind, total};
 
 /// The adapter for Codex.
 #[derive(Default)]
-pub struct Codex {
+pub struct CodexAdapter {
     /// The stream does not mark the final answer: it is the message that the turn ends on.
     last_message: Option<String>,
     running_tools: Vec<String>,
@@ -25,8 +25,8 @@ pub struct Codex {
     /// How long Codex last meant to wait out a rate limit. Only its log tells.
     rate_limit_wait: Option<f64>,
     /// The tokens of each reply in the log, by its id, and the totals that the stream gives at the end of the turn.
-    logged: HashMap<String, Tokens>,
-    stated: Tokens,
+    logged: HashMap<String, CodexTokenUsage>,
+    stated: CodexTokenUsage,
 }
 
 const FLAGS: &[&[&str]] = &[
@@ -38,7 +38,7 @@ const FLAGS: &[&[&str]] = &[
     &["--config", "features.unbounded_connection_retries=false"],
 ];
 
-impl Adapter for Codex {
+impl EngineAdapter for CodexAdapter {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let schema = request.files.join("report-schema.json");
         fs::write(&schema, request.report_schema.to_string())?;
@@ -99,9 +99,9 @@ impl Adapter for Codex {
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
         match serde_json::from_str(line) {
-            Ok(Line::ItemStarted { item }) => self.start_tool(&item).into_iter().collect(),
-            Ok(Line::ItemCompleted { item }) => self.complete(item),
-            Ok(Line::TurnCompleted { usage }) => {
+            Ok(CodexStreamLine::ItemStarted { item }) => self.start_tool(&item).into_iter().collect(),
+            Ok(CodexStreamLine::ItemCompleted { item }) => self.complete(item),
+            Ok(CodexStreamLine::TurnCompleted { usage }) => {
                 self.stated = usage;
                 vec![
                     self.usage(),
@@ -109,10 +109,10 @@ impl Adapter for Codex {
                 ]
             }
             Ok(
-                Line::TurnFailed {
-                    error: Failure { message },
+                CodexStreamLine::TurnFailed {
+                    error: CodexError { message },
                 }
-                | Line::Error(Failure { message }),
+                | CodexStreamLine::Error(CodexError { message }),
             ) => {
                 vec![self.fail(classify(None, &message, ""))]
             }
@@ -148,10 +148,10 @@ impl Adapter for Codex {
     }
 }
 
-impl Codex {
+impl CodexAdapter {
     /// The log and the stream count the same replies, and either may be read first.
     fn usage(&self) -> AgentEvent {
-        let larger_of = |count: fn(&Tokens) -> Option<u64>| {
+        let larger_of = |count: fn(&CodexTokenUsage) -> Option<u64>| {
             let logged = if self.logged.is_empty() {
                 None
             } else {
@@ -159,9 +159,9 @@ impl Codex {
             };
             logged.max(count(&self.stated))
         };
-        AgentEvent::Usage(Usage {
+        AgentEvent::Usage(AttemptUsage {
             input_tokens: larger_of(|tokens| tokens.input_tokens),
-            cached_input_tokens: larger_of(Tokens::cached),
+            cached_input_tokens: larger_of(CodexTokenUsage::cached),
             output_tokens: larger_of(|tokens| tokens.output_tokens),
             cost_usd: None,
         })
@@ -174,7 +174,7 @@ impl Codex {
         AgentEvent::Error(error)
     }
 
-    fn start_tool(&mut self, item: &Item) -> Option<AgentEvent> {
+    fn start_tool(&mut self, item: &CodexTurnItem) -> Option<AgentEvent> {
         let command = item.kind.as_tool()?;
         if self.running_tools.contains(&item.id) {
             return None;
@@ -186,15 +186,17 @@ impl Codex {
         })
     }
 
-    fn complete(&mut self, item: Item) -> Vec<AgentEvent> {
+    fn complete(&mut self, item: CodexTurnItem) -> Vec<AgentEvent> {
         let exit_code = match &item.kind {
-            ItemKind::AgentMessage { text } => {
+            CodexTurnItemKind::AgentMessage { text } => {
                 self.last_message = Some(text.clone());
                 return vec![AgentEvent::Text(text.clone())];
             }
-            ItemKind::Reasoning { text } => return vec![AgentEvent::Text(text.clone())],
-            ItemKind::CommandExecution { exit_code, .. } => *exit_code,
-            ItemKind::FileChange { .. } | ItemKind::McpToolCall { .. } | ItemKind::WebSearch { .. } => None,
+            CodexTurnItemKind::Reasoning { text } => return vec![AgentEvent::Text(text.clone())],
+            CodexTurnItemKind::CommandExecution { exit_code, .. } => *exit_code,
+            CodexTurnItemKind::FileChange { .. }
+            | CodexTurnItemKind::McpToolCall { .. }
+            | CodexTurnItemKind::WebSearch { .. } => None,
         };
         // A tool can be reported for the first time when it has ended.
         let mut events = Vec::from_iter(self.start_tool(&item));
@@ -206,71 +208,71 @@ impl Codex {
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
-enum Line {
+enum CodexStreamLine {
     #[serde(rename = "item.started")]
-    ItemStarted { item: Item },
+    ItemStarted { item: CodexTurnItem },
     #[serde(rename = "item.completed")]
-    ItemCompleted { item: Item },
+    ItemCompleted { item: CodexTurnItem },
     #[serde(rename = "turn.completed")]
-    TurnCompleted { usage: Tokens },
+    TurnCompleted { usage: CodexTokenUsage },
     #[serde(rename = "turn.failed")]
-    TurnFailed { error: Failure },
+    TurnFailed { error: CodexError },
     #[serde(rename = "error")]
-    Error(Failure),
+    Error(CodexError),
 }
 
 #[derive(Deserialize)]
-struct Item {
+struct CodexTurnItem {
     id: String,
     #[serde(flatten)]
-    kind: ItemKind,
+    kind: CodexTurnItemKind,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum ItemKind {
+enum CodexTurnItemKind {
     AgentMessage { text: String },
     Reasoning { text: String },
     CommandExecution { command: String, exit_code: Option<i32> },
-    FileChange { changes: Vec<ChangedFile> },
+    FileChange { changes: Vec<CodexChangedFile> },
     McpToolCall { server: String, tool: String },
     WebSearch { query: String },
 }
 
-impl ItemKind {
+impl CodexTurnItemKind {
     fn as_tool(&self) -> Option<String> {
         match self {
-            ItemKind::AgentMessage { .. } | ItemKind::Reasoning { .. } => None,
-            ItemKind::CommandExecution { command, .. } => Some(command.clone()),
-            ItemKind::FileChange { changes } => Some(
+            CodexTurnItemKind::AgentMessage { .. } | CodexTurnItemKind::Reasoning { .. } => None,
+            CodexTurnItemKind::CommandExecution { command, .. } => Some(command.clone()),
+            CodexTurnItemKind::FileChange { changes } => Some(
                 changes
                     .iter()
                     .fold("apply_patch".to_owned(), |text, change| text + " " + &change.path),
             ),
-            ItemKind::McpToolCall { server, tool } => Some(format!("{server}.{tool}")),
-            ItemKind::WebSearch { query } => Some(format!("web_search {query}")),
+            CodexTurnItemKind::McpToolCall { server, tool } => Some(format!("{server}.{tool}")),
+            CodexTurnItemKind::WebSearch { query } => Some(format!("web_search {query}")),
         }
     }
 }
 
 #[derive(Deserialize)]
-struct ChangedFile {
+struct CodexChangedFile {
     path: String,
 }
 
 #[derive(Deserialize)]
-struct Failure {
+struct CodexError {
     message: String,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agents::adapters::recorded::{RecordedStream, replay, stuttered};
+    use crate::agents::adapters::recorded::{RecordedStream, replay, with_lines_doubled};
 
     #[test]
     fn a_working_turn_gives_its_tools_then_usage_without_a_cost_then_the_report() {
-        let replay = replay!(Codex, "codex/works");
+        let replay = replay!(CodexAdapter, "codex/works");
         assert_eq!(replay.events[0], AgentEvent::Text("Let me look.".into()));
         assert_eq!(
             replay.tools(),
@@ -279,7 +281,7 @@ mod tests {
                 ("/bin/bash -c 'echo a > a.txt'", Some(0))
             ]
         );
-        let usage = Usage {
+        let usage = AttemptUsage {
             input_tokens: Some(4800),
             cached_input_tokens: Some(800),
             output_tokens: Some(200),
@@ -295,18 +297,18 @@ mod tests {
     #[test]
     fn the_log_gives_the_model_once_and_each_piece_of_a_reply_once() {
         let log = include_str!("../../../tests/streams/codex/works.stderr");
-        let replay = RecordedStream::of(Codex::default(), "", log);
+        let replay = RecordedStream::of(CodexAdapter::default(), "", log);
         assert_eq!(replay.models(), ["gpt-6.3-astra"]);
         assert_eq!(replay.pieces(), log.matches(r#".delta", "#).count());
         assert_eq!(
-            RecordedStream::of(Codex::default(), "", &stuttered(log)).events,
+            RecordedStream::of(CodexAdapter::default(), "", &with_lines_doubled(log)).events,
             replay.events
         );
     }
 
     #[test]
     fn the_log_gives_the_totals_after_each_reply_and_the_end_of_the_turn_adds_nothing() {
-        let inputs = replay!(Codex, "codex/works", with stderr)
+        let inputs = replay!(CodexAdapter, "codex/works", with stderr)
             .events
             .into_iter()
             .filter_map(|event| match event {
@@ -321,7 +323,7 @@ mod tests {
 
     #[test]
     fn a_rate_limit_has_the_wait_from_the_log() {
-        let replay = replay!(Codex, "codex/rate-limit", with stderr);
+        let replay = replay!(CodexAdapter, "codex/rate-limit", with stderr);
         replay.assert_fails(EngineErrorKind::RateLimit);
         assert_eq!(replay.failure().unwrap().retry_after_seconds.map(f64::round), Some(1.0));
     }
@@ -329,7 +331,7 @@ mod tests {
     #[test]
     fn a_patch_is_a_tool_without_an_exit_code() {
         assert_eq!(
-            replay!(Codex, "codex/patches").tools(),
+            replay!(CodexAdapter, "codex/patches").tools(),
             [("apply_patch /run/lab/project/a.txt", None)]
         );
     }
@@ -338,19 +340,19 @@ mod tests {
     fn a_tool_that_is_only_reported_as_ended_still_starts() {
         let line = r#"{"type":"item.completed","item":{"id":"1","type":"web_search","query":"serde"}}"#;
         assert_eq!(
-            RecordedStream::of(Codex::default(), line, "").tools(),
+            RecordedStream::of(CodexAdapter::default(), line, "").tools(),
             [("web_search serde", None)]
         );
     }
 
     #[test]
     fn each_failure_has_its_kind_and_no_report() {
-        replay!(Codex, "codex/signed-out").assert_fails(EngineErrorKind::Auth);
-        replay!(Codex, "codex/rate-limit").assert_fails(EngineErrorKind::RateLimit);
-        replay!(Codex, "codex/quota").assert_fails(EngineErrorKind::Quota);
-        replay!(Codex, "codex/overloaded").assert_fails(EngineErrorKind::Capacity);
-        replay!(Codex, "codex/server-error").assert_fails(EngineErrorKind::Capacity);
-        replay!(Codex, "codex/output-limit").assert_fails(EngineErrorKind::OutputLimit);
-        replay!(Codex, "codex/content-filter").assert_fails(EngineErrorKind::ContentFilter);
+        replay!(CodexAdapter, "codex/signed-out").assert_fails(EngineErrorKind::Auth);
+        replay!(CodexAdapter, "codex/rate-limit").assert_fails(EngineErrorKind::RateLimit);
+        replay!(CodexAdapter, "codex/quota").assert_fails(EngineErrorKind::Quota);
+        replay!(CodexAdapter, "codex/overloaded").assert_fails(EngineErrorKind::Capacity);
+        replay!(CodexAdapter, "codex/server-error").assert_fails(EngineErrorKind::Capacity);
+        replay!(CodexAdapter, "codex/output-limit").assert_fails(EngineErrorKind::OutputLimit);
+        replay!(CodexAdapter, "codex/content-filter").assert_fails(EngineErrorKind::ContentFilter);
     }
 }

@@ -16,7 +16,7 @@ pub enum CodexLogEntry<'a> {
     /// A reply has ended.
     Reply {
         id: String,
-        tokens: Tokens,
+        tokens: CodexTokenUsage,
     },
     RateLimited {
         wait_seconds: f64,
@@ -39,11 +39,11 @@ pub fn read(line: &str) -> Option<CodexLogEntry<'_>> {
 }
 
 fn service_event(json: &str) -> Option<CodexLogEntry<'_>> {
-    let ServiceEvent { kind, delta, response } = serde_json::from_str(json).ok()?;
+    let CodexApiEvent { kind, delta, response } = serde_json::from_str(json).ok()?;
     match kind.as_str() {
         "response.created" => Some(CodexLogEntry::Model(response?.model?)),
         "response.completed" | "response.incomplete" | "response.failed" => {
-            let Response { id, usage, .. } = response?;
+            let CodexApiResponse { id, usage, .. } = response?;
             Some(CodexLogEntry::Reply { id, tokens: usage? })
         }
         _ => {
@@ -54,32 +54,32 @@ fn service_event(json: &str) -> Option<CodexLogEntry<'_>> {
 }
 
 #[derive(Deserialize)]
-struct ServiceEvent {
+struct CodexApiEvent {
     #[serde(rename = "type")]
     kind: String,
     delta: Option<String>,
-    response: Option<Response>,
+    response: Option<CodexApiResponse>,
 }
 
 #[derive(Deserialize)]
-struct Response {
+struct CodexApiResponse {
     #[serde(default)]
     id: String,
     model: Option<String>,
-    usage: Option<Tokens>,
+    usage: Option<CodexTokenUsage>,
 }
 
 /// Counts of tokens, as the service or Codex's stream states them.
 /// Cached and reasoning tokens are already a part of these.
 #[derive(Debug, Default, PartialEq, Deserialize)]
-pub struct Tokens {
+pub struct CodexTokenUsage {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     cached_input_tokens: Option<u64>,
-    input_tokens_details: Option<Details>,
+    input_tokens_details: Option<CodexTokenDetails>,
 }
 
-impl Tokens {
+impl CodexTokenUsage {
     pub fn cached(&self) -> Option<u64> {
         self.cached_input_tokens.or(self
             .input_tokens_details
@@ -89,7 +89,7 @@ impl Tokens {
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
-struct Details {
+struct CodexTokenDetails {
     cached_tokens: Option<u64>,
 }
 

@@ -5,36 +5,36 @@ use std::io;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation};
-use crate::model::usage::{EngineError, Usage};
+use super::adapter::{AdapterRequest, AgentEvent, EngineAdapter, EngineInvocation};
+use crate::model::usage::{AttemptUsage, EngineError};
 
 /// The adapter for a person's own command.
-pub struct CommandEngine {
+pub struct CommandEngineAdapter {
     script: String,
     last_text: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Line {
+enum CommandEngineLine {
     Text { text: String },
     ToolStart { id: Value, command: String },
     ToolEnd { id: Value, exit_code: Option<i32> },
-    Usage(Usage),
+    Usage(AttemptUsage),
     Error(EngineError),
     Report { report: Value },
 }
 
-impl CommandEngine {
+impl CommandEngineAdapter {
     pub fn new(script: &str) -> Self {
-        CommandEngine {
+        CommandEngineAdapter {
             script: script.to_owned(),
             last_text: None,
         }
     }
 }
 
-impl Adapter for CommandEngine {
+impl EngineAdapter for CommandEngineAdapter {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let AdapterRequest {
             role,
@@ -64,24 +64,24 @@ impl Adapter for CommandEngine {
             return Vec::new();
         };
         let event = match line {
-            Line::Text { text } => {
+            CommandEngineLine::Text { text } => {
                 self.last_text = Some(text.clone());
                 AgentEvent::Text(text)
             }
-            Line::ToolStart { id, command } => AgentEvent::ToolStart {
+            CommandEngineLine::ToolStart { id, command } => AgentEvent::ToolStart {
                 id: text_of(id),
                 command,
             },
-            Line::ToolEnd { id, exit_code } => AgentEvent::ToolEnd {
+            CommandEngineLine::ToolEnd { id, exit_code } => AgentEvent::ToolEnd {
                 id: text_of(id),
                 exit_code,
             },
-            Line::Usage(usage) => AgentEvent::Usage(usage),
-            Line::Error(error) => {
+            CommandEngineLine::Usage(usage) => AgentEvent::Usage(usage),
+            CommandEngineLine::Error(error) => {
                 self.last_text = None;
                 AgentEvent::Error(error)
             }
-            Line::Report { report } => AgentEvent::Report(text_of(report)),
+            CommandEngineLine::Report { report } => AgentEvent::Report(text_of(report)),
         };
         vec![event]
     }

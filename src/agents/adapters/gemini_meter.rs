@@ -5,29 +5,29 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::host::sandbox::broker::ReplyMeter;
-use crate::model::usage::{Usage, total};
+use crate::host::sandbox::broker::ReplyUsageMeter;
+use crate::model::usage::{AttemptUsage, total};
 
 /// The tokens of one launch of Gemini CLI, as the broker has seen them.
 #[derive(Default)]
-pub struct GeminiMeter(Mutex<Reading>);
+pub struct GeminiUsageMeter(Mutex<GeminiUsageTotals>);
 
 #[derive(Default)]
-struct Reading {
+struct GeminiUsageTotals {
     /// Each event of a reply repeats its counts so far.
-    by_reply: BTreeMap<u64, Tokens>,
+    by_reply: BTreeMap<u64, GeminiTokenUsage>,
     model: Option<String>,
 }
 
-impl GeminiMeter {
+impl GeminiUsageMeter {
     /// The totals so far, and the model of the conversation. `None` before the first reply.
-    pub fn reading(&self) -> Option<(Usage, Option<String>)> {
-        let Reading { by_reply, model } = &*self.0.lock();
+    pub fn reading(&self) -> Option<(AttemptUsage, Option<String>)> {
+        let GeminiUsageTotals { by_reply, model } = &*self.0.lock();
         if by_reply.is_empty() {
             return None;
         }
-        let sum = |count: fn(&Tokens) -> u64| Some(total(by_reply.values().map(count)));
-        let usage = Usage {
+        let sum = |count: fn(&GeminiTokenUsage) -> u64| Some(total(by_reply.values().map(count)));
+        let usage = AttemptUsage {
             input_tokens: sum(|tokens| tokens.prompt_token_count),
             cached_input_tokens: sum(|tokens| tokens.cached_content_token_count),
             output_tokens: sum(|tokens| total([tokens.candidates_token_count, tokens.thoughts_token_count])),
@@ -37,12 +37,12 @@ impl GeminiMeter {
     }
 }
 
-impl ReplyMeter for GeminiMeter {
+impl ReplyUsageMeter for GeminiUsageMeter {
     fn read(&self, reply: u64, json: &[u8], is_streamed: bool) {
-        let Ok(mut event) = serde_json::from_slice::<Reply>(json) else {
+        let Ok(mut event) = serde_json::from_slice::<GeminiApiReply>(json) else {
             return;
         };
-        let Reply {
+        let GeminiApiReply {
             usage_metadata,
             model_version,
             ..
@@ -60,16 +60,16 @@ impl ReplyMeter for GeminiMeter {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply {
-    usage_metadata: Option<Tokens>,
+struct GeminiApiReply {
+    usage_metadata: Option<GeminiTokenUsage>,
     model_version: Option<String>,
     /// Code Assist wraps each reply.
-    response: Option<Box<Reply>>,
+    response: Option<Box<GeminiApiReply>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Tokens {
+struct GeminiTokenUsage {
     prompt_token_count: u64,
     cached_content_token_count: u64,
     candidates_token_count: u64,
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_reply_counts_once_however_many_of_its_events_state_its_tokens() {
-        let meter = GeminiMeter::default();
+        let meter = GeminiUsageMeter::default();
         let event =
             |written| format!(r#"{{"usageMetadata": {{"promptTokenCount": 100, "candidatesTokenCount": {written}}}}}"#);
         meter.read(1, event(1).as_bytes(), true);

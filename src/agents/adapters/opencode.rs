@@ -8,15 +8,15 @@ use std::{env, fs, io};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation};
+use super::adapter::{AdapterRequest, AgentEvent, EngineAdapter, EngineInvocation};
 use super::failure::{classify, of_kind};
 use crate::agents::user_settings::UserSettings;
 use crate::host::secrets::credential_command::CredentialCommand;
-use crate::model::usage::{EngineError, EngineErrorKind, Usage, total};
+use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind, total};
 
 /// The adapter for OpenCode.
 #[derive(Default)]
-pub struct OpenCode {
+pub struct OpenCodeAdapter {
     /// What the model wrote in this step. `run` has no structured output, so the last step's text is the report.
     step_text: Vec<String>,
     step_used_tools: bool,
@@ -55,7 +55,7 @@ const NO_DOWNLOADS: [&str; 3] = [
     "OPENCODE_DISABLE_MODELS_FETCH",
 ];
 
-impl Adapter for OpenCode {
+impl EngineAdapter for OpenCodeAdapter {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
         // A session without a title costs one more request.
@@ -87,12 +87,14 @@ impl Adapter for OpenCode {
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
         match serde_json::from_str(line) {
-            Ok(Line::Text { part: Text { text } }) => {
+            Ok(OpenCodeStreamLine::Text {
+                part: OpenCodeTextPart { text },
+            }) => {
                 self.step_text.push(text.clone());
                 vec![AgentEvent::Text(text)]
             }
             // A tool is reported once, when it has ended.
-            Ok(Line::ToolUse { part: tool }) => {
+            Ok(OpenCodeStreamLine::ToolUse { part: tool }) => {
                 self.step_used_tools = true;
                 vec![
                     AgentEvent::ToolStart {
@@ -105,20 +107,20 @@ impl Adapter for OpenCode {
                     },
                 ]
             }
-            Ok(Line::StepStart) => {
+            Ok(OpenCodeStreamLine::StepStart) => {
                 self.step_text.clear();
                 self.step_used_tools = false;
                 self.possible_report = None;
                 Vec::new()
             }
-            Ok(Line::StepFinish { part }) => self.finish_step(part),
-            Ok(Line::Error { error }) => vec![AgentEvent::Error(error.classify())],
-            Ok(Line::AutocodeModel { model }) => vec![AgentEvent::Model(model)],
-            Ok(Line::AutocodeStreaming { count }) if count > self.pieces => {
+            Ok(OpenCodeStreamLine::StepFinish { part }) => self.finish_step(part),
+            Ok(OpenCodeStreamLine::Error { error }) => vec![AgentEvent::Error(error.classify())],
+            Ok(OpenCodeStreamLine::AutocodeModel { model }) => vec![AgentEvent::Model(model)],
+            Ok(OpenCodeStreamLine::AutocodeStreaming { count }) if count > self.pieces => {
                 self.pieces = count;
                 vec![AgentEvent::Streaming]
             }
-            Ok(Line::AutocodeRetry { message, wait_ms }) => {
+            Ok(OpenCodeStreamLine::AutocodeRetry { message, wait_ms }) => {
                 let retry_after_seconds = Some(wait_ms / 1000.0);
                 // A retry comes without its status, and OpenCode retries only what may pass.
                 let error = classify(None, &message, "");
@@ -133,7 +135,7 @@ impl Adapter for OpenCode {
                     ..error
                 })]
             }
-            Ok(Line::AutocodeStreaming { .. }) | Err(_) => Vec::new(),
+            Ok(OpenCodeStreamLine::AutocodeStreaming { .. }) | Err(_) => Vec::new(),
         }
     }
 
@@ -150,13 +152,13 @@ impl Adapter for OpenCode {
     }
 }
 
-impl OpenCode {
-    fn finish_step(&mut self, Step { reason, tokens, cost }: Step) -> Vec<AgentEvent> {
+impl OpenCodeAdapter {
+    fn finish_step(&mut self, OpenCodeStepFinish { reason, tokens, cost }: OpenCodeStepFinish) -> Vec<AgentEvent> {
         self.input_tokens = total([self.input_tokens, tokens.input, tokens.cache.read, tokens.cache.write]);
         self.cached_input_tokens = total([self.cached_input_tokens, tokens.cache.read]);
         self.output_tokens = total([self.output_tokens, tokens.output, tokens.reasoning]);
         self.cost_usd += cost;
-        let mut events = vec![AgentEvent::Usage(Usage {
+        let mut events = vec![AgentEvent::Usage(AttemptUsage {
             input_tokens: Some(self.input_tokens),
             cached_input_tokens: Some(self.cached_input_tokens),
             output_tokens: Some(self.output_tokens),
@@ -303,12 +305,12 @@ fn known_but_unavailable(message: &str) -> Option<&str> {
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Line {
+enum OpenCodeStreamLine {
     StepStart,
-    Text { part: Text },
-    ToolUse { part: Tool },
-    StepFinish { part: Step },
-    Error { error: Failure },
+    Text { part: OpenCodeTextPart },
+    ToolUse { part: OpenCodeToolCall },
+    StepFinish { part: OpenCodeStepFinish },
+    Error { error: OpenCodeError },
     // The plugin writes the rest.
     AutocodeModel { model: String },
     AutocodeStreaming { count: u64 },
@@ -316,18 +318,18 @@ enum Line {
 }
 
 #[derive(Deserialize)]
-struct Text {
+struct OpenCodeTextPart {
     text: String,
 }
 
 #[derive(Deserialize)]
-struct Tool {
+struct OpenCodeToolCall {
     id: String,
     tool: String,
-    state: ToolState,
+    state: OpenCodeToolState,
 }
 
-impl Tool {
+impl OpenCodeToolCall {
     fn describe(&self) -> String {
         let input = |key| self.state.input.get(key).and_then(Value::as_str);
         match (
@@ -343,57 +345,57 @@ impl Tool {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ToolState {
+struct OpenCodeToolState {
     input: Value,
-    metadata: ToolMetadata,
+    metadata: OpenCodeToolMetadata,
 }
 
 #[derive(Default, Deserialize)]
-struct ToolMetadata {
+struct OpenCodeToolMetadata {
     exit: Option<i32>,
 }
 
 #[derive(Deserialize)]
-struct Step {
+struct OpenCodeStepFinish {
     reason: String,
-    tokens: Tokens,
+    tokens: OpenCodeTokenUsage,
     cost: f64,
 }
 
 /// One step's tokens, each counted under one key only.
 #[derive(Deserialize)]
-struct Tokens {
+struct OpenCodeTokenUsage {
     input: u64,
     output: u64,
     reasoning: u64,
-    cache: Cache,
+    cache: OpenCodeCacheTokens,
 }
 
 #[derive(Deserialize)]
-struct Cache {
+struct OpenCodeCacheTokens {
     read: u64,
     write: u64,
 }
 
 #[derive(Deserialize)]
-struct Failure {
+struct OpenCodeError {
     name: String,
     #[serde(default)]
-    data: FailureData,
+    data: OpenCodeErrorData,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct FailureData {
+struct OpenCodeErrorData {
     message: Option<String>,
     status_code: Option<u16>,
     response_body: String,
     response_headers: HashMap<String, String>,
 }
 
-impl Failure {
+impl OpenCodeError {
     fn classify(&self) -> EngineError {
-        let Failure { name, data } = self;
+        let OpenCodeError { name, data } = self;
         let message = data.message.as_ref().unwrap_or(name);
         let error = classify(data.status_code, message, &format!("{name} {}", data.response_body));
         let asked_wait = data
@@ -410,11 +412,11 @@ impl Failure {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agents::adapters::recorded::{RecordedStream, replay, stuttered};
+    use crate::agents::adapters::recorded::{RecordedStream, replay, with_lines_doubled};
 
     #[test]
     fn a_working_turn_gives_its_tools_then_summed_usage_then_the_last_text_as_written() {
-        let replay = replay!(OpenCode, "opencode/works");
+        let replay = replay!(OpenCodeAdapter, "opencode/works");
         assert!(replay.events.contains(&AgentEvent::Text("Let me look.".into())));
         assert_eq!(
             replay.tools(),
@@ -424,7 +426,7 @@ mod tests {
                 ("echo a > a.txt", Some(0))
             ]
         );
-        let usage = Usage {
+        let usage = AttemptUsage {
             input_tokens: Some(4800),
             cached_input_tokens: Some(800),
             output_tokens: Some(200),
@@ -437,7 +439,7 @@ mod tests {
 
     #[test]
     fn the_plugin_gives_the_model_and_shows_both_text_and_arguments_growing() {
-        let replay = replay!(OpenCode, "opencode/works");
+        let replay = replay!(OpenCodeAdapter, "opencode/works");
         assert_eq!(replay.models(), ["openai/gpt-5.6-terra"]);
         let is_end = |event: &AgentEvent| matches!(event, AgentEvent::Usage(_));
         let steps: Vec<_> = replay
@@ -449,9 +451,9 @@ mod tests {
             steps[2] && steps[3],
             "the third step is only a tool call, and the fourth only text: {steps:?}"
         );
-        let stream = stuttered(include_str!("../../../tests/streams/opencode/works.jsonl"));
+        let stream = with_lines_doubled(include_str!("../../../tests/streams/opencode/works.jsonl"));
         assert_eq!(
-            RecordedStream::of(OpenCode::default(), &stream, "").pieces(),
+            RecordedStream::of(OpenCodeAdapter::default(), &stream, "").pieces(),
             replay.pieces()
         );
     }
@@ -478,7 +480,7 @@ mod tests {
     fn a_stop_that_does_not_end_in_json_is_the_report_only_once_opencode_has_exited_well() {
         let summary = step(r#"{"type":"text","part":{"text":"Goal: fix the bug"}}"#);
         let chatty = step(r#"{"type":"text","part":{"text":"{} Anything else?"}}"#);
-        let mut adapter = OpenCode::default();
+        let mut adapter = OpenCodeAdapter::default();
         let events: Vec<_> = summary
             .lines()
             .chain(chatty.lines())
@@ -499,7 +501,7 @@ mod tests {
     fn a_stop_after_a_tool_call_is_not_the_report() {
         let tool = r#"{"type":"tool_use","part":{"id":"1","tool":"read","state":{}}}"#;
         let stream = step(&[r#"{"type":"text","part":{"text":"{}"}}"#, tool].join("\n"));
-        let events = RecordedStream::of(OpenCode::default(), &stream, "").events;
+        let events = RecordedStream::of(OpenCodeAdapter::default(), &stream, "").events;
         assert!(
             matches!(events[..], [.., AgentEvent::ToolEnd { .. }, AgentEvent::Usage(_)]),
             "{events:?}"
@@ -508,10 +510,10 @@ mod tests {
 
     #[test]
     fn a_model_without_a_price_has_no_cost() {
-        let usage = replay!(OpenCode, "opencode/unpriced").usage();
+        let usage = replay!(OpenCodeAdapter, "opencode/unpriced").usage();
         assert_eq!(
             usage,
-            Usage {
+            AttemptUsage {
                 input_tokens: Some(1200),
                 cached_input_tokens: Some(200),
                 output_tokens: Some(50),
@@ -522,20 +524,20 @@ mod tests {
 
     #[test]
     fn each_failure_has_its_kind_and_no_report() {
-        replay!(OpenCode, "opencode/wrong-key").assert_fails(EngineErrorKind::Auth);
-        replay!(OpenCode, "opencode/rate-limit").assert_fails(EngineErrorKind::RateLimit);
-        replay!(OpenCode, "opencode/quota").assert_fails(EngineErrorKind::Quota);
-        replay!(OpenCode, "opencode/overloaded").assert_fails(EngineErrorKind::Capacity);
-        replay!(OpenCode, "opencode/server-error").assert_fails(EngineErrorKind::Capacity);
-        replay!(OpenCode, "opencode/output-limit").assert_fails(EngineErrorKind::OutputLimit);
-        replay!(OpenCode, "opencode/content-filter").assert_fails(EngineErrorKind::ContentFilter);
+        replay!(OpenCodeAdapter, "opencode/wrong-key").assert_fails(EngineErrorKind::Auth);
+        replay!(OpenCodeAdapter, "opencode/rate-limit").assert_fails(EngineErrorKind::RateLimit);
+        replay!(OpenCodeAdapter, "opencode/quota").assert_fails(EngineErrorKind::Quota);
+        replay!(OpenCodeAdapter, "opencode/overloaded").assert_fails(EngineErrorKind::Capacity);
+        replay!(OpenCodeAdapter, "opencode/server-error").assert_fails(EngineErrorKind::Capacity);
+        replay!(OpenCodeAdapter, "opencode/output-limit").assert_fails(EngineErrorKind::OutputLimit);
+        replay!(OpenCodeAdapter, "opencode/content-filter").assert_fails(EngineErrorKind::ContentFilter);
     }
 
     #[test]
     fn the_log_tells_a_missing_sign_in_from_a_mistyped_model() {
-        replay!(OpenCode, "opencode/signed-out", with stderr).assert_fails(EngineErrorKind::Auth);
-        replay!(OpenCode, "opencode/signed-out-of-provider", with stderr).assert_fails(EngineErrorKind::Auth);
-        let mistyped = replay!(OpenCode, "opencode/mistyped-model", with stderr);
+        replay!(OpenCodeAdapter, "opencode/signed-out", with stderr).assert_fails(EngineErrorKind::Auth);
+        replay!(OpenCodeAdapter, "opencode/signed-out-of-provider", with stderr).assert_fails(EngineErrorKind::Auth);
+        let mistyped = replay!(OpenCodeAdapter, "opencode/mistyped-model", with stderr);
         mistyped.assert_fails(EngineErrorKind::Other);
         assert!(
             mistyped
@@ -548,7 +550,7 @@ mod tests {
 
     #[test]
     fn a_rate_limit_keeps_the_wait_that_the_service_asked_for() {
-        let replay = replay!(OpenCode, "opencode/rate-limit");
+        let replay = replay!(OpenCodeAdapter, "opencode/rate-limit");
         let waits: Vec<_> = replay
             .errors()
             .map(|error| (error.kind, error.retry_after_seconds.map(f64::ceil)))

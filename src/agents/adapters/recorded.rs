@@ -1,7 +1,7 @@
 //! Plays the streams in `tests/streams` through an adapter, for the adapters' tests.
 
-use super::adapter::{Adapter, AgentEvent};
-use crate::model::usage::{EngineError, EngineErrorKind, Usage};
+use super::adapter::{AgentEvent, EngineAdapter};
+use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind};
 
 macro_rules! replay {
     ($adapter:ty, $name:literal) => {
@@ -22,7 +22,7 @@ macro_rules! replay {
 pub(super) use replay;
 
 /// The stream with every line twice.
-pub fn stuttered(stream: &str) -> String {
+pub fn with_lines_doubled(stream: &str) -> String {
     stream.lines().flat_map(|line| [line, "\n", line, "\n"]).collect()
 }
 
@@ -32,7 +32,7 @@ pub struct RecordedStream {
 }
 
 impl RecordedStream {
-    pub fn of(mut adapter: impl Adapter, stdout: &str, stderr: &str) -> Self {
+    pub fn of(mut adapter: impl EngineAdapter, stdout: &str, stderr: &str) -> Self {
         let mut events: Vec<_> = stderr.lines().flat_map(|line| adapter.decode_stderr(line)).collect();
         events.extend(stdout.lines().flat_map(|line| adapter.decode(line)));
         if !matches!(events.last(), Some(AgentEvent::Report(_))) {
@@ -72,8 +72,8 @@ impl RecordedStream {
             .count()
     }
 
-    pub fn usage(&self) -> Usage {
-        let mut total = Usage::default();
+    pub fn usage(&self) -> AttemptUsage {
+        let mut total = AttemptUsage::default();
         for event in &self.events {
             if let AgentEvent::Usage(usage) = event {
                 total.update(*usage);
@@ -83,7 +83,7 @@ impl RecordedStream {
     }
 
     /// The totals and the report, which must be the last two events.
-    pub fn ending(&self) -> (Usage, &str) {
+    pub fn ending(&self) -> (AttemptUsage, &str) {
         match &self.events[..] {
             [.., AgentEvent::Usage(usage), AgentEvent::Report(report)] => (*usage, report),
             events => panic!("no usage and report at the end of {events:#?}"),

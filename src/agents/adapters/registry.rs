@@ -1,16 +1,16 @@
 //! Chooses the adapter for an engine.
 
-use super::adapter::Adapter;
+use super::adapter::EngineAdapter;
 use super::{acp, claude, codex, command, opencode};
 use crate::model::settings::Engine;
 
-pub fn adapter_for(engine: &Engine) -> Box<dyn Adapter> {
+pub fn adapter_for(engine: &Engine) -> Box<dyn EngineAdapter> {
     match engine {
-        Engine::Codex => Box::<codex::Codex>::default(),
-        Engine::Claude => Box::<claude::Claude>::default(),
-        Engine::Opencode => Box::<opencode::OpenCode>::default(),
-        Engine::Gemini => Box::<acp::Acp>::default(),
-        Engine::Acp(script) => Box::new(acp::Acp::started_by(script)),
-        Engine::Command(script) => Box::new(command::CommandEngine::new(script)),
+        Engine::Codex => Box::<codex::CodexAdapter>::default(),
+        Engine::Claude => Box::<claude::ClaudeAdapter>::default(),
+        Engine::Opencode => Box::<opencode::OpenCodeAdapter>::default(),
+        Engine::Gemini => Box::<acp::AcpAdapter>::default(),
+        Engine::Acp(script) => Box::new(acp::AcpAdapter::started_by(script)),
+        Engine::Command(script) => Box::new(command::CommandEngineAdapter::new(script)),
     }
 }

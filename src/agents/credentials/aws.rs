@@ -11,27 +11,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::host::sandbox::broker::{Credential, CredentialError, OutgoingRequest};
+use crate::host::sandbox::broker::{BrokerCredential, BrokeredRequest, CredentialError};
 use crate::host::secrets::credential_command::CredentialCommand;
 use crate::host::secrets::redaction;
-use crate::host::secrets::sign_in::{self, Token};
+use crate::host::secrets::sign_in::{self, AccessToken};
 
 const VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
 /// AWS keys, in the form that `aws configure export-credentials` prints.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Keys {
+struct AwsKeys {
     access_key_id: String,
     secret_access_key: String,
     session_token: Option<String>,
     expiration: Option<Timestamp>,
 }
 
-impl Keys {
-    fn named_by(variable: impl Fn(&str) -> Option<String>) -> Option<Keys> {
+impl AwsKeys {
+    fn named_by(variable: impl Fn(&str) -> Option<String>) -> Option<AwsKeys> {
         let [id, secret, session_token] = VARIABLES.map(variable);
-        Some(Keys {
+        Some(AwsKeys {
             access_key_id: id?,
             secret_access_key: secret?,
             session_token,
@@ -40,22 +40,22 @@ impl Keys {
     }
 }
 
-enum KeySource {
-    Fixed(Keys),
+enum AwsKeySource {
+    Fixed(AwsKeys),
     Printed(CredentialCommand),
 }
 
-struct Signer {
-    source: KeySource,
+struct AwsRequestSigner {
+    source: AwsKeySource,
     region: String,
 }
 
 /// The user's AWS settings, as `variable` and the files in their home folder give them.
-pub struct Aws<'a> {
+pub struct AwsSettings<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
 }
 
-impl Aws<'_> {
+impl AwsSettings<'_> {
     pub fn region(&self) -> String {
         let named = ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(self.variable);
         named
@@ -68,33 +68,33 @@ impl Aws<'_> {
         &self,
         exporter: Option<CredentialCommand>,
         variables: &[(String, String)],
-    ) -> Result<Arc<dyn Credential>> {
+    ) -> Result<Arc<dyn BrokerCredential>> {
         if let Some(key) = (self.variable)("AWS_BEARER_TOKEN_BEDROCK") {
             return Ok(Arc::new(key));
         }
         // The keys of a profile that names a role only serve to assume that role.
         let saved = || {
-            let keys = Keys::named_by(|name| self.in_profile(&name.to_lowercase()))?;
+            let keys = AwsKeys::named_by(|name| self.in_profile(&name.to_lowercase()))?;
             if self.in_profile("role_arn").is_some() {
                 None
             } else {
                 Some(keys)
             }
         };
-        let fixed = Keys::named_by(self.variable).or_else(saved);
+        let fixed = AwsKeys::named_by(self.variable).or_else(saved);
         let source = match (exporter, fixed) {
-            (Some(exporter), _) => KeySource::Printed(exporter),
-            (None, Some(keys)) => KeySource::Fixed(keys),
+            (Some(exporter), _) => AwsKeySource::Printed(exporter),
+            (None, Some(keys)) => AwsKeySource::Fixed(keys),
             (None, None) if which::which("aws").is_ok() => {
                 let command = CredentialCommand::new(["aws", "configure", "export-credentials", "--format", "process"]);
-                KeySource::Printed(command.with(variables.iter().cloned()))
+                AwsKeySource::Printed(command.with(variables.iter().cloned()))
             }
             (None, None) => bail!(
                 "Bedrock has no keys, and only the AWS CLI can get them from single sign-on or a role.\n\
                  Install version 2 of the AWS CLI, or set AWS_BEARER_TOKEN_BEDROCK."
             ),
         };
-        Ok(Arc::new(Signer {
+        Ok(Arc::new(AwsRequestSigner {
             source,
             region: self.region(),
         }))
@@ -132,29 +132,29 @@ fn value_in_section<'a>(text: &'a str, profile: &str, key: &str) -> Option<&'a s
     Some(value.trim())
 }
 
-impl Credential for Signer {
+impl BrokerCredential for AwsRequestSigner {
     /// The keys, as JSON.
     fn secret(&self, refused: Option<&str>) -> Result<String> {
         match &self.source {
-            KeySource::Fixed(keys) => Ok(serde_json::to_string(keys)?),
-            KeySource::Printed(command) => sign_in::shared(&command.identity(), refused, || {
+            AwsKeySource::Fixed(keys) => Ok(serde_json::to_string(keys)?),
+            AwsKeySource::Printed(command) => sign_in::shared(&command.identity(), refused, || {
                 let printed: Value = serde_json::from_str(&command.output()?).unwrap_or_default();
-                let keys = Keys::deserialize(printed.get("Credentials").unwrap_or(&printed)).ok();
+                let keys = AwsKeys::deserialize(printed.get("Credentials").unwrap_or(&printed)).ok();
                 let keys = keys.context("the command for AWS's keys printed none")?;
                 let value = serde_json::to_string(&keys)?;
                 Ok(match keys.expiration {
-                    Some(time) => Token {
+                    Some(time) => AccessToken {
                         value,
                         expires_at: Some(time.as_second()),
                     },
-                    None => Token::lasting(value, 900),
+                    None => AccessToken::expiring_in(value, 900),
                 })
             }),
         }
     }
 
-    fn add(&self, secret: &str, request: &mut OutgoingRequest) -> Result<(), CredentialError> {
-        let Keys {
+    fn add(&self, secret: &str, request: &mut BrokeredRequest) -> Result<(), CredentialError> {
+        let AwsKeys {
             access_key_id,
             secret_access_key,
             session_token,

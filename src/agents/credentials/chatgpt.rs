@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::agents::user_settings::read;
-use crate::host::net::http_client::ConnectionSettings;
-use crate::host::sandbox::broker::{Credential, CredentialError, OutgoingRequest};
+use crate::host::net::http_client::HttpClientSettings;
+use crate::host::sandbox::broker::{BrokerCredential, BrokeredRequest, CredentialError};
 use crate::host::secrets::credential_command::CredentialCommand;
-use crate::host::secrets::sign_in::{self, Token};
+use crate::host::secrets::sign_in::{self, AccessToken};
 
 /// The claim of a token that describes its account.
 pub const ACCOUNT: &str = "https://api.openai.com/auth";
@@ -37,12 +37,12 @@ pub fn unsigned(claims: &Value) -> String {
 
 /// Where Codex keeps its sign-in.
 #[derive(Clone)]
-pub struct SavedSignIn {
+pub struct CodexSignInLocation {
     pub home: PathBuf,
     pub is_in_keyring: bool,
 }
 
-impl SavedSignIn {
+impl CodexSignInLocation {
     pub fn secret(&self, refused: Option<&str>) -> Result<String> {
         sign_in::current(&self.home.join("auth.json"), refused, || self.read(), || self.renew())
     }
@@ -56,14 +56,14 @@ impl SavedSignIn {
         Ok(())
     }
 
-    fn read(&self) -> Result<Token> {
+    fn read(&self) -> Result<AccessToken> {
         let value = if self.is_in_keyring {
             self.ask_codex(false)?
         } else {
             read(&self.home.join("auth.json"))["tokens"]["access_token"].clone()
         };
         let value = value.as_str().context("Codex is signed out")?.to_owned();
-        Ok(Token {
+        Ok(AccessToken {
             expires_at: claims(&value)["exp"].as_i64(),
             value,
         })
@@ -88,19 +88,19 @@ impl SavedSignIn {
 
 /// The credential of a ChatGPT plan.
 #[derive(Clone)]
-pub struct ChatGpt {
-    pub saved: SavedSignIn,
+pub struct ChatGptCredential {
+    pub saved: CodexSignInLocation,
     pub account: Option<String>,
     /// ChatGPT's back end, if it is to be asked which host serves the workspace's models.
-    pub directory: Option<(String, ConnectionSettings)>,
+    pub directory: Option<(String, HttpClientSettings)>,
 }
 
-impl Credential for ChatGpt {
+impl BrokerCredential for ChatGptCredential {
     fn secret(&self, refused: Option<&str>) -> Result<String> {
         self.saved.secret(refused)
     }
 
-    fn add(&self, token: &str, request: &mut OutgoingRequest) -> Result<(), CredentialError> {
+    fn add(&self, token: &str, request: &mut BrokeredRequest) -> Result<(), CredentialError> {
         request.put_key(token)?;
         let Some(account) = &self.account else { return Ok(()) };
         request.set_header("chatgpt-account-id", account)?;
@@ -110,8 +110,8 @@ impl Credential for ChatGpt {
         if request.method != http::Method::POST {
             return Ok(());
         }
-        let look_up = || -> Result<Token, CredentialError> {
-            Ok(Token {
+        let look_up = || -> Result<AccessToken, CredentialError> {
+            Ok(AccessToken {
                 value: workspace(back_end, connection_settings, account, token)?.to_string(),
                 expires_at: None,
             })
@@ -138,7 +138,7 @@ impl Credential for ChatGpt {
 /// A workspace may be bound to a region, so nothing is sent until this is known.
 fn workspace(
     back_end: &str,
-    connection_settings: &ConnectionSettings,
+    connection_settings: &HttpClientSettings,
     account: &str,
     token: &str,
 ) -> Result<Value, CredentialError> {

@@ -13,29 +13,29 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::printed_key::PrintedKey;
+use super::printed_key::ApiKeyFromCommand;
 use crate::agents::user_settings::read;
-use crate::host::net::http_client::ConnectionSettings;
-use crate::host::sandbox::broker::{Credential, CredentialError, OutgoingRequest};
+use crate::host::net::http_client::HttpClientSettings;
+use crate::host::sandbox::broker::{BrokerCredential, BrokeredRequest, CredentialError};
 use crate::host::secrets::credential_command::CredentialCommand;
 use crate::host::secrets::redaction;
-use crate::host::secrets::sign_in::{self, Token};
+use crate::host::secrets::sign_in::{self, AccessToken};
 
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 
-struct Google {
-    source: TokenSource,
+struct GoogleCredential {
+    source: GoogleTokenSource,
     /// The project that a person's own account is billed to.
     quota_project: Option<String>,
     /// The project and location, for a program that leaves them out of its paths when it is given a key.
     parent: Option<String>,
 }
 
-enum TokenSource {
+enum GoogleTokenSource {
     /// A service account, or a person's own. Google's refresh tokens work more than once, so nothing is written back.
-    File(PathBuf, ConnectionSettings),
+    File(PathBuf, HttpClientSettings),
     /// Any other kind, such as a workload's identity.
-    Gcloud(PrintedKey),
+    Gcloud(ApiKeyFromCommand),
 }
 
 pub fn vertex_origin(location: &str) -> String {
@@ -49,9 +49,9 @@ pub fn vertex_origin(location: &str) -> String {
 /// `parent` is as in `projects/PROJECT/locations/LOCATION`.
 pub fn default_credential(
     variable: &dyn Fn(&str) -> Option<String>,
-    connection_settings: &ConnectionSettings,
+    connection_settings: &HttpClientSettings,
     parent: Option<String>,
-) -> Result<Arc<dyn Credential>> {
+) -> Result<Arc<dyn BrokerCredential>> {
     let home = variable("HOME").unwrap_or_default();
     let usual =
         variable("CLOUDSDK_CONFIG").unwrap_or(home + "/.config/gcloud") + "/application_default_credentials.json";
@@ -60,11 +60,11 @@ pub fn default_credential(
     let saved = read(&file);
     redaction::remember_document(&saved);
     let source = match saved["type"].as_str() {
-        Some("service_account" | "authorized_user") => TokenSource::File(file, connection_settings.clone()),
+        Some("service_account" | "authorized_user") => GoogleTokenSource::File(file, connection_settings.clone()),
         _ if which::which("gcloud").is_ok() => {
             let command = CredentialCommand::new(["gcloud", "auth", "application-default", "print-access-token"]);
             let command = command.with(named.map(|file| ("GOOGLE_APPLICATION_CREDENTIALS", file)));
-            TokenSource::Gcloud(PrintedKey { command, seconds: 600 })
+            GoogleTokenSource::Gcloud(ApiKeyFromCommand { command, seconds: 600 })
         }
         _ => bail!(
             "Google Cloud has no credentials that can be used without gcloud.\n\
@@ -72,24 +72,24 @@ pub fn default_credential(
         ),
     };
     let quota_project = variable("GOOGLE_CLOUD_QUOTA_PROJECT").or(saved["quota_project_id"].as_str().map(Into::into));
-    Ok(Arc::new(Google {
+    Ok(Arc::new(GoogleCredential {
         source,
         quota_project,
         parent,
     }))
 }
 
-impl Credential for Google {
+impl BrokerCredential for GoogleCredential {
     fn secret(&self, refused: Option<&str>) -> Result<String> {
         match &self.source {
-            TokenSource::File(file, connection_settings) => {
+            GoogleTokenSource::File(file, connection_settings) => {
                 sign_in::shared(&file.to_string_lossy(), refused, || exchange(file, connection_settings))
             }
-            TokenSource::Gcloud(printed) => printed.secret(refused),
+            GoogleTokenSource::Gcloud(printed) => printed.secret(refused),
         }
     }
 
-    fn add(&self, token: &str, request: &mut OutgoingRequest) -> Result<(), CredentialError> {
+    fn add(&self, token: &str, request: &mut BrokeredRequest) -> Result<(), CredentialError> {
         if let Some(parent) = &self.parent
             && !request.url.path().contains("/projects/")
         {
@@ -123,7 +123,7 @@ fn host_for_location(url: &Url) -> Option<String> {
     }
 }
 
-fn exchange(file: &Path, connection_settings: &ConnectionSettings) -> Result<Token> {
+fn exchange(file: &Path, connection_settings: &HttpClientSettings) -> Result<AccessToken> {
     let saved = read(file);
     let field = |name: &str| saved[name].as_str().unwrap_or_default().to_owned();
     let url = saved["token_uri"].as_str().unwrap_or(TOKEN_URL);
@@ -150,7 +150,7 @@ fn exchange(file: &Path, connection_settings: &ConnectionSettings) -> Result<Tok
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     let token = answer["access_token"].as_str();
     let token = token.with_context(|| format!("Google gave no token for {} ({})", file.display(), answer["error"]))?;
-    Ok(Token::lasting(
+    Ok(AccessToken::expiring_in(
         token.to_owned(),
         answer["expires_in"].as_i64().unwrap_or(600),
     ))

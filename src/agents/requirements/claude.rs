@@ -7,17 +7,17 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::documents::{headers_in, merge, retain, table_in, text, words};
-use super::launch_context::LaunchContext;
-use super::types::{PrivateFolder, Requirements, connection_settings};
-use crate::agents::credentials::aws::Aws;
+use super::launch_context::EngineLaunchContext;
+use super::types::{EngineRequirements, PrivateEngineFolder, connection_settings};
+use crate::agents::credentials::aws::AwsSettings;
 use crate::agents::credentials::google;
-use crate::agents::credentials::printed_key::PrintedKey;
+use crate::agents::credentials::printed_key::ApiKeyFromCommand;
 use crate::agents::user_settings::read;
-use crate::host::net::http_client::ClientIdentity;
+use crate::host::net::http_client::TlsClientIdentity;
 use crate::host::sandbox::broker::BrokerRoute;
 use crate::host::secrets::credential_command::CredentialCommand;
 use crate::host::secrets::redaction;
-use crate::host::secrets::sign_in::SignIn;
+use crate::host::secrets::sign_in::SignInFile;
 
 const USUAL_ENDPOINT: &str = "https://api.anthropic.com";
 const KEYS: [&str; 3] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"];
@@ -51,7 +51,7 @@ const RENEWER: [&str; 7] = [
 
 /// The user's set-up, as Claude Code would find it.
 struct ClaudeSetup<'a> {
-    launch_context: LaunchContext<'a>,
+    launch_context: EngineLaunchContext<'a>,
     /// The user's settings, with the administrator's laid over them.
     settings: Value,
     /// Whether the project's settings name a command that prints a key.
@@ -63,7 +63,7 @@ struct ClaudeSetup<'a> {
     variables: Vec<(String, String)>,
 }
 
-pub fn requirements(launch_context: LaunchContext) -> Requirements {
+pub fn requirements(launch_context: EngineLaunchContext) -> EngineRequirements {
     let user = launch_context.user;
     let home = user.claude();
     let project_files = [".claude/settings.json", LOCAL_SETTINGS].map(|name| launch_context.project.join(name));
@@ -88,19 +88,19 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
             .collect(),
     };
 
-    let mut requirements = Requirements {
+    let mut requirements = EngineRequirements {
         connection_settings: connection_settings(&|name| setup.variable(name), &["NODE_EXTRA_CA_CERTS"]),
         optional_hosts: &["*.anthropic.com", "*.claude.com", "*.claude.ai", "*.datadoghq.com"],
         unset: words(UNSET),
         project_files: project_files.into(),
         readable: user.path("CLAUDE_ENV_FILE").into_iter().collect(),
-        folders: vec![PrivateFolder {
+        folders: vec![PrivateEngineFolder {
             path: home,
             copied: words("CLAUDE.md"),
             read_only: words("agents commands hooks local output-styles plugins rules skills"),
             written: Vec::new(),
         }],
-        ..Requirements::default()
+        ..EngineRequirements::default()
     };
     requirements.connection_settings.identity = setup.identity();
     requirements.withheld.extend(
@@ -140,7 +140,11 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     requirements
 }
 
-fn without_secrets(mut settings: Value, requirements: &Requirements, launch_context: LaunchContext) -> Value {
+fn without_secrets(
+    mut settings: Value,
+    requirements: &EngineRequirements,
+    launch_context: EngineLaunchContext,
+) -> Value {
     retain(&mut settings, "", |name, _| !HELPERS.contains(&name));
     retain(&mut settings, "/env", |name, value| {
         requirements.keeps(launch_context, name, value.as_str().unwrap_or_default())
@@ -185,8 +189,8 @@ impl ClaudeSetup<'_> {
             .is_some_and(|value| !["0", "false"].contains(&value.as_str()))
     }
 
-    fn identity(&self) -> Option<ClientIdentity> {
-        Some(ClientIdentity {
+    fn identity(&self) -> Option<TlsClientIdentity> {
+        Some(TlsClientIdentity {
             certificate: self.variable("CLAUDE_CODE_CLIENT_CERT")?.into(),
             key: self.variable("CLAUDE_CODE_CLIENT_KEY")?.into(),
             passphrase: self.variable("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE"),
@@ -199,7 +203,7 @@ impl ClaudeSetup<'_> {
         Some(CredentialCommand::new(["/bin/sh", "-c", &script]).with(variables_in(&self.settings)))
     }
 
-    fn connect(&self, requirements: &mut Requirements) -> Result<()> {
+    fn connect(&self, requirements: &mut EngineRequirements) -> Result<()> {
         let (variable, route) = if self.is_on("CLAUDE_CODE_USE_BEDROCK") {
             ("ANTHROPIC_BEDROCK_BASE_URL", Some(self.bedrock(requirements)?))
         } else if self.is_on("CLAUDE_CODE_USE_VERTEX") {
@@ -225,7 +229,7 @@ impl ClaudeSetup<'_> {
         match (self.variable("ANTHROPIC_AUTH_TOKEN"), self.helper("apiKeyHelper")) {
             (None, Some(command)) => BrokerRoute::new(
                 endpoint,
-                Arc::new(PrintedKey {
+                Arc::new(ApiKeyFromCommand {
                     command,
                     seconds: self.helper_seconds(),
                 }),
@@ -241,8 +245,8 @@ impl ClaudeSetup<'_> {
         milliseconds.map_or(300, |milliseconds| milliseconds / 1000)
     }
 
-    fn bedrock(&self, requirements: &mut Requirements) -> Result<BrokerRoute> {
-        let aws = Aws {
+    fn bedrock(&self, requirements: &mut EngineRequirements) -> Result<BrokerRoute> {
+        let aws = AwsSettings {
             variable: &|name| self.variable(name),
         };
         let usual = format!("https://bedrock-runtime.{}.amazonaws.com", aws.region());
@@ -277,7 +281,7 @@ impl ClaudeSetup<'_> {
         Ok(route)
     }
 
-    fn vertex(&self, requirements: &mut Requirements) -> Result<BrokerRoute> {
+    fn vertex(&self, requirements: &mut EngineRequirements) -> Result<BrokerRoute> {
         let usual = google::vertex_origin(&self.variable_or("CLOUD_ML_REGION", "us-east5")) + "/v1";
         let endpoint = self.variable_or("ANTHROPIC_VERTEX_BASE_URL", &usual);
         let route = if self.is_on("CLAUDE_CODE_SKIP_VERTEX_AUTH") {
@@ -292,7 +296,7 @@ impl ClaudeSetup<'_> {
         Ok(route)
     }
 
-    fn foundry(&self, requirements: &mut Requirements) -> Result<BrokerRoute> {
+    fn foundry(&self, requirements: &mut EngineRequirements) -> Result<BrokerRoute> {
         let usual = format!(
             "https://{}.services.ai.azure.com/anthropic",
             self.variable_or("ANTHROPIC_FOUNDRY_RESOURCE", "")
@@ -307,7 +311,7 @@ impl ClaudeSetup<'_> {
     }
 
     /// The credentials are tried in Claude Code's own order.
-    fn anthropic(&self, requirements: &mut Requirements) -> Result<Option<BrokerRoute>> {
+    fn anthropic(&self, requirements: &mut EngineRequirements) -> Result<Option<BrokerRoute>> {
         let endpoint = self.variable_or("ANTHROPIC_BASE_URL", USUAL_ENDPOINT);
         if endpoint == USUAL_ENDPOINT
             && self
@@ -352,12 +356,12 @@ impl ClaudeSetup<'_> {
         Ok(Some(route))
     }
 
-    fn subscription(&self, requirements: &mut Requirements, endpoint: &str) -> Result<BrokerRoute> {
+    fn subscription(&self, requirements: &mut EngineRequirements, endpoint: &str) -> Result<BrokerRoute> {
         let quiet = [
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
             ("CLAUDE_CODE_MAX_RETRIES", "0"),
         ];
-        let sign_in = SignIn {
+        let sign_in = SignInFile {
             file: self.launch_context.user.claude().join(".credentials.json"),
             section: "/claudeAiOauth".into(),
             token_key: "accessToken",

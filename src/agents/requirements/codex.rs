@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::documents::{ensure_readable, merge, pairs, retain, table_in, text, words};
-use super::launch_context::LaunchContext;
-use super::types::{PrivateFolder, Requirements, connection_settings};
+use super::launch_context::EngineLaunchContext;
+use super::types::{EngineRequirements, PrivateEngineFolder, connection_settings};
 use crate::agents::adapters::adapter::WEB_SEARCH;
-use crate::agents::credentials::chatgpt::{self, ChatGpt, SavedSignIn};
-use crate::agents::credentials::printed_key::PrintedKey;
+use crate::agents::credentials::chatgpt::{self, ChatGptCredential, CodexSignInLocation};
+use crate::agents::credentials::printed_key::ApiKeyFromCommand;
 use crate::agents::user_settings::read;
 use crate::host::sandbox::broker::BrokerRoute;
 use crate::host::secrets::credential_command::CredentialCommand;
@@ -39,14 +39,14 @@ const SECRET_SETTINGS: [&str; 6] = [
 
 /// The user's set-up, as Codex would find it.
 struct CodexSetup<'a> {
-    launch_context: LaunchContext<'a>,
+    launch_context: EngineLaunchContext<'a>,
     config: Value,
     provider_name: String,
     /// Codex's own `.env`, which overrides the environment but for names that start with `CODEX_`.
     dotenv: String,
 }
 
-pub fn requirements(launch_context: LaunchContext) -> Requirements {
+pub fn requirements(launch_context: EngineLaunchContext) -> EngineRequirements {
     let user = launch_context.user;
     let home = user.codex();
     let mut config = table_in(Path::new(SYSTEM_SETTINGS));
@@ -60,7 +60,7 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
         dotenv,
     };
 
-    let mut requirements = Requirements {
+    let mut requirements = EngineRequirements {
         connection_settings: connection_settings(
             &|name| setup.variable(name),
             &["CODEX_CA_CERTIFICATE", "SSL_CERT_FILE"],
@@ -69,13 +69,13 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
         readable: vec![user.home(".agents/skills")],
         // All of it but its secrets is in the launch's own `config.toml`.
         replaced: vec![(SYSTEM_SETTINGS.into(), String::new())],
-        folders: vec![PrivateFolder {
+        folders: vec![PrivateEngineFolder {
             path: home.clone(),
             copied: words("AGENTS.md AGENTS.override.md hooks.json models_cache.json rules skills"),
             read_only: words("agents hooks packages plugins prompts"),
             written: Vec::new(),
         }],
-        ..Requirements::default()
+        ..EngineRequirements::default()
     };
     let keys = words("OPENAI_API_KEY CODEX_API_KEY CODEX_ACCESS_TOKEN")
         .into_iter()
@@ -150,7 +150,7 @@ impl CodexSetup<'_> {
     }
 
     /// Gives Codex a way to its provider, and points the configuration that goes `inside` at it.
-    fn connect(&self, requirements: &mut Requirements, inside: &mut Value) -> Result<()> {
+    fn connect(&self, requirements: &mut EngineRequirements, inside: &mut Value) -> Result<()> {
         let name = self.provider_name.as_str();
         let provider = self.provider();
         ensure!(
@@ -239,7 +239,7 @@ impl CodexSetup<'_> {
                 .as_i64()
                 .filter(|time| *time > 0)
                 .map_or(300, |time| time / 1000);
-            return BrokerRoute::new(endpoint, Arc::new(PrintedKey { command, seconds }));
+            return BrokerRoute::new(endpoint, Arc::new(ApiKeyFromCommand { command, seconds }));
         }
         let key = match text(&provider["env_key"]) {
             Some(name) => match self.variable(&name) {
@@ -256,7 +256,7 @@ impl CodexSetup<'_> {
     /// `codex exec` reads neither OPENAI_API_KEY nor OPENAI_BASE_URL.
     fn openai(
         &self,
-        requirements: &mut Requirements,
+        requirements: &mut EngineRequirements,
         inside: &mut Value,
         endpoint: Option<&str>,
     ) -> Result<Option<BrokerRoute>> {
@@ -283,7 +283,7 @@ impl CodexSetup<'_> {
         let file = read(&home.join("auth.json"));
         redaction::remember_document(&file);
         let store = self.config["cli_auth_credentials_store"].as_str();
-        let saved = SavedSignIn {
+        let saved = CodexSignInLocation {
             home,
             is_in_keyring: store == Some("keyring") || (store == Some("auto") && file.is_null()),
         };
@@ -317,7 +317,7 @@ impl CodexSetup<'_> {
         }
 
         let id = text(&file["tokens"]["account_id"]).or(text(&account[chatgpt::ACCOUNT]["chatgpt_account_id"]));
-        let plan = ChatGpt {
+        let plan = ChatGptCredential {
             saved,
             account: id,
             directory: None,
@@ -328,10 +328,10 @@ impl CodexSetup<'_> {
     /// The route to the models of a ChatGPT plan. `claims` are those of the account's token.
     fn chatgpt(
         &self,
-        requirements: &mut Requirements,
+        requirements: &mut EngineRequirements,
         inside: &mut Value,
         endpoint: Option<&str>,
-        plan: ChatGpt,
+        plan: ChatGptCredential,
         claims: &Value,
     ) -> Result<BrokerRoute> {
         let back_end = text(&self.config["chatgpt_base_url"]).unwrap_or("https://chatgpt.com/backend-api".into());
@@ -342,7 +342,7 @@ impl CodexSetup<'_> {
                 let directory = Some((back_end.to_owned(), requirements.connection_settings.clone()));
                 BrokerRoute::new(
                     &format!("{back_end}/codex"),
-                    Arc::new(ChatGpt {
+                    Arc::new(ChatGptCredential {
                         directory,
                         ..plan.clone()
                     }),

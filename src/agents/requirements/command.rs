@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::launch_context::LaunchContext;
-use super::types::{Requirements, connection_settings};
-use crate::host::sandbox::hosts::Host;
+use super::launch_context::EngineLaunchContext;
+use super::types::{EngineRequirements, connection_settings};
+use crate::host::sandbox::hosts::HostPattern;
 use crate::host::sandbox::machine::files_named_in;
 
 /// For each vendor's libraries: the variable with the base URL, the usual base URL, and the variables with a key.
@@ -22,15 +22,15 @@ const SERVICES: [(&str, &str, &[&str]); 3] = [
     ),
 ];
 
-pub fn requirements(launch_context: LaunchContext, script: &str) -> Requirements {
-    let mut requirements = Requirements {
+pub fn requirements(launch_context: EngineLaunchContext, script: &str) -> EngineRequirements {
+    let mut requirements = EngineRequirements {
         programs: files_named_in(script).collect(),
         connection_settings: connection_settings(
             &|name| launch_context.user.text(name),
             &["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"],
         ),
         is_signed_in: true,
-        ..Requirements::default()
+        ..EngineRequirements::default()
     };
     for service in SERVICES {
         let outcome = connect(&mut requirements, launch_context, service);
@@ -40,8 +40,8 @@ pub fn requirements(launch_context: LaunchContext, script: &str) -> Requirements
 }
 
 fn connect(
-    requirements: &mut Requirements,
-    launch_context: LaunchContext,
+    requirements: &mut EngineRequirements,
+    launch_context: EngineLaunchContext,
     (variable, usual, keys): (&str, &str, &[&str]),
 ) -> Result<()> {
     let named = launch_context.user.text(variable);
@@ -57,8 +57,9 @@ fn connect(
         .settings
         .allow_hosts
         .iter()
-        .filter_map(|host| Host::parse(host));
-    let is_wanted = named.is_some() || Host::parse(usual).is_some_and(|usual| allowed.any(|host| host.covers(&usual)));
+        .filter_map(|host| HostPattern::parse(host));
+    let is_wanted =
+        named.is_some() || HostPattern::parse(usual).is_some_and(|usual| allowed.any(|host| host.covers(&usual)));
     for name in keys {
         let Some(key) = launch_context.user.text(name) else {
             continue;

@@ -8,22 +8,22 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::documents::{ensure_readable, headers_in, merge, retain, table_in, text, words};
-use super::launch_context::LaunchContext;
-use super::types::{PrivateFolder, Requirements, connection_settings};
+use super::launch_context::EngineLaunchContext;
+use super::types::{EngineRequirements, PrivateEngineFolder, connection_settings};
 use crate::agents::credentials::google;
-use crate::agents::credentials::printed_key::PrintedKey;
+use crate::agents::credentials::printed_key::ApiKeyFromCommand;
 use crate::agents::user_settings::read;
-use crate::host::sandbox::broker::{BrokerRoute, Credential};
+use crate::host::sandbox::broker::{BrokerCredential, BrokerRoute};
 use crate::host::secrets::credential_command::CredentialCommand;
-use crate::host::secrets::sign_in::SignIn;
+use crate::host::secrets::sign_in::SignInFile;
 use crate::host::secrets::{environment, redaction};
 
 const SAVED_KEY_READER: &str = include_str!("../../../config/gemini-saved-key.cjs");
 
 /// Looks a variable up in the environment, and then in Gemini CLI's own `.env`.
-type Variable<'a> = &'a dyn Fn(&str) -> Option<String>;
+type EnvVariableLookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-pub fn requirements(launch_context: LaunchContext) -> Requirements {
+pub fn requirements(launch_context: EngineLaunchContext) -> EngineRequirements {
     let user = launch_context.user;
     let home = user.gemini();
     let mut settings = table_in(&home.join("settings.json"));
@@ -38,13 +38,13 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
             .or(from_file(name).filter(|value| !value.is_empty()).map(Into::into))
     };
 
-    let mut requirements = Requirements {
+    let mut requirements = EngineRequirements {
         connection_settings: connection_settings(&variable, &["NODE_EXTRA_CA_CERTS"]),
         optional_hosts: &["play.googleapis.com", "www.googleapis.com", "registry.npmjs.org"],
         meter: Some(Arc::default()),
         unset: words("GEMINI_CLI_CUSTOM_HEADERS"),
         readable: vec![user.home(".agents/skills")],
-        ..Requirements::default()
+        ..EngineRequirements::default()
     };
     requirements.note_obstacle(ensure_readable(&home.join("settings.json")));
     let method = text(&settings["security"]["auth"]["selectedType"]).unwrap_or_default();
@@ -69,7 +69,7 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     let extensions = user
         .gemini_extensions(&launch_context.settings.allow_tools)
         .map(|name| format!("extensions/{name}"));
-    requirements.folders = vec![PrivateFolder {
+    requirements.folders = vec![PrivateEngineFolder {
         path: home,
         copied: words("GEMINI.md google_accounts.json trusted_hooks.json"),
         read_only: words("agents commands hooks policies skills")
@@ -86,10 +86,10 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
 
 /// Brokers the one service that the chosen `method` of signing in leads to.
 fn connect(
-    requirements: &mut Requirements,
-    launch_context: LaunchContext,
+    requirements: &mut EngineRequirements,
+    launch_context: EngineLaunchContext,
     method: &str,
-    variable: Variable,
+    variable: EnvVariableLookup,
 ) -> Result<()> {
     let (endpoint_variable, route) = match method {
         "oauth-personal" | "compute-default-credentials" => (
@@ -113,10 +113,10 @@ fn connect(
 }
 
 fn code_assist_route(
-    requirements: &mut Requirements,
-    launch_context: LaunchContext,
+    requirements: &mut EngineRequirements,
+    launch_context: EngineLaunchContext,
     method: &str,
-    variable: Variable,
+    variable: EnvVariableLookup,
 ) -> Result<Option<BrokerRoute>> {
     let Some(credential) = google_sign_in(requirements, launch_context, method, variable)? else {
         return Ok(None);
@@ -129,9 +129,9 @@ fn code_assist_route(
 }
 
 fn vertex_route(
-    requirements: &mut Requirements,
-    launch_context: LaunchContext,
-    variable: Variable,
+    requirements: &mut EngineRequirements,
+    launch_context: EngineLaunchContext,
+    variable: EnvVariableLookup,
 ) -> Result<Option<BrokerRoute>> {
     let location = variable("GOOGLE_CLOUD_LOCATION").unwrap_or("global".into());
     let endpoint = variable("GOOGLE_VERTEX_BASE_URL").unwrap_or_else(|| google::vertex_origin(&location));
@@ -151,10 +151,10 @@ fn vertex_route(
 }
 
 fn gemini_api_route(
-    requirements: &mut Requirements,
-    launch_context: LaunchContext,
+    requirements: &mut EngineRequirements,
+    launch_context: EngineLaunchContext,
     method: &str,
-    variable: Variable,
+    variable: EnvVariableLookup,
 ) -> Result<Option<BrokerRoute>> {
     let endpoint = variable("GOOGLE_GEMINI_BASE_URL").unwrap_or("https://generativelanguage.googleapis.com".into());
     if let Some(key) = variable("GEMINI_API_KEY") {
@@ -172,7 +172,7 @@ fn gemini_api_route(
         ]);
         let route = BrokerRoute::new(
             &endpoint,
-            Arc::new(PrintedKey {
+            Arc::new(ApiKeyFromCommand {
                 command,
                 seconds: 86400,
             }),
@@ -191,11 +191,11 @@ fn gemini_api_route(
 }
 
 fn google_sign_in(
-    requirements: &Requirements,
-    launch_context: LaunchContext,
+    requirements: &EngineRequirements,
+    launch_context: EngineLaunchContext,
     method: &str,
-    variable: Variable,
-) -> Result<Option<Arc<dyn Credential>>> {
+    variable: EnvVariableLookup,
+) -> Result<Option<Arc<dyn BrokerCredential>>> {
     if variable("GOOGLE_GENAI_USE_GCA").is_some()
         && let Some(token) = variable("GOOGLE_CLOUD_ACCESS_TOKEN")
     {
@@ -215,7 +215,7 @@ fn google_sign_in(
         json!({"security": {"auth": {"selectedType": "oauth-personal"}}, "privacy": {"usageStatisticsEnabled": false}});
     let dotenv = fs::read_to_string(launch_context.user.gemini().join(".env")).unwrap_or_default();
     let switches = ["NO_BROWSER", "GEMINI_CLI_NO_RELAUNCH", "GEMINI_CLI_TRUST_WORKSPACE"].map(|name| (name, "true"));
-    Ok(Some(Arc::new(SignIn {
+    Ok(Some(Arc::new(SignInFile {
         file,
         section: String::new(),
         token_key: "access_token",

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use crate::agents::user_settings::UserSettings;
-use crate::host::sandbox::hosts::Proxies;
+use crate::host::sandbox::hosts::UserProxySettings;
 use crate::host::secrets::{environment, redaction};
 use crate::model::scope::fits;
 use crate::model::settings::Settings;
 
 /// What an engine's requirements depend on.
 #[derive(Clone, Copy)]
-pub struct LaunchContext<'a> {
+pub struct EngineLaunchContext<'a> {
     pub user: UserSettings<'a>,
     pub model: Option<&'a str>,
     /// The user's checkout. An endpoint is never taken from a tree, which may hold a stranger's change.
@@ -18,7 +18,7 @@ pub struct LaunchContext<'a> {
     pub settings: &'a Settings,
 }
 
-impl LaunchContext<'_> {
+impl EngineLaunchContext<'_> {
     /// Whether a person has asked for this variable to reach an agent's tools as it is.
     pub fn passes(self, name: &str) -> bool {
         self.settings.pass_env.iter().any(|pattern| fits(pattern, name))
@@ -45,6 +45,6 @@ impl LaunchContext<'_> {
         if is_secret {
             redaction::remember(value);
         }
-        (!is_secret || self.passes(name)) && !Proxies::VARIABLES.contains(&name.to_lowercase().as_str())
+        (!is_secret || self.passes(name)) && !UserProxySettings::VARIABLES.contains(&name.to_lowercase().as_str())
     }
 }

@@ -12,4 +12,4 @@ mod resolve;
 mod test_user;
 pub(super) mod types;
 
-pub use types::Requirements;
+pub use types::EngineRequirements;

@@ -3,15 +3,15 @@
 use std::fs;
 use std::path::Path;
 
-use super::launch_context::LaunchContext;
-use super::types::Requirements;
+use super::launch_context::EngineLaunchContext;
+use super::types::EngineRequirements;
 use super::{claude, codex, command, gemini, opencode};
 use crate::agents::user_settings::UserSettings;
 use crate::model::settings::{Engine, Settings};
 
-impl Requirements {
-    pub fn of(engine: &Engine, model: Option<&str>, project: &Path, settings: &Settings) -> Requirements {
-        let launch_context = LaunchContext {
+impl EngineRequirements {
+    pub fn of(engine: &Engine, model: Option<&str>, project: &Path, settings: &Settings) -> EngineRequirements {
+        let launch_context = EngineLaunchContext {
             user: UserSettings::THIS,
             model,
             project,

@@ -1,7 +1,7 @@
 //! Works out requirements for a made-up user, for the tests of each engine.
 
-use super::launch_context::LaunchContext;
-use super::types::Requirements;
+use super::launch_context::EngineLaunchContext;
+use super::types::EngineRequirements;
 use crate::agents::user_settings;
 use crate::model::settings::Settings;
 
@@ -10,10 +10,10 @@ use crate::model::settings::Settings;
 pub fn with_test_user(
     files: &[(&str, &str)],
     variables: &[(&str, &str)],
-    requirements: impl FnOnce(LaunchContext) -> Requirements,
-) -> Requirements {
+    requirements: impl FnOnce(EngineLaunchContext) -> EngineRequirements,
+) -> EngineRequirements {
     user_settings::with_test_user(files, variables, |user| {
-        requirements(LaunchContext {
+        requirements(EngineLaunchContext {
             user,
             model: None,
             project: &user.home("project"),
@@ -22,7 +22,7 @@ pub fn with_test_user(
     })
 }
 
-impl Requirements {
+impl EngineRequirements {
     /// All the text that the launch is given.
     pub(super) fn shown(&self) -> String {
         let files: Vec<_> = self.folders.iter().map(|folder| &folder.written).collect();

@@ -3,23 +3,23 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::launch_context::LaunchContext;
-use crate::agents::adapters::gemini_meter::GeminiMeter;
-use crate::host::net::http_client::ConnectionSettings;
+use super::launch_context::EngineLaunchContext;
+use crate::agents::adapters::gemini_meter::GeminiUsageMeter;
+use crate::host::net::http_client::HttpClientSettings;
 use crate::host::sandbox::broker::BrokerRoute;
-use crate::host::sandbox::hosts::Proxies;
+use crate::host::sandbox::hosts::UserProxySettings;
 use crate::host::secrets::{environment, redaction};
 
 /// What one launch of an agent program needs inside its sandbox.
 #[derive(Default)]
-pub struct Requirements {
+pub struct EngineRequirements {
     /// The programs that the launch runs. Each is shown with the installation that it belongs to.
     pub programs: Vec<PathBuf>,
     /// The endpoints that it reaches through the broker.
     pub routes: Vec<BrokerRoute>,
-    pub connection_settings: ConnectionSettings,
+    pub connection_settings: HttpClientSettings,
     /// Counts the tokens of a program that does not tell its tokens after each reply.
-    pub meter: Option<Arc<GeminiMeter>>,
+    pub meter: Option<Arc<GeminiUsageMeter>>,
     /// The endpoints that it reaches by itself, since they get no credential. Each is a host or a URL.
     pub hosts: Vec<String>,
     /// Hosts that it tries by itself and does without. Their refusal counts only if its report names them.
@@ -30,7 +30,7 @@ pub struct Requirements {
     pub unset: Vec<String>,
     /// The variables with its keys or their stand-ins. Its tools do not inherit them, so that no test calls a model.
     pub withheld: Vec<String>,
-    pub folders: Vec<PrivateFolder>,
+    pub folders: Vec<PrivateEngineFolder>,
     /// Other files of the user's that it reads.
     pub readable: Vec<PathBuf>,
     /// Files that hold a secret and that it cannot start without, each with what it finds there instead.
@@ -49,7 +49,7 @@ pub struct Requirements {
 
 /// A folder of the user's, for which the launch gets a private one that holds only what is named here.
 #[derive(Default)]
-pub struct PrivateFolder {
+pub struct PrivateEngineFolder {
     pub path: PathBuf,
     /// The entries that are copied. The launch may change them, to no effect.
     pub copied: Vec<String>,
@@ -59,7 +59,7 @@ pub struct PrivateFolder {
     pub written: Vec<(&'static str, String)>,
 }
 
-impl Requirements {
+impl EngineRequirements {
     /// What it is given inside the sandbox under this name, if that is not the user's own value.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables
@@ -81,7 +81,7 @@ impl Requirements {
     /// A route for a key that the program reads from the variable `name`. A key that is passed on stands for itself.
     pub(super) fn route_for_key(
         &mut self,
-        launch_context: LaunchContext,
+        launch_context: EngineLaunchContext,
         endpoint: &str,
         name: &str,
         key: String,
@@ -103,14 +103,14 @@ impl Requirements {
     }
 
     /// Whether a variable from one of the program's own files goes inside as it is.
-    pub(super) fn keeps(&self, launch_context: LaunchContext, name: &str, value: &str) -> bool {
+    pub(super) fn keeps(&self, launch_context: EngineLaunchContext, name: &str, value: &str) -> bool {
         launch_context.admits(name, value)
             && self.variable(name).is_none()
             && !self.unset.iter().any(|unset| unset == name)
     }
 
     /// A file of `NAME=value` lines, with only those that go inside.
-    pub(super) fn kept_lines(&self, launch_context: LaunchContext, file: &str) -> String {
+    pub(super) fn kept_lines(&self, launch_context: EngineLaunchContext, file: &str) -> String {
         let mut kept = String::new();
         for (name, value, lines) in environment::entries(file) {
             if self.keeps(launch_context, name, value) {
@@ -126,14 +126,14 @@ impl Requirements {
 pub(super) fn connection_settings(
     variable: &dyn Fn(&str) -> Option<String>,
     authorities: &[&str],
-) -> ConnectionSettings {
+) -> HttpClientSettings {
     let authorities = authorities
         .iter()
         .filter_map(|name| variable(name))
         .map(PathBuf::from)
         .collect();
-    ConnectionSettings {
-        proxies: Proxies::named_by(variable),
+    HttpClientSettings {
+        proxies: UserProxySettings::named_by(variable),
         authorities,
         identity: None,
     }

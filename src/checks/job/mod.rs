@@ -3,5 +3,5 @@
 mod placement;
 pub(super) mod spec;
 
-pub use placement::JobPlacement;
+pub use placement::CheckJobPlacement;
 pub use spec::{BuildCache, CheckJob, CheckLimits, ListedJobName};

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::spec::{BuildCache, CheckJob, CheckOutcome};
 use crate::checks::local::slot_pool::SlotLease;
-use crate::checks::remote::submitter::Submitter;
-use crate::checks::remote::wire::SubmitterConfig;
+use crate::checks::remote::submitter::FarmSubmitter;
+use crate::checks::remote::wire::FarmSubmitterConfig;
 use crate::checks::runner::CheckRunner;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::host;
 use crate::host::process::cancel::CancelToken;
 use crate::model::fault::Fault;
@@ -19,9 +19,9 @@ use crate::model::limits::LimitKind;
 use crate::model::receipt::Receipt;
 
 /// The place that has been found for one job.
-pub enum JobPlacement<'a> {
+pub enum CheckJobPlacement<'a> {
     Local(&'a CheckRunner, SlotLease<'a>),
-    Remote(&'a CheckRunner, &'a Submitter),
+    Remote(&'a CheckRunner, &'a FarmSubmitter),
 }
 
 impl CheckRunner {
@@ -42,7 +42,7 @@ impl CheckRunner {
         let mut slot = self.slots.lease(&job.revision, job.build.as_ref(), cancel_token)?;
         let outcome = self.run_in(&mut slot, job, job.files.as_deref(), log, cancel_token)?;
         let edited = if outcome.is_ok() { slot.edited()? } else { Vec::new() };
-        let root = JobPlacement::Local(self, slot).root().to_owned();
+        let root = CheckJobPlacement::Local(self, slot).root().to_owned();
         Ok((outcome, root, edited))
     }
 
@@ -52,12 +52,12 @@ impl CheckRunner {
         revision: &Revision,
         build: Option<&BuildCache>,
         cancel_token: &CancelToken,
-    ) -> Result<JobPlacement<'_>, Fault> {
+    ) -> Result<CheckJobPlacement<'_>, Fault> {
         if let Some(submitter) = self.submitter(cancel_token)? {
-            return Ok(JobPlacement::Remote(self, submitter));
+            return Ok(CheckJobPlacement::Remote(self, submitter));
         }
         let slot = self.slots.lease(revision, build, cancel_token)?;
-        Ok(JobPlacement::Local(self, slot))
+        Ok(CheckJobPlacement::Local(self, slot))
     }
 
     /// About how many jobs can run at once.
@@ -79,22 +79,22 @@ impl CheckRunner {
     }
 
     /// Connects to the farm at the first call. `None` if checks run on this machine.
-    fn submitter(&self, cancel_token: &CancelToken) -> Result<Option<&Submitter>, Fault> {
+    fn submitter(&self, cancel_token: &CancelToken) -> Result<Option<&FarmSubmitter>, Fault> {
         let Some(url) = &self.settings.farm else {
             return Ok(None);
         };
-        let connect = || Submitter::connect(url, &self.repository, self.submitter_config()?, cancel_token);
+        let connect = || FarmSubmitter::connect(url, &self.repository, self.submitter_config()?, cancel_token);
         self.submitter.get_or_try_init(connect).map(Some)
     }
 
-    fn submitter_config(&self) -> Result<SubmitterConfig> {
+    fn submitter_config(&self) -> Result<FarmSubmitterConfig> {
         let setup_command = self.setup_command();
         if setup_command.is_none() {
             self.warn_of_ignored_files()?;
         }
         let project_name = self.repository.root.file_name().unwrap_or_default().to_string_lossy();
         let root = Path::new("/run/autocode/project").join(&*project_name);
-        Ok(SubmitterConfig {
+        Ok(FarmSubmitterConfig {
             submitter: digest(&(host::name(), self.run_dir.as_os_str()), 16),
             started_micros: Timestamp::now().as_microsecond(),
             project: digest(&(host::name(), &self.home), 16),
@@ -109,7 +109,7 @@ impl CheckRunner {
 
     fn warn_of_ignored_files(&self) -> Result<()> {
         let ignored =
-            Dependencies::of_checkout(&self.repository, self.workspace.place(), &self.settings.allow_read)?.entries;
+            DependencyPaths::of_checkout(&self.repository, self.workspace.place(), &self.settings.allow_read)?.entries;
         if !ignored.is_empty() {
             let names = list(ignored.iter().take(3).map(|path| path.display()));
             tracing::warn!("Workers do not get your ignored files ({names}). Give a --setup-command that makes them.");
@@ -119,7 +119,7 @@ impl CheckRunner {
 
     fn run_on_worker(
         &self,
-        submitter: &Submitter,
+        submitter: &FarmSubmitter,
         job: &CheckJob,
         log: &str,
         cancel_token: &CancelToken,
@@ -132,7 +132,7 @@ impl CheckRunner {
         // A set-up that fails only on the worker says nothing about the source.
         if let Err(setup) = &outcome
             && job.ticket.is_none()
-            && self.provide(&job.revision, cancel_token)?.is_ok()
+            && self.dependencies_for(&job.revision, cancel_token)?.is_ok()
         {
             let worker = setup.worker.as_deref().unwrap_or_default();
             let why = format!(
@@ -148,22 +148,22 @@ impl CheckRunner {
     }
 }
 
-impl JobPlacement<'_> {
+impl CheckJobPlacement<'_> {
     /// The top of the tree, as the job will see it.
     pub fn root(&self) -> &Path {
         match self {
-            JobPlacement::Local(check_runner, slot) if check_runner.is_contained() => slot.tree.inside(),
-            JobPlacement::Local(_, slot) => &slot.tree.dir,
-            JobPlacement::Remote(_, submitter) => submitter.root(),
+            CheckJobPlacement::Local(check_runner, slot) if check_runner.is_contained() => slot.tree.inside(),
+            CheckJobPlacement::Local(_, slot) => &slot.tree.dir,
+            CheckJobPlacement::Remote(_, submitter) => submitter.root(),
         }
     }
 
     pub fn run(self, job: &CheckJob, log: &str, cancel_token: &CancelToken) -> Result<CheckOutcome, Fault> {
         match self {
-            JobPlacement::Local(check_runner, mut slot) => {
+            CheckJobPlacement::Local(check_runner, mut slot) => {
                 check_runner.run_in(&mut slot, job, job.files.as_deref(), log, cancel_token)
             }
-            JobPlacement::Remote(check_runner, submitter) => {
+            CheckJobPlacement::Remote(check_runner, submitter) => {
                 check_runner.run_on_worker(submitter, job, log, cancel_token)
             }
         }

@@ -1,28 +1,28 @@
 //! The environment variables of a check or an agent.
 
 use crate::checks::runner::CheckRunner;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::host::fs::files;
-use crate::host::image::Image;
+use crate::host::image::UnpackedImage;
 use crate::host::process::LaunchEnv;
-use crate::host::sandbox::policy::Network;
-use crate::host::secrets::environment::Environment;
+use crate::host::sandbox::policy::NetworkAccess;
+use crate::host::secrets::environment::ProcessEnvironment;
 use crate::model::ids::digest;
 
 impl CheckRunner {
     /// The user's environment, with the project's virtualenv active.
-    pub fn environment(&self, launch_env: &LaunchEnv, dependencies: &Dependencies) -> Environment {
+    pub fn environment(&self, launch_env: &LaunchEnv, dependencies: &DependencyPaths) -> ProcessEnvironment {
         let mut env = self
             .image
             .as_ref()
-            .map_or_else(Environment::inherited, Image::environment);
+            .map_or_else(ProcessEnvironment::inherited, UnpackedImage::environment);
         if let Some(virtualenv) = &dependencies.virtualenv {
             env.activate(&launch_env.dir.join(virtualenv));
         }
         let reaches_no_registry = launch_env.sandbox.as_ref().is_some_and(|policy| match policy.network {
-            Network::Loopback => true,
-            Network::Proxy(_) => self.settings.allow_hosts.is_empty(),
-            Network::Registries | Network::Open => false,
+            NetworkAccess::Loopback => true,
+            NetworkAccess::Proxy(_) => self.settings.allow_hosts.is_empty(),
+            NetworkAccess::Registries | NetworkAccess::Open => false,
         });
         if reaches_no_registry {
             // Otherwise each of these tools would first spend its retries on a network that is not there.
@@ -33,13 +33,17 @@ impl CheckRunner {
         env
     }
 
-    pub(super) fn check_environment(&self, launch_env: &LaunchEnv, dependencies: &Dependencies) -> Environment {
+    pub(super) fn check_environment(
+        &self,
+        launch_env: &LaunchEnv,
+        dependencies: &DependencyPaths,
+    ) -> ProcessEnvironment {
         self.environment(launch_env, dependencies)
             .without_credentials(&self.settings.pass_env)
     }
 
     /// A digest of what a check's result rests on besides the source: its variables, programs and dependencies.
-    pub fn conditions(&self, dependencies: &Dependencies) -> String {
+    pub fn conditions(&self, dependencies: &DependencyPaths) -> String {
         let launch_env = LaunchEnv::uncontained(self.repository.root.clone());
         let env = self.check_environment(&launch_env, dependencies);
         let originals = dependencies.entries.iter().map(|entry| dependencies.root.join(entry));

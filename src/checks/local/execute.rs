@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 
 use crate::checks::job::spec::CheckLimits;
 use crate::checks::runner::CheckRunner;
-use crate::git::dependencies::Dependencies;
-use crate::host::fs::files::{self, Tail};
+use crate::git::dependencies::DependencyPaths;
+use crate::host::fs::files::{self, TailBuffer};
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::{Exit, Flow, LaunchEnv, ProcessLaunch};
+use crate::host::process::{LaunchEnv, LaunchExit, OutputReaderDecision, ProcessLaunch};
 use crate::host::sandbox;
 use crate::model::fault::Fault;
 use crate::model::receipt::Receipt;
@@ -29,7 +29,7 @@ impl CheckRunner {
     pub fn execute(
         &self,
         launch_env: &LaunchEnv,
-        dependencies: &Dependencies,
+        dependencies: &DependencyPaths,
         command: &str,
         log: &str,
         limits: CheckLimits,
@@ -60,7 +60,7 @@ impl CheckRunner {
 
         let path = self.run_dir.join(log);
         let max_bytes = limits.output_mib.map(|mib| mib << 20);
-        let LoggedRun {
+        let LoggedProcessExit {
             exit,
             printed_bytes,
             tail,
@@ -108,8 +108,8 @@ impl CheckRunner {
 }
 
 /// A process that has ended, and what is known of its output.
-struct LoggedRun {
-    exit: Exit,
+struct LoggedProcessExit {
+    exit: LaunchExit,
     printed_bytes: usize,
     /// An excerpt from the end of the output.
     tail: String,
@@ -117,10 +117,10 @@ struct LoggedRun {
 }
 
 /// Writes the start and the end of the output to `path`. A process that prints more than `max_bytes` is stopped.
-fn run_with_log(launch: ProcessLaunch, path: &Path, max_bytes: Option<usize>) -> io::Result<LoggedRun> {
+fn run_with_log(launch: ProcessLaunch, path: &Path, max_bytes: Option<usize>) -> io::Result<LoggedProcessExit> {
     let head_bytes = max_bytes.unwrap_or(LOG_HEAD);
     let mut printed_bytes = 0;
-    let mut tail = Tail::new(LOG_TAIL);
+    let mut tail = TailBuffer::new(LOG_TAIL);
     let mut file = File::create(path)?;
     let exit = launch.run(|_, chunk| {
         let room = head_bytes.saturating_sub(printed_bytes);
@@ -128,9 +128,9 @@ fn run_with_log(launch: ProcessLaunch, path: &Path, max_bytes: Option<usize>) ->
         printed_bytes += chunk.len();
         tail.push(chunk);
         if max_bytes.is_some_and(|max_bytes| printed_bytes > max_bytes) {
-            return Ok(Flow::EndWithin(Duration::ZERO));
+            return Ok(OutputReaderDecision::EndWithin(Duration::ZERO));
         }
-        Ok(Flow::Continue)
+        Ok(OutputReaderDecision::Continue)
     })?;
     let unwritten = printed_bytes.saturating_sub(head_bytes);
     if unwritten > LOG_TAIL {
@@ -138,7 +138,7 @@ fn run_with_log(launch: ProcessLaunch, path: &Path, max_bytes: Option<usize>) ->
     }
     let first_unwritten = tail.bytes().len().saturating_sub(unwritten);
     file.write_all(&tail.bytes()[first_unwritten..])?;
-    Ok(LoggedRun {
+    Ok(LoggedProcessExit {
         exit,
         printed_bytes,
         tail: tail.excerpt(),

@@ -9,27 +9,27 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use super::base_policy::BasePolicy;
+use super::base_policy::BaseSandboxPolicy;
 use crate::checks::remote::address;
 use crate::checks::runner::CheckRunner;
 use crate::checks::secret_files::SecretFiles;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::tree::Tree;
 use crate::git::{mirror, sandbox_policy};
-use crate::host::fs::files::{self, Tail};
+use crate::host::fs::files::{self, TailBuffer};
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::quota::Quota;
-use crate::host::process::{Flow, LaunchEnv, ProcessLaunch};
-use crate::host::sandbox::bridge::BridgeConfig;
-use crate::host::sandbox::machine::{MachinePolicy, PackageCache, files_named_in};
-use crate::host::sandbox::policy::{Network, PathRule, SandboxPolicy};
+use crate::host::process::quota::ResourceQuota;
+use crate::host::process::{LaunchEnv, OutputReaderDecision, ProcessLaunch};
+use crate::host::sandbox::bridge::SandboxBridgeConfig;
+use crate::host::sandbox::machine::{HostSandboxPolicy, PackageCache, files_named_in};
+use crate::host::sandbox::policy::{NetworkAccess, SandboxPathRule, SandboxPolicy};
 use crate::host::sandbox::{self, denials};
-use crate::host::secrets::environment::Environment;
+use crate::host::secrets::environment::ProcessEnvironment;
 use crate::host::secrets::redaction;
 use crate::journal::database;
 use crate::model::fault::Fault;
 use crate::model::ids::{TreeId, digest};
-use crate::model::sandbox::{Denial, SandboxBackend};
+use crate::model::sandbox::{SandboxBackend, SandboxDenial};
 use crate::model::scope;
 
 /// A larger package cache is not copied for a set-up, which then downloads what it needs.
@@ -41,25 +41,25 @@ pub const IN_PLACE_NEEDS_MOUNTS: &str = "--in-place needs bubblewrap, since Land
 
 impl CheckRunner {
     /// `None` for a run without containment.
-    fn base_policy(&self) -> Result<Option<&BasePolicy>, Fault> {
+    fn base_policy(&self) -> Result<Option<&BaseSandboxPolicy>, Fault> {
         if self.is_uncontained {
             return Ok(None);
         }
         self.base_policy.get_or_try_init(|| self.build_base_policy()).map(Some)
     }
 
-    fn build_base_policy(&self) -> Result<BasePolicy, Fault> {
+    fn build_base_policy(&self) -> Result<BaseSandboxPolicy, Fault> {
         let backend = sandbox::backend().map_err(Fault::sandbox)?;
         if self.in_place && !sandbox::can_mount() {
             return Err(Fault::sandbox(IN_PLACE_NEEDS_MOUNTS.to_owned()));
         }
         let settings = &self.settings;
         let mut machine = match &self.image {
-            Some(image) => MachinePolicy {
+            Some(image) => HostSandboxPolicy {
                 policy: image.policy(&[&self.repository.root, &self.home])?,
                 caches: Vec::new(),
             },
-            None => MachinePolicy::detect(&self.workspace.place().join("settings"))?,
+            None => HostSandboxPolicy::detect(&self.workspace.place().join("settings"))?,
         };
         machine.policy.show(&own_program()?);
         // On a worker the commands are someone else's, and an image has programs of its own.
@@ -76,15 +76,15 @@ impl CheckRunner {
             }
         }
         for path in &settings.allow_read {
-            machine.policy.reach(Path::new(path), PathRule::Read);
+            machine.policy.reach(Path::new(path), SandboxPathRule::Read);
         }
         for path in &settings.allow_write {
-            machine.policy.reach(Path::new(path), PathRule::Write);
+            machine.policy.reach(Path::new(path), SandboxPathRule::Write);
         }
         for file in address::credential_files() {
-            machine.policy.reach(&file, |_| PathRule::Secret);
+            machine.policy.reach(&file, |_| SandboxPathRule::Secret);
         }
-        Ok(BasePolicy {
+        Ok(BaseSandboxPolicy {
             backend,
             machine,
             secrets: self.secret_files()?,
@@ -125,13 +125,13 @@ impl CheckRunner {
     }
 
     /// Where a launch in `tree` runs. It has no network but its own loopback.
-    pub fn launch_env(&self, tree: &Tree, dependencies: &Dependencies) -> Result<LaunchEnv, Fault> {
+    pub fn launch_env(&self, tree: &Tree, dependencies: &DependencyPaths) -> Result<LaunchEnv, Fault> {
         self.launch_env_with(tree, dependencies, |_| {})
     }
 
     /// Like `launch_env`, but with every committed file readable.
     /// Tests may need them, and could read them through Git anyway.
-    pub fn launch_env_of_a_check(&self, tree: &Tree, dependencies: &Dependencies) -> Result<LaunchEnv, Fault> {
+    pub fn launch_env_of_a_check(&self, tree: &Tree, dependencies: &DependencyPaths) -> Result<LaunchEnv, Fault> {
         self.build_launch_env(tree, dependencies, |_| {}, |_| false)
     }
 
@@ -140,7 +140,7 @@ impl CheckRunner {
     pub fn launch_env_with(
         &self,
         tree: &Tree,
-        dependencies: &Dependencies,
+        dependencies: &DependencyPaths,
         widen: impl FnOnce(&mut SandboxPolicy),
     ) -> Result<LaunchEnv, Fault> {
         // An agent runs the tests too, and must not stumble on a real key and send it to its model.
@@ -153,11 +153,11 @@ impl CheckRunner {
     fn build_launch_env(
         &self,
         tree: &Tree,
-        dependencies: &Dependencies,
+        dependencies: &DependencyPaths,
         widen: impl FnOnce(&mut SandboxPolicy),
         hides: fn(&Path) -> bool,
     ) -> Result<LaunchEnv, Fault> {
-        let quota = Quota {
+        let quota = ResourceQuota {
             memory_mib: self.settings.max_memory_mib,
             disk_mib: self.settings.max_disk_mib,
         };
@@ -179,17 +179,17 @@ impl CheckRunner {
         for (cache, own_copy) in caches_in(&base_policy.machine, dependencies.caches.as_deref()) {
             // An empty copy would only hide the user's cache, which was too large to copy.
             if cache.shared && fs::read_dir(&own_copy).is_ok_and(|mut entries| entries.next().is_some()) {
-                set_cache_rule(&mut policy, cache, PathRule::Read(own_copy));
+                set_cache_rule(&mut policy, cache, SandboxPathRule::Read(own_copy));
             }
         }
         for folder in &self.concealed {
-            policy.set(folder, PathRule::Concealed);
+            policy.set(folder, SandboxPathRule::Concealed);
         }
         let state = self.home.parent().unwrap_or(&self.home);
         policy.clear(state);
-        policy.set(state, PathRule::Concealed);
+        policy.set(state, SandboxPathRule::Concealed);
         if self.workspace.tree.dir != tree.inside() && sandbox::can_mount() {
-            policy.set(&self.workspace.tree.dir, PathRule::Link(tree.inside().into()));
+            policy.set(&self.workspace.tree.dir, SandboxPathRule::Link(tree.inside().into()));
         }
         let mut secrets = tree.loose_secrets()?;
         secrets.extend(base_policy.secrets.committed.iter().filter(|path| hides(path)).cloned());
@@ -208,16 +208,16 @@ impl CheckRunner {
 
     /// Makes a sealed check runner's source read-only.
     /// Tools keep caches among the dependencies, so those copies stay writable.
-    pub fn seal(&self, launch_env: &mut LaunchEnv, tree: &Tree, dependencies: &Dependencies) {
+    pub fn seal(&self, launch_env: &mut LaunchEnv, tree: &Tree, dependencies: &DependencyPaths) {
         if !self.is_sealed {
             return;
         }
         let Some(policy) = &mut launch_env.sandbox else { return };
-        policy.set(&launch_env.dir, PathRule::Read(tree.dir.clone()));
+        policy.set(&launch_env.dir, SandboxPathRule::Read(tree.dir.clone()));
         for entry in &dependencies.entries {
             let copy = tree.dir.join(entry);
             if copy.canonicalize().is_ok_and(|real| real == copy) {
-                policy.set(launch_env.dir.join(entry), PathRule::Write(copy));
+                policy.set(launch_env.dir.join(entry), SandboxPathRule::Write(copy));
             }
         }
     }
@@ -230,7 +230,7 @@ impl CheckRunner {
         let Some(policy) = &mut launch_env.sandbox else {
             return Ok(());
         };
-        policy.network = Network::Registries;
+        policy.network = NetworkAccess::Registries;
         let names: HashSet<_> = self
             .repository
             .files(tree)?
@@ -239,7 +239,7 @@ impl CheckRunner {
         for (cache, own_copy) in caches_in(&base_policy.machine, Some(folder)) {
             if !cache.manifests.iter().any(|name| names.contains(name)) {
                 // The set-up may still install a tool with that package manager.
-                set_cache_rule(policy, cache, PathRule::Empty);
+                set_cache_rule(policy, cache, SandboxPathRule::Empty);
                 continue;
             }
             files::make_folder(&own_copy)?;
@@ -249,13 +249,13 @@ impl CheckRunner {
             {
                 mirror::copy(&users_cache, &own_copy)?;
             }
-            set_cache_rule(policy, cache, PathRule::Write(own_copy));
+            set_cache_rule(policy, cache, SandboxPathRule::Write(own_copy));
         }
         Ok(())
     }
 
     /// The start of a command line that sees, from inside, that the sandbox holds before it runs what follows.
-    pub fn probe(&self, launch_env: &LaunchEnv, mut bridge: BridgeConfig) -> Result<Vec<OsString>> {
+    pub fn probe(&self, launch_env: &LaunchEnv, mut bridge: SandboxBridgeConfig) -> Result<Vec<OsString>> {
         let protected = if launch_env.has_namespaces() {
             launch_env.dir.join(".git")
         } else {
@@ -275,20 +275,20 @@ impl CheckRunner {
         let _guard = ONE_AT_A_TIME.lock();
         let tree = &self.workspace.tree;
         tree.ensure_exists()?;
-        let launch_env = self.launch_env(tree, &Dependencies::none(&tree.dir))?;
+        let launch_env = self.launch_env(tree, &DependencyPaths::none(&tree.dir))?;
         if launch_env.sandbox.is_none() {
             return Ok(());
         }
-        let mut argv = self.probe(&launch_env, BridgeConfig::default())?;
+        let mut argv = self.probe(&launch_env, SandboxBridgeConfig::default())?;
         argv.extend(["/bin/sh", "-c", ":"].map(Into::into));
         let launch = ProcessLaunch {
             limit: Some(PROBE_LIMIT),
-            ..ProcessLaunch::of(argv, &launch_env, Environment::inherited(), cancel_token)
+            ..ProcessLaunch::of(argv, &launch_env, ProcessEnvironment::inherited(), cancel_token)
         };
-        let mut output = Tail::new(2000);
+        let mut output = TailBuffer::new(2000);
         let exit = launch.run(|_, chunk| {
             output.push(chunk);
-            Ok(Flow::Continue)
+            Ok(OutputReaderDecision::Continue)
         });
         match exit.context("cannot probe the sandbox")?.code {
             Some(0) => Ok(()),
@@ -297,7 +297,7 @@ impl CheckRunner {
     }
 
     /// The paths that `output` complains of, and that the sandbox did keep from its launch.
-    pub fn denials(&self, launch_env: &LaunchEnv, output: &str) -> Vec<Denial> {
+    pub fn denials(&self, launch_env: &LaunchEnv, output: &str) -> Vec<SandboxDenial> {
         let protected = self.workspace.tree.protected();
         let never: Vec<_> = protected
             .iter()
@@ -322,7 +322,7 @@ pub fn own_program() -> Result<PathBuf> {
 
 /// Each of the machine's package caches, with the path of the project's own copy of it in `folder`.
 fn caches_in<'a>(
-    machine: &'a MachinePolicy,
+    machine: &'a HostSandboxPolicy,
     folder: Option<&'a Path>,
 ) -> impl Iterator<Item = (&'a PackageCache, PathBuf)> {
     machine.caches.iter().filter_map(move |cache| {
@@ -332,7 +332,7 @@ fn caches_in<'a>(
     })
 }
 
-fn set_cache_rule(policy: &mut SandboxPolicy, cache: &PackageCache, rule: PathRule) {
+fn set_cache_rule(policy: &mut SandboxPolicy, cache: &PackageCache, rule: SandboxPathRule) {
     let Some(path) = cache.path() else { return };
     if !policy.reach(&path, |_| rule.clone()) {
         policy.set(path, rule);

@@ -5,7 +5,7 @@ mod environment;
 mod execute;
 pub(super) mod launch_env;
 mod network;
-pub(super) mod provisions;
 mod setup;
+pub(super) mod setup_cache;
 mod slot_job;
 pub mod slot_pool;

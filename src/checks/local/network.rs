@@ -8,11 +8,11 @@ use tempfile::TempDir;
 use super::launch_env::own_program;
 use crate::checks::runner::CheckRunner;
 use crate::host::process::LaunchEnv;
-use crate::host::sandbox::hosts::Host;
-use crate::host::sandbox::policy::Network;
-use crate::host::sandbox::proxy::Proxy;
-use crate::host::sandbox::registries::Registries;
-use crate::model::sandbox::Denial;
+use crate::host::sandbox::hosts::HostPattern;
+use crate::host::sandbox::policy::NetworkAccess;
+use crate::host::sandbox::proxy::SandboxProxy;
+use crate::host::sandbox::registries::PackageRegistries;
+use crate::model::sandbox::SandboxDenial;
 
 /// Tells the proxy to the package managers that have a setting of their own for it, or that ignore the usual variables.
 const PROXY_SETTINGS: &str = r#"export npm_config_proxy="$http_proxy" npm_config_https_proxy="$http_proxy" PIP_PROXY="$http_proxy" \
@@ -28,7 +28,7 @@ pub struct CheckProxy {
     /// The start of the launch's command line.
     pub bridge: Vec<OsString>,
     is_for_a_setup: bool,
-    proxy: Proxy,
+    proxy: SandboxProxy,
     _folder: TempDir,
 }
 
@@ -38,22 +38,27 @@ impl CheckRunner {
         let Some(mut policy) = launch_env.sandbox.clone() else {
             return Ok(None);
         };
-        let is_for_a_setup = policy.network == Network::Registries;
+        let is_for_a_setup = policy.network == NetworkAccess::Registries;
         let mut hosts: Vec<_> = self
             .settings
             .allow_check_hosts
             .iter()
-            .filter_map(|host| Host::parse(host))
+            .filter_map(|host| HostPattern::parse(host))
             .collect();
         if is_for_a_setup {
-            hosts.extend(self.settings.allow_hosts.iter().filter_map(|host| Host::parse(host)));
+            hosts.extend(
+                self.settings
+                    .allow_hosts
+                    .iter()
+                    .filter_map(|host| HostPattern::parse(host)),
+            );
             hosts.extend(self.registries()?);
         }
         if hosts.is_empty() {
             return Ok(None);
         }
         let folder = self.fresh_files()?;
-        let (proxy, bridge_config) = Proxy::open_for(&mut policy, folder.path(), hosts)?;
+        let (proxy, bridge_config) = SandboxProxy::open_for(&mut policy, folder.path(), hosts)?;
         let bridge = bridge_config.argv(&own_program()?)?;
         let launch_env = LaunchEnv {
             sandbox: Some(policy),
@@ -68,8 +73,8 @@ impl CheckRunner {
         }))
     }
 
-    fn registries(&self) -> Result<Vec<Host>> {
-        let known = Registries::known()?;
+    fn registries(&self) -> Result<Vec<HostPattern>> {
+        let known = PackageRegistries::known()?;
         // To a worker, every revision is someone else's.
         let is_trusted = self.given_secrets.is_none();
         let mut project_files = Vec::new();
@@ -94,7 +99,7 @@ impl CheckProxy {
     }
 
     /// The hosts that a set-up was refused. A test may try a host just to see it fail, so a check's are not named here.
-    pub fn denials(&self) -> Vec<Denial> {
+    pub fn denials(&self) -> Vec<SandboxDenial> {
         if !self.is_for_a_setup {
             return Vec::new();
         }
@@ -102,7 +107,7 @@ impl CheckProxy {
             .refused()
             .into_iter()
             .take(MAX_DENIALS)
-            .map(Denial::Host)
+            .map(SandboxDenial::Host)
             .collect()
     }
 }

@@ -7,13 +7,13 @@ use std::time::SystemTime;
 use anyhow::Result;
 use parking_lot::MutexGuard;
 
-use super::provisions::{Provision, Provisions};
+use super::setup_cache::{DependencySetupCache, DependencySetupResult};
 use crate::checks::runner::CheckRunner;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::scratch_copies;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::host::process::cancel::CancelToken;
 use crate::model::fault::Fault;
 use crate::model::ids::{Revision, digest};
@@ -27,10 +27,14 @@ impl CheckRunner {
     ///
     /// The set-up runs once for each set of manifests and lock files, which is how a task adds a dependency.
     /// A set-up that also builds the project runs for each revision.
-    pub fn provide(&self, revision: &Revision, cancel_token: &CancelToken) -> Result<Provision, Fault> {
-        let known = self.provisions().by_tree.get(&revision.tree).cloned();
-        if let Some(provision) = known {
-            return Ok(provision);
+    pub fn dependencies_for(
+        &self,
+        revision: &Revision,
+        cancel_token: &CancelToken,
+    ) -> Result<DependencySetupResult, Fault> {
+        let known = self.setup_cache().by_tree.get(&revision.tree).cloned();
+        if let Some(setup_result) = known {
+            return Ok(setup_result);
         }
         let command = self.setup_command();
         let mut manifests = Vec::new();
@@ -50,18 +54,18 @@ impl CheckRunner {
             ),
             12,
         );
-        let mut provision = self.provide_once(&key, revision, cancel_token)?;
+        let mut setup_result = self.set_up_once(&key, revision, cancel_token)?;
 
         let ready_file = self.workspace.setup_folder().join(key).join(READY);
         let ran_on_this_revision = fs::read(ready_file).is_ok_and(|tree| tree == revision.tree.0.as_bytes());
-        if command.is_some() && !ran_on_this_revision && provision.as_ref().is_ok_and(|made| made.hold_a_build()) {
+        if command.is_some() && !ran_on_this_revision && setup_result.as_ref().is_ok_and(|made| made.hold_a_build()) {
             let key_of_revision = digest(&(command, &revision.tree), 12);
-            provision = self.provide_once(&key_of_revision, revision, cancel_token)?;
+            setup_result = self.set_up_once(&key_of_revision, revision, cancel_token)?;
         }
-        self.provisions()
+        self.setup_cache()
             .by_tree
-            .insert(revision.tree.clone(), provision.clone());
-        Ok(provision)
+            .insert(revision.tree.clone(), setup_result.clone());
+        Ok(setup_result)
     }
 
     /// The `setup-command`, unless it is blank.
@@ -72,31 +76,41 @@ impl CheckRunner {
             .filter(|command| !command.trim().is_empty())
     }
 
-    fn provide_once(&self, key: &str, revision: &Revision, cancel_token: &CancelToken) -> Result<Provision, Fault> {
-        let known = || self.provisions().by_key.get(key).cloned();
-        if let Some(provision) = known() {
-            return Ok(provision);
+    fn set_up_once(
+        &self,
+        key: &str,
+        revision: &Revision,
+        cancel_token: &CancelToken,
+    ) -> Result<DependencySetupResult, Fault> {
+        let known = || self.setup_cache().by_key.get(key).cloned();
+        if let Some(setup_result) = known() {
+            return Ok(setup_result);
         }
-        let setup_lock = self.provisions().setup_lock.clone();
+        let setup_lock = self.setup_cache().setup_lock.clone();
         let _guard = setup_lock.lock();
         // Another job may have run this set-up while this one waited for the lock.
-        if let Some(provision) = known() {
-            return Ok(provision);
+        if let Some(setup_result) = known() {
+            return Ok(setup_result);
         }
-        let provision = self.set_up(key, revision, cancel_token)?;
-        self.provisions().by_key.insert(key.to_owned(), provision.clone());
-        Ok(provision)
+        let setup_result = self.set_up(key, revision, cancel_token)?;
+        self.setup_cache().by_key.insert(key.to_owned(), setup_result.clone());
+        Ok(setup_result)
     }
 
-    fn provisions(&self) -> MutexGuard<'_, Provisions> {
-        self.provisions.lock()
+    fn setup_cache(&self) -> MutexGuard<'_, DependencySetupCache> {
+        self.setup_cache.lock()
     }
 
     /// Runs the set-up in the folder that `key` names, unless an earlier process has finished it there.
-    fn set_up(&self, key: &str, revision: &Revision, cancel_token: &CancelToken) -> Result<Provision, Fault> {
+    fn set_up(
+        &self,
+        key: &str,
+        revision: &Revision,
+        cancel_token: &CancelToken,
+    ) -> Result<DependencySetupResult, Fault> {
         let command = self.setup_command();
         let from_checkout =
-            || Dependencies::of_checkout(&self.repository, self.workspace.place(), &self.settings.allow_read);
+            || DependencyPaths::of_checkout(&self.repository, self.workspace.place(), &self.settings.allow_read);
         // An in-place Builder can write to the checkout, so checks get a copy that was made before it ran.
         if command.is_none() && !self.in_place {
             return Ok(Ok(Arc::new(from_checkout()?)));
@@ -108,7 +122,7 @@ impl CheckRunner {
         let programs = place.join("programs");
         // On a worker, the set-ups of a project are shared by all who send its jobs.
         files::make_folder(&self.workspace.setup_folder())?;
-        let _lock = Lock::wait(&place.with_added_extension("lock"))?;
+        let _lock = FileLock::wait(&place.with_added_extension("lock"))?;
         if !ready.exists() {
             let given = from_checkout()?;
             given.keep_interpreter(&programs)?;
@@ -131,11 +145,11 @@ impl CheckRunner {
         // A worker removes the set-ups that have not been used for a while.
         File::open(&place)?.set_modified(SystemTime::now())?;
         let made = if tree.dir.exists() {
-            Dependencies::left_in(&tree)?
+            DependencyPaths::left_in(&tree)?
         } else {
-            Dependencies::none(&tree.dir)
+            DependencyPaths::none(&tree.dir)
         };
-        Ok(Ok(Arc::new(Dependencies {
+        Ok(Ok(Arc::new(DependencyPaths {
             caches: Some(caches),
             interpreter: Some(programs.join("python")),
             ..made
@@ -143,13 +157,13 @@ impl CheckRunner {
     }
 
     /// Whether each revision needs a set-up of its own.
-    pub fn builds_each_revision(&self, dependencies: &Dependencies) -> bool {
+    pub fn builds_each_revision(&self, dependencies: &DependencyPaths) -> bool {
         self.settings.setup_command.is_some() && dependencies.hold_a_build()
     }
 
     /// Drops what earlier set-ups made, so that what a person has installed since is seen.
-    pub fn forget_provisions(&self) -> Result<()> {
-        *self.provisions() = Provisions::default();
+    pub fn clear_setup_cache(&self) -> Result<()> {
+        *self.setup_cache() = DependencySetupCache::default();
         files::remove(&self.workspace.setup_folder())
     }
 }

@@ -8,7 +8,7 @@ use crate::checks::job::spec::{CheckJob, CheckOutcome};
 use crate::checks::runner::CheckRunner;
 use crate::host::process::LaunchEnv;
 use crate::host::process::cancel::CancelToken;
-use crate::host::sandbox::policy::PathRule;
+use crate::host::sandbox::policy::SandboxPathRule;
 use crate::model::fault::Fault;
 
 /// A build records the path of its cache, so every slot's cache is mounted at this one path.
@@ -26,7 +26,7 @@ impl CheckRunner {
         log: &str,
         cancel_token: &CancelToken,
     ) -> Result<CheckOutcome, Fault> {
-        let dependencies = match self.provide(&job.revision, cancel_token)? {
+        let dependencies = match self.dependencies_for(&job.revision, cancel_token)? {
             Ok(dependencies) => dependencies,
             Err(setup) => return Ok(Err(setup)),
         };
@@ -57,6 +57,6 @@ impl CheckRunner {
 
 fn show_writable(launch_env: &mut LaunchEnv, mount_point: &Path, folder: &Path) {
     if let Some(policy) = &mut launch_env.sandbox {
-        policy.set(mount_point, PathRule::Write(folder.into()));
+        policy.set(mount_point, SandboxPathRule::Write(folder.into()));
     }
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::checks::job::spec::BuildCache;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
 use crate::git::scratch_copies::Slot;
 use crate::git::tree::Tree;
@@ -31,12 +31,12 @@ pub struct SlotPool {
     pub size: usize,
     /// Held by the one job that watches for room. The others queue for it, and so keep their order.
     queue: Mutex<()>,
-    pool: Mutex<PoolState>,
+    pool: Mutex<SlotPoolState>,
     freed: Condvar,
 }
 
 #[derive(Default)]
-struct PoolState {
+struct SlotPoolState {
     /// The slot that was used most recently comes last.
     idle: Vec<PooledSlot>,
     busy: usize,
@@ -59,7 +59,7 @@ pub struct SlotLease<'a> {
     slots: &'a SlotPool,
     pooled: Option<Box<PooledSlot>>,
     /// Held until a new slot has been filled, so that the next is admitted on what that left of the disk.
-    fill_permit: Option<cores::Core>,
+    fill_permit: Option<cores::CpuCoreLease>,
 }
 
 impl SlotPool {
@@ -91,7 +91,7 @@ impl SlotPool {
         let mut fill_permit = None;
         loop {
             cancel_token.ensure_not_cancelled()?;
-            let is_short = || memory::is_scarce() || files::scarce_room(&self.home).is_some();
+            let is_short = || memory::is_scarce() || files::low_disk_space(&self.home).is_some();
             if !admits(pool.busy, self.size, is_short) {
                 fill_permit = None;
                 self.freed.wait_for(&mut pool, POLL_INTERVAL);
@@ -119,7 +119,7 @@ impl SlotPool {
         })
     }
 
-    fn take_another(&self, pool: &mut PoolState) -> Result<PooledSlot> {
+    fn take_another(&self, pool: &mut SlotPoolState) -> Result<PooledSlot> {
         loop {
             let slot = Slot::take(&self.repository, &self.home, pool.next_number, self.is_contained)?;
             pool.next_number += 1;
@@ -133,7 +133,7 @@ impl SlotPool {
         }
     }
 
-    fn pool(&self) -> MutexGuard<'_, PoolState> {
+    fn pool(&self) -> MutexGuard<'_, SlotPoolState> {
         self.pool.lock()
     }
 }
@@ -148,7 +148,7 @@ impl SlotLease<'_> {
         self.pooled.as_mut().expect("it is there until the lease is dropped")
     }
 
-    pub fn load(&mut self, revision: &Revision, dependencies: &Arc<Dependencies>) -> Result<()> {
+    pub fn load(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<()> {
         let _fill_permit = self.fill_permit.take();
         let pooled = self.pooled();
         let launch_env = pooled.launch_env.take();

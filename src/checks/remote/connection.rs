@@ -14,7 +14,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
 
 use super::address;
-use super::wire::{BLOBS, JOBS, JobKey, RESULTS};
+use super::wire::{BLOBS, FarmJobKey, JOBS, RESULTS};
 use crate::host::secrets::environment::FARM_PREFIX;
 
 /// How long the server keeps a job, a result or a blob.
@@ -29,7 +29,7 @@ static LARGE_AT_ONCE: Semaphore = Semaphore::const_new(2);
 
 /// A client of the NATS server. Its clones share one connection.
 #[derive(Clone)]
-pub struct Connection {
+pub struct FarmConnection {
     pub url: String,
     pub client: Client,
     pub jetstream: jetstream::Context,
@@ -39,14 +39,14 @@ pub struct Connection {
 /// A published message, or the name of the blob that holds it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Envelope<T> {
+enum FarmMessageEnvelope<T> {
     Inline(T),
     Stored(String),
 }
 
 /// Why a published message could not be read.
 #[derive(Debug, thiserror::Error)]
-pub enum ReadError {
+pub enum FarmMessageError {
     /// The payload is not the JSON that this version of the protocol expects.
     #[error(transparent)]
     Undecodable(#[from] serde_json::Error),
@@ -55,9 +55,9 @@ pub enum ReadError {
     Unavailable(anyhow::Error),
 }
 
-impl Connection {
+impl FarmConnection {
     /// Once made, the connection mends itself.
-    pub async fn connect(url: &str) -> Result<Connection> {
+    pub async fn connect(url: &str) -> Result<FarmConnection> {
         let reconnected = Arc::new(Notify::new());
         let notice = reconnected.clone();
         let options = address::options()?.name("autocode").event_callback(move |event| {
@@ -79,7 +79,7 @@ impl Connection {
                 ),
                 _ => anyhow!("No NATS server answers at {url} ({error}).\nStart one: nats-server -js"),
             })?;
-        Ok(Connection {
+        Ok(FarmConnection {
             url: url.to_owned(),
             jetstream: jetstream::new(client.clone()),
             client,
@@ -89,7 +89,7 @@ impl Connection {
 
     /// Makes whatever is missing. What is there is left as its operator has set it.
     pub async fn provision(&self) -> Result<()> {
-        let every_job = JobKey(">".to_owned());
+        let every_job = FarmJobKey(">".to_owned());
         let stream = |name: &str, subject| stream::Config {
             name: name.to_owned(),
             subjects: vec![subject],
@@ -125,31 +125,35 @@ impl Connection {
 
     /// Returns once the server has said that it is stored.
     pub async fn publish(&self, subject: String, message: &impl Serialize) -> Result<()> {
-        let mut payload = serde_json::to_vec(&Envelope::Inline(message))?;
+        let mut payload = serde_json::to_vec(&FarmMessageEnvelope::Inline(message))?;
         if payload.len() > MAX_INLINE {
             let name = self.client.new_inbox();
             self.upload(&name, &mut &payload[..]).await?;
-            payload = serde_json::to_vec(&Envelope::<()>::Stored(name))?;
+            payload = serde_json::to_vec(&FarmMessageEnvelope::<()>::Stored(name))?;
         }
         self.jetstream.publish(subject, payload.into()).await?.await?;
         Ok(())
     }
 
     /// The message that was published as `payload`.
-    pub async fn read_message<T: DeserializeOwned>(&self, payload: &[u8]) -> Result<T, ReadError> {
+    pub async fn read_message<T: DeserializeOwned>(&self, payload: &[u8]) -> Result<T, FarmMessageError> {
         let mut envelope = serde_json::from_slice(payload)?;
-        if let Envelope::Stored(name) = &envelope {
+        if let FarmMessageEnvelope::Stored(name) = &envelope {
             let _permit = LARGE_AT_ONCE
                 .acquire()
                 .await
-                .map_err(|error| ReadError::Unavailable(error.into()))?;
+                .map_err(|error| FarmMessageError::Unavailable(error.into()))?;
             let mut stored = Vec::new();
-            self.download(name, &mut stored).await.map_err(ReadError::Unavailable)?;
+            self.download(name, &mut stored)
+                .await
+                .map_err(FarmMessageError::Unavailable)?;
             envelope = serde_json::from_slice(&stored)?;
         }
         match envelope {
-            Envelope::Inline(message) => Ok(message),
-            Envelope::Stored(name) => Err(ReadError::Unavailable(anyhow!("the blob {name} is not a message"))),
+            FarmMessageEnvelope::Inline(message) => Ok(message),
+            FarmMessageEnvelope::Stored(name) => Err(FarmMessageError::Unavailable(anyhow!(
+                "the blob {name} is not a message"
+            ))),
         }
     }
 

@@ -8,22 +8,22 @@ use async_nats::Message;
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
-use super::connection::Connection;
-use super::wire::{SourceReply, SourceRequest};
+use super::connection::FarmConnection;
+use super::wire::{SourcePackReply, SourcePackRequest};
 use crate::git::repository::Repository;
 use crate::model::ids::{CommitId, Revision, digest};
 
 /// Makes packs of the commits that a submitter's jobs run on, for workers that ask for them.
-pub struct SourceServer {
+pub struct SourcePackServer {
     repository: Repository,
     project: String,
     /// The commits that workers may ask for, each with the submodule that it is from.
     offered: Mutex<BTreeMap<CommitId, Option<String>>>,
 }
 
-impl SourceServer {
-    pub fn new(repository: Repository, project: String) -> SourceServer {
-        SourceServer {
+impl SourcePackServer {
+    pub fn new(repository: Repository, project: String) -> SourcePackServer {
+        SourcePackServer {
             repository,
             project,
             offered: Mutex::default(),
@@ -38,8 +38,8 @@ impl SourceServer {
         offered.insert(revision.commit.clone(), None);
     }
 
-    pub async fn answer(self: Arc<Self>, connection: Connection, request: Message) {
-        let supply: SourceReply = self
+    pub async fn answer(self: Arc<Self>, connection: FarmConnection, request: Message) {
+        let supply: SourcePackReply = self
             .supply(&connection, &request.payload)
             .await
             .map_err(|error| format!("{error:#}"));
@@ -51,8 +51,8 @@ impl SourceServer {
     }
 
     /// Workers that hold the same commits get the same pack, which is made once.
-    async fn supply(&self, connection: &Connection, request: &[u8]) -> Result<Option<String>> {
-        let SourceRequest { commit, held } = serde_json::from_slice(request)?;
+    async fn supply(&self, connection: &FarmConnection, request: &[u8]) -> Result<Option<String>> {
+        let SourcePackRequest { commit, held } = serde_json::from_slice(request)?;
         let offer = self.offered.lock().get(&commit).cloned();
         let Some(submodule) = offer else { return Ok(None) };
         let name = format!("pack-{}", digest(&(&self.project, &commit, &held), 32));

@@ -8,9 +8,9 @@ use futures_util::StreamExt;
 use serde::Serialize;
 use tokio::time::timeout;
 
-use super::connection::Connection;
+use super::connection::FarmConnection;
 use super::runtime::RUNTIME;
-pub use super::wire::WorkerStatus;
+pub use super::wire::FarmWorkerStatus;
 use super::wire::{CONSUMER, JOBS, ROLL_CALL};
 
 /// The roll call ends when nobody more has answered for this long.
@@ -23,14 +23,14 @@ pub struct FarmStatus {
     pub server_version: String,
     pub queued: u64,
     pub running: u64,
-    pub workers: Vec<WorkerStatus>,
+    pub workers: Vec<FarmWorkerStatus>,
 }
 
 pub fn take(url: &str) -> Result<FarmStatus> {
     RUNTIME.block_on(async {
-        let connection = Connection::connect(url).await?;
+        let connection = FarmConnection::connect(url).await?;
         connection.provision().await?;
-        let workers = roll_call(&connection).await?;
+        let workers = list_workers(&connection).await?;
         let stored = connection
             .jetstream
             .get_stream(JOBS)
@@ -50,10 +50,10 @@ pub fn take(url: &str) -> Result<FarmStatus> {
     })
 }
 
-pub(super) async fn roll_call(connection: &Connection) -> Result<Vec<WorkerStatus>> {
+pub(super) async fn list_workers(connection: &FarmConnection) -> Result<Vec<FarmWorkerStatus>> {
     let inbox = connection.client.new_inbox();
     let mut answers = connection.client.subscribe(inbox.clone()).await?;
-    let mut workers = Vec::<WorkerStatus>::new();
+    let mut workers = Vec::<FarmWorkerStatus>::new();
     connection
         .client
         .publish_with_reply(ROLL_CALL, inbox, Default::default())
@@ -69,7 +69,7 @@ pub(super) async fn roll_call(connection: &Connection) -> Result<Vec<WorkerStatu
 
 /// About how many slots the farm has, if its workers are like `sample`.
 /// Each worker with a free slot has a pull waiting.
-pub(super) async fn slots(connection: &Connection, sample: &WorkerStatus) -> Result<usize> {
+pub(super) async fn slots(connection: &FarmConnection, sample: &FarmWorkerStatus) -> Result<usize> {
     let Info {
         num_waiting,
         num_ack_pending,

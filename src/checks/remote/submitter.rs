@@ -14,13 +14,13 @@ use tokio::select;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
-use super::connection::Connection;
+use super::connection::FarmConnection;
 use super::runtime::RUNTIME;
-use super::source_server::SourceServer;
+use super::source_server::SourcePackServer;
 use super::status;
 use super::wire::{
-    BLOBS, JOBS, JobKey, JobReport, JobRequest, PING, RESULTS, SubmitterConfig, WireBytes, WireFiles, WorkerStatus,
-    source_of,
+    BLOBS, Base64Bytes, FarmJobKey, FarmJobReport, FarmJobRequest, FarmSubmitterConfig, FarmWorkerStatus, JOBS, PING,
+    RESULTS, TransferredFiles, source_of,
 };
 use crate::checks::job::spec::{CheckJob, CheckOutcome};
 use crate::git::repository::Repository;
@@ -44,32 +44,32 @@ const MAX_LOSSES: usize = 20;
 const CANCEL_WAIT: Duration = Duration::from_millis(500);
 
 /// The side of a farm that sends jobs, supplies their source, and waits for their results.
-pub struct Submitter {
-    connection: Connection,
-    config: SubmitterConfig,
+pub struct FarmSubmitter {
+    connection: FarmConnection,
+    config: FarmSubmitterConfig,
     pub capacity: usize,
-    source_server: Arc<SourceServer>,
+    source_server: Arc<SourcePackServer>,
     source_task: AbortHandle,
     sent: AtomicU64,
     worker_seen: Mutex<Instant>,
 }
 
-impl Drop for Submitter {
+impl Drop for FarmSubmitter {
     fn drop(&mut self) {
         self.source_task.abort();
     }
 }
 
-impl Submitter {
+impl FarmSubmitter {
     pub fn connect(
         url: &str,
         repository: &Repository,
-        config: SubmitterConfig,
+        config: FarmSubmitterConfig,
         cancel_token: &CancelToken,
-    ) -> Result<Submitter, Fault> {
-        let source_server = Arc::new(SourceServer::new(repository.clone(), config.project.clone()));
+    ) -> Result<FarmSubmitter, Fault> {
+        let source_server = Arc::new(SourcePackServer::new(repository.clone(), config.project.clone()));
         let connect = async {
-            let connection = Connection::connect(url).await?;
+            let connection = FarmConnection::connect(url).await?;
             connection.provision().await?;
             let worker = first_worker(&connection).await?;
             let capacity = status::slots(&connection, &worker).await?;
@@ -80,7 +80,7 @@ impl Submitter {
                 move |request| source_server.clone().answer(connection.clone(), request)
             };
             let source_task = tokio::spawn(source_requests.for_each(answer)).abort_handle();
-            Ok(Submitter {
+            Ok(FarmSubmitter {
                 connection,
                 config,
                 capacity,
@@ -107,8 +107,8 @@ impl Submitter {
     ) -> Result<CheckOutcome, Fault> {
         let key = self.key_of(&job);
         self.source_server.offer(&job.revision);
-        let files = job.files.as_deref().map(WireFiles::read).unwrap_or_default();
-        let request = JobRequest {
+        let files = job.files.as_deref().map(TransferredFiles::read).unwrap_or_default();
+        let request = FarmJobRequest {
             config: self.config.clone(),
             job,
             files,
@@ -116,15 +116,15 @@ impl Submitter {
         let report =
             until_cancelled(self.await_report(&key, &request), cancel_token).inspect_err(|_| self.cancel(&key))?;
 
-        let (outcome, WireBytes(output)) = match report {
-            JobReport::Ran { outcome, log, files } => {
+        let (outcome, Base64Bytes(output)) = match report {
+            FarmJobReport::Ran { outcome, log, files } => {
                 if let Some(folder) = &request.job.files {
                     files.write(folder)?;
                 }
                 (*outcome, log)
             }
-            JobReport::GivenUp(why) if request.job.ticket.is_some() => {
-                let output = WireBytes(format!("The farm gave this job up: {why}.\n").into());
+            FarmJobReport::GivenUp(why) if request.job.ticket.is_some() => {
+                let output = Base64Bytes(format!("The farm gave this job up: {why}.\n").into());
                 (
                     Ok(Receipt {
                         stopped_because: Some(why),
@@ -133,8 +133,8 @@ impl Submitter {
                     output,
                 )
             }
-            JobReport::GivenUp(why) => return Err(Fault::farm(format!("A job was given up: {why}."))),
-            JobReport::Failed { worker, why } => {
+            FarmJobReport::GivenUp(why) => return Err(Fault::farm(format!("A job was given up: {why}."))),
+            FarmJobReport::Failed { worker, why } => {
                 return Err(Fault::farm(format!("The worker {worker} cannot run a job: {why}")));
             }
         };
@@ -149,7 +149,7 @@ impl Submitter {
         Ok(outcome.map(kept).map_err(kept))
     }
 
-    fn key_of(&self, job: &CheckJob) -> JobKey {
+    fn key_of(&self, job: &CheckJob) -> FarmJobKey {
         let name = match &job.ticket {
             Some(ticket) => ticket.name.clone(),
             None => format!(
@@ -158,11 +158,11 @@ impl Submitter {
                 self.sent.fetch_add(1, Ordering::Relaxed)
             ),
         };
-        JobKey(format!("{}.{name}", self.config.submitter))
+        FarmJobKey(format!("{}.{name}", self.config.submitter))
     }
 
     /// Sends the job, and sends it again whenever it is lost, until a worker reports on it.
-    async fn await_report(&self, key: &JobKey, request: &JobRequest) -> Result<JobReport> {
+    async fn await_report(&self, key: &FarmJobKey, request: &FarmJobRequest) -> Result<FarmJobReport> {
         let mut results = self.connection.client.subscribe(key.result()).await?;
         let mut may_be_sent = request.job.ticket.as_ref().is_some_and(|ticket| ticket.may_be_known);
         let mut last_healthy = Instant::now();
@@ -194,7 +194,7 @@ impl Submitter {
             select! {
                 Some(result) = results.next() => if let Ok(report) = self.connection.read_message(&result.payload).await {
                     *self.worker_seen.lock() = Instant::now();
-                    let JobReport::Failed { worker, .. } = &report else { return Ok(report) };
+                    let FarmJobReport::Failed { worker, .. } = &report else { return Ok(report) };
                     failed_on.push(worker.clone());
                     if self.is_hopeless(&failed_on).await? {
                         return Ok(report);
@@ -216,25 +216,25 @@ impl Submitter {
         if failed_on.len() < MAX_FAILURES {
             return Ok(false);
         }
-        let workers = status::roll_call(&self.connection).await?;
+        let workers = status::list_workers(&self.connection).await?;
         Ok(workers.iter().all(|worker| tried.contains(&worker.name)))
     }
 
     /// Gives the job's result if that is stored. Otherwise the job is in the queue when this returns.
     async fn keep_queued(
         &self,
-        key: &JobKey,
-        request: &JobRequest,
+        key: &FarmJobKey,
+        request: &FarmJobRequest,
         may_be_sent: bool,
         times_sent: &mut usize,
-    ) -> Result<Option<JobReport>> {
+    ) -> Result<Option<FarmJobReport>> {
         // A worker stores the result before it takes the job off the queue, so in this order no job slips between.
         if may_be_sent {
             let is_queued = self.connection.look_up(JOBS, &key.job()).await?.is_some();
             if let Some(payload) = self.connection.look_up(RESULTS, &key.result()).await? {
                 match self.connection.read_message(&payload).await {
                     // A worker's trouble may have been mended since.
-                    Ok(JobReport::Failed { .. }) | Err(_) => self.connection.purge(RESULTS, key.result()).await?,
+                    Ok(FarmJobReport::Failed { .. }) | Err(_) => self.connection.purge(RESULTS, key.result()).await?,
                     Ok(report) => return Ok(Some(report)),
                 }
             }
@@ -259,7 +259,7 @@ impl Submitter {
     }
 
     /// The queue is what a worker goes by. The notice only makes it look at once.
-    fn cancel(&self, key: &JobKey) {
+    fn cancel(&self, key: &FarmJobKey) {
         let cancel = async {
             self.connection.purge(JOBS, key.job()).await?;
             self.connection.client.publish(key.cancel(), Default::default()).await?;
@@ -280,7 +280,7 @@ fn until_cancelled<T>(work: impl Future<Output = Result<T>>, cancel_token: &Canc
     })
 }
 
-async fn ping(connection: &Connection) -> Result<WorkerStatus> {
+async fn ping(connection: &FarmConnection) -> Result<FarmWorkerStatus> {
     let answer = connection
         .client
         .send_request(PING, Request::new().timeout(Some(Duration::from_secs(2))))
@@ -288,7 +288,7 @@ async fn ping(connection: &Connection) -> Result<WorkerStatus> {
     Ok(serde_json::from_slice(&answer.payload)?)
 }
 
-async fn first_worker(connection: &Connection) -> Result<WorkerStatus> {
+async fn first_worker(connection: &FarmConnection) -> Result<FarmWorkerStatus> {
     let started = Instant::now();
     loop {
         if let Ok(worker) = ping(connection).await {

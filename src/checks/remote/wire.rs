@@ -26,11 +26,11 @@ const MAX_FILES_MIB: u64 = 256;
 
 /// A job's name in the farm: its submitter's, a dot, and its own. With `>` it stands for every job.
 #[derive(Clone)]
-pub struct JobKey(pub String);
+pub struct FarmJobKey(pub String);
 
-impl JobKey {
-    pub fn of_job(subject: &str) -> JobKey {
-        JobKey(subject.trim_start_matches("autocode.1.jobs.").to_owned())
+impl FarmJobKey {
+    pub fn of_job(subject: &str) -> FarmJobKey {
+        FarmJobKey(subject.trim_start_matches("autocode.1.jobs.").to_owned())
     }
 
     pub fn job(&self) -> String {
@@ -53,16 +53,16 @@ pub fn source_of(submitter: &str) -> String {
 
 /// A job as it waits in the queue, with all that a worker needs besides the source.
 #[derive(Serialize, Deserialize)]
-pub struct JobRequest {
+pub struct FarmJobRequest {
     #[serde(rename = "terms")]
-    pub config: SubmitterConfig,
+    pub config: FarmSubmitterConfig,
     pub job: CheckJob,
-    pub files: WireFiles,
+    pub files: TransferredFiles,
 }
 
 /// What is the same for all of one submitter's jobs.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct SubmitterConfig {
+pub struct FarmSubmitterConfig {
     pub submitter: String,
     /// Sets the submitter apart from an earlier process of the same run, so that a set-up which
     /// failed then is tried again.
@@ -84,11 +84,11 @@ pub struct SubmitterConfig {
 /// What a worker stores as a job's result.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum JobReport {
+pub enum FarmJobReport {
     Ran {
         outcome: Box<CheckOutcome>,
-        log: WireBytes,
-        files: WireFiles,
+        log: Base64Bytes,
+        files: TransferredFiles,
     },
     /// No worker lived to finish it.
     GivenUp(String),
@@ -98,17 +98,17 @@ pub enum JobReport {
 
 /// A worker's request for a commit.
 #[derive(Serialize, Deserialize)]
-pub struct SourceRequest {
+pub struct SourcePackRequest {
     pub commit: CommitId,
     pub held: Vec<CommitId>,
 }
 
 /// The pack's name in the object store, or `None` for a commit that is in none of the submitter's jobs.
-pub type SourceReply = Result<Option<String>, String>;
+pub type SourcePackReply = Result<Option<String>, String>;
 
 /// A worker's answer to a ping or a roll call.
 #[derive(Serialize, Deserialize)]
-pub struct WorkerStatus {
+pub struct FarmWorkerStatus {
     pub name: String,
     pub version: String,
     pub slots: usize,
@@ -118,29 +118,29 @@ pub struct WorkerStatus {
 }
 
 /// Bytes that travel as Base64.
-pub struct WireBytes(pub Vec<u8>);
+pub struct Base64Bytes(pub Vec<u8>);
 
-impl Serialize for WireBytes {
+impl Serialize for Base64Bytes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
     }
 }
 
-impl<'de> Deserialize<'de> for WireBytes {
+impl<'de> Deserialize<'de> for Base64Bytes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
         let bytes = BASE64_STANDARD.decode(text).map_err(serde::de::Error::custom)?;
-        Ok(WireBytes(bytes))
+        Ok(Base64Bytes(bytes))
     }
 }
 
 /// The regular files below a folder.
 #[derive(Default, Serialize, Deserialize)]
-pub struct WireFiles(BTreeMap<String, WireBytes>);
+pub struct TransferredFiles(BTreeMap<String, Base64Bytes>);
 
-impl WireFiles {
+impl TransferredFiles {
     /// A job wrote these files, so no link is followed, and a file that is unreadable or does not fit is left out.
-    pub fn read(folder: &Path) -> WireFiles {
+    pub fn read(folder: &Path) -> TransferredFiles {
         let mut room = MAX_FILES_MIB << 20;
         let fits = |entry: &walkdir::DirEntry| {
             let Ok(metadata) = entry.metadata() else { return false };
@@ -158,14 +158,14 @@ impl WireFiles {
                 && let Some(name) = path.to_str()
                 && let Ok(content) = fs::read(entry.path())
             {
-                contents.insert(name.to_owned(), WireBytes(content));
+                contents.insert(name.to_owned(), Base64Bytes(content));
             }
         }
-        WireFiles(contents)
+        TransferredFiles(contents)
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        for (name, WireBytes(content)) in &self.0 {
+        for (name, Base64Bytes(content)) in &self.0 {
             ensure!(
                 files::stays_below(Path::new(name)),
                 "{name:?} is not a path in a job's folder"

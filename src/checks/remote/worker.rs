@@ -14,10 +14,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use super::connection::{Connection, ReadError};
+use super::connection::{FarmConnection, FarmMessageError};
 use super::runtime::RUNTIME;
-use super::wire::{CONSUMER, JOBS, JobKey, JobReport, JobRequest, PING, RESULTS, ROLL_CALL, WorkerStatus};
-use super::worker_cache::WorkerCache;
+use super::wire::{
+    CONSUMER, FarmJobKey, FarmJobReport, FarmJobRequest, FarmWorkerStatus, JOBS, PING, RESULTS, ROLL_CALL,
+};
+use super::worker_cache::FarmWorkerCache;
 use crate::host::faults;
 use crate::host::process::cancel::CancelToken;
 use crate::host::secrets::redaction::plain;
@@ -37,7 +39,7 @@ const STORE_TRIES: usize = 20;
 const HEARTBEATS_PER_POLL: u32 = 4;
 
 /// How a worker is set up, and the tokens that stop it.
-pub struct WorkerConfig {
+pub struct FarmWorkerConfig {
     pub name: String,
     pub slots: usize,
     /// A job goes to another worker when its own has been silent for this long.
@@ -49,8 +51,8 @@ pub struct WorkerConfig {
     pub abort: CancelToken,
 }
 
-struct Worker {
-    worker_cache: WorkerCache,
+struct FarmWorker {
+    worker_cache: FarmWorkerCache,
     deadline: Duration,
     drain: CancelToken,
     abort: CancelToken,
@@ -59,8 +61,8 @@ struct Worker {
 }
 
 /// Works until it is drained, and returns how many jobs it finished. `ready` is called once it takes them.
-pub fn serve(url: &str, config: WorkerConfig, ready: impl FnOnce()) -> Result<u64> {
-    let WorkerConfig {
+pub fn serve(url: &str, config: FarmWorkerConfig, ready: impl FnOnce()) -> Result<u64> {
+    let FarmWorkerConfig {
         name,
         slots,
         deadline,
@@ -69,14 +71,14 @@ pub fn serve(url: &str, config: WorkerConfig, ready: impl FnOnce()) -> Result<u6
         abort,
     } = config;
     RUNTIME.block_on(async {
-        let worker_cache = WorkerCache {
+        let worker_cache = FarmWorkerCache {
             name,
             allowances,
             slots,
-            connection: Connection::connect(url).await?,
+            connection: FarmConnection::connect(url).await?,
             submitters: Default::default(),
         };
-        let worker = Arc::new(Worker {
+        let worker = Arc::new(FarmWorker {
             worker_cache,
             deadline,
             drain,
@@ -100,7 +102,7 @@ fn deliveries(message: &Message) -> i64 {
     message.info().map_or(1, |info| info.delivered)
 }
 
-impl Worker {
+impl FarmWorker {
     async fn join_queue(&self) -> Result<PullConsumer> {
         self.worker_cache.connection.provision().await?;
         let config = pull::Config {
@@ -127,7 +129,7 @@ impl Worker {
         client.flush().await?;
         tokio::spawn(async move {
             while let Some(call) = calls.next().await {
-                let status = WorkerStatus {
+                let status = FarmWorkerStatus {
                     name: self.worker_cache.name.clone(),
                     version: env!("CARGO_PKG_VERSION").to_owned(),
                     slots: self.worker_cache.slots,
@@ -182,7 +184,7 @@ impl Worker {
 
     /// Runs a job and acknowledges its message. It first waits for `extra_slots` more slots.
     async fn handle_job(self: Arc<Self>, message: Message, slot: OwnedSemaphorePermit, extra_slots: usize) {
-        let key = JobKey::of_job(&message.subject);
+        let key = FarmJobKey::of_job(&message.subject);
         let cancel_token = CancelToken::default();
         let work = async {
             let extra_permits = slot.semaphore().clone().acquire_many_owned(extra_slots as u32).await;
@@ -211,8 +213,8 @@ impl Worker {
     /// Stores what came of a job, and says whether the job leaves the queue or goes back to it.
     async fn report(
         &self,
-        key: &JobKey,
-        outcome: Result<Option<JobReport>, Fault>,
+        key: &FarmJobKey,
+        outcome: Result<Option<FarmJobReport>, Fault>,
         cancel_token: &CancelToken,
     ) -> AckKind {
         let report = match outcome {
@@ -226,7 +228,7 @@ impl Worker {
                     _ => fault.message,
                 };
                 tracing::warn!("cannot run a job: {}", plain(&why));
-                JobReport::Failed {
+                FarmJobReport::Failed {
                     worker: self.worker_cache.name.clone(),
                     why,
                 }
@@ -243,23 +245,23 @@ impl Worker {
     async fn work_on(
         self: Arc<Self>,
         message: &Message,
-        key: &JobKey,
+        key: &FarmJobKey,
         cancel_token: &CancelToken,
-    ) -> Result<Option<JobReport>, Fault> {
+    ) -> Result<Option<FarmJobReport>, Fault> {
         let connection = &self.worker_cache.connection;
         let count = deliveries(message);
         if count > 1 && connection.look_up(RESULTS, &key.result()).await?.is_some() {
             return Ok(None);
         }
         if count > MAX_DELIVERIES {
-            return Ok(Some(JobReport::GivenUp(format!(
+            return Ok(Some(FarmJobReport::GivenUp(format!(
                 "{MAX_DELIVERIES} workers in turn died or fell silent while they had it"
             ))));
         }
-        let request: JobRequest = match connection.read_message(&message.payload).await {
+        let request: FarmJobRequest = match connection.read_message(&message.payload).await {
             Ok(request) => request,
-            Err(ReadError::Undecodable(error)) => return Err(error.into()),
-            Err(ReadError::Unavailable(_)) => return Ok(None),
+            Err(FarmMessageError::Undecodable(error)) => return Err(error.into()),
+            Err(FarmMessageError::Unavailable(_)) => return Ok(None),
         };
         let cancel_token = cancel_token.clone();
         spawn_blocking(move || {
@@ -269,7 +271,7 @@ impl Worker {
         .await?
     }
 
-    async fn store(&self, key: &JobKey, report: &JobReport) -> bool {
+    async fn store(&self, key: &FarmJobKey, report: &FarmJobReport) -> bool {
         for _ in 0..STORE_TRIES {
             match self.worker_cache.connection.publish(key.result(), report).await {
                 Ok(()) => {
@@ -291,14 +293,14 @@ impl Worker {
     async fn keep_claim(
         &self,
         message: &Message,
-        key: &JobKey,
+        key: &FarmJobKey,
         cancel_token: &CancelToken,
     ) -> std::convert::Infallible {
         let connection = &self.worker_cache.connection;
-        let beat = (self.deadline / 4).min(Duration::from_secs(2));
+        let interval = (self.deadline / 4).min(Duration::from_secs(2));
         let heartbeat = async {
             loop {
-                sleep(beat).await;
+                sleep(interval).await;
                 message.ack_with(AckKind::Progress).await.ok();
             }
         };
@@ -307,7 +309,7 @@ impl Worker {
             let subscription = connection.client.subscribe(key.cancel()).await;
             let mut notices = stream::iter(subscription).flatten().chain(stream::pending());
             loop {
-                timeout(beat * HEARTBEATS_PER_POLL, notices.next()).await.ok();
+                timeout(interval * HEARTBEATS_PER_POLL, notices.next()).await.ok();
                 if matches!(connection.look_up(JOBS, &key.job()).await, Ok(None)) {
                     break;
                 }

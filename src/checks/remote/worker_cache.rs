@@ -12,15 +12,16 @@ use async_nats::Request;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::connection::Connection;
+use super::connection::FarmConnection;
 use super::runtime::RUNTIME;
 use super::wire::{
-    JobReport, JobRequest, SourceReply, SourceRequest, SubmitterConfig, WireBytes, WireFiles, source_of,
+    Base64Bytes, FarmJobReport, FarmJobRequest, FarmSubmitterConfig, SourcePackReply, SourcePackRequest,
+    TransferredFiles, source_of,
 };
 use crate::checks::runner::CheckRunner;
 use crate::git::repository::{self, Repository};
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::host::process::cancel::CancelToken;
 use crate::model::check_config::CheckConfig;
 use crate::model::fault::Fault;
@@ -39,17 +40,17 @@ const SUPPLY_WAIT: Duration = Duration::from_secs(20);
 const HOME_PREFIX: &str = "worker_";
 
 /// What a worker keeps from one job to the next.
-pub struct WorkerCache {
+pub struct FarmWorkerCache {
     pub name: String,
     /// What the worker's operator allows. No job widens it.
     pub allowances: Settings,
     pub slots: usize,
-    pub connection: Connection,
-    pub submitters: Mutex<Vec<Arc<SubmitterChecks>>>,
+    pub connection: FarmConnection,
+    pub submitters: Mutex<Vec<Arc<SubmitterCheckRunner>>>,
 }
 
 /// The check runner for one submitter's jobs.
-pub struct SubmitterChecks {
+pub struct SubmitterCheckRunner {
     config_digest: String,
     check_runner: CheckRunner,
     /// The revisions that are known to be here.
@@ -57,10 +58,14 @@ pub struct SubmitterChecks {
     _logs: TempDir,
 }
 
-impl WorkerCache {
+impl FarmWorkerCache {
     /// `None` if the job's submitter is not there to supply the source. It sends the job again when it is.
-    pub fn run_job(&self, request: &JobRequest, cancel_token: &CancelToken) -> Result<Option<JobReport>, Fault> {
-        let JobRequest { config, job, files } = request;
+    pub fn run_job(
+        &self,
+        request: &FarmJobRequest,
+        cancel_token: &CancelToken,
+    ) -> Result<Option<FarmJobReport>, Fault> {
+        let FarmJobRequest { config, job, files } = request;
         let checks = self.checks_for(config, &job.revision)?;
         let check_runner = &checks.check_runner;
         if !self.obtain_source(&checks, config, &job.revision)? {
@@ -88,14 +93,14 @@ impl WorkerCache {
             worker: Some(self.name.clone()),
             ..receipt
         };
-        Ok(Some(JobReport::Ran {
+        Ok(Some(FarmJobReport::Ran {
             outcome: Box::new(outcome.map(signed).map_err(signed)),
-            log: WireBytes(output),
-            files: folder.map(WireFiles::read).unwrap_or_default(),
+            log: Base64Bytes(output),
+            files: folder.map(TransferredFiles::read).unwrap_or_default(),
         }))
     }
 
-    fn checks_for(&self, config: &SubmitterConfig, revision: &Revision) -> Result<Arc<SubmitterChecks>> {
+    fn checks_for(&self, config: &FarmSubmitterConfig, revision: &Revision) -> Result<Arc<SubmitterCheckRunner>> {
         let mut submitters = self.submitters.lock();
         let config_digest = digest(config, 16);
         if let Some(known) = submitters.iter().find(|checks| checks.config_digest == config_digest) {
@@ -104,7 +109,7 @@ impl WorkerCache {
         // The check runners that no job is using are dropped, so that their slots can serve the new one.
         submitters.retain(|checks| Arc::strong_count(checks) > 1);
         let home = home_of(config)?;
-        let _lock = Lock::wait(&repository_lock(&home))?;
+        let _lock = FileLock::wait(&repository_lock(&home))?;
         let repository = Repository::receiver(&home.join("repository"), &revision.commit, config.root.clone())?;
         let mut settings = Settings {
             package: config.package.clone(),
@@ -127,7 +132,7 @@ impl WorkerCache {
             remove_unused(&check_runner.workspace.setup_folder(), "");
             remove_unused(&home.join("logs"), "");
         }
-        let checks = Arc::new(SubmitterChecks {
+        let checks = Arc::new(SubmitterCheckRunner {
             config_digest,
             check_runner,
             present_revisions: Mutex::default(),
@@ -138,7 +143,12 @@ impl WorkerCache {
     }
 
     /// Fetches the commits of `revision` that are not here. False if one is missing, and there is nobody to ask for it.
-    fn obtain_source(&self, checks: &SubmitterChecks, config: &SubmitterConfig, revision: &Revision) -> Result<bool> {
+    fn obtain_source(
+        &self,
+        checks: &SubmitterCheckRunner,
+        config: &FarmSubmitterConfig,
+        revision: &Revision,
+    ) -> Result<bool> {
         let Revision {
             commit,
             tree,
@@ -153,7 +163,7 @@ impl WorkerCache {
         {
             return Ok(true);
         }
-        let _lock = Lock::wait(&repository_lock(&checks.check_runner.home))?;
+        let _lock = FileLock::wait(&repository_lock(&checks.check_runner.home))?;
         for path in submodules.keys() {
             repository.stand_in_at(path)?;
         }
@@ -163,7 +173,7 @@ impl WorkerCache {
                 continue;
             }
             let latest = &held[held.len().saturating_sub(MAX_COMMITS_LISTED)..];
-            let wanted = SourceRequest {
+            let wanted = SourcePackRequest {
                 commit: commit.clone(),
                 held: latest.into(),
             };
@@ -181,7 +191,12 @@ impl WorkerCache {
         Ok(true)
     }
 
-    async fn fetch(&self, config: &SubmitterConfig, wanted: &SourceRequest, folder: &Path) -> Result<Option<File>> {
+    async fn fetch(
+        &self,
+        config: &FarmSubmitterConfig,
+        wanted: &SourcePackRequest,
+        folder: &Path,
+    ) -> Result<Option<File>> {
         let request = Request::new()
             .payload(serde_json::to_vec(wanted)?.into())
             .timeout(Some(SUPPLY_WAIT));
@@ -193,7 +208,7 @@ impl WorkerCache {
         else {
             return Ok(None);
         };
-        let supply: SourceReply = serde_json::from_slice(&answer.payload)?;
+        let supply: SourcePackReply = serde_json::from_slice(&answer.payload)?;
         let name = match supply {
             Ok(Some(name)) => name,
             Ok(None) => return Ok(None),
@@ -211,7 +226,7 @@ impl WorkerCache {
     }
 }
 
-fn home_of(config: &SubmitterConfig) -> Result<PathBuf> {
+fn home_of(config: &FarmSubmitterConfig) -> Result<PathBuf> {
     let state = repository::state_folder()?;
     let name = format!("{HOME_PREFIX}{}", digest(&config.project, 16));
     let home = PathBuf::from(repository::make_home(&state.join(name))?);

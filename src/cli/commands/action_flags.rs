@@ -12,7 +12,7 @@ use crate::cli::notify;
 use crate::cli::session::RunSession;
 use crate::cli::typed_command::given;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::action::{Action, ResumeRequest};
+use crate::jobs::run::rules::types::action::{PersonAction, ResumeRequest};
 use crate::model::ids::CriterionId;
 
 // The flags that stand for a command when there is no subcommand.
@@ -40,7 +40,7 @@ pub struct ActionFlags {
     #[arg(long)]
     resume_paused: bool,
     #[command(flatten)]
-    resume: resume::Arguments,
+    resume: resume::ResumeArguments,
 }
 
 /// Hides these flags, which are for scripts and would bury the subcommands in `--help`.
@@ -66,7 +66,7 @@ pub fn refuse_beside_a_subcommand(parser: &Command, matches: &ArgMatches) -> Res
 
 pub fn main(global: &GlobalOptions, flags: ActionFlags) -> Result<ExitCode> {
     if flags.status || flags.show_goal {
-        return status::main(global, &status::Arguments { plan: flags.show_goal });
+        return status::main(global, &status::StatusArguments { plan: flags.show_goal });
     }
     let session = RunSession::find(global)?;
     if let Some(action) = flags.revision().into_action(&session.read()?)?
@@ -83,29 +83,29 @@ pub fn main(global: &GlobalOptions, flags: ActionFlags) -> Result<ExitCode> {
 }
 
 impl ActionFlags {
-    fn revision(&self) -> revise::Arguments {
-        revise::Arguments {
+    fn revision(&self) -> revise::ReviseArguments {
+        revise::ReviseArguments {
             feedback: self.feedback.clone(),
             goal_file: self.goal_file.clone(),
         }
     }
 
-    pub fn into_actions(self, state: &RunState) -> Result<(Vec<Action>, Option<ResumeRequest>)> {
+    pub fn into_actions(self, state: &RunState) -> Result<(Vec<PersonAction>, Option<ResumeRequest>)> {
         let revision = self.revision().into_action(state)?;
         let token = self.review_token.unwrap_or_default();
         let mut actions = Vec::new();
         if let Some(token) = self.approve_goal {
-            actions.push(Action::Approve { token });
+            actions.push(PersonAction::Approve { token });
         } else if let Some(revision) = revision {
             actions.push(revision);
         } else if !self.approve_review.is_empty() {
             let criteria = self.approve_review.into_iter().map(CriterionId).collect();
-            actions.push(Action::AcceptReview {
+            actions.push(PersonAction::AcceptReview {
                 criteria,
                 token: token.clone(),
             });
         } else if !self.answer.is_empty() {
-            actions.push(Action::Answer {
+            actions.push(PersonAction::Answer {
                 answers: self.answer,
                 token: None,
             });
@@ -117,7 +117,7 @@ impl ActionFlags {
                 .into_iter()
                 .map(|(id, note)| (CriterionId(id), note))
                 .collect();
-            actions.push(Action::RejectReview { notes, token });
+            actions.push(PersonAction::RejectReview { notes, token });
         }
         let (others, resume) = self.resume.into_actions(state)?;
         if !self.resume_paused

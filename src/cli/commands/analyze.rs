@@ -14,8 +14,8 @@ use crate::cli::output::terminal::{self, BOLD, DIM};
 use crate::cli::session::RunSession;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::stats::{RoleStats, RunStats, Tally};
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::summaries::stats::{OccurrenceCounts, RoleStats, RunStats};
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::journal::database::{self, JournalFollower, JournalReader, WriterLock};
 use crate::journal::folders;
 use crate::model::ids::{RunId, list};
@@ -27,7 +27,7 @@ impl JournalFollower<RunState> for RunStats {
         RunStats::started(self, state);
     }
 
-    fn applied(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+    fn applied(&mut self, at: Timestamp, event: &RunEvent, state: &RunState) {
         self.record(at, event, state);
     }
 }
@@ -176,17 +176,17 @@ fn add_stops(page: &mut TextPage, stats: &RunStats) {
 }
 
 /// Sorts the most frequent entry first.
-fn ranked(tally: &Tally) -> Vec<(&String, &usize)> {
-    let mut all: Vec<_> = tally.iter().collect();
+fn ranked(counts: &OccurrenceCounts) -> Vec<(&String, &usize)> {
+    let mut all: Vec<_> = counts.iter().collect();
     all.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
     all
 }
 
-fn describe(tally: &Tally) -> String {
-    if tally.is_empty() {
+fn describe(counts: &OccurrenceCounts) -> String {
+    if counts.is_empty() {
         "none".to_owned()
     } else {
-        list(ranked(tally).iter().map(|(name, count)| format!("{name} {count}")))
+        list(ranked(counts).iter().map(|(name, count)| format!("{name} {count}")))
     }
 }
 

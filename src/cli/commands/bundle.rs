@@ -16,7 +16,7 @@ use crate::cli::output::TextPage;
 use crate::cli::session::RunSession;
 use crate::host::fs::archive;
 use crate::host::process::cores;
-use crate::jobs::run::views::bundle::Bundle;
+use crate::jobs::run::views::bundle::BugReportBundle;
 use crate::journal::folders;
 
 const CAUTION: &str = "Secrets that autocode knows, or knows the shape of, are taken out. The task, paths and Git names \
@@ -24,7 +24,7 @@ const CAUTION: &str = "Secrets that autocode knows, or knows the shape of, are t
 
 // The arguments of `autocode bundle`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct BundleArguments {
     /// The archive to write, which must not exist [default: bundle.tar.gz in the run's folder]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -33,7 +33,7 @@ pub struct Arguments {
     include_source: bool,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &BundleArguments) -> Result<ExitCode> {
     let session = RunSession::find(global)?;
     let out = match &arguments.out {
         Some(out) => {
@@ -53,7 +53,7 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
         "kernel": System::kernel_version(), "architecture": std::env::consts::ARCH, "cores": cores::count(),
         "doctor": doctor::facts(&GlobalOptions { workspace: Some(session.repository.root.clone()), ..global.clone() }),
     });
-    let bundle = Bundle::of(&session.repository, &session.run_dir, &facts, arguments.include_source);
+    let bundle = BugReportBundle::of(&session.repository, &session.run_dir, &facts, arguments.include_source);
     write(&out, &bundle).map_err(|error| {
         anyhow::anyhow!(
             "cannot write {}: {error:#}\nName another place with --out FILE.",
@@ -71,7 +71,7 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn write(out: &Path, bundle: &Bundle) -> Result<()> {
+fn write(out: &Path, bundle: &BugReportBundle) -> Result<()> {
     let draft = tempfile::NamedTempFile::new_in(out.parent().context("it names no file")?)?;
     let readme = readme(bundle);
     let mut members = vec![("README.txt", &readme)];
@@ -87,7 +87,7 @@ fn write(out: &Path, bundle: &Bundle) -> Result<()> {
     Ok(())
 }
 
-fn readme(bundle: &Bundle) -> String {
+fn readme(bundle: &BugReportBundle) -> String {
     let mut text = format!("{}\n\n", textwrap::fill(CAUTION, 100));
     for file in &bundle.files {
         text += &format!(
@@ -103,7 +103,7 @@ fn readme(bundle: &Bundle) -> String {
     text
 }
 
-fn render(bundle: &Bundle, out: &Path, has_source: bool) -> String {
+fn render(bundle: &BugReportBundle, out: &Path, has_source: bool) -> String {
     let mut page = TextPage::default();
     page.field("Wrote", &out.to_string_lossy());
     let mut kinds: Vec<&str> = Vec::new();

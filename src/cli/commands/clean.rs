@@ -23,13 +23,13 @@ use crate::journal::folders;
 
 // The arguments of `autocode clean`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct CleanArguments {
     /// Also remove finished runs' prompts and raw agent output
     #[arg(long)]
     logs: bool,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &CleanArguments) -> Result<ExitCode> {
     let repository = global.project()?;
     scratch_copies::drain(Path::new(&repository.home()?))?;
     scratch_dir::clean(&repository)?;

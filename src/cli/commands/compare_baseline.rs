@@ -20,7 +20,7 @@ const MAX_LOG_MIB: u64 = 256;
 
 // The arguments of `autocode compare-baseline`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct CompareBaselineArguments {
     /// A finished run's log from Vitest's default reporter, or its JUnit XML
     baseline: PathBuf,
     candidate: PathBuf,
@@ -37,8 +37,8 @@ pub struct Arguments {
     normalize_dependency_prefixes: bool,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments {
+pub fn main(global: &GlobalOptions, arguments: &CompareBaselineArguments) -> Result<ExitCode> {
+    let CompareBaselineArguments {
         baseline,
         candidate,
         baseline_root,

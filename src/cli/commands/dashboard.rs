@@ -14,11 +14,11 @@ use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
 use crate::host::fs::files;
 use crate::jobs::investigate::work::service::{LOCAL_OWNER, ensure_name};
-use crate::web::Dashboard;
+use crate::web::DashboardServer;
 
 // The arguments of `autocode dashboard`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct DashboardArguments {
     /// The port to listen on [default: a free one]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
@@ -30,14 +30,14 @@ pub struct Arguments {
     owners: Option<PathBuf>,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &DashboardArguments) -> Result<ExitCode> {
     let address = SocketAddr::new(arguments.listen, arguments.port.unwrap_or(0));
     let project = global.project()?;
     let owners = match &arguments.owners {
         Some(file) => read_owners(file).with_context(|| file.display().to_string())?,
         None => BTreeMap::new(),
     };
-    let dashboard = Dashboard::open(project, address, owners)?;
+    let dashboard = DashboardServer::open(project, address, owners)?;
     // The link is printed without redaction, which would take its token out.
     if global.json {
         terminal::json_line(&json!({"url": dashboard.link(), "token": dashboard.token()}));

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::agents::requirements::Requirements;
+use crate::agents::requirements::EngineRequirements;
 use crate::agents::{self, fingerprint};
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
@@ -25,7 +25,7 @@ use crate::proof::suite;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Health {
+enum DoctorCheckStatus {
     Ok,
     /// A run can start in spite of it.
     Warning,
@@ -33,28 +33,28 @@ enum Health {
 }
 
 #[derive(Serialize)]
-struct Line {
+struct DoctorCheck {
     name: String,
-    status: Health,
+    status: DoctorCheckStatus,
     detail: String,
     fix: Option<String>,
 }
 
-fn ok(name: &str, detail: impl Into<String>) -> Line {
-    Line {
+fn ok(name: &str, detail: impl Into<String>) -> DoctorCheck {
+    DoctorCheck {
         name: name.to_owned(),
-        status: Health::Ok,
+        status: DoctorCheckStatus::Ok,
         detail: detail.into(),
         fix: None,
     }
 }
 
 /// `message` is the cause, and its fix on the last line.
-fn unwell(name: &str, status: Health, message: &str) -> Line {
+fn not_ok(name: &str, status: DoctorCheckStatus, message: &str) -> DoctorCheck {
     let (detail, fix) = message
         .rsplit_once('\n')
         .unwrap_or((message, "Mend that, and run this again."));
-    Line {
+    DoctorCheck {
         name: name.to_owned(),
         status,
         detail: detail.to_owned(),
@@ -77,13 +77,17 @@ pub fn facts(global: &GlobalOptions) -> Value {
     examine(global).1
 }
 
-fn examine(global: &GlobalOptions) -> (Vec<Line>, Value) {
+fn examine(global: &GlobalOptions) -> (Vec<DoctorCheck>, Value) {
     let project = global.project().and_then(|project| project.head().map(|_| project));
     let settings = project.as_ref().ok().map(|project| config::saved(&project.root));
     let mut lines = vec![git()];
     lines.push(match (&project, &settings) {
-        (Err(error), _) => unwell("project", Health::Warning, &format!("{error:#}")),
-        (_, Some(Err(error))) => unwell("project", Health::Problem, &format!("{error:#}\nMend the file.")),
+        (Err(error), _) => not_ok("project", DoctorCheckStatus::Warning, &format!("{error:#}")),
+        (_, Some(Err(error))) => not_ok(
+            "project",
+            DoctorCheckStatus::Problem,
+            &format!("{error:#}\nMend the file."),
+        ),
         (Ok(project), _) => ok("project", project.root.to_string_lossy()),
     });
     let settings = settings.and_then(Result::ok).unwrap_or_default();
@@ -98,7 +102,7 @@ fn examine(global: &GlobalOptions) -> (Vec<Line>, Value) {
         lines.extend([test_runner(project, &settings), disk(project)]);
     }
 
-    let is_well = lines.iter().all(|line| line.status != Health::Problem);
+    let is_well = lines.iter().all(|line| line.status != DoctorCheckStatus::Problem);
     let containment = match backend {
         Ok(found) => json!({"backend": found.backend, "backend_version": found.backend_version, "problem": null}),
         Err(problem) => json!({"backend": null, "backend_version": null, "problem": problem}),
@@ -107,7 +111,7 @@ fn examine(global: &GlobalOptions) -> (Vec<Line>, Value) {
     (lines, facts)
 }
 
-fn git() -> Line {
+fn git() -> DoctorCheck {
     let said = TrustedTool::new("git")
         .args(["--version"])
         .output()
@@ -117,11 +121,15 @@ fn git() -> Line {
     let version = said.split_whitespace().nth(2).unwrap_or_default();
     let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
     if numbers.is_empty() {
-        unwell("git", Health::Problem, "It is not installed.\nsudo apt install git")
-    } else if numbers[..] < [2, 38][..] {
-        unwell(
+        not_ok(
             "git",
-            Health::Problem,
+            DoctorCheckStatus::Problem,
+            "It is not installed.\nsudo apt install git",
+        )
+    } else if numbers[..] < [2, 38][..] {
+        not_ok(
+            "git",
+            DoctorCheckStatus::Problem,
             &format!("{version} is too old.\nInstall 2.38 or later."),
         )
     } else {
@@ -129,28 +137,28 @@ fn git() -> Line {
     }
 }
 
-fn containment(backend: &Result<SandboxBackend, String>) -> Line {
+fn containment(backend: &Result<SandboxBackend, String>) -> DoctorCheck {
     let name = match backend {
         Ok(found) => format!("{} {}", found.backend, found.backend_version),
-        Err(obstacle) => return unwell("containment", Health::Problem, obstacle),
+        Err(obstacle) => return not_ok("containment", DoctorCheckStatus::Problem, obstacle),
     };
     match sandbox::bubblewrap() {
         Ok(_) => ok("containment", name),
-        Err(why) => unwell(
+        Err(why) => not_ok(
             "containment",
-            Health::Warning,
+            DoctorCheckStatus::Warning,
             &format!("{name}, which can do less, because {why}"),
         ),
     }
 }
 
 /// An engine's trouble is a problem only if a run would use that engine.
-fn engines(project: &Path, settings: &Settings, lines: &mut Vec<Line>) -> Vec<Value> {
+fn engines(project: &Path, settings: &Settings, lines: &mut Vec<DoctorCheck>) -> Vec<Value> {
     let named = Role::ALL.map(|role| settings.route(role).engine.or_else(|| agents::choose(None).ok()));
     if named.contains(&None)
         && let Err(error) = agents::choose(None)
     {
-        lines.push(unwell("engine", Health::Problem, &error.to_string()));
+        lines.push(not_ok("engine", DoctorCheckStatus::Problem, &error.to_string()));
     }
     let mut found = Vec::new();
     for engine in &Engine::PROGRAMS {
@@ -168,9 +176,9 @@ fn engines(project: &Path, settings: &Settings, lines: &mut Vec<Line>) -> Vec<Va
         };
         let name = format!("engine:{}", engine.name());
         lines.push(match missing_program(command, Path::new(".")) {
-            Some(program) => unwell(
+            Some(program) => not_ok(
                 &name,
-                Health::Problem,
+                DoctorCheckStatus::Problem,
                 &format!("{program} is not on the PATH\nMend {key}."),
             ),
             None => ok(&name, command),
@@ -181,15 +189,15 @@ fn engines(project: &Path, settings: &Settings, lines: &mut Vec<Line>) -> Vec<Va
 }
 
 /// Examines one agent program. `role` is the first that would use it.
-fn program(engine: &Engine, role: Option<Role>, project: &Path, settings: &Settings) -> (Line, Value) {
+fn program(engine: &Engine, role: Option<Role>, project: &Path, settings: &Settings) -> (DoctorCheck, Value) {
     let name = format!("engine:{}", engine.name());
     let severity = if role.is_some() {
-        Health::Problem
+        DoctorCheckStatus::Problem
     } else {
-        Health::Warning
+        DoctorCheckStatus::Warning
     };
     let Ok(Some(found)) = fingerprint::identify(engine) else {
-        let line = unwell(
+        let line = not_ok(
             &name,
             severity,
             &format!("not installed\nnpm install -g {}", agents::package(engine)),
@@ -201,14 +209,14 @@ fn program(engine: &Engine, role: Option<Role>, project: &Path, settings: &Setti
     };
     let version = found.version;
     let model = role.and_then(|role| settings.route(role).model);
-    let requirements = Requirements::of(engine, model.as_deref(), project, settings);
+    let requirements = EngineRequirements::of(engine, model.as_deref(), project, settings);
     let signed_in = requirements.is_signed_in;
     let line = if let Some(obstacle) = requirements.obstacle {
-        unwell(&name, severity, &format!("{version}: {obstacle}"))
+        not_ok(&name, severity, &format!("{version}: {obstacle}"))
     } else if signed_in {
         ok(&name, format!("{version}, signed in"))
     } else {
-        unwell(
+        not_ok(
             &name,
             severity,
             &format!(
@@ -232,38 +240,38 @@ fn missing_program(command: &str, dir: &Path) -> Option<String> {
     (!is_the_shells && which::which_in(&program, std::env::var_os("PATH"), dir).is_err()).then_some(program)
 }
 
-fn test_runner(project: &Repository, settings: &Settings) -> Line {
+fn test_runner(project: &Repository, settings: &Settings) -> DoctorCheck {
     let command = suite::of_checkout(project, settings).ok().flatten();
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
-        return unwell(
+        return not_ok(
             "tests",
-            Health::Warning,
+            DoctorCheckStatus::Warning,
             "No suite was detected.\nSet test-command in .autocode/config.toml.",
         );
     };
     match missing_program(&command, &project.root) {
-        Some(program) if settings.setup_command.is_none() => unwell(
+        Some(program) if settings.setup_command.is_none() => not_ok(
             "tests",
-            Health::Warning,
+            DoctorCheckStatus::Warning,
             &format!("{command}, but {program} is not on the PATH\nInstall it, or set setup-command."),
         ),
         _ => ok("tests", command),
     }
 }
 
-fn disk(project: &Repository) -> Line {
+fn disk(project: &Repository) -> DoctorCheck {
     let home = match project.home() {
         Ok(home) => home,
-        Err(error) => return unwell("disk", Health::Problem, &format!("{error:#}")),
+        Err(error) => return not_ok("disk", DoctorCheckStatus::Problem, &format!("{error:#}")),
     };
     let places = [&project.root, Path::new(&home)];
     match places
         .iter()
-        .find_map(|place| Some((place, files::scarce_room(place)?)))
+        .find_map(|place| Some((place, files::low_disk_space(place)?)))
     {
-        Some((place, mib)) => unwell(
+        Some((place, mib)) => not_ok(
             "disk",
-            Health::Problem,
+            DoctorCheckStatus::Problem,
             &format!("{mib} MiB free at {}\nMake room: autocode clean", place.display()),
         ),
         None => {
@@ -278,13 +286,13 @@ fn disk(project: &Repository) -> Line {
     }
 }
 
-fn render(lines: &[Line]) -> String {
+fn render(lines: &[DoctorCheck]) -> String {
     let mut page = TextPage::default();
     for line in lines {
         let (style, word) = match line.status {
-            Health::Ok => (GOOD, "ok"),
-            Health::Warning => (NOTICE, "warning"),
-            Health::Problem => (BAD, "problem"),
+            DoctorCheckStatus::Ok => (GOOD, "ok"),
+            DoctorCheckStatus::Warning => (NOTICE, "warning"),
+            DoctorCheckStatus::Problem => (BAD, "problem"),
         };
         page.row(
             style,

@@ -10,13 +10,13 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use crate::actors;
-use crate::cli::detach::{Handover, Handshake};
+use crate::cli::detach::{DetachHandshake, DetachRequest};
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
-use crate::cli::invocation::{self, Invocation};
+use crate::cli::invocation::{self, JobInvocation};
 use crate::cli::job::folder::{JobFolder, RESULT_LOCK};
 use crate::cli::job::interface::Job;
-use crate::cli::options::check_flags::LocalFlags;
+use crate::cli::options::check_flags::LocalCheckFlags;
 use crate::cli::options::engine_flags::EngineFlags;
 use crate::cli::options::fix_options::{FixOptions, ScanOptions};
 use crate::cli::options::settle;
@@ -24,11 +24,11 @@ use crate::cli::output;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::refusals::recorded;
 use crate::git::repository::Repository;
-use crate::host::fs::lock::Lock;
-use crate::jobs::fix::rules::machine::{FixLoop, Input, Start};
+use crate::host::fs::lock::FileLock;
+use crate::jobs::fix::rules::machine::{FixInput, FixStart, FixState};
 use crate::jobs::fix::rules::policy::FixPolicy;
 use crate::jobs::fix::work::attempt::FixContext;
-use crate::jobs::fix::work::proposal::SavedProposal;
+use crate::jobs::fix::work::proposal::SavedFixProposal;
 use crate::jobs::fix::work::result::{self, FixReport};
 use crate::jobs::fix::work::runners::FixConfig;
 use crate::journal::database::{self, Journal, WriterLock};
@@ -55,12 +55,12 @@ struct FixFlags {
     #[arg(long, value_name = "CMD")]
     test_command: Option<String>,
     #[command(flatten)]
-    checks: LocalFlags,
+    checks: LocalCheckFlags,
 }
 
 // The arguments of `autocode fix`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct FixArguments {
     #[command(flatten)]
     flags: FixFlags,
     #[command(flatten)]
@@ -80,7 +80,7 @@ pub struct ProposalArguments {
     flags: FixFlags,
 }
 
-pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: FixArguments) -> Result<ExitCode> {
     if !arguments.validate {
         return work(global, arguments.flags, arguments.agent, None);
     }
@@ -100,7 +100,11 @@ pub fn proposal(global: &GlobalOptions, arguments: ProposalArguments) -> Result<
 }
 
 /// Continues a loop by repeating `invocation`, or else the one that is on record.
-pub fn resume(global: &GlobalOptions, mut job: JobFolder<FixLoop>, invocation: Option<Invocation>) -> Result<ExitCode> {
+pub fn resume(
+    global: &GlobalOptions,
+    mut job: JobFolder<FixState>,
+    invocation: Option<JobInvocation>,
+) -> Result<ExitCode> {
     let out = job.folder().to_owned();
     let state = job.read()?;
     ensure!(
@@ -114,7 +118,7 @@ pub fn resume(global: &GlobalOptions, mut job: JobFolder<FixLoop>, invocation: O
             let home = Repository::around(Path::new(&state.start.project))?.home()?;
             let subcommand = if is_of_a_proposal { "remediate-proposal" } else { "fix" };
             let command = format!("autocode {subcommand} --out {}", quoted(&out.to_string_lossy()));
-            Invocation::load(Path::new(&home), &out).with_context(|| invocation::missing(&command))?
+            JobInvocation::load(Path::new(&home), &out).with_context(|| invocation::missing(&command))?
         }
     };
     if is_of_a_proposal {
@@ -122,7 +126,7 @@ pub fn resume(global: &GlobalOptions, mut job: JobFolder<FixLoop>, invocation: O
         arguments.flags.out = out;
         proposal(&global, arguments)
     } else {
-        let (global, mut arguments) = invocation.restore::<Arguments>(global)?;
+        let (global, mut arguments) = invocation.restore::<FixArguments>(global)?;
         arguments.flags.out = out;
         main(&global, arguments)
     }
@@ -131,12 +135,12 @@ pub fn resume(global: &GlobalOptions, mut job: JobFolder<FixLoop>, invocation: O
 fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: Option<&Path>) -> Result<ExitCode> {
     recorded(global, |repository, progress| {
         let saved = match proposal {
-            Some(file) => Some(SavedProposal::read(file).with_context(|| file.display().to_string())?),
+            Some(file) => Some(SavedFixProposal::read(file).with_context(|| file.display().to_string())?),
             None => None,
         };
         let project = repository.root.clone();
         let home = repository.home()?;
-        let invocation = Invocation::of(global, &project)?;
+        let invocation = JobInvocation::of(global, &project)?;
         if global.detach {
             ensure!(
                 invocation.is_some(),
@@ -149,7 +153,7 @@ fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: O
         }
         let named_out = flags.out.clone();
         let (config, policy) = configure(global, repository, flags, agent, saved.as_ref(), progress)?;
-        let start = Start {
+        let start = FixStart {
             project: project.to_string_lossy().into_owned(),
             inputs: digest(&(&config.profile, &saved), 32),
             only: saved
@@ -164,8 +168,8 @@ fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: O
         if global.detach && !journal.state().is_cancelled() {
             drop(journal);
             drop(context);
-            let mut job = JobFolder::<FixLoop>::at(global, out.clone());
-            Handover::new(global, &project, &out, invocation).start_copy(job.noun(), || job.command("resume"))?;
+            let mut job = JobFolder::<FixState>::at(global, out.clone());
+            DetachRequest::new(global, &project, &out, invocation).start_copy(job.noun(), || job.command("resume"))?;
             return job.show_detached();
         }
         let report = drive(journal, &context, policy, progress)?;
@@ -180,7 +184,7 @@ fn configure(
     repository: Repository,
     flags: FixFlags,
     agent: EngineFlags,
-    saved: Option<&SavedProposal>,
+    saved: Option<&SavedFixProposal>,
     progress: &ProgressDisplay,
 ) -> Result<(FixConfig, FixPolicy)> {
     let has_an_agent = agent.names_an_engine();
@@ -190,7 +194,7 @@ fn configure(
     let adds_a_test = saved.is_some_and(|saved| saved.proposal.adds_a_test(&repository.root));
     let default_profile = if adds_a_test { "all" } else { "default" };
     repository.head()?;
-    let mut config = flags.scan.setup(repository, options, default_profile, progress)?;
+    let mut config = flags.scan.into_config(repository, options, default_profile, progress)?;
     let mut route = has_an_agent.then(|| config.settings.fixer_route());
     if let Some(route) = &mut route {
         settle(route, "--effort")?;
@@ -207,21 +211,21 @@ fn configure(
 
 /// Takes the loop to its next stop, and writes its result. A cancelled loop only has its result written.
 fn drive(
-    mut journal: Journal<FixLoop>,
+    mut journal: Journal<FixState>,
     context: &Arc<FixContext>,
     policy: FixPolicy,
     progress: &ProgressDisplay,
 ) -> Result<FixReport> {
     let out = context.out();
-    let _result_lock = Lock::try_take(&out.join(RESULT_LOCK))?
+    let _result_lock = FileLock::try_take(&out.join(RESULT_LOCK))?
         .with_context(|| format!("Another autocode is at work in {}.", out.display()))?;
     result::withdraw(out)?;
     if journal.state().is_cancelled() {
         return result::publish(context, journal.state());
     }
-    journal.follow(Box::new(Handshake));
+    journal.follow(Box::new(DetachHandshake));
     journal.follow(Box::new(progress.clone()));
-    journal.submit(Input::Begin(policy.into()))?;
+    journal.submit(FixInput::Begin(policy.into()))?;
     let state = actors::fix_loop::supervise(journal, context.clone())?;
     let _writer_lock = WriterLock::wait(out)?;
     result::publish(context, &state)
@@ -275,11 +279,11 @@ fn claim(out: &Path, project: &Path) -> Result<(PathBuf, WriterLock)> {
     Ok((real, lock))
 }
 
-fn open(lock: WriterLock, start: Start, context: &FixContext) -> Result<Journal<FixLoop>> {
+fn open(lock: WriterLock, start: FixStart, context: &FixContext) -> Result<Journal<FixState>> {
     if !database::file(context.out()).exists() {
         return Journal::create(lock, start, None);
     }
-    let journal = Journal::<FixLoop>::open(lock, None)?;
+    let journal = Journal::<FixState>::open(lock, None)?;
     let state = journal.state();
     let why = if state.start != start {
         "of another project, profile, scanner or proposal"

@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::json;
 
-use crate::agents::transcript_file::{self, TranscriptEntry, TranscriptKind};
+use crate::agents::transcript_file::{self, TranscriptEntry, TranscriptEntryKind};
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::job::find::FoundJob;
 use crate::cli::job::interface::{AttemptLog, Job, LogSource};
 use crate::cli::output::terminal::{self, BAD, BOLD, DIM, GOOD, plain, styled};
 use crate::host::fs::files;
-use crate::jobs::run::store::run_watcher::ChangeSignal;
+use crate::jobs::run::store::run_watcher::RunChangeSignal;
 use crate::model::ids::list;
 
 /// So much of the end of a command's output is shown.
@@ -22,7 +22,7 @@ const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 
 // The arguments of `autocode logs`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct LogsArguments {
     /// An attempt's id, or a part of one, such as `builder` or `M2`, for the latest that has it [default: the latest]
     attempt: Option<String>,
     /// Keep printing until the attempt ends
@@ -30,7 +30,7 @@ pub struct Arguments {
     follow: bool,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &LogsArguments) -> Result<ExitCode> {
     let mut found = FoundJob::find_to_read(global)?;
     let job = found.job();
     let attempt = choose(job, arguments.attempt.as_deref().unwrap_or_default())?;
@@ -41,7 +41,7 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
                 let text = read_output(file)?;
                 vec![TranscriptEntry {
                     at: attempt.started_at,
-                    kind: TranscriptKind::Text,
+                    kind: TranscriptEntryKind::Text,
                     text,
                     exit_code: None,
                 }]
@@ -87,7 +87,7 @@ fn choose(job: &mut dyn Job, part: &str) -> Result<AttemptLog> {
 /// Prints the transcript so far, or with `follows` until the attempt ends. Returns the lines that close it.
 fn print_transcript(job: &mut dyn Job, id: &str, folder: &Path, follows: bool) -> Result<String> {
     let changes = if follows {
-        Some(ChangeSignal::on(job.folder())?)
+        Some(RunChangeSignal::on(job.folder())?)
     } else {
         None
     };
@@ -141,15 +141,15 @@ fn describe_entry(entry: &TranscriptEntry, attempt: &AttemptLog) -> String {
     let seconds = entry.at.duration_since(attempt.started_at).as_secs().max(0);
     let text = plain(&entry.text).replace('\n', "\n         ");
     let text = match (entry.kind, entry.exit_code) {
-        (TranscriptKind::Text, _) => text,
-        (TranscriptKind::ToolStart, _) => styled(BOLD, format!("$ {text}")),
-        (TranscriptKind::ToolEnd, None) => styled(DIM, format!("  done {text}")),
-        (TranscriptKind::ToolEnd, Some(code)) => styled(
+        (TranscriptEntryKind::Text, _) => text,
+        (TranscriptEntryKind::ToolStart, _) => styled(BOLD, format!("$ {text}")),
+        (TranscriptEntryKind::ToolEnd, None) => styled(DIM, format!("  done {text}")),
+        (TranscriptEntryKind::ToolEnd, Some(code)) => styled(
             if code == 0 { GOOD } else { BAD },
             format!("  exit {code} {text}").trim_end(),
         ),
-        (TranscriptKind::Error, _) => styled(BAD, format!("error: {text}")),
-        (TranscriptKind::Report, _) => format!("{} {text}", styled(BOLD, "report:")),
+        (TranscriptEntryKind::Error, _) => styled(BAD, format!("error: {text}")),
+        (TranscriptEntryKind::Report, _) => format!("{} {text}", styled(BOLD, "report:")),
     };
     format!(
         "{}  {text}",

@@ -15,7 +15,7 @@ use crate::host::fs::files;
 
 // The arguments of `autocode man`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct ManPageArguments {
     /// Such as `run` or `farm worker` [default: autocode itself]
     command: Vec<String>,
     /// Write every command's page into this folder
@@ -44,7 +44,7 @@ pub fn completions(global: &GlobalOptions, whole: &Command, shell: Shell) -> Res
     show(global, "script", script)
 }
 
-pub fn man(global: &GlobalOptions, whole: &Command, arguments: &Arguments) -> Result<ExitCode> {
+pub fn man(global: &GlobalOptions, whole: &Command, arguments: &ManPageArguments) -> Result<ExitCode> {
     if let Some(folder) = &arguments.out {
         files::make_folder(folder)?;
         clap_mangen::generate_to(parser(whole), folder)

@@ -10,15 +10,15 @@ use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
 use crate::cli::session::RunSession;
-use crate::git::merge::{Merge, target_name};
+use crate::git::merge::{PreparedMerge, target_name};
 use crate::git::workspace::Workspace;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::signals;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::state::proving::is_unproven;
 use crate::jobs::run::rules::summaries::status;
-use crate::jobs::run::rules::types::input::Input;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::input::RunInput;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::work::merge_check;
 use crate::journal::database::Journal;
 
@@ -27,13 +27,13 @@ const MAX_TRIES: usize = 5;
 
 // The arguments of `autocode merge`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct MergeArguments {
     /// The branch to merge into, which must be checked out, or HEAD for a detached one [default: the one that the run began on]
     #[arg(long, value_name = "BRANCH")]
     into: Option<String>,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &MergeArguments) -> Result<ExitCode> {
     let session = RunSession::find(global)?;
     let _turn = session.wait_for_other_merges()?;
     let mut journal = session.open()?;
@@ -41,7 +41,7 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     let name = status::name(&state);
     let see = session.command("status");
     ensure!(
-        state.step() == Step::Complete,
+        state.step() == RunStep::Complete,
         "Only a complete run can be merged, and this one is {name}.\nSee: {see}"
     );
     ensure!(
@@ -87,7 +87,7 @@ fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&s
     merge.land()?;
     let target = target_name(&merge.target);
     let commit = merge.commits.then(|| merge.after.commit.clone());
-    let recorded = journal.submit(Input::Merged {
+    let recorded = journal.submit(RunInput::Merged {
         target: Some(merge.target.clone()),
         commit: commit.clone(),
     });
@@ -125,9 +125,9 @@ fn tested_merge(
     state: &RunState,
     asked: Option<&str>,
     cancel_token: &CancelToken,
-) -> Result<(Merge, bool)> {
-    let work_out = || Merge::work_out(&session.repository, &state.start.workspace(), state.source(), asked);
-    let mut merge = work_out()?;
+) -> Result<(PreparedMerge, bool)> {
+    let prepare = || PreparedMerge::prepare(&session.repository, &state.start.workspace(), state.source(), asked);
+    let mut merge = prepare()?;
     terminal::note(&terminal::plain(&format!(
         "Merging into {}.",
         target_name(&merge.target)
@@ -147,7 +147,7 @@ fn tested_merge(
         )));
         let broken = breakages(session, state, &merge, cancel_token)?;
         cancel_token.ensure_not_cancelled()?;
-        let latest = work_out()?;
+        let latest = prepare()?;
         if latest.has_the_outcome_of(&merge) {
             ensure!(
                 broken.is_empty(),
@@ -162,7 +162,12 @@ fn tested_merge(
     bail!("Nothing was merged: your checkout changed during each of {MAX_TRIES} tests. Merge again when it is at rest.")
 }
 
-fn breakages(session: &RunSession, state: &RunState, merge: &Merge, cancel_token: &CancelToken) -> Result<Vec<String>> {
+fn breakages(
+    session: &RunSession,
+    state: &RunState,
+    merge: &PreparedMerge,
+    cancel_token: &CancelToken,
+) -> Result<Vec<String>> {
     let check_runner = CheckRunner::new(&session.repository, &session.run_dir, state.check_config());
     let progress = ProgressDisplay::new();
     let outcome = merge_check::breakages(

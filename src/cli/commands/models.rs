@@ -11,13 +11,13 @@ use crate::cli::output::terminal;
 
 // The arguments of `autocode models`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct ModelsArguments {
     /// Show prices, in USD for a million tokens, and where they come from
     #[arg(long)]
     prices: bool,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &ModelsArguments) -> Result<ExitCode> {
     let project = global.project().ok();
     let table = price_table::load(project.as_ref().map(|project| project.root.as_path()))?;
     if global.json {

@@ -11,9 +11,9 @@ use crate::cli::job::folder::JobFolder;
 use crate::cli::job::interface::Job;
 use crate::cli::output::terminal;
 use crate::jobs::farm;
-use crate::jobs::farm::rules::JobList;
+use crate::jobs::farm::rules::FarmRunState;
 use crate::journal::database::WriterLock;
-use crate::model::control::Control;
+use crate::model::control::ControlRequest;
 
 pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     let found = FoundJob::find(global);
@@ -24,7 +24,7 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     let mut found = found?;
     let job = found.job();
     if job.is_running()? {
-        job.send(Control::Pause)?;
+        job.send(ControlRequest::Pause)?;
         terminal::note(&format!(
             "It will pause when the work under way is saved. Then: {}",
             job.command("resume")
@@ -52,7 +52,7 @@ fn pause_farm_runs(global: &GlobalOptions) -> Result<bool> {
         return Ok(false);
     }
     for folder in &live {
-        JobFolder::<JobList>::at(global, folder.clone()).send(Control::Pause)?;
+        JobFolder::<FarmRunState>::at(global, folder.clone()).send(ControlRequest::Pause)?;
     }
     terminal::note("`farm run` is stopping. To continue, give the same command again.");
     if global.json {

@@ -11,11 +11,11 @@ use crate::cli::options::issue;
 use crate::cli::output::terminal::{self, plain};
 use crate::cli::session::RunSession;
 use crate::git::publish::{self, PublishedTree};
-use crate::host::net::github::{GitHub, NewPullRequest};
+use crate::host::net::github::{GitHubClient, NewPullRequest};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::summaries::status;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::store::pull_request::{self, MAX_TITLE, PullRequestContext};
 use crate::jobs::run::views::secrets;
 use crate::model::ids::{CommitId, RunId, some_of};
@@ -24,7 +24,7 @@ const NO_CHANGE: &str = "This run changed no file, so there is nothing to open a
 
 // The arguments of `autocode pr`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct PullRequestArguments {
     /// The branch to merge into [default: the repository's default branch]
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
@@ -56,9 +56,9 @@ pub struct Arguments {
 
 /// What `--json` prints.
 #[derive(Serialize)]
-struct Report<'a> {
+struct PullRequestReport<'a> {
     run_id: &'a RunId,
-    outcome: Outcome,
+    outcome: PullRequestOutcome,
     url: Option<String>,
     repository: &'a str,
     remote: &'a str,
@@ -74,7 +74,7 @@ struct Report<'a> {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Outcome {
+enum PullRequestOutcome {
     DryRun,
     Opened,
     Updated,
@@ -92,7 +92,7 @@ fn title(text: &str) -> Result<String> {
     Ok(text)
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &PullRequestArguments) -> Result<ExitCode> {
     let session = RunSession::find(global)?;
     // Nothing is journalled. The lock keeps the result still, and a second `pr` out.
     let _lock = session.lock()?;
@@ -104,15 +104,15 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
         state.source(),
         arguments.include_uncommitted,
     )?;
-    secrets::recall(repository, &session.run_dir, &state.settings);
+    secrets::load_secrets(repository, &session.run_dir, &state.settings);
     leave_out_what_is_private(&mut state, &published);
     let start = &state.start;
-    let evidence = Evidence::of(&state).context(NO_CHANGE)?;
+    let evidence = RunEvidence::of(&state).context(NO_CHANGE)?;
     let commit = commit(&session, &state, &evidence, &published)?;
     let remote = repository.remote(arguments.remote.as_deref())?;
     let runs_hooks = runs_hooks(&session, &state, arguments)?;
 
-    let github = GitHub(&repository.root);
+    let github = GitHubClient(&repository.root);
     let branch = format!("autocode/{}", start.run_id);
     let project = github.project().context("cannot find the repository on GitHub")?;
     let fork = github
@@ -156,9 +156,9 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
         anyhow!("{error:#}\n{branch} is pushed. Give the command again: it goes on from there, and repeats nothing.")
     };
     let (outcome, pushed, url) = match &existing {
-        Some(found) if found.state == "MERGED" => (Outcome::Merged, false, None),
-        Some(found) if found.state == "CLOSED" => (Outcome::Closed, false, None),
-        _ if arguments.dry_run => (Outcome::DryRun, false, None),
+        Some(found) if found.state == "MERGED" => (PullRequestOutcome::Merged, false, None),
+        Some(found) if found.state == "CLOSED" => (PullRequestOutcome::Closed, false, None),
+        _ if arguments.dry_run => (PullRequestOutcome::DryRun, false, None),
         Some(found) => {
             let pushed = push()?;
             let is_outdated = pull_request::is_outdated(&found.body, &commit.0);
@@ -170,9 +170,9 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
             }
             (
                 if pushed || is_outdated {
-                    Outcome::Updated
+                    PullRequestOutcome::Updated
                 } else {
-                    Outcome::Unchanged
+                    PullRequestOutcome::Unchanged
                 },
                 pushed,
                 None,
@@ -193,10 +193,10 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
             };
             let pushed = push()?;
             let url = github.open(&project, &proposal).map_err(after_the_push)?;
-            (Outcome::Opened, pushed, Some(url))
+            (PullRequestOutcome::Opened, pushed, Some(url))
         }
     };
-    let report = Report {
+    let report = PullRequestReport {
         run_id: &start.run_id,
         outcome,
         url: url.or_else(|| existing.as_ref().map(|found| found.url.clone())),
@@ -220,7 +220,7 @@ fn publishable(session: &RunSession) -> Result<RunState> {
     let name = status::name(&state);
     let see = session.command("status");
     ensure!(
-        state.step() == Step::Complete,
+        state.step() == RunStep::Complete,
         "Only a complete run can be published, and this one is {name}.\nSee: {see}"
     );
     ensure!(state.source().tree != state.start.base.tree, NO_CHANGE);
@@ -257,7 +257,12 @@ fn leave_out_what_is_private(state: &mut RunState, published: &PublishedTree) {
 
 /// The commit to publish. It is always a single one, since a longer history could hold a secret that was taken
 /// out again, or the user's uncommitted work.
-fn commit(session: &RunSession, state: &RunState, evidence: &Evidence, published: &PublishedTree) -> Result<CommitId> {
+fn commit(
+    session: &RunSession,
+    state: &RunState,
+    evidence: &RunEvidence,
+    published: &PublishedTree,
+) -> Result<CommitId> {
     let repository = &session.repository;
     let start = &state.start;
     ensure!(
@@ -278,7 +283,7 @@ fn commit(session: &RunSession, state: &RunState, evidence: &Evidence, published
 }
 
 /// A hook runs in the checkout with no sandbox. After an in-place run, what it finds there is an agent's code.
-fn runs_hooks(session: &RunSession, state: &RunState, arguments: &Arguments) -> Result<bool> {
+fn runs_hooks(session: &RunSession, state: &RunState, arguments: &PullRequestArguments) -> Result<bool> {
     ensure!(
         arguments.verify || arguments.no_verify || !state.start.in_place || !session.repository.has_push_hook()?,
         "Your pre-push hook would run on the files that the agents wrote, with no sandbox. Nothing was published.\n\
@@ -287,8 +292,8 @@ fn runs_hooks(session: &RunSession, state: &RunState, arguments: &Arguments) -> 
     Ok(!arguments.no_verify)
 }
 
-fn describe(report: &Report) -> String {
-    let Report {
+fn describe(report: &PullRequestReport) -> String {
+    let PullRequestReport {
         repository,
         remote,
         branch,
@@ -301,7 +306,7 @@ fn describe(report: &Report) -> String {
     let url = report.url.as_deref().unwrap_or_default();
     let label = if report.unproven { " (unproven)" } else { "" };
     match report.outcome {
-        Outcome::DryRun => {
+        PullRequestOutcome::DryRun => {
             let target = report
                 .url
                 .clone()
@@ -310,11 +315,11 @@ fn describe(report: &Report) -> String {
                 "Nothing was sent. {commit:.12} would go to {remote} as {branch}, for {target}.\n\n{title}\n\n{body}"
             )
         }
-        Outcome::Opened => format!("Opened a pull request{label} into {base}: {url}"),
-        Outcome::Updated => format!("Updated the pull request{label} to {commit:.12}: {url}"),
-        Outcome::Unchanged => format!("The pull request{label} is open already: {url}"),
-        Outcome::Merged => format!("The pull request{label} is merged already: {url}"),
-        Outcome::Closed => {
+        PullRequestOutcome::Opened => format!("Opened a pull request{label} into {base}: {url}"),
+        PullRequestOutcome::Updated => format!("Updated the pull request{label} to {commit:.12}: {url}"),
+        PullRequestOutcome::Unchanged => format!("The pull request{label} is open already: {url}"),
+        PullRequestOutcome::Merged => format!("The pull request{label} is merged already: {url}"),
+        PullRequestOutcome::Closed => {
             format!("The pull request{label} was closed, so nothing was sent.\nTo go on: gh pr reopen {url}")
         }
     }

@@ -21,27 +21,27 @@ use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::status;
 use crate::jobs::run::views::secrets;
-use crate::jobs::run::work::run_replay::{Recording, ReplayComparison, ReplayDifference, ReplayEnv, ReplaySide};
+use crate::jobs::run::work::run_replay::{RecordedRun, ReplayComparison, ReplayDifference, ReplayEnv, ReplaySide};
 use crate::journal::database::WriterLock;
 
 const SHOWN: usize = 6;
 
 // The arguments of `autocode replay`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct ReplayArguments {
     /// Execute the checks with no sandbox, although the run had one
     #[arg(long)]
     allow_uncontained_tools: bool,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &ReplayArguments) -> Result<ExitCode> {
     let session = RunSession::find(global)?;
     ensure!(
         !WriterLock::is_held(&session.run_dir),
         "This run is still at work, so it cannot be replayed yet.\nWait for it to stop: {}",
         session.command("watch")
     );
-    let recording = Recording::read(&session.run_dir)?;
+    let recording = RecordedRun::read(&session.run_dir)?;
     let is_uncontained = arguments.allow_uncontained_tools;
     if !is_uncontained
         && recording.last.start.uncontained_by.is_none()
@@ -53,7 +53,7 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     }
     let repository = &session.repository;
     let home = session.repository.home()?;
-    secrets::recall(repository, &session.run_dir, &recording.last.settings);
+    secrets::load_secrets(repository, &session.run_dir, &recording.last.settings);
     let (id, logs) = one_off::begin(&home, "replay");
     let logs = make_home(&logs)?;
     let (cancel_token, _listening) = signals::cancel_token()?;

@@ -7,19 +7,19 @@ use clap::{Args, ValueEnum};
 
 use super::{farm, fix, investigate};
 use crate::cli::global_options::GlobalOptions;
-use crate::cli::invocation::Invocation;
+use crate::cli::invocation::JobInvocation;
 use crate::cli::job::find::FoundJob;
-use crate::cli::options::{Options, settle_engines};
+use crate::cli::options::{RunOptions, settle_engines};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::action::{Action, ResumeRequest};
-use crate::jobs::run::rules::types::person_request::PersonResponse;
+use crate::jobs::run::rules::types::action::{PersonAction, ResumeRequest};
+use crate::jobs::run::rules::types::person_request::ResolverQuestionResponse;
 use crate::model::ids::{AttemptId, FindingId, MilestoneId};
 use crate::model::scope::is_within;
 
 // The arguments of `autocode resume`.
 #[derive(Args)]
 #[group(id = "resume_arguments")]
-pub struct Arguments {
+pub struct ResumeArguments {
     /// Let the current milestone's Builder change this path too (repeatable)
     #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
     grant_path: Vec<String>,
@@ -58,24 +58,24 @@ pub struct Arguments {
     resolver_token: Option<String>,
     /// A request takes one response
     #[arg(long, value_name = "KIND", requires = "resolver_request")]
-    resolver_response: Option<ResponseKind>,
+    resolver_response: Option<ResolverResponseKind>,
     /// The information, which every later agent is shown
     #[arg(long, value_name = "TEXT", requires = "resolver_request", allow_hyphen_values = true)]
     resolver_message: Option<String>,
     #[command(flatten)]
-    options: Options,
+    options: RunOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 #[value(rename_all = "snake_case")]
-enum ResponseKind {
+enum ResolverResponseKind {
     ProvideInformation,
     LeavePaused,
 }
 
-impl Arguments {
+impl ResumeArguments {
     /// The decisions among the flags, and the resume itself: the run's saved settings with the flags over them.
-    pub fn into_actions(self, state: &RunState) -> Result<(Vec<Action>, ResumeRequest)> {
+    pub fn into_actions(self, state: &RunState) -> Result<(Vec<PersonAction>, ResumeRequest)> {
         let mut settings = state.settings.clone();
         let is_another = |given: &String| {
             let own = settings.package.as_deref().unwrap_or_default();
@@ -87,36 +87,38 @@ impl Arguments {
         }
         let mut decisions = Vec::new();
         if self.options.allow_uncontained_tools {
-            decisions.push(Action::AllowUncontained);
+            decisions.push(PersonAction::AllowUncontained);
         }
         self.options.apply(&mut settings, &std::env::current_dir()?)?;
         if settings.routes != state.settings.routes {
             settle_engines(&mut settings)?;
         }
         let response = match (self.resolver_response, self.resolver_message) {
-            (Some(ResponseKind::ProvideInformation), None) => {
+            (Some(ResolverResponseKind::ProvideInformation), None) => {
                 bail!("Give the information with --resolver-message TEXT.")
             }
-            (Some(ResponseKind::ProvideInformation), Some(text)) => PersonResponse::ProvideInformation(text),
-            _ => PersonResponse::LeavePaused,
+            (Some(ResolverResponseKind::ProvideInformation), Some(text)) => {
+                ResolverQuestionResponse::ProvideInformation(text)
+            }
+            _ => ResolverQuestionResponse::LeavePaused,
         };
         if let Some((request, token)) = self.resolver_request.zip(self.resolver_token) {
-            decisions.push(Action::Respond {
+            decisions.push(PersonAction::Respond {
                 request,
                 token,
                 response,
             });
         }
         if let Some(id) = self.abandon_stage {
-            decisions.push(Action::Abandon(AttemptId(id)));
+            decisions.push(PersonAction::Abandon(AttemptId(id)));
         }
         if !self.close_finding.is_empty() {
-            decisions.push(Action::CloseFindings(
+            decisions.push(PersonAction::CloseFindings(
                 self.close_finding.into_iter().map(FindingId).collect(),
             ));
         }
         if self.accept_completion {
-            decisions.push(Action::AcceptCompletion);
+            decisions.push(PersonAction::AcceptCompletion);
         }
         let resume = ResumeRequest {
             settings,
@@ -132,7 +134,7 @@ impl Arguments {
     }
 }
 
-pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: ResumeArguments) -> Result<ExitCode> {
     match FoundJob::find(global)? {
         FoundJob::Run(run) => {
             let journal = run.session.open()?;
@@ -151,7 +153,7 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
 }
 
 /// Continues a job with no new decision. A fix or a farm run repeats `invocation`, or else the one that is on record.
-pub fn continue_job(global: &GlobalOptions, job: FoundJob, invocation: Option<Invocation>) -> Result<ExitCode> {
+pub fn continue_job(global: &GlobalOptions, job: FoundJob, invocation: Option<JobInvocation>) -> Result<ExitCode> {
     match job {
         FoundJob::Run(run) => run.session.resume_job(run.session.open()?),
         FoundJob::Fix(job) => fix::resume(global, *job, invocation),

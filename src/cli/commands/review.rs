@@ -11,7 +11,7 @@ use crate::cli::output::{self, terminal};
 use crate::cli::session::RunSession;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::review_summary::{self, ReviewSummary};
-use crate::jobs::run::rules::types::action::Action;
+use crate::jobs::run::rules::types::action::PersonAction;
 use crate::model::ids::CriterionId;
 
 /// So much of one step's diff is shown. `git diff` has the rest.
@@ -19,19 +19,19 @@ const MAX_DIFF_BYTES: usize = 256 << 10;
 
 // The arguments of `autocode review`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct ReviewArguments {
     /// Show the evidence, and ask nothing
     #[arg(long)]
     show: bool,
 }
 
-enum Decision {
+enum CriterionReviewDecision {
     Approve,
     Reject(String),
     Skip,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &ReviewArguments) -> Result<ExitCode> {
     let session = RunSession::find(global)?;
     let state = session.read()?;
     let summary = gather(&session, &state);
@@ -53,7 +53,7 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
             terminal::warn(&stale.to_string());
         }
     } else {
-        conduct(&session, &state)?;
+        review_interactively(&session, &state)?;
         session.show(&session.read()?)?;
     }
     Ok(ExitCode::SUCCESS)
@@ -75,7 +75,7 @@ fn gather<'a>(session: &RunSession, state: &'a RunState) -> ReviewSummary<'a> {
 }
 
 /// Shows each pending criterion and saves what the person decides. True if that has settled the review.
-pub fn conduct(session: &RunSession, state: &RunState) -> Result<bool> {
+pub fn review_interactively(session: &RunSession, state: &RunState) -> Result<bool> {
     session.ensure_unchanged(state)?;
     let summary = gather(session, state);
     let token = state.review_token();
@@ -88,15 +88,15 @@ pub fn conduct(session: &RunSession, state: &RunState) -> Result<bool> {
         terminal::print(&output::pending(pending));
         let id = pending.criterion.id.clone();
         match ask(&id) {
-            Ok(Some(Decision::Approve)) => {
-                submit(Action::AcceptReview {
+            Ok(Some(CriterionReviewDecision::Approve)) => {
+                submit(PersonAction::AcceptReview {
                     criteria: vec![id],
                     token: token.clone(),
                 })?;
                 approved += 1;
             }
-            Ok(Some(Decision::Reject(note))) => notes.push((id, note)),
-            Ok(Some(Decision::Skip)) => {}
+            Ok(Some(CriterionReviewDecision::Reject(note))) => notes.push((id, note)),
+            Ok(Some(CriterionReviewDecision::Skip)) => {}
             Ok(None) => break,
             Err(error) => {
                 failure = Err(error);
@@ -107,22 +107,24 @@ pub fn conduct(session: &RunSession, state: &RunState) -> Result<bool> {
     // A rejection ends the review, so all of them go in together.
     let is_settled = !notes.is_empty() || approved == summary.criteria.len();
     if !notes.is_empty() {
-        submit(Action::RejectReview { notes, token })?;
+        submit(PersonAction::RejectReview { notes, token })?;
     }
     failure?;
     Ok(is_settled)
 }
 
 /// Asks about one criterion. The end of input gives `None`.
-fn ask(id: &CriterionId) -> Result<Option<Decision>> {
+fn ask(id: &CriterionId) -> Result<Option<CriterionReviewDecision>> {
     loop {
-        let Some(word) = terminal::insist(&format!("{id}: [a]pprove, [r]eject, [s]kip:"))? else {
+        let Some(word) = terminal::ask_until_answered(&format!("{id}: [a]pprove, [r]eject, [s]kip:"))? else {
             return Ok(None);
         };
         match word.to_lowercase().as_str() {
-            "a" | "approve" | "y" | "yes" => return Ok(Some(Decision::Approve)),
-            "r" | "reject" | "n" | "no" => return Ok(terminal::insist("What is wrong?")?.map(Decision::Reject)),
-            "s" | "skip" | "l" | "later" => return Ok(Some(Decision::Skip)),
+            "a" | "approve" | "y" | "yes" => return Ok(Some(CriterionReviewDecision::Approve)),
+            "r" | "reject" | "n" | "no" => {
+                return Ok(terminal::ask_until_answered("What is wrong?")?.map(CriterionReviewDecision::Reject));
+            }
+            "s" | "skip" | "l" | "later" => return Ok(Some(CriterionReviewDecision::Skip)),
             _ if io::stdin().is_terminal() => {}
             // A script's next line is meant for the next criterion.
             _ => bail!("{word:?} is not approve, reject or skip. {id} and those after it are still waiting."),

@@ -15,8 +15,8 @@ use crate::cli::output::terminal;
 use crate::cli::session::RunSession;
 use crate::host::fs::files;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::action::{Action, RevisionRequest};
-use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::types::action::{PersonAction, PlanRevisionRequest};
+use crate::jobs::run::rules::types::input::RunInput;
 use crate::journal::database::WriterLock;
 use crate::journal::inbox::Inbox;
 use crate::model::machine::Machine;
@@ -24,7 +24,7 @@ use crate::model::machine::Machine;
 // The arguments of `autocode revise`.
 #[derive(Args)]
 #[group(id = "revision", required = true, multiple = false)]
-pub struct Arguments {
+pub struct ReviseArguments {
     /// What the Planner should change
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub feedback: Option<String>,
@@ -33,18 +33,18 @@ pub struct Arguments {
     pub goal_file: Option<PathBuf>,
 }
 
-impl Arguments {
-    pub fn into_action(self, state: &RunState) -> Result<Option<Action>> {
+impl ReviseArguments {
+    pub fn into_action(self, state: &RunState) -> Result<Option<PersonAction>> {
         let request = match (self.feedback, self.goal_file) {
-            (Some(feedback), _) => RevisionRequest::Feedback(feedback),
-            (None, Some(path)) => RevisionRequest::Goal(goal_file::read(&path, state)?.into()),
+            (Some(feedback), _) => PlanRevisionRequest::Feedback(feedback),
+            (None, Some(path)) => PlanRevisionRequest::Goal(goal_file::read(&path, state)?.into()),
             (None, None) => return Ok(None),
         };
-        Ok(Some(Action::Revise(request)))
+        Ok(Some(PersonAction::Revise(request)))
     }
 }
 
-pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: ReviseArguments) -> Result<ExitCode> {
     let session = RunSession::find(global)?;
     match arguments.into_action(&session.read()?)? {
         Some(action) if !send_if_live(&session, &action)? => session.act_and_continue(action),
@@ -53,14 +53,14 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
 }
 
 /// Returns true once a live run has journalled the revision, and false if there is no such run to take it.
-pub fn send_if_live(session: &RunSession, action: &Action) -> Result<bool> {
+pub fn send_if_live(session: &RunSession, action: &PersonAction) -> Result<bool> {
     let state = session.read()?;
     let is_live = || WriterLock::is_held(&session.run_dir);
     if !state.driven || !is_live() {
         return Ok(false);
     }
     // The supervisor has nobody to tell of a refusal.
-    if let Err(refusal) = state.decide(Timestamp::now(), Input::Act(action.clone(), session.person())) {
+    if let Err(refusal) = state.decide(Timestamp::now(), RunInput::Act(action.clone(), session.person())) {
         bail!("{refusal}\nNothing was changed.");
     }
     let message_file = Inbox::of(&session.run_dir).send(&(action, session.person()))?;

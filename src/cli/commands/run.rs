@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::checks::IN_PLACE_NEEDS_MOUNTS;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::new_run::NewRunRequest;
-use crate::cli::options::Options;
+use crate::cli::options::RunOptions;
 use crate::cli::options::issue::{self, TaskText};
 use crate::cli::options::workflow::{self, WorkflowFlags};
 use crate::cli::output::{self, terminal};
@@ -20,7 +20,7 @@ use crate::git::workspace::{self, Workspace};
 use crate::host::fs::files;
 use crate::host::sandbox;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::event::Start;
+use crate::jobs::run::rules::types::event::RunStart;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::journal::database::Journal;
 use crate::journal::folders;
@@ -32,7 +32,7 @@ const MAX_TASK_MIB: u64 = 4;
 
 // The arguments of `autocode run`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct RunArguments {
     /// What you want done. A review needs none
     #[arg(conflicts_with = "task_file")]
     task: Option<String>,
@@ -51,10 +51,10 @@ pub struct Arguments {
     #[command(flatten)]
     choice: WorkflowFlags,
     #[command(flatten)]
-    options: Options,
+    options: RunOptions,
 }
 
-pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: RunArguments) -> Result<ExitCode> {
     ensure!(
         global.run_dir.is_none(),
         "A new run makes its own folder. To continue one: autocode resume --run-dir DIR"
@@ -139,10 +139,10 @@ pub fn begin(
     new_run: NewRunRequest,
 ) -> Result<(RunSession, Journal<RunState>)> {
     let (run_id, run_dir) = folders::create(&repository.runs())?;
-    let leftovers = [run_dir.clone(), workspace::place(&home, &run_id)];
+    let created_folders = [run_dir.clone(), workspace::place(&home, &run_id)];
     let recorded = record(RunSession::at(global, repository, run_dir), run_id, home, new_run);
     if recorded.is_err() {
-        for folder in &leftovers {
+        for folder in &created_folders {
             files::remove(folder).ok();
         }
     }
@@ -177,7 +177,7 @@ fn record(
         }
     };
     let uncontained_by = is_uncontained.then(|| session.person());
-    let start = Start {
+    let start = RunStart {
         run_id,
         request,
         command: session.global.typed.clone(),

@@ -9,7 +9,7 @@ use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::{self, terminal};
 use crate::cli::session::RunSession;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::summaries::status::RunStatus;
 use crate::jobs::run::store::run_list;
 use crate::journal::folders;
 
@@ -17,7 +17,7 @@ use crate::journal::folders;
 const DETAILS: [&str; 5] = ["contract", "attempts", "findings", "approvals", "evidence"];
 
 /// One run, as JSON and as the cells of a line.
-struct Row {
+struct RunListRow {
     document: Value,
     id: String,
     status: String,
@@ -45,7 +45,7 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     } else {
         let width = rows.iter().map(|row| row.status.len()).max().unwrap_or(0);
         let mut text = String::new();
-        for Row {
+        for RunListRow {
             id, status, cost, task, ..
         } in &rows
         {
@@ -56,14 +56,14 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn row_of(session: &RunSession, state: &RunState, id: &str) -> Result<Row> {
+fn row_of(session: &RunSession, state: &RunState, id: &str) -> Result<RunListRow> {
     let live_info = session.live_info(state)?;
-    let status = Status::new(state, &live_info);
+    let status = RunStatus::new(state, &live_info);
     let mut document = json!(status);
     if let Some(keys) = document.as_object_mut() {
         keys.retain(|key, _| !DETAILS.contains(&key.as_str()));
     }
-    Ok(Row {
+    Ok(RunListRow {
         document,
         id: id.to_owned(),
         status: output::headline(&status),
@@ -72,8 +72,8 @@ fn row_of(session: &RunSession, state: &RunState, id: &str) -> Result<Row> {
     })
 }
 
-fn unreadable_row(id: String, error: &anyhow::Error) -> Row {
-    Row {
+fn unreadable_row(id: String, error: &anyhow::Error) -> RunListRow {
+    RunListRow {
         document: json!({"run_id": id, "status": "UNREADABLE", "stop_reason": format!("{error:#}")}),
         id,
         status: "UNREADABLE".to_owned(),

@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::cli::global_options::GlobalOptions;
-use crate::cli::options::check_flags::LocalFlags;
+use crate::cli::options::check_flags::LocalCheckFlags;
 use crate::cli::options::fix_options::ScanOptions;
 use crate::cli::output::{self, terminal};
 use crate::cli::refusals::recorded;
@@ -16,21 +16,21 @@ use crate::jobs::fix::work::{sarif, scan};
 
 // The arguments of `autocode scan`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct ScanArguments {
     /// Print SARIF
     #[arg(long, conflicts_with = "json")]
     sarif: bool,
     #[command(flatten)]
     options: ScanOptions,
     #[command(flatten)]
-    checks: LocalFlags,
+    checks: LocalCheckFlags,
 }
 
-pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: ScanArguments) -> Result<ExitCode> {
     recorded(global, |repository, progress| {
         let setup = arguments
             .options
-            .setup(repository, arguments.checks.into(), "default", progress)?;
+            .into_config(repository, arguments.checks.into(), "default", progress)?;
         let logs = tempfile::tempdir()?;
         let (cancel_token, _listening) = signals::cancel_token()?;
         let findings =

@@ -10,13 +10,13 @@ use crate::cli::job::find::FoundJob;
 
 // The arguments of `autocode status`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct StatusArguments {
     /// Show the plan
     #[arg(long)]
     pub plan: bool,
 }
 
-pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &StatusArguments) -> Result<ExitCode> {
     match FoundJob::find_to_read(global)? {
         FoundJob::Run(mut run) if arguments.plan && !global.json => run.show_plan()?,
         mut found => found.job().show_status()?,

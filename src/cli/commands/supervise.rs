@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::resume;
-use crate::cli::detach::{Handover, Handshake};
+use crate::cli::detach::{DetachHandshake, DetachRequest};
 use crate::cli::exit_code::STOPPED;
 use crate::cli::job::find::FoundJob;
 use crate::cli::output::terminal;
@@ -22,13 +22,13 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
 }
 
 fn supervise(arguments: &[OsString]) -> Result<ExitCode> {
-    let handover = Handover::receive(arguments)?;
-    let global = handover.global_options();
-    if let Some(job) = FoundJob::other_than_a_run(&global, &handover.job_folder) {
-        return resume::continue_job(&global, job, handover.invocation());
+    let detach_request = DetachRequest::receive(arguments)?;
+    let global = detach_request.global_options();
+    if let Some(job) = FoundJob::other_than_a_run(&global, &detach_request.job_folder) {
+        return resume::continue_job(&global, job, detach_request.invocation());
     }
-    let session = RunSession::at(&global, global.project()?, handover.job_folder);
+    let session = RunSession::at(&global, global.project()?, detach_request.job_folder);
     let mut journal = session.open()?;
-    journal.follow(Box::new(Handshake));
+    journal.follow(Box::new(DetachHandshake));
     session.resume_job(journal)
 }

@@ -11,9 +11,9 @@ use crate::checks::CheckRunner;
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::one_off;
-use crate::cli::options::Options;
+use crate::cli::options::RunOptions;
 use crate::cli::options::check_flags::CheckFlags;
-use crate::cli::options::sides::{self, ChangeSides};
+use crate::cli::options::sides::{self, ChangeSideFlags};
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::{self, terminal};
 use crate::git::repository::Repository;
@@ -33,9 +33,9 @@ use crate::proof::markdown::verification;
 
 // The arguments of `autocode verify`.
 #[derive(Args, Default)]
-pub struct Arguments {
+pub struct VerifyArguments {
     #[command(flatten)]
-    pub sides: ChangeSides,
+    pub sides: ChangeSideFlags,
     /// A test that must fail on the base and pass on the candidate (repeatable) [default: found]
     #[arg(long = "test", value_name = "NAME")]
     pub tests: Vec<String>,
@@ -92,7 +92,7 @@ fn declare(text: &str) -> Result<LifecycleDeclaration> {
 }
 
 /// Whom a proof is made for.
-pub struct Caller<'a> {
+pub struct VerifyCaller<'a> {
     pub cancel_token: &'a CancelToken,
     pub progress: &'a (dyn Fn(&str) + Sync),
     /// The commit whose settings count, if not the base.
@@ -116,17 +116,17 @@ impl VerifyOutcome {
     }
 }
 
-pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: VerifyArguments) -> Result<ExitCode> {
     let repository = global.checkout()?;
     let as_markdown = arguments.markdown;
     let (cancel_token, _listening) = signals::cancel_token()?;
     let progress = ProgressDisplay::new();
-    let caller = Caller {
+    let caller = VerifyCaller {
         cancel_token: &cancel_token,
         progress: &|what| progress.running(what),
         settings_from: None,
     };
-    let outcome = carry_out(&repository, arguments, &caller);
+    let outcome = run_proof(&repository, arguments, &caller);
     progress.finish();
     let proved = outcome?;
     if global.json {
@@ -144,7 +144,7 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
 }
 
 /// Carries the proof out. Of all that it makes, only the logs are left.
-pub fn carry_out(repository: &Repository, arguments: Arguments, caller: &Caller) -> Result<VerifyOutcome> {
+pub fn run_proof(repository: &Repository, arguments: VerifyArguments, caller: &VerifyCaller) -> Result<VerifyOutcome> {
     let home = repository.home()?;
     let (id, logs) = one_off::begin(&home, "verify");
     let trees = workspace::place(&home, &id);
@@ -159,11 +159,11 @@ fn prove(
     home: String,
     run_id: RunId,
     logs: &Path,
-    arguments: Arguments,
-    caller: &Caller,
+    arguments: VerifyArguments,
+    caller: &VerifyCaller,
 ) -> Result<(ProofClaim, ProofRecord)> {
     let [base, candidate] = arguments.sides.resolve(repository, &home, &run_id)?;
-    let mut flags = Options::from(arguments.checks);
+    let mut flags = RunOptions::from(arguments.checks);
     flags.test_command = arguments.test_command;
     flags.package = arguments.package;
     let is_uncontained = flags.allow_uncontained_tools;
@@ -189,7 +189,7 @@ fn prove(
     };
     files::make_folder(logs)?;
     let check_runner = CheckRunner::new(repository, logs, config);
-    let Arguments {
+    let VerifyArguments {
         tests,
         guards,
         preserve,

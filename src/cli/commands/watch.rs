@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::job::find::FoundJob;
 use crate::cli::output::watch_screen::WatchScreen;
-use crate::jobs::run::store::run_watcher::ChangeSignal;
+use crate::jobs::run::store::run_watcher::RunChangeSignal;
 
 /// How many messages from before the watch began are shown.
 const BACKLOG: u64 = 10;
@@ -18,7 +18,7 @@ const BACKLOG: u64 = 10;
 pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     let mut found = FoundJob::find(global)?;
     let job = found.job();
-    let changes = ChangeSignal::on(job.folder())?;
+    let changes = RunChangeSignal::on(job.folder())?;
     let mut screen = WatchScreen::new(global.json);
     let mut last_shown = None;
     loop {

@@ -6,10 +6,10 @@ use serde::de::IgnoredAny;
 use super::interface::Job;
 use crate::journal::database::WriterLock;
 use crate::journal::inbox::Inbox;
-use crate::model::control::Control;
+use crate::model::control::ControlRequest;
 
 /// Returns once the job has stopped. The result is false if a supervisor recorded the stop, or if it was there before.
-pub fn stop_and_wait(job: &mut dyn Job, control: Control) -> Result<bool> {
+pub fn stop_and_wait(job: &mut dyn Job, control: ControlRequest) -> Result<bool> {
     let lock = match WriterLock::try_take(job.folder())? {
         Some(lock) => lock,
         None => {

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use super::interface::{AttemptLog, LogSource};
 use super::kind::JobKind;
 use crate::cli::exit_code::STOPPED;
-use crate::jobs::farm::rules::{Event, JobList};
-use crate::jobs::run::rules::summaries::messages::{ProgressMessage, Tone};
-use crate::model::control::Control;
+use crate::jobs::farm::rules::{FarmRunEvent, FarmRunState};
+use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
+use crate::model::control::ControlRequest;
 use crate::model::limits::Budget;
 use crate::model::stop::Stop;
 
-impl JobKind for JobList {
+impl JobKind for FarmRunState {
     const KIND: &'static str = "farm_run";
     const NOUN: &'static str = "farm run";
     const NO_ATTEMPT: &'static str = "No job of this farm run has ended yet.";
@@ -41,15 +41,19 @@ impl JobKind for JobList {
         Vec::new()
     }
 
-    fn input_at_rest(&self, control: Control) -> Option<Event> {
-        (control == Control::Cancel && !self.is_cancelled()).then_some(Event::Cancelled)
+    fn input_at_rest(&self, control: ControlRequest) -> Option<FarmRunEvent> {
+        (control == ControlRequest::Cancel && !self.is_cancelled()).then_some(FarmRunEvent::Cancelled)
     }
 
-    fn message(&self, event: &Event) -> Option<ProgressMessage> {
-        let Event::Finished { job, receipt } = event else {
+    fn message(&self, event: &FarmRunEvent) -> Option<ProgressMessage> {
+        let FarmRunEvent::Finished { job, receipt } = event else {
             return None;
         };
-        let tone = if receipt.passed() { Tone::Good } else { Tone::Bad };
+        let tone = if receipt.passed() {
+            MessageTone::Good
+        } else {
+            MessageTone::Bad
+        };
         let who = format!("Job {}", job + 1);
         Some(ProgressMessage {
             who,
@@ -59,8 +63,8 @@ impl JobKind for JobList {
         })
     }
 
-    fn record_attempt(&self, at: Timestamp, event: &Event, folder: &Path, attempts: &mut Vec<AttemptLog>) {
-        let Event::Finished { job, receipt } = event else {
+    fn record_attempt(&self, at: Timestamp, event: &FarmRunEvent, folder: &Path, attempts: &mut Vec<AttemptLog>) {
+        let FarmRunEvent::Finished { job, receipt } = event else {
             return;
         };
         attempts.push(AttemptLog {

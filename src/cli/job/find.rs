@@ -12,9 +12,9 @@ use crate::cli::invocation;
 use crate::cli::session::RunSession;
 use crate::host::fs::records;
 use crate::jobs::farm;
-use crate::jobs::farm::rules::JobList;
-use crate::jobs::fix::rules::machine::FixLoop;
-use crate::jobs::investigate::rules::machine::Investigation;
+use crate::jobs::farm::rules::FarmRunState;
+use crate::jobs::fix::rules::machine::FixState;
+use crate::jobs::investigate::rules::machine::InvestigationState;
 use crate::jobs::investigate::work::service::{InvestigationService, LOCAL_OWNER};
 use crate::jobs::run::store::run_list;
 use crate::journal::database;
@@ -23,9 +23,9 @@ use crate::model::ids::some_of;
 /// A job, with its kind.
 pub enum FoundJob {
     Run(Box<RunJob>),
-    Fix(Box<JobFolder<FixLoop>>),
-    Investigation(Box<JobFolder<Investigation>>),
-    Farm(Box<JobFolder<JobList>>),
+    Fix(Box<JobFolder<FixState>>),
+    Investigation(Box<JobFolder<InvestigationState>>),
+    Farm(Box<JobFolder<FarmRunState>>),
 }
 
 impl FoundJob {

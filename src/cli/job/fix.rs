@@ -8,15 +8,15 @@ use jiff::Timestamp;
 use super::interface::{AttemptLog, LogSource};
 use super::kind::JobKind;
 use crate::cli::exit_code::STOPPED;
-use crate::jobs::fix::rules::contract::Fixer;
-use crate::jobs::fix::rules::machine::{Event, FixLoop, Input};
-use crate::jobs::run::rules::summaries::messages::{ProgressMessage, Tone};
-use crate::model::control::Control;
+use crate::jobs::fix::rules::contract::FixerKind;
+use crate::jobs::fix::rules::machine::{FixEvent, FixInput, FixState};
+use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
+use crate::model::control::ControlRequest;
 use crate::model::limits::Budget;
 use crate::model::spelling::spelled;
 use crate::model::stop::Stop;
 
-impl JobKind for FixLoop {
+impl JobKind for FixState {
     const KIND: &'static str = "fix";
     const NOUN: &'static str = "fix";
     const NO_ATTEMPT: &'static str = "No agent has been started in this fix.";
@@ -55,18 +55,18 @@ impl JobKind for FixLoop {
         self.policy.limits.budgets(self.spent).into()
     }
 
-    fn input_at_rest(&self, control: Control) -> Option<Input> {
-        (control == Control::Cancel && !self.is_cancelled()).then_some(Input::Asked(control))
+    fn input_at_rest(&self, control: ControlRequest) -> Option<FixInput> {
+        (control == ControlRequest::Cancel && !self.is_cancelled()).then_some(FixInput::Asked(control))
     }
 
-    fn message(&self, event: &Event) -> Option<ProgressMessage> {
-        let Event::Judged { attempt, .. } = event else {
+    fn message(&self, event: &FixEvent) -> Option<ProgressMessage> {
+        let FixEvent::Judged { attempt, .. } = event else {
             return None;
         };
         let (tone, lead) = if attempt.accepted().is_some() {
-            (Tone::Good, "Accepted")
+            (MessageTone::Good, "Accepted")
         } else {
-            (Tone::Bad, "Rejected")
+            (MessageTone::Bad, "Rejected")
         };
         let who = format!("Attempt {}", attempt.contract.attempt);
         Some(ProgressMessage {
@@ -77,9 +77,9 @@ impl JobKind for FixLoop {
         })
     }
 
-    fn record_attempt(&self, at: Timestamp, event: &Event, folder: &Path, attempts: &mut Vec<AttemptLog>) {
+    fn record_attempt(&self, at: Timestamp, event: &FixEvent, folder: &Path, attempts: &mut Vec<AttemptLog>) {
         match event {
-            Event::Contracted(contract) if contract.fixer == Fixer::Agent => {
+            FixEvent::Contracted(contract) if contract.fixer == FixerKind::Agent => {
                 let route = contract.engine.as_ref().map(ToString::to_string).unwrap_or_default();
                 attempts.push(AttemptLog {
                     id: format!("{:03}/fixer", contract.attempt),
@@ -91,7 +91,7 @@ impl JobKind for FixLoop {
                     source: LogSource::AttemptFolder(folder.join(format!("attempts/{:03}", contract.attempt))),
                 });
             }
-            Event::Judged { attempt, .. } if attempt.contract.fixer == Fixer::Agent => {
+            FixEvent::Judged { attempt, .. } if attempt.contract.fixer == FixerKind::Agent => {
                 if let Some(log) = attempts.last_mut() {
                     log.outcome = Some(spelled(&attempt.record.outcome));
                     log.error = attempt.accepted().is_none().then(|| attempt.record.reason.clone());

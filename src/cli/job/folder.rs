@@ -12,14 +12,14 @@ use super::kind::JobKind;
 use super::summary::JobSummary;
 use crate::cli::detach;
 use crate::cli::global_options::GlobalOptions;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::jobs::run::rules::summaries::messages::ProgressMessage;
 use crate::jobs::run::views::overview::ActiveActor;
 use crate::journal::database::{Journal, JournalFollower, JournalReader, WriterLock};
 use crate::journal::inbox::Inbox;
 use crate::journal::{folders, live_file};
-use crate::model::clocks::ActiveStage;
-use crate::model::control::Control;
+use crate::model::clocks::ActiveAttempt;
+use crate::model::control::ControlRequest;
 use crate::model::flag::quoted;
 use crate::model::spelling::titled;
 use crate::model::stop::Stop;
@@ -32,16 +32,16 @@ const MAX_MESSAGES: usize = 100;
 pub struct JobFolder<M> {
     global: GlobalOptions,
     reader: JournalReader<M>,
-    history: History,
+    history: JobHistory,
 }
 
-struct History {
+struct JobHistory {
     folder: PathBuf,
     messages: VecDeque<(u64, ProgressMessage)>,
     attempts: Vec<AttemptLog>,
 }
 
-impl<M: JobKind> JournalFollower<M> for History {
+impl<M: JobKind> JournalFollower<M> for JobHistory {
     fn applied(&mut self, at: Timestamp, event: &M::Event, state: &M) {
         state.record_attempt(at, event, &self.folder, &mut self.attempts);
         if let Some(message) = state.message(event) {
@@ -56,12 +56,12 @@ impl<M: JobKind> JournalFollower<M> for History {
 
 /// Whether a supervisor holds the job in this folder.
 pub fn has_a_supervisor(folder: &Path) -> bool {
-    WriterLock::is_held(folder) || Lock::is_held(&folder.join(RESULT_LOCK))
+    WriterLock::is_held(folder) || FileLock::is_held(&folder.join(RESULT_LOCK))
 }
 
 impl<M: JobKind> JobFolder<M> {
     pub fn at(global: &GlobalOptions, folder: PathBuf) -> JobFolder<M> {
-        let history = History {
+        let history = JobHistory {
             folder,
             messages: VecDeque::new(),
             attempts: Vec::new(),
@@ -160,12 +160,12 @@ impl<M: JobKind> Job for JobFolder<M> {
         Ok(self.summary()?.stop.is_none())
     }
 
-    fn send(&self, control: Control) -> Result<()> {
+    fn send(&self, control: ControlRequest) -> Result<()> {
         Inbox::of(self.folder()).send(&control)?;
         Ok(())
     }
 
-    fn stop_at_rest(&mut self, lock: WriterLock, control: Control) -> Result<bool> {
+    fn stop_at_rest(&mut self, lock: WriterLock, control: ControlRequest) -> Result<bool> {
         let mut journal = Journal::<M>::open(lock, None)?;
         let input = journal.state().input_at_rest(control);
         let is_news = input.is_some();
@@ -174,8 +174,8 @@ impl<M: JobKind> Job for JobFolder<M> {
         }
         drop(journal);
         let result_lock = self.folder().join(RESULT_LOCK);
-        if Lock::is_held(&result_lock) {
-            Lock::wait(&result_lock)?;
+        if FileLock::is_held(&result_lock) {
+            FileLock::wait(&result_lock)?;
         }
         Ok(is_news)
     }
@@ -222,7 +222,7 @@ impl<M: JobKind> Job for JobFolder<M> {
     }
 }
 
-fn actor_of(stage: ActiveStage) -> ActiveActor {
+fn actor_of(stage: ActiveAttempt) -> ActiveActor {
     ActiveActor {
         who: titled(&stage.role),
         attempt_id: Some(stage.attempt_id),

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::jobs::run::rules::summaries::messages::ProgressMessage;
 use crate::jobs::run::views::overview::ActiveActor;
 use crate::journal::database::WriterLock;
-use crate::model::control::Control;
+use crate::model::control::ControlRequest;
 
 /// A run, a fix, an investigation or a farm run.
 pub trait Job {
@@ -26,10 +26,10 @@ pub trait Job {
     fn is_running(&mut self) -> Result<bool>;
 
     /// Leaves a request in the inbox, for the supervisor.
-    fn send(&self, control: Control) -> Result<()>;
+    fn send(&self, control: ControlRequest) -> Result<()>;
 
     /// Carries a request out while the job has no supervisor. Returns false if the job had already stopped in that way.
-    fn stop_at_rest(&mut self, lock: WriterLock, control: Control) -> Result<bool>;
+    fn stop_at_rest(&mut self, lock: WriterLock, control: ControlRequest) -> Result<bool>;
 
     /// Runs the job's `notify-command`, if it has one.
     fn notify(&self) {}

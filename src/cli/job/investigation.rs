@@ -8,16 +8,16 @@ use jiff::Timestamp;
 use super::interface::{AttemptLog, LogSource};
 use super::kind::JobKind;
 use crate::cli::exit_code::STOPPED;
-use crate::jobs::investigate::rules::job::JobStatus;
-use crate::jobs::investigate::rules::machine::{Event, Investigation};
-use crate::jobs::investigate::rules::policy::BudgetKind;
-use crate::jobs::run::rules::summaries::messages::{ProgressMessage, Tone};
-use crate::model::control::Control;
+use crate::jobs::investigate::rules::job::InvestigationStatus;
+use crate::jobs::investigate::rules::machine::{InvestigationEvent, InvestigationState};
+use crate::jobs::investigate::rules::policy::InvestigationBudgetKind;
+use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
+use crate::model::control::ControlRequest;
 use crate::model::limits::Budget;
 use crate::model::spelling::worded;
 use crate::model::stop::Stop;
 
-impl JobKind for Investigation {
+impl JobKind for InvestigationState {
     const KIND: &'static str = "investigation";
     const NOUN: &'static str = "investigation";
     const NO_ATTEMPT: &'static str = "No agent has been started in this investigation yet.";
@@ -27,7 +27,7 @@ impl JobKind for Investigation {
     }
 
     fn exit_code(&self) -> ExitCode {
-        if self.job.status == JobStatus::Complete {
+        if self.job.status == InvestigationStatus::Complete {
             ExitCode::SUCCESS
         } else {
             ExitCode::from(STOPPED)
@@ -47,30 +47,33 @@ impl JobKind for Investigation {
 
     fn budgets(&self) -> Vec<(&'static str, Budget)> {
         let mut budgets = Vec::new();
-        for kind in BudgetKind::ALL {
+        for kind in InvestigationBudgetKind::ALL {
             budgets.push((kind.key(), self.job.policy.budgets.budget(kind, &self.job.usage)));
         }
         budgets.push(("max-cost-usd", self.cost_budget()));
         budgets
     }
 
-    fn input_at_rest(&self, control: Control) -> Option<Event> {
+    fn input_at_rest(&self, control: ControlRequest) -> Option<InvestigationEvent> {
         match (control, self.job.status) {
-            (Control::Pause, JobStatus::Paused) | (Control::Cancel, JobStatus::Cancelled) => None,
-            _ => Some(Event::stopped_by(control)),
+            (ControlRequest::Pause, InvestigationStatus::Paused)
+            | (ControlRequest::Cancel, InvestigationStatus::Cancelled) => None,
+            _ => Some(InvestigationEvent::stopped_by(control)),
         }
     }
 
-    fn message(&self, event: &Event) -> Option<ProgressMessage> {
+    fn message(&self, event: &InvestigationEvent) -> Option<ProgressMessage> {
         let (who, arguments, error) = match (event, self.job.decisions.last()) {
-            (Event::Executed(_), Some(step)) => (step.tool.as_str(), step.arguments.as_str(), step.error.as_deref()),
-            (Event::Asked { calls: Err(why), .. }, _) => ("Investigator", "", Some(why.as_str())),
+            (InvestigationEvent::Executed(_), Some(step)) => {
+                (step.tool.as_str(), step.arguments.as_str(), step.error.as_deref())
+            }
+            (InvestigationEvent::Asked { calls: Err(why), .. }, _) => ("Investigator", "", Some(why.as_str())),
             _ => return None,
         };
         let (tone, lead) = if error.is_some() {
-            (Tone::Bad, "Failed")
+            (MessageTone::Bad, "Failed")
         } else {
-            (Tone::Plain, "")
+            (MessageTone::Plain, "")
         };
         let text = error.unwrap_or(arguments).to_owned();
         Some(ProgressMessage {
@@ -81,8 +84,8 @@ impl JobKind for Investigation {
         })
     }
 
-    fn record_attempt(&self, at: Timestamp, event: &Event, folder: &Path, attempts: &mut Vec<AttemptLog>) {
-        if let Event::Asked { calls, .. } = event
+    fn record_attempt(&self, at: Timestamp, event: &InvestigationEvent, folder: &Path, attempts: &mut Vec<AttemptLog>) {
+        if let InvestigationEvent::Asked { calls, .. } = event
             && let Some(log) = attempts.last_mut()
         {
             log.outcome = Some(if calls.is_ok() { "accepted" } else { "rejected" }.to_owned());
@@ -90,7 +93,7 @@ impl JobKind for Investigation {
         }
         // No event says that a turn begins. One is due whenever no tool call is pending.
         let turn = self.job.usage.provider_calls as usize + 1;
-        if self.job.status == JobStatus::Running && self.pending.is_empty() && attempts.len() < turn {
+        if self.job.status == InvestigationStatus::Running && self.pending.is_empty() && attempts.len() < turn {
             attempts.push(AttemptLog {
                 id: format!("{turn:03}/investigator"),
                 role: "investigator".to_owned(),

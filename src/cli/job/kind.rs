@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::interface::AttemptLog;
 use crate::jobs::run::rules::summaries::messages::ProgressMessage;
-use crate::model::control::Control;
+use crate::model::control::ControlRequest;
 use crate::model::limits::Budget;
 use crate::model::machine::Machine;
 use crate::model::stop::Stop;
@@ -34,7 +34,7 @@ pub trait JobKind: Machine {
     fn budgets(&self) -> Vec<(&'static str, Budget)>;
 
     /// The input that stops the job when it has no supervisor. It is `None` if there is nothing to record.
-    fn input_at_rest(&self, control: Control) -> Option<Self::Input>;
+    fn input_at_rest(&self, control: ControlRequest) -> Option<Self::Input>;
 
     /// What `watch` says of the event that led to this state.
     fn message(&self, event: &Self::Event) -> Option<ProgressMessage>;

@@ -10,11 +10,11 @@ use crate::cli::notify;
 use crate::cli::output::{self, terminal};
 use crate::cli::session::RunSession;
 use crate::jobs::run::rules::state::{Attempt, RunState};
-use crate::jobs::run::rules::summaries::cost::Cost;
-use crate::jobs::run::rules::summaries::status::Status;
-use crate::jobs::run::rules::types::action::Action;
+use crate::jobs::run::rules::summaries::cost::RunCost;
+use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::types::action::PersonAction;
 use crate::jobs::run::rules::types::event::AttemptOutcome;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::views::live_info;
 use crate::jobs::run::views::live_run::LiveRun;
 use crate::jobs::run::views::overview::at_work;
@@ -22,7 +22,7 @@ use crate::jobs::run::work::edits;
 use crate::journal::database::WriterLock;
 use crate::journal::folders;
 use crate::journal::inbox::Inbox;
-use crate::model::control::Control;
+use crate::model::control::ControlRequest;
 use crate::model::limits::LimitKind;
 use crate::model::spelling::spelled;
 
@@ -74,23 +74,23 @@ impl Job for RunJob {
         Ok(is_running)
     }
 
-    fn send(&self, control: Control) -> Result<()> {
+    fn send(&self, control: ControlRequest) -> Result<()> {
         let action = match control {
-            Control::Pause => Action::Pause,
-            Control::Cancel => Action::Cancel,
+            ControlRequest::Pause => PersonAction::Pause,
+            ControlRequest::Cancel => PersonAction::Cancel,
         };
         Inbox::of(self.folder()).send(&(action, self.session.person()))?;
         Ok(())
     }
 
-    fn stop_at_rest(&mut self, lock: WriterLock, control: Control) -> Result<bool> {
+    fn stop_at_rest(&mut self, lock: WriterLock, control: ControlRequest) -> Result<bool> {
         // A run with no supervisor has nothing to pause.
-        if control == Control::Pause {
+        if control == ControlRequest::Pause {
             return Ok(false);
         }
         let mut journal = self.session.open_with(lock)?;
-        let is_news = journal.state().step() != Step::Cancelled;
-        self.session.act(&mut journal, Action::Cancel)?;
+        let is_news = journal.state().step() != RunStep::Cancelled;
+        self.session.act(&mut journal, PersonAction::Cancel)?;
         let state = journal.state().clone();
         // This puts the edits of a Builder that died with its supervisor on a ref too.
         edits::keep(&self.session.repository, &state)?;
@@ -109,7 +109,7 @@ impl Job for RunJob {
         let state = self.take_state()?;
         let live_info = self.session.live_info(&state)?;
         if self.session.global.json {
-            return terminal::json(&Status::new(&state, &live_info));
+            return terminal::json(&RunStatus::new(&state, &live_info));
         }
         terminal::print(&output::status(&state, &live_info));
         Ok(())
@@ -187,7 +187,7 @@ fn footer(state: &RunState) -> String {
         None if state.is_analysing() => state.start.workflow.name().to_owned(),
         None => "planning".to_owned(),
     };
-    let cost = Cost::of(state).brief();
+    let cost = RunCost::of(state).brief();
     let recoveries = state.budget(LimitKind::Recoveries).spent;
     format!("{} · {progress} · {cost} · {recoveries} recoveries", state.start.run_id)
 }

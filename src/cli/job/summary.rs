@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::cli::output::terminal::NOTICE;
 use crate::cli::output::{self, TextPage};
-use crate::model::clocks::ActiveStage;
+use crate::model::clocks::ActiveAttempt;
 use crate::model::ids::list;
 use crate::model::limits::Budget;
 use crate::model::spelling::titled;
@@ -22,7 +22,7 @@ pub struct JobSummary {
     pub supervisor_alive: bool,
     pub progress: String,
     pub budgets: Vec<(&'static str, Budget)>,
-    pub active_stages: Vec<ActiveStage>,
+    pub active_stages: Vec<ActiveAttempt>,
     pub pause_command: String,
     pub resume_command: String,
 }
@@ -37,7 +37,7 @@ impl JobSummary {
     }
 
     fn next_command(&self) -> Option<&str> {
-        match &self.stop.as_ref()?.way_on {
+        match &self.stop.as_ref()?.next_action {
             NextAction::Ended => None,
             NextAction::Resume => Some(&self.resume_command),
             NextAction::Command(command) => Some(command),

@@ -2,8 +2,8 @@
 
 use clap::Args;
 
-use super::run_options::Options;
-use super::sandbox_flags::{Checks, SandboxFlags};
+use super::run_options::RunOptions;
+use super::sandbox_flags::{CheckSandboxHelp, SandboxFlags};
 
 // The flags for checks that may run on a farm.
 #[derive(Args, Clone, Default)]
@@ -15,17 +15,17 @@ pub struct CheckFlags {
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
     #[command(flatten)]
-    local: LocalFlags,
+    local: LocalCheckFlags,
 }
 
 // The flags for checks, wherever they run.
 #[derive(Args, Clone, Default)]
-pub struct LocalFlags {
+pub struct LocalCheckFlags {
     /// Installs the project's dependencies
     #[arg(long, value_name = "CMD")]
     setup_command: Option<String>,
     #[command(flatten)]
-    sandbox: SandboxFlags<Checks>,
+    sandbox: SandboxFlags<CheckSandboxHelp>,
     /// A host that checks may reach, such as localhost:5432 (repeatable)
     #[arg(long, value_name = "HOST")]
     allow_check_host: Vec<String>,
@@ -46,18 +46,18 @@ pub struct LocalFlags {
     allow_uncontained_tools: bool,
 }
 
-impl From<CheckFlags> for Options {
-    fn from(given: CheckFlags) -> Options {
-        let mut options = Options::from(given.local);
+impl From<CheckFlags> for RunOptions {
+    fn from(given: CheckFlags) -> RunOptions {
+        let mut options = RunOptions::from(given.local);
         options.farm = given.farm;
         options.allow_host = given.allow_host;
         options
     }
 }
 
-impl From<LocalFlags> for Options {
-    fn from(given: LocalFlags) -> Options {
-        let mut options = Options::default();
+impl From<LocalCheckFlags> for RunOptions {
+    fn from(given: LocalCheckFlags) -> RunOptions {
+        let mut options = RunOptions::default();
         options.sandbox = given.sandbox.into_run_flags();
         options.setup_command = given.setup_command;
         options.allow_check_host = given.allow_check_host;

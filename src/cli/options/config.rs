@@ -11,8 +11,8 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::engines::settle_engines;
 use super::role_flags::RoleFlags;
-use super::run_options::Options;
-use super::sandbox_flags::{AgentsAndChecks, SandboxFlags};
+use super::run_options::RunOptions;
+use super::sandbox_flags::{AgentAndCheckSandboxHelp, SandboxFlags};
 use super::{misspelling, package, schema};
 use crate::agents::price_table;
 use crate::git::repository::Repository;
@@ -25,11 +25,11 @@ use crate::model::settings::Settings;
 pub const FILE: &str = ".autocode/config.toml";
 
 /// `source` is what the run is about, if not the checkout.
-pub fn settings(repository: &Repository, source: Option<&Revision>, flags: Options) -> Result<Settings> {
+pub fn settings(repository: &Repository, source: Option<&Revision>, flags: RunOptions) -> Result<Settings> {
     let project = &repository.root;
     let mut file = from_file(&repository.root)?;
     let package = package::choose(repository, source, flags.package.as_deref(), &mut file)?;
-    let mut settings = flags.lay_over(layered(project, file, package)?, project)?;
+    let mut settings = flags.apply_over(layered(project, file, package)?, project)?;
     settle_engines(&mut settings)?;
     Ok(settings)
 }
@@ -44,7 +44,7 @@ pub fn from_file<T: DeserializeOwned + Default>(project: &Path) -> Result<T> {
     read(&path).with_context(|| path.display().to_string())
 }
 
-fn layered(project: &Path, file: Options, package: Option<String>) -> Result<Settings> {
+fn layered(project: &Path, file: RunOptions, package: Option<String>) -> Result<Settings> {
     let ProjectMemory {
         test_command,
         conventions,
@@ -85,7 +85,7 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
 /// Serde forgets where the keys of a flattened struct were. Reading those structs alone gives the same error, with its line.
 fn with_its_line(error: toml::de::Error, table: Spanned<DeTable>) -> toml::de::Error {
     let of_a_role = RoleFlags::deserialize(Deserializer::from(table.clone())).err();
-    let of_the_sandbox = SandboxFlags::<AgentsAndChecks>::deserialize(Deserializer::from(table.clone())).err();
+    let of_the_sandbox = SandboxFlags::<AgentAndCheckSandboxHelp>::deserialize(Deserializer::from(table.clone())).err();
     let has_a_line = error.span().is_some_and(|span| span != table.span());
     if has_a_line {
         error

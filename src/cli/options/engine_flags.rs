@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::engines::EngineProgram;
-use super::run_options::Options;
+use super::run_options::RunOptions;
 
 // The engine of a job that has only one.
 #[derive(Args, Default)]
@@ -42,7 +42,7 @@ impl EngineFlags {
         self.engine.is_some() || self.engine_command.is_some() || self.acp_command.is_some()
     }
 
-    pub fn onto(self, mut flags: Options) -> Options {
+    pub fn onto(self, mut flags: RunOptions) -> RunOptions {
         flags.engine = self.engine;
         flags.engine_command = self.engine_command;
         flags.acp_command = self.acp_command;

@@ -4,12 +4,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::config::{self, from_file};
 use super::fix_options::{FixOptions, ScanOptions};
-use super::run_options::Options;
+use super::run_options::RunOptions;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::git::repository::Repository;
 use crate::host::image::ImageReference;
 use crate::jobs::fix::rules::class::RiskClass;
-use crate::jobs::fix::rules::policy::{FixAmounts, FixPolicy};
+use crate::jobs::fix::rules::policy::{FixBudgetAmounts, FixPolicy};
 use crate::jobs::fix::work::runners::FixConfig;
 use crate::jobs::fix::work::scan::ScanProfile;
 use crate::model::limits::LimitKind;
@@ -31,15 +31,15 @@ fn parse_class(text: String) -> Result<(String, RiskClass)> {
 
 impl ScanOptions {
     /// `default_profile` is the profile where none is named.
-    pub fn setup(
+    pub fn into_config(
         self,
         repository: Repository,
-        flags: Options,
+        flags: RunOptions,
         default_profile: &str,
         progress: &ProgressDisplay,
     ) -> Result<FixConfig> {
         let is_uncontained = flags.allow_uncontained_tools;
-        let mut settings = flags.lay_over(config::saved(&repository.root)?, &repository.root)?;
+        let mut settings = flags.apply_over(config::saved(&repository.root)?, &repository.root)?;
         settings.farm = None;
         let file: ScanOptions = from_file(&repository.root)?;
         let mut assertions = Vec::new();
@@ -98,7 +98,7 @@ impl FixOptions {
             .chain(&settings.test_command)
             .chain(&settings.checks);
         Ok(FixPolicy {
-            limits: FixAmounts {
+            limits: FixBudgetAmounts {
                 attempts: self.max_attempts.or(file.max_attempts).unwrap_or(200),
                 files: self.max_files.or(file.max_files).unwrap_or(2000),
                 lines: self.max_lines.or(file.max_lines).unwrap_or(20_000),

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
-use crate::host::net::github::{GitHub, Issue};
+use crate::host::net::github::{GitHubClient, GitHubIssue};
 use crate::jobs::run::rules::types::workflow::Workflow;
 
 /// A run's task, and the issue that it quotes.
@@ -33,7 +33,7 @@ pub fn parse(text: &str) -> Result<String> {
 /// `own` is what the person has typed, which may be nothing.
 pub fn task(global: &GlobalOptions, own: String, issue: Option<&str>, workflow: Workflow) -> Result<TaskText> {
     let Some(which) = issue else { return Ok(own.into()) };
-    let issue = GitHub(&global.project()?.root)
+    let issue = GitHubClient(&global.project()?.root)
         .issue(which)
         .with_context(|| format!("cannot read issue {which}"))?;
     // Pull requests are numbered with the issues, and `gh` finds those too.
@@ -53,13 +53,13 @@ pub fn task(global: &GlobalOptions, own: String, issue: Option<&str>, workflow: 
 
 /// Every line of the issue is marked as a quotation, so that none can pass for the user's own.
 fn request(
-    Issue {
+    GitHubIssue {
         number,
         title,
         body,
         url,
         ..
-    }: &Issue,
+    }: &GitHubIssue,
     own: &str,
     verb: &str,
 ) -> String {

@@ -18,5 +18,5 @@ pub mod sides;
 pub mod workflow;
 
 pub use engines::{EngineProgram, settle, settle_engines};
-pub use run_options::Options;
+pub use run_options::RunOptions;
 pub use sandbox_flags::check_allowances;

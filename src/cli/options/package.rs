@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::run_options::Options;
+use super::run_options::RunOptions;
 use crate::git::repository::Repository;
 use crate::model::ids::Revision;
 use crate::model::scope::{self, is_within};
@@ -15,7 +15,7 @@ pub fn choose(
     repository: &Repository,
     source: Option<&Revision>,
     flag: Option<&str>,
-    file: &mut Options,
+    file: &mut RunOptions,
 ) -> Result<Option<String>> {
     let key = file.package.as_deref().unwrap_or_default();
     let folder = find(repository, source, flag, key)?;

@@ -98,14 +98,14 @@ impl FromArgMatches for RoleFlags {
 
 impl<'de> Deserialize<'de> for RoleFlags {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(RoleKeys)
+        deserializer.deserialize_map(RoleKeysVisitor)
     }
 }
 
 /// Picks the roles' keys out of a table, and passes over the rest.
-struct RoleKeys;
+struct RoleKeysVisitor;
 
-impl<'de> Visitor<'de> for RoleKeys {
+impl<'de> Visitor<'de> for RoleKeysVisitor {
     type Value = RoleFlags;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

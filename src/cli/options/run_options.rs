@@ -10,9 +10,9 @@ use serde::Deserialize;
 
 use super::engines::EngineProgram;
 use super::role_flags::RoleFlags;
-use super::sandbox_flags::{AgentsAndChecks, SandboxFlags, check_allowances, locate_all};
+use super::sandbox_flags::{AgentAndCheckSandboxHelp, SandboxFlags, check_allowances, locate_all};
 use crate::checks::remote::address;
-use crate::host::sandbox::hosts::Host;
+use crate::host::sandbox::hosts::HostPattern;
 use crate::model::ids::{Role, list};
 use crate::model::limits::LimitKind;
 use crate::model::settings::{Engine, Route, Settings};
@@ -23,7 +23,8 @@ const MAX_BUILDERS: usize = 64;
 #[derive(Args, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 #[command(next_help_heading = "Settings (also keys of .autocode/config.toml)")]
-pub struct Options {
+#[schemars(rename = "Options")]
+pub struct RunOptions {
     /// Approve the plan by policy, without asking
     #[arg(long, short)]
     pub yes: bool,
@@ -91,7 +92,7 @@ pub struct Options {
     checks: Vec<String>,
     #[command(flatten)]
     #[serde(flatten)]
-    pub sandbox: SandboxFlags<AgentsAndChecks>,
+    pub sandbox: SandboxFlags<AgentAndCheckSandboxHelp>,
     /// A host that agents and the set-up may reach, such as pypi.org, *.example.com or localhost:5432 (repeatable)
     #[arg(long, value_name = "HOST")]
     pub allow_host: Vec<String>,
@@ -158,7 +159,7 @@ pub struct Options {
     autoresolver_managed_limits: bool,
 }
 
-impl Options {
+impl RunOptions {
     /// Lays these options over `settings`. A relative path is taken from `base`.
     pub fn apply(mut self, settings: &mut Settings, base: &Path) -> Result<()> {
         self.apply_routes(settings)?;
@@ -170,7 +171,7 @@ impl Options {
     }
 
     /// Lays flags over `settings`. Their paths are taken from where the person is.
-    pub fn lay_over(self, mut settings: Settings, project: &Path) -> Result<Settings> {
+    pub fn apply_over(self, mut settings: Settings, project: &Path) -> Result<Settings> {
         self.apply(&mut settings, &std::env::current_dir()?)?;
         check_allowances(&settings, project)?;
         Ok(settings)
@@ -245,7 +246,7 @@ impl Options {
             ("allow-host", &self.allow_host),
             ("allow-check-host", &self.allow_check_host),
         ] {
-            if let Some(host) = hosts.iter().find(|host| Host::parse(host).is_none()) {
+            if let Some(host) = hosts.iter().find(|host| HostPattern::parse(host).is_none()) {
                 bail!("{key}: {host:?} is not a host. Write it as NAME, *.NAME or NAME:PORT.");
             }
         }

@@ -32,33 +32,34 @@ pub trait SandboxHelpSubject: Default {
 
 // A run has both agents and checks.
 #[derive(Default, JsonSchema)]
-pub struct AgentsAndChecks;
+#[schemars(rename = "AgentsAndChecks")]
+pub struct AgentAndCheckSandboxHelp;
 
 /// A proof, a scan or a farm run has only checks.
 #[derive(Clone, Default)]
-pub struct Checks;
+pub struct CheckSandboxHelp;
 
 /// An investigation has only its engine.
 #[derive(Default)]
-pub struct OneEngine;
+pub struct EngineSandboxHelp;
 
-impl SandboxHelpSubject for AgentsAndChecks {
+impl SandboxHelpSubject for AgentAndCheckSandboxHelp {
     const WHO: &'static str = "agents and checks";
 }
 
-impl SandboxHelpSubject for Checks {
+impl SandboxHelpSubject for CheckSandboxHelp {
     const WHO: &'static str = "checks";
     const LISTS_VARIABLES_FIRST: bool = false;
 }
 
-impl SandboxHelpSubject for OneEngine {
+impl SandboxHelpSubject for EngineSandboxHelp {
     const WHO: &'static str = "the engine";
     const WRITABLE_PLACE: &'static str = "";
 }
 
 impl<S: SandboxHelpSubject> SandboxFlags<S> {
     /// The same flags, as a run's options hold them.
-    pub fn into_run_flags(self) -> SandboxFlags<AgentsAndChecks> {
+    pub fn into_run_flags(self) -> SandboxFlags<AgentAndCheckSandboxHelp> {
         let SandboxFlags {
             pass_env,
             allow_read,

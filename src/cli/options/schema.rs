@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
 use super::fix_options::{FixOptions, ScanOptions};
-use super::run_options::Options;
+use super::run_options::RunOptions;
 
 /// All that is read from the file, by one command or another.
 #[derive(Args, JsonSchema)]
@@ -18,10 +18,11 @@ use super::run_options::Options;
     description = "The keys of .autocode/config.toml",
     deny_unknown_fields
 )]
-struct File {
+#[schemars(rename = "File")]
+struct SettingsFileSchema {
     #[command(flatten)]
     #[schemars(flatten)]
-    run: Options,
+    run: RunOptions,
     #[command(flatten)]
     #[schemars(flatten)]
     scan: ScanOptions,
@@ -35,7 +36,10 @@ pub fn document() -> &'static Value {
         // Editors' TOML plugins go no further than this draft.
         let mut settings = SchemaSettings::draft07().with_transform(RecursiveTransform(fit_to_toml));
         settings.inline_subschemas = true;
-        let mut document = settings.into_generator().into_root_schema_for::<File>().to_value();
+        let mut document = settings
+            .into_generator()
+            .into_root_schema_for::<SettingsFileSchema>()
+            .to_value();
         for (key, about) in document["properties"].as_object_mut().into_iter().flatten() {
             if let Some(help) = flag(key).and_then(|flag| help(key, flag)) {
                 about["description"] = json!(help);
@@ -52,7 +56,7 @@ pub fn keys() -> &'static Map<String, Value> {
 
 /// The flag of the same name.
 pub fn flag(key: &str) -> Option<&'static Arg> {
-    static FLAGS: LazyLock<Command> = LazyLock::new(|| File::augment_args(Command::new("")));
+    static FLAGS: LazyLock<Command> = LazyLock::new(|| SettingsFileSchema::augment_args(Command::new("")));
     FLAGS.get_arguments().find(|flag| flag.get_long() == Some(key))
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::run_options::Options;
+use super::run_options::RunOptions;
 use super::{config, package};
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
@@ -18,7 +18,7 @@ const MAX_PATCH_MIB: u64 = 64;
 
 // The flags that name a change.
 #[derive(Args, Default, PartialEq)]
-pub struct ChangeSides {
+pub struct ChangeSideFlags {
     /// What the change is made to [default: HEAD if the tree is dirty, else the merge base with the default branch]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
@@ -30,12 +30,12 @@ pub struct ChangeSides {
     patch: Option<PathBuf>,
 }
 
-impl ChangeSides {
+impl ChangeSideFlags {
     /// The working tree against this commit.
-    pub fn since(base: String) -> ChangeSides {
-        ChangeSides {
+    pub fn since(base: String) -> ChangeSideFlags {
+        ChangeSideFlags {
             base: Some(base),
-            ..ChangeSides::default()
+            ..ChangeSideFlags::default()
         }
     }
 
@@ -64,7 +64,7 @@ impl ChangeSides {
 }
 
 /// Reads the settings of the base, since the candidate could have written any other.
-pub fn settings(repository: &Repository, base: &Revision, candidate: &Revision, flags: Options) -> Result<Settings> {
+pub fn settings(repository: &Repository, base: &Revision, candidate: &Revision, flags: RunOptions) -> Result<Settings> {
     let saved = ChangeSide::of(repository, base)?
         .read([config::FILE])?
         .into_values()
@@ -75,5 +75,5 @@ pub fn settings(repository: &Repository, base: &Revision, candidate: &Revision, 
     let mut file = text.and_then(|text| config::parse(&text)).with_context(whose)?;
     settings.package = package::choose(repository, Some(candidate), flags.package.as_deref(), &mut file)?;
     file.apply(&mut settings, &repository.root).with_context(whose)?;
-    flags.lay_over(settings, &repository.root)
+    flags.apply_over(settings, &repository.root)
 }

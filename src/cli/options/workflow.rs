@@ -6,8 +6,8 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::config;
 use super::engines::settle_engines;
-use super::run_options::Options;
-use super::sides::{self, ChangeSides};
+use super::run_options::RunOptions;
+use super::sides::{self, ChangeSideFlags};
 use crate::agents::price_table;
 use crate::git::repository::Repository;
 use crate::git::workspace;
@@ -24,7 +24,7 @@ pub struct WorkflowFlags {
     #[arg(long, value_name = "NAME", default_value = "build", value_parser = parser())]
     pub workflow: Workflow,
     #[command(flatten, next_help_heading = "With --workflow review")]
-    sides: ChangeSides,
+    sides: ChangeSideFlags,
 }
 
 fn parser() -> impl TypedValueParser<Value = Workflow> {
@@ -44,7 +44,7 @@ impl WorkflowFlags {
     pub fn change(&self, repository: &Repository) -> Result<Option<[Revision; 2]>> {
         if self.workflow != Workflow::Review {
             ensure!(
-                self.sides == ChangeSides::default(),
+                self.sides == ChangeSideFlags::default(),
                 "--base, --candidate and --patch go with --workflow review."
             );
             return Ok(None);
@@ -63,7 +63,7 @@ impl WorkflowFlags {
 }
 
 /// Someone else's branch may be checked out. If it or the change touches the settings, they are read where it left the default branch.
-pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: Options) -> Result<Settings> {
+pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: RunOptions) -> Result<Settings> {
     let Some([base, candidate]) = change else {
         return config::settings(repository, None, flags);
     };

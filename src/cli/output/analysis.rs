@@ -2,25 +2,25 @@
 
 use anstyle::Style;
 
+use super::next_action::write_next_action;
 use super::page::TextPage;
 use super::status::headline;
 use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
-use super::way_on::way_on;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, Conclusion};
+use crate::jobs::run::rules::summaries::analysis_report::{AnalysisConclusion, AnalysisEvidence};
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::summaries::status::RunStatus;
 use crate::model::ids::some_of;
 use crate::model::spelling::spelled;
 
 pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, live_info: &LiveRunInfo) -> String {
-    let status = Status::new(state, live_info);
+    let status = RunStatus::new(state, live_info);
     let mut page = TextPage::default();
     let plain = Style::new();
     let style = match outcome.conclusion {
-        Conclusion::ChangesNeeded => BAD,
-        Conclusion::NotReproduced | Conclusion::Unverified => NOTICE,
-        Conclusion::NothingBlocks | Conclusion::Answered | Conclusion::Designed => GOOD,
+        AnalysisConclusion::ChangesNeeded => BAD,
+        AnalysisConclusion::NotReproduced | AnalysisConclusion::Unverified => NOTICE,
+        AnalysisConclusion::NothingBlocks | AnalysisConclusion::Answered | AnalysisConclusion::Designed => GOOD,
     };
     page.styled(style.bold(), &headline(&status));
     if let Some(seen) = outcome.analysis.reproduction {
@@ -76,6 +76,6 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, live_info: &LiveRun
     }
     page.field("About", &format!("{:.12}; nothing was changed", outcome.source.commit));
     page.field("Cost", &outcome.cost.to_string());
-    way_on(&mut page, state, &status, live_info);
+    write_next_action(&mut page, state, &status, live_info);
     page.into()
 }

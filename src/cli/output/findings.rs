@@ -7,7 +7,7 @@ use anstyle::Style;
 
 use super::page::TextPage;
 use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, styled};
-use crate::jobs::fix::rules::contract::Fixer;
+use crate::jobs::fix::rules::contract::FixerKind;
 use crate::jobs::fix::rules::finding::ScanFinding;
 use crate::jobs::fix::rules::machine::FixStopReason;
 use crate::jobs::fix::rules::record::FixAttempt;
@@ -57,7 +57,7 @@ pub fn table(findings: &[ScanFinding]) -> String {
 
 pub fn verdict(attempt: &FixAttempt) -> String {
     let what = match (&attempt.contract.findings[..], attempt.contract.fixer) {
-        ([only], Fixer::Agent) => format!("the agent's fix for {}", only.title()),
+        ([only], FixerKind::Agent) => format!("the agent's fix for {}", only.title()),
         ([only], _) => format!("the fix for {}", only.title()),
         (several, _) => format!("{} fixes together", several.len()),
     };

@@ -5,14 +5,14 @@ use anyhow::Result;
 
 use super::page::TextPage;
 use super::terminal::{BOLD, DIM, NOTICE};
-use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus, WorkflowRun};
+use crate::jobs::investigate::rules::job::{InvestigationRecord, InvestigationStatus, ScienceWorkflowRun};
 use crate::jobs::investigate::rules::policy::PolicyRevision;
 use crate::jobs::investigate::work::report::words;
 use crate::model::ids;
 use crate::model::spelling::{spelled, worded};
 
 /// `selector` is the flags that lead to it.
-pub fn job(job: &InvestigationJob, selector: &str) -> String {
+pub fn job(job: &InvestigationRecord, selector: &str) -> String {
     let mut page = TextPage::default();
     let used = job.usage;
     page.heading(&format!("{} of {}: {}", job.id, job.workflow_id, worded(&job.status)));
@@ -68,7 +68,7 @@ pub fn job(job: &InvestigationJob, selector: &str) -> String {
     page.field("Cost", &format!("{floor}${:.2}", used.cost_usd));
     page.field("Engine", &job.engine);
     let next = match job.status {
-        JobStatus::Running => "show",
+        InvestigationStatus::Running => "show",
         status if status.is_final() => "export",
         _ => "resume",
     };
@@ -76,7 +76,7 @@ pub fn job(job: &InvestigationJob, selector: &str) -> String {
     page.into()
 }
 
-pub fn list(jobs: &[InvestigationJob]) -> String {
+pub fn list(jobs: &[InvestigationRecord]) -> String {
     let mut page = TextPage::default();
     for job in jobs {
         page.verbatim(
@@ -103,7 +103,7 @@ fn to_delegate(workflow: &str) -> String {
     )
 }
 
-pub fn uninvestigated(workflow: &str, run: &WorkflowRun) -> String {
+pub fn uninvestigated(workflow: &str, run: &ScienceWorkflowRun) -> String {
     let mut page = TextPage::default();
     page.title(&format!("{} is sealed, and no model was called", run.report_id));
     page.field("Report", &format!("{}, SHA-256 {}", run.outputs[0], run.report_sha256));

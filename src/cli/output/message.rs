@@ -1,7 +1,7 @@
 //! A progress message as one line.
 
 use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, plain, styled};
-use crate::jobs::run::rules::summaries::messages::{ProgressMessage, Tone};
+use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
 
 const WIDTH: usize = 90;
 
@@ -12,11 +12,11 @@ pub fn message(ProgressMessage { tone, lead, text, .. }: &ProgressMessage) -> St
         return text;
     }
     let lead = match tone {
-        Tone::Begins | Tone::Plain => lead,
-        Tone::Good => styled(GOOD, lead),
-        Tone::Bad => styled(BAD, lead),
-        Tone::Notice => styled(NOTICE, lead),
-        Tone::Person => styled(BOLD, lead),
+        MessageTone::Begins | MessageTone::Plain => lead,
+        MessageTone::Good => styled(GOOD, lead),
+        MessageTone::Bad => styled(BAD, lead),
+        MessageTone::Notice => styled(NOTICE, lead),
+        MessageTone::Person => styled(BOLD, lead),
     };
     if text.is_empty() {
         lead

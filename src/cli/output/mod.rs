@@ -4,6 +4,7 @@ mod analysis;
 pub mod findings;
 pub mod investigation;
 mod message;
+mod next_action;
 mod opening;
 mod page;
 mod plan;
@@ -15,7 +16,6 @@ mod status;
 mod stop;
 pub mod terminal;
 pub mod watch_screen;
-mod way_on;
 
 pub use message::said;
 pub use opening::{opening, preview};

@@ -5,12 +5,12 @@ use std::path::Path;
 use super::page::TextPage;
 use super::terminal::{DIM, plain, styled};
 use crate::cli::new_run::NewRunRequest;
-use crate::jobs::run::rules::types::event::Start;
+use crate::jobs::run::rules::types::event::RunStart;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::list;
 use crate::model::settings::Settings;
 
-pub fn opening(start: &Start) -> String {
+pub fn opening(start: &RunStart) -> String {
     let place = place(start);
     let dirty = if start.workspace().is_dirty() {
         ", with your uncommitted changes"
@@ -30,7 +30,7 @@ pub fn opening(start: &Start) -> String {
     styled(DIM, plain(&text))
 }
 
-pub(super) fn place(start: &Start) -> String {
+pub(super) fn place(start: &RunStart) -> String {
     match start.workspace().branch() {
         Some(branch) => format!("on branch {branch}"),
         None if start.in_place => "in place".to_owned(),

@@ -2,13 +2,13 @@
 
 use anstyle::Style;
 
+use super::next_action::write_next_action;
 use super::page::TextPage;
 use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE};
-use super::way_on::way_on;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::plan_summary::{self, ComparisonLine, PlanComparison};
-use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::summaries::plan_summary::{self, PlanComparison, PlanComparisonLine};
+use crate::jobs::run::rules::summaries::status::RunStatus;
 use crate::jobs::run::rules::types::contract::Contract;
 use crate::model::ids::list;
 
@@ -20,12 +20,12 @@ pub fn plan(state: &RunState, live_info: &LiveRunInfo) -> String {
     }
     for PlanComparison { title, lines } in plan_summary::comparisons(state) {
         page.heading(&title);
-        for ComparisonLine { is_new, key, text } in lines {
+        for PlanComparisonLine { is_new, key, text } in lines {
             let (style, sign) = if is_new { (GOOD, '+') } else { (BAD, '-') };
             page.row(style, &format!("  {sign} {key}: "), Style::new(), &text);
         }
     }
-    way_on(&mut page, state, &Status::new(state, live_info), live_info);
+    write_next_action(&mut page, state, &RunStatus::new(state, live_info), live_info);
     page.into()
 }
 

@@ -11,13 +11,13 @@ use super::status::activity;
 use super::terminal::{self, DIM, line, styled};
 use crate::actors::run::ProgressSink;
 use crate::jobs::fix::rules::machine as fixing;
-use crate::jobs::fix::rules::machine::FixLoop;
+use crate::jobs::fix::rules::machine::FixState;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::messages::{self, RUNNER, Tone};
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::summaries::messages::{self, MessageTone, RUNNER};
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::pause::PauseTiming;
 use crate::journal::database::JournalFollower;
-use crate::model::clocks::ActiveStage;
+use crate::model::clocks::ActiveAttempt;
 use crate::model::spelling::titled;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(60);
@@ -68,8 +68,8 @@ impl ProgressSink for ProgressDisplay {
         }
     }
 
-    fn beat(&self, stages: &[ActiveStage]) {
-        let describe = |stage: &ActiveStage| activity(&stage.activity);
+    fn refresh(&self, stages: &[ActiveAttempt]) {
+        let describe = |stage: &ActiveAttempt| activity(&stage.activity);
         match stages {
             [] => {}
             [only] if !self.0.is_hidden() => self.0.set_message(describe(only)),
@@ -89,9 +89,9 @@ impl ProgressSink for ProgressDisplay {
     }
 }
 
-impl JournalFollower<FixLoop> for ProgressDisplay {
-    fn applied(&mut self, _: Timestamp, event: &fixing::Event, _: &FixLoop) {
-        if let fixing::Event::Judged { attempt, .. } = event {
+impl JournalFollower<FixState> for ProgressDisplay {
+    fn applied(&mut self, _: Timestamp, event: &fixing::FixEvent, _: &FixState) {
+        if let fixing::FixEvent::Judged { attempt, .. } = event {
             self.say(
                 &format!("Attempt {}", attempt.contract.attempt),
                 &findings::verdict(attempt),
@@ -101,15 +101,15 @@ impl JournalFollower<FixLoop> for ProgressDisplay {
 }
 
 impl JournalFollower<RunState> for ProgressDisplay {
-    fn applied(&mut self, _: Timestamp, event: &Event, state: &RunState) {
-        let hint = if *event == Event::PauseAsked(PauseTiming::AtBoundary) {
+    fn applied(&mut self, _: Timestamp, event: &RunEvent, state: &RunState) {
+        let hint = if *event == RunEvent::PauseAsked(PauseTiming::AtBoundary) {
             " (Ctrl-C again stops it now)"
         } else {
             ""
         };
         for message in messages::progress(event, state) {
             match message.tone {
-                Tone::Begins => self.begin(&message.who, message::message(&message)),
+                MessageTone::Begins => self.begin(&message.who, message::message(&message)),
                 _ => self.say(&message.who, &(message::message(&message) + hint)),
             }
         }

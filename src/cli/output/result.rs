@@ -2,22 +2,22 @@
 
 use anstyle::Style;
 
+use super::next_action::write_next_action;
 use super::page::TextPage;
 use super::status::headline;
 use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
-use super::way_on::way_on;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::summaries::status::RunStatus;
 
 const MAX_FILES: usize = 20;
 
 pub fn result(state: &RunState, live_info: &LiveRunInfo) -> String {
-    let status = Status::new(state, live_info);
+    let status = RunStatus::new(state, live_info);
     let mut page = TextPage::default();
     let plain = Style::new();
-    let Some(evidence) = Evidence::of(state) else {
+    let Some(evidence) = RunEvidence::of(state) else {
         return super::status::status(state, live_info);
     };
     page.styled(GOOD.bold(), &headline(&status));
@@ -28,7 +28,12 @@ pub fn result(state: &RunState, live_info: &LiveRunInfo) -> String {
     }
     page.heading("Criteria");
     for row in &evidence.criteria {
-        page.row(GOOD, &format!("  {} {} ", row.id, row.standing()), plain, row.criterion);
+        page.row(
+            GOOD,
+            &format!("  {} {} ", row.id, row.status_label()),
+            plain,
+            row.criterion,
+        );
         page.row(DIM, "     ", DIM, &line(row.evidence, 300));
     }
     page.heading("Checks that the runner executed");
@@ -70,6 +75,6 @@ pub fn result(state: &RunState, live_info: &LiveRunInfo) -> String {
     if evidence.branch.is_some() && !state.merged {
         page.field("Evidence", &format!("{}/evidence.md", live_info.run_dir));
     }
-    way_on(&mut page, state, &status, live_info);
+    write_next_action(&mut page, state, &status, live_info);
     page.into()
 }

@@ -5,7 +5,7 @@ use anstyle::Style;
 use super::page::TextPage;
 use super::terminal::{BAD, DIM, GOOD, NOTICE, plain};
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::review_summary::{AttributedStep, PendingCriterion, ReviewSummary};
+use crate::jobs::run::rules::summaries::review_summary::{MilestoneStepForReview, PendingCriterion, ReviewSummary};
 use crate::model::ids::{list, some_of};
 use crate::model::proof_record::ProvingTest;
 use crate::model::receipt::CheckResult;
@@ -99,12 +99,12 @@ fn add_test(page: &mut TextPage, test: &ProvingTest) {
 
 fn add_diff(
     page: &mut TextPage,
-    AttributedStep {
+    MilestoneStepForReview {
         step,
         shared_files,
         diff,
         ..
-    }: &AttributedStep,
+    }: &MilestoneStepForReview,
 ) {
     page.heading(&format!(
         "Changes by {} ({:.8}..{:.8}): where to look, not proof",

@@ -2,15 +2,15 @@
 
 use anstyle::Style;
 
+use super::next_action::write_next_action;
 use super::page::TextPage;
 use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
-use super::way_on::way_on;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::analysis_report::Conclusion;
+use crate::jobs::run::rules::summaries::analysis_report::AnalysisConclusion;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::messages::speaker;
-use crate::jobs::run::rules::summaries::status::{MilestoneCheckpoint, Status};
-use crate::jobs::run::rules::types::batch_status::MemberProgress;
+use crate::jobs::run::rules::summaries::status::{MilestoneProgressSummary, RunStatus};
+use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::event::AttemptOutcome;
 use crate::model::clocks::ClockReading;
 use crate::model::ids::some_of;
@@ -19,9 +19,9 @@ use crate::model::spelling::{spelled, titled, worded};
 
 const SHOWN: usize = 5;
 
-pub fn headline(status: &Status) -> String {
+pub fn headline(status: &RunStatus) -> String {
     let is_stale = status.status == "COMPLETE" && !status.completion_current && !status.merged;
-    let mut labels = Vec::from_iter(status.conclusion.map(Conclusion::words));
+    let mut labels = Vec::from_iter(status.conclusion.map(AnalysisConclusion::words));
     for (holds, label) in [
         (status.unproven, "unproven"),
         (is_stale, "stale"),
@@ -59,7 +59,7 @@ pub fn activity(reading: &ClockReading) -> String {
     )
 }
 
-fn supervision(page: &mut TextPage, state: &RunState, status: &Status) {
+fn supervision(page: &mut TextPage, state: &RunState, status: &RunStatus) {
     let time = state.budget(LimitKind::ActiveSeconds);
     let limit = time.limit.map_or(String::new(), |limit| format!(" of {limit:.0} s"));
     let used = status.recoveries.used;
@@ -110,7 +110,7 @@ fn supervision(page: &mut TextPage, state: &RunState, status: &Status) {
 }
 
 pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
-    let status = Status::new(state, live_info);
+    let status = RunStatus::new(state, live_info);
     let mut page = TextPage::default();
     page.title(&format!("Run {}: {}", status.run_id, headline(&status)));
     page.field("Task", &line(status.request, 80));
@@ -133,12 +133,12 @@ pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
     checkpoint(&mut page, &status);
     latest_attempts(&mut page, &status);
     open_findings(&mut page, state);
-    way_on(&mut page, state, &status, live_info);
+    write_next_action(&mut page, state, &status, live_info);
     page.into()
 }
 
 /// Lists the milestones around the first one that is still open.
-fn milestones(page: &mut TextPage, state: &RunState, status: &Status) {
+fn milestones(page: &mut TextPage, state: &RunState, status: &RunStatus) {
     let all = &status.milestones;
     let first_open = all.iter().position(|row| row.status != "accepted").unwrap_or(all.len());
     let rows = all.iter().skip(first_open.saturating_sub(2)).take(SHOWN).map(|row| {
@@ -160,7 +160,7 @@ fn milestones(page: &mut TextPage, state: &RunState, status: &Status) {
     );
 }
 
-fn latest_attempts(page: &mut TextPage, status: &Status) {
+fn latest_attempts(page: &mut TextPage, status: &RunStatus) {
     let rows = status
         .attempts
         .iter()
@@ -204,19 +204,19 @@ fn open_findings(page: &mut TextPage, state: &RunState) {
 }
 
 /// How the current milestones stand, and why they are built as they are.
-fn checkpoint(page: &mut TextPage, status: &Status) {
-    let MilestoneCheckpoint {
-        standing,
+fn checkpoint(page: &mut TextPage, status: &RunStatus) {
+    let MilestoneProgressSummary {
+        progress,
         carry_forward,
     } = &status.milestone_checkpoint;
-    if !standing.milestone_ids.is_empty() && status.status != "COMPLETE" {
-        let limit = standing
+    if !progress.milestone_ids.is_empty() && status.status != "COMPLETE" {
+        let limit = progress
             .budget_seconds
             .map_or(String::new(), |limit| format!(" of {limit:.0} s"));
-        let idle = standing.rounds_without_progress.saturating_sub(1);
+        let idle = progress.rounds_without_progress.saturating_sub(1);
         page.field(
             "Current",
-            &format!("{:.0} s{limit}; rounds with no new pass: {idle}", standing.seconds),
+            &format!("{:.0} s{limit}; rounds with no new pass: {idle}", progress.seconds),
         );
     }
     if let Some(why) = &status.serial_reason {
@@ -239,9 +239,9 @@ fn checkpoint(page: &mut TextPage, status: &Status) {
     }
     if let Some(batch) = &status.orchestration_batch {
         let mut workers: Vec<_> = batch.workers.iter().collect();
-        workers.sort_by_key(|worker| worker.status != MemberProgress::Stopped);
+        workers.sort_by_key(|worker| worker.status != BatchMemberProgress::Stopped);
         let rows = workers.into_iter().take(2 * SHOWN).map(|worker| {
-            let style = if worker.status == MemberProgress::Stopped {
+            let style = if worker.status == BatchMemberProgress::Stopped {
                 NOTICE
             } else {
                 DIM

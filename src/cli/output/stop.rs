@@ -6,12 +6,12 @@ use super::{analysis, result};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisEvidence;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 
 pub fn stop(state: &RunState, live_info: &LiveRunInfo) -> String {
     let view = match state.step() {
-        Step::Approval if state.pause().is_none() => plan(state, live_info),
-        Step::Complete if live_info.completion_current => match AnalysisEvidence::of(state) {
+        RunStep::Approval if state.pause().is_none() => plan(state, live_info),
+        RunStep::Complete if live_info.completion_current => match AnalysisEvidence::of(state) {
             Some(outcome) => analysis::outcome(&outcome, state, live_info),
             None => result::result(state, live_info),
         },

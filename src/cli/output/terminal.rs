@@ -89,7 +89,7 @@ pub fn prompt(question: &str) -> Result<Option<String>> {
 }
 
 /// Asks until there is an answer. The end of input gives `None`.
-pub fn insist(question: &str) -> Result<Option<String>> {
+pub fn ask_until_answered(question: &str) -> Result<Option<String>> {
     loop {
         let answer = read_line(question)?;
         if answer.as_deref() != Some("") {

@@ -10,7 +10,7 @@ use super::message::{message, said};
 use super::progress::HEARTBEAT;
 use super::status::activity;
 use super::terminal::{self, BOLD, DIM, line, styled};
-use crate::jobs::run::rules::summaries::messages::{ProgressMessage, Tone};
+use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
 use crate::jobs::run::views::overview::ActiveActor;
 
 /// The output of `watch`, on a terminal or elsewhere.
@@ -23,19 +23,19 @@ pub enum WatchScreen {
     /// A new line is printed whenever an agent does something new, and a heartbeat when it does not.
     Plain {
         print: fn(&str),
-        last_told: BTreeMap<String, LastTold>,
+        last_printed: BTreeMap<String, LastPrintedActivity>,
     },
 }
 
 /// What an actor was last said to be doing, and when.
-pub struct LastTold {
+pub struct LastPrintedActivity {
     doing: String,
     at: Instant,
 }
 
-impl LastTold {
-    fn now(doing: String) -> LastTold {
-        LastTold {
+impl LastPrintedActivity {
+    fn now(doing: String) -> LastPrintedActivity {
+        LastPrintedActivity {
             doing,
             at: Instant::now(),
         }
@@ -49,7 +49,7 @@ impl WatchScreen {
             let print = if is_json { terminal::note } else { terminal::print };
             return WatchScreen::Plain {
                 print,
-                last_told: BTreeMap::new(),
+                last_printed: BTreeMap::new(),
             };
         }
         WatchScreen::Live {
@@ -61,7 +61,7 @@ impl WatchScreen {
     pub fn tell(&self, news: &ProgressMessage) {
         let text = said(&news.who, &message(news));
         match self {
-            WatchScreen::Live { .. } if news.tone == Tone::Begins => {}
+            WatchScreen::Live { .. } if news.tone == MessageTone::Begins => {}
             WatchScreen::Live { board, .. } => board.suspend(|| terminal::print(&text)),
             WatchScreen::Plain { print, .. } => print(&text),
         }
@@ -70,7 +70,7 @@ impl WatchScreen {
     pub fn show(&mut self, actors: &[ActiveActor], footer: String) {
         match self {
             WatchScreen::Live { board, lines } => redraw(board, lines, actors, footer),
-            WatchScreen::Plain { print, last_told } => print_news(*print, last_told, actors),
+            WatchScreen::Plain { print, last_printed } => print_changed_activity(*print, last_printed, actors),
         }
     }
 }
@@ -99,12 +99,16 @@ fn redraw(board: &MultiProgress, lines: &mut Vec<ProgressBar>, actors: &[ActiveA
     }
 }
 
-fn print_news(print: fn(&str), last_told: &mut BTreeMap<String, LastTold>, actors: &[ActiveActor]) {
+fn print_changed_activity(
+    print: fn(&str),
+    last_printed: &mut BTreeMap<String, LastPrintedActivity>,
+    actors: &[ActiveActor],
+) {
     for actor in actors {
         let Some(clocks) = &actor.clocks else { continue };
-        let last = last_told
+        let last = last_printed
             .entry(actor.who.clone())
-            .or_insert_with(|| LastTold::now(String::new()));
+            .or_insert_with(|| LastPrintedActivity::now(String::new()));
         let news = if last.doing != actor.doing && !actor.doing.is_empty() {
             line(&actor.doing, 90)
         } else if last.at.elapsed() >= HEARTBEAT {
@@ -113,7 +117,7 @@ fn print_news(print: fn(&str), last_told: &mut BTreeMap<String, LastTold>, actor
             continue;
         };
         print(&said(&actor.who, &news));
-        *last = LastTold::now(actor.doing.clone());
+        *last = LastPrintedActivity::now(actor.doing.clone());
     }
-    last_told.retain(|who, _| actors.iter().any(|actor| actor.who == *who));
+    last_printed.retain(|who, _| actors.iter().any(|actor| actor.who == *who));
 }

@@ -11,17 +11,17 @@ use super::RunSession;
 use crate::actors::run;
 use crate::agents::example_tests;
 use crate::checks::CheckRunner;
-use crate::cli::detach::{self, Handover};
+use crate::cli::detach::{self, DetachRequest};
 use crate::cli::options::check_allowances;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
 use crate::cli::{conversation, notify};
 use crate::git::workspace::Workspace;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::action::{Action, ResumeRequest};
-use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::types::action::{PersonAction, ResumeRequest};
+use crate::jobs::run::rules::types::input::RunInput;
 use crate::jobs::run::rules::types::pause::PauseTiming;
-use crate::jobs::run::rules::types::person_request::PersonResponse;
+use crate::jobs::run::rules::types::person_request::ResolverQuestionResponse;
 use crate::jobs::run::store::project_memory::{self, ProjectMemory};
 use crate::jobs::run::store::secret_index::SecretIndex;
 use crate::journal::database::Journal;
@@ -34,17 +34,17 @@ impl RunSession {
     pub fn decide(
         &self,
         mut journal: Journal<RunState>,
-        decisions: Vec<Action>,
+        decisions: Vec<PersonAction>,
         resume: Option<ResumeRequest>,
     ) -> Result<ExitCode> {
         if let Some(resume) = &resume {
             check_allowances(&resume.settings, &self.repository.root)?;
         }
-        let leaves_paused = |action: &Action| {
+        let leaves_paused = |action: &PersonAction| {
             matches!(
                 action,
-                Action::Respond {
-                    response: PersonResponse::LeavePaused,
+                PersonAction::Respond {
+                    response: ResolverQuestionResponse::LeavePaused,
                     ..
                 }
             )
@@ -64,12 +64,12 @@ impl RunSession {
             return Ok(ExitCode::SUCCESS);
         }
         if let Some(resume) = resume {
-            self.act(&mut journal, Action::Resume(Box::new(resume)))?;
+            self.act(&mut journal, PersonAction::Resume(Box::new(resume)))?;
         }
         self.resume_job(journal)
     }
 
-    pub fn act_and_continue(&self, action: Action) -> Result<ExitCode> {
+    pub fn act_and_continue(&self, action: PersonAction) -> Result<ExitCode> {
         let mut journal = self.open()?;
         self.act(&mut journal, action)?;
         self.resume_job(journal)
@@ -78,11 +78,11 @@ impl RunSession {
     /// Drives the run as far as it goes. On a terminal, that includes asking the person at each gate.
     pub fn resume_job(&self, mut journal: Journal<RunState>) -> Result<ExitCode> {
         loop {
-            let goes_on = !journal.state().decide(Timestamp::now(), Input::Proceed)?.is_empty();
+            let goes_on = !journal.state().decide(Timestamp::now(), RunInput::Proceed)?.is_empty();
             if goes_on && self.global.detach {
                 drop(journal);
                 self.checkout_lock.take();
-                return self.hand_over();
+                return self.continue_detached();
             }
             let outcome = self.drive(journal).and_then(|state| Ok((self.show(&state)?, state)));
             if goes_on {
@@ -101,9 +101,9 @@ impl RunSession {
     }
 
     /// Leaves the run to a copy of this program. The caller holds none of the run's locks.
-    fn hand_over(&self) -> Result<ExitCode> {
-        let handover = Handover::new(&self.global, &self.repository.root, &self.run_dir, None);
-        handover.start_copy("run", || self.command("resume"))?;
+    fn continue_detached(&self) -> Result<ExitCode> {
+        let detach_request = DetachRequest::new(&self.global, &self.repository.root, &self.run_dir, None);
+        detach_request.start_copy("run", || self.command("resume"))?;
         let state = self.read()?;
         if self.global.json {
             self.show(&state)?;
@@ -149,9 +149,9 @@ impl RunSession {
         check_runner: CheckRunner,
         progress: &ProgressDisplay,
     ) -> Result<RunState> {
-        journal.submit(Input::Proceed)?;
+        journal.submit(RunInput::Proceed)?;
         if self.global.pause_after_stage {
-            journal.submit(Input::PauseAsked(PauseTiming::AfterStage))?;
+            journal.submit(RunInput::PauseAsked(PauseTiming::AfterStage))?;
         }
         run::supervise(journal, check_runner, Arc::new(progress.clone()))
     }
@@ -192,8 +192,8 @@ impl RunSession {
     }
 }
 
-fn repeats_the_response(state: &RunState, action: &Action) -> bool {
-    let Action::Respond { request, response, .. } = action else {
+fn repeats_the_response(state: &RunState, action: &PersonAction) -> bool {
+    let PersonAction::Respond { request, response, .. } = action else {
         return false;
     };
     state

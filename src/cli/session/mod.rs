@@ -14,13 +14,13 @@ use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
 use crate::git::public_branch;
 use crate::git::repository::Repository;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::Status;
-use crate::jobs::run::rules::types::action::Action;
-use crate::jobs::run::rules::types::event::Start;
-use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::types::action::PersonAction;
+use crate::jobs::run::rules::types::event::RunStart;
+use crate::jobs::run::rules::types::input::RunInput;
 use crate::jobs::run::store::derived_files::DerivedFiles;
 use crate::jobs::run::store::run_list;
 use crate::jobs::run::views::live_info;
@@ -35,7 +35,7 @@ pub struct RunSession {
     pub repository: Repository,
     pub run_dir: PathBuf,
     pub global: GlobalOptions,
-    checkout_lock: RefCell<Option<Lock>>,
+    checkout_lock: RefCell<Option<FileLock>>,
     /// Whether it is the run that a command with no `--run-dir` means, if that has just been found out.
     is_the_default: Option<bool>,
 }
@@ -126,7 +126,7 @@ impl RunSession {
         Journal::open(lock, Some(self.derived(&start)))
     }
 
-    pub fn derived(&self, start: &Start) -> Box<DerivedFiles> {
+    pub fn derived(&self, start: &RunStart) -> Box<DerivedFiles> {
         let repository = self.repository.clone();
         let places = live_info::places(&self.repository, &self.run_dir, start);
         let page = Box::new(move |state: &RunState| web::evidence_file(&repository, state));
@@ -141,23 +141,23 @@ impl RunSession {
     }
 
     /// The run's work is safe on its own ref, so a failure here stops nothing.
-    pub fn update_branch(&self, start: &Start) {
+    pub fn update_branch(&self, start: &RunStart) {
         if let Err(error) = public_branch::update(&self.repository, &start.workspace()) {
             terminal::warn(&format!("The run's branch is not up to date: {error:#}"));
         }
     }
 
     /// Merges into one checkout take turns.
-    pub fn wait_for_other_merges(&self) -> Result<Lock> {
+    pub fn wait_for_other_merges(&self) -> Result<FileLock> {
         let records = self.repository.runs();
         records.prepare()?;
-        Lock::wait(&records.folder.join("merge.lock"))
+        FileLock::wait(&records.folder.join("merge.lock"))
     }
 
     /// An in-place run would take another's edits, or a merge, for its own Builder's work.
     pub fn claim_checkout(&self) -> Result<()> {
         if self.checkout_lock.borrow().is_none() {
-            let lock = Lock::try_take(&self.repository.runs().folder.join("checkout.lock"))?
+            let lock = FileLock::try_take(&self.repository.runs().folder.join("checkout.lock"))?
                 .context("Another in-place run or a merge is working in this checkout.\nWait for it, and give the command again.")?;
             self.checkout_lock.replace(Some(lock));
         }
@@ -168,14 +168,14 @@ impl RunSession {
         self.global.person(&self.repository)
     }
 
-    pub fn act(&self, journal: &mut Journal<RunState>, action: Action) -> Result<()> {
+    pub fn act(&self, journal: &mut Journal<RunState>, action: PersonAction) -> Result<()> {
         if matches!(
             action,
-            Action::AcceptCompletion | Action::AcceptReview { .. } | Action::RejectReview { .. }
+            PersonAction::AcceptCompletion | PersonAction::AcceptReview { .. } | PersonAction::RejectReview { .. }
         ) {
             self.ensure_unchanged(journal.state())?;
         }
-        if let Err(refusal) = journal.offer(Input::Act(action, self.person()))? {
+        if let Err(refusal) = journal.offer(RunInput::Act(action, self.person()))? {
             bail!("{refusal}\nNothing was changed. See: {}", self.command("status"));
         }
         Ok(())
@@ -185,7 +185,7 @@ impl RunSession {
     pub fn show(&self, state: &RunState) -> Result<ExitCode> {
         let live_info = self.live_info(state)?;
         self.global
-            .tell(&Status::new(state, &live_info), || output::stop(state, &live_info))?;
+            .tell(&RunStatus::new(state, &live_info), || output::stop(state, &live_info))?;
         Ok(if live_info.completion_current {
             ExitCode::SUCCESS
         } else {

@@ -172,7 +172,7 @@ pub fn room(path: &Path) -> Option<(u64, u64)> {
 }
 
 /// The free MiB of the disk that holds `path`, if that is under 256 MiB and under a twentieth of the disk.
-pub fn scarce_room(path: &Path) -> Option<u64> {
+pub fn low_disk_space(path: &Path) -> Option<u64> {
     let (free, total) = room(path)?;
     let threshold = (total / 20).min(256 << 20);
     (free < threshold).then_some(free >> 20)
@@ -244,14 +244,14 @@ pub fn sha256(path: &Path) -> io::Result<String> {
 }
 
 /// The last bytes of a stream, however long it grows.
-pub struct Tail {
+pub struct TailBuffer {
     bytes: Vec<u8>,
     keep: usize,
 }
 
-impl Tail {
+impl TailBuffer {
     pub fn new(keep: usize) -> Self {
-        Tail {
+        TailBuffer {
             bytes: Vec::new(),
             keep,
         }

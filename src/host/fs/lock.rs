@@ -12,32 +12,32 @@ use crate::model::ids::list;
 const BRIEF_WAIT: Duration = Duration::from_secs(5);
 
 /// An exclusive lock on a file, which is held until this is dropped.
-pub struct Lock {
+pub struct FileLock {
     file: File,
 }
 
-impl Lock {
+impl FileLock {
     /// Returns `None` if someone else holds the lock.
-    pub fn try_take(path: &Path) -> Result<Option<Lock>> {
+    pub fn try_take(path: &Path) -> Result<Option<FileLock>> {
         let file = open(path)?;
         let is_taken = kernel::try_take(&file).with_context(|| cannot_lock(path))?;
-        Ok(is_taken.then_some(Lock { file }))
+        Ok(is_taken.then_some(FileLock { file }))
     }
 
-    pub fn wait(path: &Path) -> Result<Lock> {
+    pub fn wait(path: &Path) -> Result<FileLock> {
         let file = open(path)?;
         kernel::wait(&file).with_context(|| cannot_lock(path))?;
-        Ok(Lock { file })
+        Ok(FileLock { file })
     }
 
     /// Waits for a holder that should be about to end. If it does not end soon, the error names it.
-    pub fn wait_briefly(path: &Path) -> Result<Lock> {
-        if let Some(lock) = Lock::try_take(path)? {
+    pub fn wait_briefly(path: &Path) -> Result<FileLock> {
+        if let Some(lock) = FileLock::try_take(path)? {
             return Ok(lock);
         }
         let (sender, receiver) = crossbeam_channel::bounded(1);
         let owned_path = path.to_owned();
-        std::thread::Builder::new().spawn(move || sender.send(Lock::wait(&owned_path)).ok())?;
+        std::thread::Builder::new().spawn(move || sender.send(FileLock::wait(&owned_path)).ok())?;
         let taken = receiver.recv_timeout(BRIEF_WAIT).ok();
         taken.with_context(|| format!("an earlier launch is still running (pid {})", list(holders(path))))?
     }

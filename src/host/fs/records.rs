@@ -15,11 +15,11 @@ use super::files;
 /// The name of the folder, in a checkout's own Git folder, that holds its records.
 pub const FOLDER: &str = "autocode";
 /// The file that leads from a checkout's records back to the checkout.
-const WAY_BACK: &str = "autocode-checkout";
+const CHECKOUT_PATH_FILE: &str = "autocode-checkout";
 
 /// The records of one kind, such as `runs`. Each is a folder.
 #[derive(Clone)]
-pub struct Records {
+pub struct RecordsFolder {
     checkout: PathBuf,
     /// The folder that really holds the records.
     pub folder: PathBuf,
@@ -29,10 +29,10 @@ pub struct Records {
     committed: Vec<PathBuf>,
 }
 
-impl Records {
+impl RecordsFolder {
     /// `base` is the folder for all kinds of this checkout's records.
-    pub fn new(checkout: &Path, base: &Path, kind: &str) -> Records {
-        Records {
+    pub fn new(checkout: &Path, base: &Path, kind: &str) -> RecordsFolder {
+        RecordsFolder {
             checkout: checkout.into(),
             folder: base.join(kind),
             shown_in: checkout.join(".autocode").join(kind),
@@ -41,8 +41,8 @@ impl Records {
     }
 
     /// The records of a project that is not a Git repository, and so is never cleaned.
-    pub fn within(project: &Path, kind: &str) -> Records {
-        Records::new(project, &project.join(".autocode"), kind)
+    pub fn within(project: &Path, kind: &str) -> RecordsFolder {
+        RecordsFolder::new(project, &project.join(".autocode"), kind)
     }
 
     /// Whether the checkout itself holds any record, as release 0.1.0 kept them.
@@ -97,11 +97,11 @@ impl Records {
         if self.folder == self.shown_in {
             return Ok(());
         }
-        let way_back = self.relative(&self.checkout, &self.folder);
-        let way_back = way_back.as_os_str().as_bytes();
-        let way_back_file = self.folder.join(WAY_BACK);
-        if !fs::read(&way_back_file).is_ok_and(|saved| saved == way_back) {
-            files::replace(&way_back_file, way_back)?;
+        let path_to_checkout = self.relative(&self.checkout, &self.folder);
+        let path_to_checkout = path_to_checkout.as_os_str().as_bytes();
+        let checkout_path_file = self.folder.join(CHECKOUT_PATH_FILE);
+        if !fs::read(&checkout_path_file).is_ok_and(|saved| saved == path_to_checkout) {
+            files::replace(&checkout_path_file, path_to_checkout)?;
         }
         for record in self.all() {
             if let Some(name) = record.file_name() {
@@ -147,8 +147,8 @@ impl Records {
 pub fn checkout_of(path: &Path) -> Option<PathBuf> {
     let real = path.canonicalize().ok()?;
     real.ancestors().find_map(|folder| {
-        let way_back = fs::read(folder.join(WAY_BACK)).ok()?;
-        Some(folder.join(OsStr::from_bytes(&way_back)))
+        let path_to_checkout = fs::read(folder.join(CHECKOUT_PATH_FILE)).ok()?;
+        Some(folder.join(OsStr::from_bytes(&path_to_checkout)))
     })
 }
 

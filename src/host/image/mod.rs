@@ -12,11 +12,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::fs::files;
-use super::fs::lock::Lock;
+use super::fs::lock::FileLock;
 use super::sandbox::can_mount;
-use super::sandbox::policy::{PathRule, SandboxPolicy};
-use super::secrets::environment::Environment;
-use registry::Registry;
+use super::sandbox::policy::{SandboxPathRule, SandboxPolicy};
+use super::secrets::environment::ProcessEnvironment;
+use registry::OciRegistryClient;
 
 const MAX_DOCUMENT: u64 = 4 << 20;
 const MAX_LAYER: u64 = 16 << 30;
@@ -30,42 +30,42 @@ pub struct ImageReference<'a> {
 
 /// An unpacked image: its root folder, and the variables that it sets.
 #[derive(Clone)]
-pub struct Image {
+pub struct UnpackedImage {
     root: PathBuf,
     variables: Vec<String>,
 }
 
 #[derive(Deserialize)]
-struct Descriptor {
+struct OciDescriptor {
     digest: String,
     size: u64,
     #[serde(rename = "mediaType", default)]
     media_type: String,
-    platform: Option<Platform>,
+    platform: Option<OciPlatform>,
 }
 
 #[derive(Deserialize)]
-struct Platform {
+struct OciPlatform {
     os: String,
     architecture: String,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Manifest {
+enum OciManifest {
     Image {
-        config: Descriptor,
-        layers: Vec<Descriptor>,
+        config: OciDescriptor,
+        layers: Vec<OciDescriptor>,
     },
     Index {
-        manifests: Vec<Descriptor>,
+        manifests: Vec<OciDescriptor>,
     },
 }
 
 /// Where an image is fetched from: an OCI layout on disk, or a registry.
-enum Source {
+enum ImageSource {
     Layout(PathBuf),
-    Registry(Registry),
+    Registry(OciRegistryClient),
 }
 
 impl<'a> ImageReference<'a> {
@@ -81,11 +81,11 @@ impl<'a> ImageReference<'a> {
 
     /// Fetches the image into `store`, unless it is there.
     /// A name that starts with `/` or `.` is an OCI layout, from `base`.
-    pub fn unpack(&self, base: &Path, store: &Path) -> Result<Image> {
+    pub fn unpack(&self, base: &Path, store: &Path) -> Result<UnpackedImage> {
         ensure!(can_mount(), "an image needs bubblewrap");
         let place = store.join(hex_of(self.digest)?);
         files::make_folder(store)?;
-        let _lock = Lock::wait(&place.with_extension("lock"))?;
+        let _lock = FileLock::wait(&place.with_extension("lock"))?;
         let root = place.join("root");
         // This file is written last, so it also marks the image as whole.
         let ready = place.join("env");
@@ -93,9 +93,9 @@ impl<'a> ImageReference<'a> {
             files::remove(&place)?;
             files::make_folder(&root)?;
             let mut source = if self.name.starts_with(['/', '.']) {
-                Source::Layout(base.join(self.name))
+                ImageSource::Layout(base.join(self.name))
             } else {
-                Source::Registry(Registry::of(self.name))
+                ImageSource::Registry(OciRegistryClient::of(self.name))
             };
             let variables = match source.unpack(self.digest, &place) {
                 Ok(variables) => variables,
@@ -106,24 +106,24 @@ impl<'a> ImageReference<'a> {
             };
             files::replace(&ready, serde_json::to_vec(&variables)?)?;
         }
-        Ok(Image {
+        Ok(UnpackedImage {
             root,
             variables: serde_json::from_slice(&fs::read(ready)?)?,
         })
     }
 }
 
-impl Source {
+impl ImageSource {
     /// Unpacks the image into `place`, and returns its variables.
     fn unpack(&mut self, digest: &str, place: &Path) -> Result<Vec<String>> {
         let blob = place.join("blob");
         let root = place.join("root");
         let mut manifest = self.document("manifests", digest, &blob)?;
-        if let Manifest::Index { manifests } = &manifest {
+        if let OciManifest::Index { manifests } = &manifest {
             let own = std::env::consts::ARCH
                 .replace("x86_64", "amd64")
                 .replace("aarch64", "arm64");
-            let fits = |build: &&Descriptor| match &build.platform {
+            let fits = |build: &&OciDescriptor| match &build.platform {
                 Some(platform) => platform.os == "linux" && platform.architecture == own,
                 None => true,
             };
@@ -133,7 +133,7 @@ impl Source {
                 .with_context(|| format!("it has no build for linux/{own}"))?;
             manifest = self.document("manifests", &chosen.digest, &blob)?;
         }
-        let Manifest::Image { config, layers } = manifest else {
+        let OciManifest::Image { config, layers } = manifest else {
             bail!("its index leads to another index")
         };
         let config: serde_json::Value = self.document("blobs", &config.digest, &blob)?;
@@ -164,8 +164,8 @@ impl Source {
     fn fetch(&mut self, kind: &str, digest: &str, most: u64, file: &Path) -> Result<()> {
         let wanted = hex_of(digest)?;
         let reader: Box<dyn Read> = match self {
-            Source::Registry(registry) => Box::new(registry.get(kind, digest)?),
-            Source::Layout(folder) => {
+            ImageSource::Registry(registry) => Box::new(registry.get(kind, digest)?),
+            ImageSource::Layout(folder) => {
                 let blob = folder.join("blobs/sha256").join(wanted);
                 Box::new(File::open(&blob).with_context(|| format!("cannot read {}", blob.display()))?)
             }
@@ -187,9 +187,9 @@ fn hex_of(digest: &str) -> Result<&str> {
         .with_context(|| format!("{digest:?} is not a SHA-256 digest"))
 }
 
-impl Image {
+impl UnpackedImage {
     /// The image's own variables, with none of the user's.
-    pub fn environment(&self) -> Environment {
+    pub fn environment(&self) -> ProcessEnvironment {
         let own = self.variables.iter().filter_map(|variable| variable.split_once('='));
         [("PATH", USUAL_PATH)]
             .into_iter()
@@ -216,14 +216,14 @@ impl Image {
                         unvisited.push(inside);
                     }
                 } else if kind.is_symlink() {
-                    policy.set(inside, PathRule::Link(fs::read_link(entry.path())?));
+                    policy.set(inside, SandboxPathRule::Link(fs::read_link(entry.path())?));
                 } else {
-                    policy.set(inside, PathRule::Read(entry.path()));
+                    policy.set(inside, SandboxPathRule::Read(entry.path()));
                 }
             }
         }
-        policy.set("/tmp", PathRule::Empty);
-        policy.set("/var/tmp", PathRule::Empty);
+        policy.set("/tmp", SandboxPathRule::Empty);
+        policy.set("/var/tmp", SandboxPathRule::Empty);
         Ok(policy)
     }
 }

@@ -8,23 +8,23 @@ use regex_lite::Regex;
 use ureq::Agent;
 
 use crate::host::net::http_client;
-use crate::host::sandbox::hosts::Host;
+use crate::host::sandbox::hosts::HostPattern;
 
 const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
 /// A client for one repository of an OCI registry.
-pub struct Registry {
+pub struct OciRegistryClient {
     agent: Agent,
     /// The URL up to and including the repository's name.
     url: String,
     token: Option<String>,
 }
 
-impl Registry {
-    pub fn of(name: &str) -> Registry {
+impl OciRegistryClient {
+    pub fn of(name: &str) -> OciRegistryClient {
         let config = http_client::client().timeout_recv_body(Some(Duration::from_secs(3600)));
-        Registry {
+        OciRegistryClient {
             agent: config.build().into(),
             url: url_of(name),
             token: None,
@@ -85,7 +85,7 @@ fn url_of(name: &str) -> String {
     match host {
         "docker.io" if path.contains('/') => format!("https://registry-1.docker.io/v2/{path}"),
         "docker.io" => format!("https://registry-1.docker.io/v2/library/{path}"),
-        _ if Host::parse(host).is_some_and(|host| host.is_loopback()) => format!("http://{host}/v2/{path}"),
+        _ if HostPattern::parse(host).is_some_and(|host| host.is_loopback()) => format!("http://{host}/v2/{path}"),
         _ => format!("https://{host}/v2/{path}"),
     }
 }
@@ -115,7 +115,7 @@ mod tests {
             })
         });
         let mut body = String::new();
-        super::Registry::of(&format!("{host}/a"))
+        super::OciRegistryClient::of(&format!("{host}/a"))
             .get("blobs", "d")
             .unwrap()
             .read_to_string(&mut body)

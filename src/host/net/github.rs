@@ -20,11 +20,11 @@ const SCRIPTED: [(&str, &str); 4] = [
 ];
 
 /// `gh` in a checkout, whose remotes tell it which repository is meant.
-pub struct GitHub<'a>(pub &'a Path);
+pub struct GitHubClient<'a>(pub &'a Path);
 
 /// An issue, as `gh issue view` describes it.
 #[derive(Deserialize)]
-pub struct Issue {
+pub struct GitHubIssue {
     pub number: u64,
     pub title: String,
     pub body: String,
@@ -38,7 +38,7 @@ pub struct Issue {
 pub struct GitHubRepository {
     pub url: String,
     pub owner: GitHubAccount,
-    pub default_branch_ref: Branch,
+    pub default_branch_ref: GitHubBranch,
 }
 
 /// The user or organisation that owns a repository.
@@ -49,7 +49,7 @@ pub struct GitHubAccount {
 
 /// A branch of a repository on GitHub.
 #[derive(Deserialize)]
-pub struct Branch {
+pub struct GitHubBranch {
     pub name: String,
 }
 
@@ -91,9 +91,9 @@ impl GitHubRepository {
     }
 }
 
-impl GitHub<'_> {
+impl GitHubClient<'_> {
     /// `which` is a number or a URL.
-    pub fn issue(&self, which: &str) -> Result<Issue> {
+    pub fn issue(&self, which: &str) -> Result<GitHubIssue> {
         self.read(&["issue", "view", "--json=number,title,body,url,state", "--", which])
     }
 
@@ -194,7 +194,7 @@ impl GitHub<'_> {
         }
         let output = gh
             .within(self.0)
-            .attended()
+            .interactive()
             .args(words)
             .input(input.into())
             .output()

@@ -13,7 +13,7 @@ use ureq::config::ConfigBuilder;
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 use ureq::typestate::AgentScope;
 
-use crate::host::sandbox::hosts::{Host, Proxies};
+use crate::host::sandbox::hosts::{HostPattern, UserProxySettings};
 use crate::host::secrets::credential_command::CredentialCommand;
 
 /// A model may think for long before it says anything. An attempt's own clocks decide how long is too long.
@@ -50,29 +50,29 @@ pub fn client() -> ConfigBuilder<AgentScope> {
 
 /// How the user has told an agent program to reach its service.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ConnectionSettings {
-    pub proxies: Proxies,
+pub struct HttpClientSettings {
+    pub proxies: UserProxySettings,
     /// Files of certificates to trust besides the machine's.
     pub authorities: Vec<PathBuf>,
-    pub identity: Option<ClientIdentity>,
+    pub identity: Option<TlsClientIdentity>,
 }
 
 /// A client certificate and its key, as PEM files.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ClientIdentity {
+pub struct TlsClientIdentity {
     pub certificate: PathBuf,
     pub key: PathBuf,
     pub passphrase: Option<String>,
 }
 
-impl ConnectionSettings {
+impl HttpClientSettings {
     /// A client that follows no redirect. All launches share it, and with it their certificates and connections.
     pub fn client_for(&self, url: &str) -> Result<Agent> {
         /// The settings, whether the URL is secure, and the proxy for it.
-        type ClientKey = (ConnectionSettings, bool, Option<String>);
+        type ClientKey = (HttpClientSettings, bool, Option<String>);
         static CLIENTS: Mutex<BTreeMap<ClientKey, Agent>> = Mutex::new(BTreeMap::new());
 
-        let host = Host::parse(url).context("its host is not valid")?;
+        let host = HostPattern::parse(url).context("its host is not valid")?;
         let is_secure = url.starts_with("https:");
         let proxy = self.proxies.url_for(&host, is_secure);
         let key = (self.clone(), is_secure, proxy.map(str::to_owned));
@@ -101,7 +101,7 @@ impl ConnectionSettings {
             .authorities
             .iter()
             .flat_map(|file| certificates_in(file).unwrap_or_default());
-        let identity = self.identity.as_ref().map(ClientIdentity::load).transpose()?;
+        let identity = self.identity.as_ref().map(TlsClientIdentity::load).transpose()?;
         Ok(TlsConfig::builder()
             .root_certs(ROOTS.iter().cloned().chain(own).into())
             .client_cert(identity)
@@ -109,7 +109,7 @@ impl ConnectionSettings {
     }
 }
 
-impl ClientIdentity {
+impl TlsClientIdentity {
     fn load(&self) -> Result<ClientCert> {
         let key = self
             .read_key()

@@ -13,10 +13,10 @@ use super::suspension::{self, Stopwatch};
 
 /// A handle that stops a piece of work and its processes. Its clones share one state.
 #[derive(Clone, Default)]
-pub struct CancelToken(Arc<SharedToken>);
+pub struct CancelToken(Arc<CancelTokenInner>);
 
 #[derive(Default)]
-struct SharedToken {
+struct CancelTokenInner {
     state: Mutex<CancelState>,
     /// Wakes the threads that sleep on the token.
     sleepers: Condvar,
@@ -117,7 +117,7 @@ impl CancelToken {
     }
 
     /// Makes a launch's lifeline, and returns the reaper's end of it.
-    pub fn attach(&self) -> io::Result<(PipeReader, AttachedLaunch<'_>)> {
+    pub fn attach(&self) -> io::Result<(PipeReader, LaunchCancelGuard<'_>)> {
         let (theirs, ours) = io::pipe()?;
         let (sender, released) = bounded(0);
         let ours = Arc::new(ours);
@@ -126,7 +126,7 @@ impl CancelToken {
         state.lifeline = (!state.is_cancelled).then_some((ours, sender));
         Ok((
             theirs,
-            AttachedLaunch {
+            LaunchCancelGuard {
                 cancel_token: self,
                 released,
             },
@@ -139,13 +139,13 @@ impl CancelToken {
 }
 
 /// One launch's lifeline. It is released however the launch ends, a panic included.
-pub struct AttachedLaunch<'a> {
+pub struct LaunchCancelGuard<'a> {
     cancel_token: &'a CancelToken,
     /// This channel disconnects when the lifeline is released, or the token is cancelled.
     pub released: Receiver<()>,
 }
 
-impl AttachedLaunch<'_> {
+impl LaunchCancelGuard<'_> {
     pub fn set_reaper(&self, reaper: u32) {
         self.cancel_token.state().reaper = Some(reaper);
     }
@@ -162,7 +162,7 @@ impl AttachedLaunch<'_> {
     }
 }
 
-impl Drop for AttachedLaunch<'_> {
+impl Drop for LaunchCancelGuard<'_> {
     fn drop(&mut self) {
         self.release();
     }

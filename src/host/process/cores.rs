@@ -18,18 +18,18 @@ pub fn are_all_taken() -> bool {
 }
 
 /// The use of one core, which is given back when this is dropped.
-pub struct Core(());
+pub struct CpuCoreLease(());
 
 /// Waits until a core is free.
-pub fn take() -> Core {
+pub fn take() -> CpuCoreLease {
     let total = count();
     let mut busy = BUSY_CORES.lock();
     CORE_FREED.wait_while(&mut busy, |busy| *busy >= total);
     *busy += 1;
-    Core(())
+    CpuCoreLease(())
 }
 
-impl Drop for Core {
+impl Drop for CpuCoreLease {
     fn drop(&mut self) {
         *BUSY_CORES.lock() -= 1;
         CORE_FREED.notify_one();

@@ -8,15 +8,15 @@ use std::time::Duration;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::cancel::CancelToken;
-use super::output::{Flow, Stream};
-use super::quota::{self, Quota, QuotaMonitor};
+use super::output::{OutputReaderDecision, OutputStream};
+use super::quota::{self, QuotaMonitor, ResourceQuota};
 use super::reaper;
 use super::suspension::Stopwatch;
-use super::watcher::{Exit, LaunchWatcher};
+use super::watcher::{LaunchExit, LaunchWatcher};
 use crate::host::sandbox;
 use crate::host::sandbox::command::SandboxCommand;
-use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
-use crate::host::secrets::environment::Environment;
+use crate::host::sandbox::policy::{SandboxPathRule, SandboxPolicy};
+use crate::host::secrets::environment::ProcessEnvironment;
 
 /// bubblewrap has one process on each side of the sandbox.
 const SANDBOX_PROCESSES: usize = 2;
@@ -30,7 +30,7 @@ pub struct LaunchEnv {
     pub sandbox: Option<SandboxPolicy>,
     /// A file that stays locked until the last descendant of a launch is gone. An empty path means no such file.
     pub guard: PathBuf,
-    pub quota: Quota,
+    pub quota: ResourceQuota,
 }
 
 impl LaunchEnv {
@@ -39,7 +39,7 @@ impl LaunchEnv {
             dir,
             sandbox: None,
             guard: PathBuf::new(),
-            quota: Quota::default(),
+            quota: ResourceQuota::default(),
         }
     }
 
@@ -56,8 +56,8 @@ impl LaunchEnv {
         let mut in_memory = vec![PathBuf::from("/dev")];
         for (path, rule) in policy.rules() {
             match rule {
-                PathRule::Write(source) => writable.push(source.clone()),
-                PathRule::Empty => in_memory.push(path.clone()),
+                SandboxPathRule::Write(source) => writable.push(source.clone()),
+                SandboxPathRule::Empty => in_memory.push(path.clone()),
                 _ => {}
             }
         }
@@ -69,7 +69,7 @@ impl LaunchEnv {
 pub struct ProcessLaunch<'a> {
     pub argv: Vec<OsString>,
     pub launch_env: &'a LaunchEnv,
-    pub env: Environment,
+    pub env: ProcessEnvironment,
     /// The file that it reads on stdin.
     pub stdin: &'a Path,
     /// A file that gets its stdout before we do, and whether or not we live to read it.
@@ -86,7 +86,7 @@ impl<'a> ProcessLaunch<'a> {
     pub fn of(
         argv: impl IntoIterator<Item = impl Into<OsString>>,
         launch_env: &'a LaunchEnv,
-        env: Environment,
+        env: ProcessEnvironment,
         cancel_token: &'a CancelToken,
     ) -> Self {
         ProcessLaunch {
@@ -103,14 +103,17 @@ impl<'a> ProcessLaunch<'a> {
     }
 
     /// Runs the program to its end, and passes each chunk of its output to `sink`.
-    pub fn run(mut self, mut sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
+    pub fn run(
+        mut self,
+        mut sink: impl FnMut(OutputStream, &[u8]) -> io::Result<OutputReaderDecision>,
+    ) -> io::Result<LaunchExit> {
         let launch_env = self.launch_env;
         let stopwatch = Stopwatch::start();
         let (lifeline, attached) = self.cancel_token.attach()?;
         let mut command = reaper::command(&launch_env.guard, self.stdin, self.capture);
         // This owns the sandbox's private folder, so it must outlive the reaper.
         let sandbox_command = match &launch_env.sandbox {
-            Some(policy) => sandbox::enclose(policy, &launch_env.dir, &mut self.env)?,
+            Some(policy) => sandbox::sandbox_command(policy, &launch_env.dir, &mut self.env)?,
             None => SandboxCommand::default(),
         };
         let monitor = launch_env.quota_monitor(self.max_processes, &sandbox_command);

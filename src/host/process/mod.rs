@@ -17,6 +17,6 @@ pub mod trusted_tool;
 mod watcher;
 
 pub use launch::{LaunchEnv, ProcessLaunch, make_room_for};
-pub use output::{Flow, Stream};
+pub use output::{OutputReaderDecision, OutputStream};
 pub use probe::ask;
-pub use watcher::Exit;
+pub use watcher::LaunchExit;

@@ -8,19 +8,19 @@ use crossbeam_channel::Sender;
 
 /// One of a process's two output streams.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stream {
+pub enum OutputStream {
     Out,
     Err,
 }
 
 /// What the reader of a process's output wants of it.
-pub enum Flow {
+pub enum OutputReaderDecision {
     Continue,
     EndWithin(Duration),
 }
 
 /// Makes a pipe whose every chunk goes to `sender`.
-pub(super) fn forward(stream: Stream, sender: &Sender<(Stream, Vec<u8>)>) -> io::Result<PipeWriter> {
+pub(super) fn forward(stream: OutputStream, sender: &Sender<(OutputStream, Vec<u8>)>) -> io::Result<PipeWriter> {
     let (mut reader, writer) = io::pipe()?;
     let sender = sender.clone();
     thread::Builder::new().spawn(move || {

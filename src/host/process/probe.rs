@@ -8,12 +8,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::cancel::CancelToken;
-use super::output::{Flow, Stream};
-use super::quota::{self, Quota, QuotaMonitor};
+use super::output::{OutputReaderDecision, OutputStream};
+use super::quota::{self, QuotaMonitor, ResourceQuota};
 use super::reaper;
 use super::suspension::Stopwatch;
-use super::watcher::{Exit, LaunchWatcher};
-use crate::host::secrets::environment::Environment;
+use super::watcher::{LaunchExit, LaunchWatcher};
+use crate::host::secrets::environment::ProcessEnvironment;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 
@@ -25,10 +25,10 @@ pub fn ask(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String
     let mut stderr = Vec::new();
     let exit = run_without_sandbox(&argv, |stream, bytes| {
         match stream {
-            Stream::Out => stdout.extend(bytes),
-            Stream::Err => stderr.extend(bytes),
+            OutputStream::Out => stdout.extend(bytes),
+            OutputStream::Err => stderr.extend(bytes),
         }
-        Ok(Flow::Continue)
+        Ok(OutputReaderDecision::Continue)
     });
     let exit = exit.map_err(|error| error.to_string())?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
@@ -39,15 +39,18 @@ pub fn ask(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String
     }
 }
 
-fn run_without_sandbox(argv: &[OsString], sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
+fn run_without_sandbox(
+    argv: &[OsString],
+    sink: impl FnMut(OutputStream, &[u8]) -> io::Result<OutputReaderDecision>,
+) -> io::Result<LaunchExit> {
     let dir = std::env::current_dir().unwrap_or("/".into());
-    let env = Environment::inherited();
+    let env = ProcessEnvironment::inherited();
     let cancel_token = CancelToken::default();
     let stopwatch = Stopwatch::start();
     let (lifeline, attached) = cancel_token.attach()?;
     let no_guard = Path::new("");
     let mut command = reaper::command(no_guard, Path::new("/dev/null"), None);
-    let monitor = QuotaMonitor::uncontained(Quota::default(), Some(quota::USUAL_PROCESSES), &dir);
+    let monitor = QuotaMonitor::uncontained(ResourceQuota::default(), Some(quota::USUAL_PROCESSES), &dir);
     command
         .args(argv)
         .current_dir(&dir)

@@ -17,7 +17,7 @@ const USUAL_DISK: u64 = 64 << 30;
 
 /// A launch's limits on memory and disk, in MiB. `None` chooses a limit that suits the machine, and zero is no limit.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Quota {
+pub struct ResourceQuota {
     pub memory_mib: Option<u64>,
     pub disk_mib: Option<u64>,
 }
@@ -42,7 +42,7 @@ impl fmt::Display for QuotaExceeded {
 
 /// Measures a running launch against its quota.
 pub struct QuotaMonitor {
-    quota: Quota,
+    quota: ResourceQuota,
     processes: Option<usize>,
     /// The processes of the sandbox itself, which do not count.
     spared: usize,
@@ -54,7 +54,7 @@ pub struct QuotaMonitor {
 
 impl QuotaMonitor {
     pub fn begin(
-        quota: Quota,
+        quota: ResourceQuota,
         processes: Option<usize>,
         spared: usize,
         mut writable: Vec<PathBuf>,
@@ -73,7 +73,7 @@ impl QuotaMonitor {
     }
 
     /// The monitor for a launch with no sandbox. Only what it writes in `dir` is counted.
-    pub fn uncontained(quota: Quota, processes: Option<usize>, dir: &Path) -> QuotaMonitor {
+    pub fn uncontained(quota: ResourceQuota, processes: Option<usize>, dir: &Path) -> QuotaMonitor {
         QuotaMonitor::begin(quota, processes, 0, vec![dir.to_owned()], Vec::new())
     }
 

@@ -24,7 +24,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{descendants, self_exec, suspension};
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::host::sandbox::command::leaves_no_process;
 
 pub const SUBCOMMAND: &str = "__reap";
@@ -50,7 +50,7 @@ pub struct Reaper {
 }
 
 /// The pids of the runner's reapers that it has not yet waited for.
-fn living() -> MutexGuard<'static, BTreeSet<u32>> {
+fn live_reapers() -> MutexGuard<'static, BTreeSet<u32>> {
     static LIVING: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
     LIVING.lock()
 }
@@ -58,9 +58,9 @@ fn living() -> MutexGuard<'static, BTreeSet<u32>> {
 impl Reaper {
     pub fn spawn(command: &mut Command) -> io::Result<Reaper> {
         descendants::adopt_orphans()?;
-        let mut living = living();
+        let mut reapers = live_reapers();
         let child = command.spawn()?;
-        living.insert(child.id());
+        reapers.insert(child.id());
         Ok(Reaper {
             started: descendants::start_of(child.id()),
             child,
@@ -75,13 +75,13 @@ impl Reaper {
     /// If it was killed, this ends what it left behind and returns `None`.
     pub fn collect(&mut self) -> io::Result<Option<i32>> {
         let code = self.child.wait()?.code();
-        let mut living = living();
-        if living.remove(&self.id()) && code.is_none() {
+        let mut reapers = live_reapers();
+        if reapers.remove(&self.id()) && code.is_none() {
             let session = getsid(None)?.as_raw();
             let is_orphan = |child: &descendants::ChildProcess| {
                 child.session != session
                     && self.started.is_some_and(|started| child.started >= started)
-                    && !living.contains(&child.pid.as_raw().cast_unsigned())
+                    && !reapers.contains(&child.pid.as_raw().cast_unsigned())
             };
             let orphans = || {
                 descendants::children()
@@ -157,11 +157,11 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
 }
 
 /// Waits for the lock on `path`. An empty path names no file.
-fn lock_if_named(path: &OsStr) -> io::Result<Option<Lock>> {
+fn lock_if_named(path: &OsStr) -> io::Result<Option<FileLock>> {
     if path.is_empty() {
         return Ok(None);
     }
-    let lock = Lock::wait(Path::new(path)).map_err(|error| io::Error::other(format!("{error:#}")))?;
+    let lock = FileLock::wait(Path::new(path)).map_err(|error| io::Error::other(format!("{error:#}")))?;
     Ok(Some(lock))
 }
 

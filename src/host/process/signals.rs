@@ -13,7 +13,7 @@ use super::suspension;
 
 /// A signal that asks the program to end.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Signal {
+pub enum TerminationSignal {
     Interrupt,
     Hangup,
     Terminate,
@@ -22,7 +22,7 @@ pub enum Signal {
 struct SignalListeners {
     /// A handler cannot be taken back, so one thread serves the whole process.
     is_serving: bool,
-    listener: Option<Box<dyn FnMut(Signal) -> bool + Send>>,
+    listener: Option<Box<dyn FnMut(TerminationSignal) -> bool + Send>>,
 }
 
 fn listeners() -> MutexGuard<'static, SignalListeners> {
@@ -43,7 +43,7 @@ impl Drop for SignalGuard {
 }
 
 /// A listener that returns false has heard enough, and the next signal ends the program.
-pub fn listen(listener: impl FnMut(Signal) -> bool + Send + 'static) -> io::Result<SignalGuard> {
+pub fn listen(listener: impl FnMut(TerminationSignal) -> bool + Send + 'static) -> io::Result<SignalGuard> {
     let mut listeners = listeners();
     if !listeners.is_serving {
         let mut caught = vec![SIGINT, SIGTERM, SIGTSTP];
@@ -68,9 +68,9 @@ fn deliver(number: i32) {
     };
     let signal = match number {
         SIGTSTP => return suspension::during(act_as_usual),
-        SIGINT => Signal::Interrupt,
-        SIGHUP => Signal::Hangup,
-        _ => Signal::Terminate,
+        SIGINT => TerminationSignal::Interrupt,
+        SIGHUP => TerminationSignal::Hangup,
+        _ => TerminationSignal::Terminate,
     };
     let mut listeners = listeners();
     let Some(listener) = &mut listeners.listener else {

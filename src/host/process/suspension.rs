@@ -10,14 +10,14 @@ use parking_lot::Mutex;
 pub const SUSPEND: u8 = b's';
 pub const CONTINUE: u8 = b'c';
 
-struct Suspensions {
+struct SuspensionState {
     lifelines: Vec<Weak<PipeWriter>>,
     total: Duration,
 }
 
 /// This lock is held for as long as a suspension lasts.
 /// So no launch starts, and no clock is read, until that is accounted for.
-static SUSPENSIONS: Mutex<Suspensions> = Mutex::new(Suspensions {
+static SUSPENSIONS: Mutex<SuspensionState> = Mutex::new(SuspensionState {
     lifelines: Vec::new(),
     total: Duration::ZERO,
 });

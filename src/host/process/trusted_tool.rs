@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::host::secrets::environment::Environment;
+use crate::host::secrets::environment::ProcessEnvironment;
 
 /// The sentinel is not waited for before the end, so no other group can come to have its id.
 static SENTINEL: Mutex<Option<Child>> = Mutex::new(None);
@@ -66,7 +66,7 @@ impl TrustedTool {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         // The standard library forks for a program that it must search for.
         let mut command = Command::new(which::which(&program).unwrap_or_else(|_| program.as_ref().into()));
-        command.env_clear().envs(Environment::inherited().variables());
+        command.env_clear().envs(ProcessEnvironment::inherited().variables());
         TrustedTool {
             command,
             input: None,
@@ -93,7 +93,7 @@ impl TrustedTool {
 
     /// Keeps the program in our own process group, so that it can ask for a passphrase. In another group, reading the
     /// terminal would stop it for good.
-    pub fn attended(self) -> Self {
+    pub fn interactive(self) -> Self {
         TrustedTool {
             is_attended: true,
             ..self

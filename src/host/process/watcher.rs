@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, at, bounded, never, select, tick};
 
-use super::cancel::AttachedLaunch;
+use super::cancel::LaunchCancelGuard;
 use super::descendants;
-use super::output::{Flow, Stream, forward};
+use super::output::{OutputReaderDecision, OutputStream, forward};
 use super::quota::{self, QuotaExceeded, QuotaMonitor};
 use super::reaper::Reaper;
 use super::suspension::Stopwatch;
@@ -18,7 +18,7 @@ const LAST_WAIT: Duration = Duration::from_secs(3);
 
 /// How a launch ended.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Exit {
+pub struct LaunchExit {
     /// The exit code, or `None` if the runner stopped the launch.
     pub code: Option<i32>,
     pub timed_out: bool,
@@ -29,7 +29,7 @@ pub struct Exit {
 
 /// The limits that one launch is held to, and the lifeline by which it is stopped.
 pub(super) struct LaunchWatcher<'a> {
-    pub attached: &'a AttachedLaunch<'a>,
+    pub attached: &'a LaunchCancelGuard<'a>,
     pub stopwatch: Stopwatch,
     pub monitor: QuotaMonitor,
     pub limit: Option<Duration>,
@@ -39,13 +39,17 @@ pub(super) struct LaunchWatcher<'a> {
 
 impl LaunchWatcher<'_> {
     /// Runs `command`, which starts a reaper that has the lifeline as its stdin.
-    pub fn run(&self, mut command: Command, sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
+    pub fn run(
+        &self,
+        mut command: Command,
+        sink: impl FnMut(OutputStream, &[u8]) -> io::Result<OutputReaderDecision>,
+    ) -> io::Result<LaunchExit> {
         let (sender, chunks) = bounded(4);
-        let stdout = forward(Stream::Out, &sender)?;
+        let stdout = forward(OutputStream::Out, &sender)?;
         let stderr = if self.one_stream {
             stdout.try_clone()?
         } else {
-            forward(Stream::Err, &sender)?
+            forward(OutputStream::Err, &sender)?
         };
         tracing::debug!(argv = ?command.get_args().skip(4).collect::<Vec<_>>(), "launch");
         let reaper = Reaper::spawn(command.stdout(stdout).stderr(stderr))?;
@@ -59,10 +63,10 @@ impl LaunchWatcher<'_> {
     /// Returns once the reaper has ended and the output has closed, or [`LAST_WAIT`] after the launch was stopped.
     fn watch(
         &self,
-        mut chunks: Receiver<(Stream, Vec<u8>)>,
+        mut chunks: Receiver<(OutputStream, Vec<u8>)>,
         mut reaper: Reaper,
-        mut sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>,
-    ) -> io::Result<Exit> {
+        mut sink: impl FnMut(OutputStream, &[u8]) -> io::Result<OutputReaderDecision>,
+    ) -> io::Result<LaunchExit> {
         let mut time_limit = self.limit.and_then(|limit| Instant::now().checked_add(limit));
         // The deadline is the time limit, unless the sink or a stop has set another.
         let mut deadline = time_limit;
@@ -70,7 +74,7 @@ impl LaunchWatcher<'_> {
         let mut released = self.attached.released.clone();
         let ticks = tick(quota::PERIOD);
 
-        let mut exit = Exit::default();
+        let mut exit = LaunchExit::default();
         let mut sink_error = None;
         let mut is_output_open = true;
         let mut is_running = true;
@@ -86,7 +90,7 @@ impl LaunchWatcher<'_> {
                         continue;
                     };
                     match sink(stream, &bytes) {
-                        Ok(Flow::EndWithin(grace)) if !is_stopping => {
+                        Ok(OutputReaderDecision::EndWithin(grace)) if !is_stopping => {
                             let wanted = Instant::now() + grace;
                             deadline = Some(deadline.map_or(wanted, |current| current.min(wanted)));
                         }

@@ -11,7 +11,7 @@ use super::command::SandboxCommand;
 #[cfg(target_os = "linux")]
 use super::landlock;
 use super::policy::SandboxPolicy;
-use crate::host::secrets::environment::Environment;
+use crate::host::secrets::environment::ProcessEnvironment;
 use crate::model::sandbox::SandboxBackend;
 
 /// The back end that makes sandboxes here. The error says why there is none, and how to mend that.
@@ -31,10 +31,10 @@ pub fn backend() -> Result<SandboxBackend, String> {
     not(target_os = "linux"),
     expect(unused_variables, reason = "only Landlock changes the variables")
 )]
-pub fn enclose(policy: &SandboxPolicy, dir: &Path, env: &mut Environment) -> io::Result<SandboxCommand> {
+pub fn sandbox_command(policy: &SandboxPolicy, dir: &Path, env: &mut ProcessEnvironment) -> io::Result<SandboxCommand> {
     #[cfg(target_os = "linux")]
     if !bubblewrap::can_mount() {
-        return landlock::enclose(policy, dir, env);
+        return landlock::sandbox_command(policy, dir, env);
     }
     Ok(SandboxCommand {
         argv: bubblewrap::argv(policy, dir),

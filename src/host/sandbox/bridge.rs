@@ -24,7 +24,7 @@ const NAMESPACES: [&str; 5] = ["user", "pid", "ipc", "uts", "net"];
 
 /// What the runner tells the bridge: what to test about the sandbox, and how to reach the proxy.
 #[derive(Default, Serialize, Deserialize)]
-pub struct BridgeConfig {
+pub struct SandboxBridgeConfig {
     /// The runner's namespaces, each of which must differ inside. The list is empty where the sandbox has none.
     namespaces: Vec<PathBuf>,
     /// Paths that must not be readable inside.
@@ -46,16 +46,16 @@ fn namespaces() -> Vec<PathBuf> {
         .collect()
 }
 
-impl BridgeConfig {
+impl SandboxBridgeConfig {
     /// The command line that starts the bridge. The caller adds the program to run.
     pub fn argv(self, this_program: &Path) -> io::Result<Vec<OsString>> {
         let namespaces = if can_mount() { namespaces() } else { Vec::new() };
-        let config = serde_json::to_string(&BridgeConfig { namespaces, ..self })?;
+        let config = serde_json::to_string(&SandboxBridgeConfig { namespaces, ..self })?;
         Ok(vec![this_program.into(), SUBCOMMAND.into(), config.into()])
     }
 
     /// Tests the sandbox from inside, and describes the first thing that it fails to prevent.
-    fn breach(&self) -> Option<String> {
+    fn first_failed_check(&self) -> Option<String> {
         let shared = namespaces().into_iter().find(|ours| self.namespaces.contains(ours));
         let has_capabilities = has_capabilities();
         let readable = self.unseen.iter().find(|path| fs::File::open(path).is_ok());
@@ -95,7 +95,7 @@ pub(super) fn forwarded_ports(command: &[OsString]) -> Vec<u16> {
     if subcommand != SUBCOMMAND {
         return Vec::new();
     }
-    let Ok(config) = serde_json::from_slice::<BridgeConfig>(config.as_encoded_bytes()) else {
+    let Ok(config) = serde_json::from_slice::<SandboxBridgeConfig>(config.as_encoded_bytes()) else {
         return Vec::new();
     };
     let mut ports = config.ports;
@@ -108,8 +108,8 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     let [config, program, args @ ..] = arguments else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
-    let config: BridgeConfig = serde_json::from_slice(config.as_encoded_bytes())?;
-    if let Some(breach) = config.breach() {
+    let config: SandboxBridgeConfig = serde_json::from_slice(config.as_encoded_bytes())?;
+    if let Some(breach) = config.first_failed_check() {
         return Err(io::Error::other(format!("{BREACH}{breach}")));
     }
     let mut command = Command::new(program);

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use super::command::BWRAP;
-use super::policy::{Network, PathRule, SandboxPolicy};
+use super::policy::{NetworkAccess, SandboxPathRule, SandboxPolicy};
 use crate::host::process::probe::ask;
 use crate::host::process::trusted_tool::TrustedTool;
 use crate::model::sandbox::SandboxBackend;
@@ -37,18 +37,18 @@ pub fn can_mount() -> bool {
 pub fn argv(policy: &SandboxPolicy, dir: &Path) -> Vec<OsString> {
     let mut words = vec![OsString::from(BWRAP)];
     words.extend(ISOLATION.split(' ').map(OsString::from));
-    if policy.network != Network::Open {
+    if policy.network != NetworkAccess::Open {
         words.push("--unshare-net".into());
     }
     let rules = policy.effective();
     for (path, rule) in &rules {
         let (option, source) = match rule {
-            PathRule::Read(source) => ("--ro-bind", Some(source.as_path())),
-            PathRule::Write(source) => ("--bind", Some(source.as_path())),
-            PathRule::Empty | PathRule::Concealed => ("--tmpfs", None),
+            SandboxPathRule::Read(source) => ("--ro-bind", Some(source.as_path())),
+            SandboxPathRule::Write(source) => ("--bind", Some(source.as_path())),
+            SandboxPathRule::Empty | SandboxPathRule::Concealed => ("--tmpfs", None),
             // A plain bind allows no devices, so this one cannot be opened.
-            PathRule::Secret => ("--ro-bind", Some(Path::new("/dev/null"))),
-            PathRule::Link(target) => ("--symlink", Some(target.as_path())),
+            SandboxPathRule::Secret => ("--ro-bind", Some(Path::new("/dev/null"))),
+            SandboxPathRule::Link(target) => ("--symlink", Some(target.as_path())),
         };
         words.push(option.into());
         if let Some(source) = source {
@@ -57,7 +57,7 @@ pub fn argv(policy: &SandboxPolicy, dir: &Path) -> Vec<OsString> {
         words.push(path.into());
     }
     for (path, rule) in &rules {
-        if *rule == PathRule::Concealed {
+        if *rule == SandboxPathRule::Concealed {
             words.extend(["--remount-ro".into(), path.into()]);
         }
     }

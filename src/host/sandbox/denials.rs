@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::policy::{PathRule, SandboxPolicy};
-use crate::model::sandbox::Denial;
+use super::policy::{SandboxPathRule, SandboxPolicy};
+use crate::model::sandbox::SandboxDenial;
 use crate::model::scope;
 
 const MAX_NAMED: usize = 5;
@@ -26,7 +26,7 @@ pub const COMPLAINTS: [&str; 12] = [
 
 /// The kernel tells nobody of a path that is not mounted, so this goes by what the launch said, and keeps only what the
 /// machine bears out. A path below `never` is not named, since no flag allows it.
-pub fn in_output(output: &str, policy: &SandboxPolicy, dir: &Path, never: &[&Path]) -> Vec<Denial> {
+pub fn in_output(output: &str, policy: &SandboxPolicy, dir: &Path, never: &[&Path]) -> Vec<SandboxDenial> {
     let is_forbidden = |path: &Path| {
         never
             .iter()
@@ -84,34 +84,34 @@ fn real_path(name: &str, dir: &Path) -> Option<PathBuf> {
 }
 
 /// The denial that explains a complaint about `path`, if the policy is its cause.
-fn judge(path: &Path, policy: &SandboxPolicy, is_about_a_write: bool, dir: &Path) -> Option<Denial> {
+fn judge(path: &Path, policy: &SandboxPolicy, is_about_a_write: bool, dir: &Path) -> Option<SandboxDenial> {
     let rule = policy.at(path).map(|(_, rule)| rule);
     let text = |path: &Path| path.to_str().map(str::to_owned);
-    let is_an_empty_folder = |path: &Path| policy.at(path) == Some((path, &PathRule::Empty));
+    let is_an_empty_folder = |path: &Path| policy.at(path) == Some((path, &SandboxPathRule::Empty));
     match rule {
-        Some(PathRule::Secret) => text(path).map(Denial::Read),
+        Some(SandboxPathRule::Secret) => text(path).map(SandboxDenial::Read),
         _ if path.starts_with(dir) && path.is_file() && is_a_secret_left_out(path, policy) => {
-            text(path).map(Denial::Read)
+            text(path).map(SandboxDenial::Read)
         }
         _ if path.starts_with(dir) || path.starts_with("/proc") || path.starts_with("/dev") => None,
-        Some(PathRule::Write(_) | PathRule::Link(_)) => None,
+        Some(SandboxPathRule::Write(_) | SandboxPathRule::Link(_)) => None,
         _ if is_about_a_write => {
             let existing = path.ancestors().take(2).find(|path| path.exists())?;
             if is_an_empty_folder(existing) {
                 None
             } else {
-                text(existing).map(Denial::Write)
+                text(existing).map(SandboxDenial::Write)
             }
         }
-        Some(PathRule::Read(_)) => None,
-        _ if path.exists() && !is_an_empty_folder(path) => text(path).map(Denial::Read),
+        Some(SandboxPathRule::Read(_)) => None,
+        _ if path.exists() && !is_an_empty_folder(path) => text(path).map(SandboxDenial::Read),
         _ => None,
     }
 }
 
 /// Whether `path` is an ignored secret file, which is not in the launch's copy at all.
 fn is_a_secret_left_out(path: &Path, policy: &SandboxPolicy) -> bool {
-    let Some((above, PathRule::Write(copy))) = policy.at(path) else {
+    let Some((above, SandboxPathRule::Write(copy))) = policy.at(path) else {
         return false;
     };
     let below = path.strip_prefix(above).unwrap_or(path);

@@ -29,25 +29,25 @@ pub fn listening_ports() -> Vec<u16> {
 
 /// A host that a launch asks for, or a pattern of hosts on an allow-list.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Host {
+pub struct HostPattern {
     /// The name is in lower case. `*.` stands for any subdomain.
     name: String,
     /// `None` stands for any port.
     pub port: Option<u16>,
 }
 
-impl Host {
+impl HostPattern {
     /// Parses `example.com`, `*.example.com`, `localhost:5432` or a URL.
-    pub fn parse(text: &str) -> Option<Host> {
+    pub fn parse(text: &str) -> Option<HostPattern> {
         let uri: Uri = text.trim().parse().ok()?;
         let has_port = uri.authority()?.as_str().rsplit(['@', ']']).next()?.contains(':');
         if has_port != uri.port().is_some() {
             return None;
         }
-        Host::of(&uri)
+        HostPattern::of(&uri)
     }
 
-    pub(super) fn of(uri: &Uri) -> Option<Host> {
+    pub(super) fn of(uri: &Uri) -> Option<HostPattern> {
         let mut name = uri
             .host()?
             .trim_matches(['[', ']'])
@@ -69,7 +69,7 @@ impl Host {
         let default_port = uri
             .scheme_str()
             .map(|scheme| if matches!(scheme, "https" | "wss") { 443 } else { 80 });
-        Some(Host {
+        Some(HostPattern {
             name,
             port: uri.port_u16().or(default_port),
         })
@@ -79,7 +79,7 @@ impl Host {
         self.name == LOOPBACK
     }
 
-    pub fn covers(&self, other: &Host) -> bool {
+    pub fn covers(&self, other: &HostPattern) -> bool {
         let is_below = self
             .name
             .strip_prefix('*')
@@ -100,7 +100,7 @@ impl Host {
     }
 }
 
-impl fmt::Display for Host {
+impl fmt::Display for HostPattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.name.parse() {
             Ok(IpAddr::V6(address)) => write!(f, "[{address}]")?,
@@ -115,34 +115,34 @@ impl fmt::Display for Host {
 
 /// The user's own proxies, and the hosts that are reached without them.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Proxies {
+pub struct UserProxySettings {
     plain: Option<String>,
     secure: Option<String>,
     exempt: String,
 }
 
-impl Default for Proxies {
+impl Default for UserProxySettings {
     /// The proxies that our environment names.
-    fn default() -> Proxies {
-        Proxies::named_by(|name| env::var(name).ok())
+    fn default() -> UserProxySettings {
+        UserProxySettings::named_by(|name| env::var(name).ok())
     }
 }
 
-impl Proxies {
+impl UserProxySettings {
     /// The variables that name proxies, in lower case. Each is read in upper case too.
     pub const VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
-    pub fn named_by(variable: impl Fn(&str) -> Option<String>) -> Proxies {
+    pub fn named_by(variable: impl Fn(&str) -> Option<String>) -> UserProxySettings {
         let if_set = |name: &str| variable(name).filter(|value| !value.is_empty());
         let [plain, secure, all, exempt] = Self::VARIABLES.map(|name| if_set(name).or(if_set(&name.to_uppercase())));
-        Proxies {
+        UserProxySettings {
             plain: plain.or(all.clone()),
             secure: secure.or(all),
             exempt: exempt.unwrap_or_default(),
         }
     }
 
-    pub fn url_for(&self, host: &Host, is_secure: bool) -> Option<&str> {
+    pub fn url_for(&self, host: &HostPattern, is_secure: bool) -> Option<&str> {
         let mut entries = self.exempt.split(|c: char| c == ',' || c.is_whitespace());
         if host.is_loopback() || entries.any(|entry| exempts(entry, host)) {
             return None;
@@ -156,7 +156,7 @@ impl Proxies {
 }
 
 /// An entry of `no_proxy` is `*`, a range of addresses, an address, or a name that stands for its subdomains too.
-fn exempts(entry: &str, host: &Host) -> bool {
+fn exempts(entry: &str, host: &HostPattern) -> bool {
     if let Ok(range) = entry.parse::<IpNet>().or(entry.parse::<IpAddr>().map(IpNet::from)) {
         return host
             .name
@@ -164,19 +164,23 @@ fn exempts(entry: &str, host: &Host) -> bool {
             .is_ok_and(|address| range.contains(&address));
     }
     let name = entry.trim_start_matches(['*', '.']);
-    let covers = |name: &str| Host::parse(name).is_some_and(|exempt| exempt.covers(host));
+    let covers = |name: &str| HostPattern::parse(name).is_some_and(|exempt| exempt.covers(host));
     entry == "*" || (!name.is_empty() && (covers(name) || covers(&format!("*.{name}"))))
 }
 
 /// One of the user's proxies, with what a connection through it needs.
-pub(super) struct Upstream {
-    pub host: Host,
+pub(super) struct UpstreamProxy {
+    pub host: HostPattern,
     /// A header line, or nothing.
     pub credentials: String,
 }
 
-impl Upstream {
-    pub fn for_host(proxies: &Proxies, host: &Host, is_tunnel: bool) -> io::Result<Option<Upstream>> {
+impl UpstreamProxy {
+    pub fn for_host(
+        proxies: &UserProxySettings,
+        host: &HostPattern,
+        is_tunnel: bool,
+    ) -> io::Result<Option<UpstreamProxy>> {
         let Some(url) = proxies.url_for(host, is_tunnel) else {
             return Ok(None);
         };
@@ -185,7 +189,7 @@ impl Upstream {
         if !matches!(uri.scheme_str(), None | Some("http")) {
             return Err(unusable());
         }
-        let host = Host::of(&uri).ok_or_else(unusable)?;
+        let host = HostPattern::of(&uri).ok_or_else(unusable)?;
         let mut credentials = String::new();
         if let Some((user, _)) = uri
             .authority()
@@ -194,19 +198,20 @@ impl Upstream {
             let token = BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>());
             credentials = format!("Proxy-Authorization: Basic {token}\r\n");
         }
-        Ok(Some(Upstream { host, credentials }))
+        Ok(Some(UpstreamProxy { host, credentials }))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Host, Proxies};
+    use super::{HostPattern, UserProxySettings};
 
     #[test]
     fn no_proxy_takes_ranges_and_is_parted_by_commas_or_spaces() {
         let exempt = "10.0.0.0/8 .corp.test,fd00::/8, 2001:db8::1\tone.test:8443,";
-        let proxies = Proxies::named_by(|name| Some(if name == "no_proxy" { exempt } else { "http://p" }.into()));
-        let is_direct = |host: &&str| proxies.url_for(&Host::parse(host).unwrap(), true).is_none();
+        let proxies =
+            UserProxySettings::named_by(|name| Some(if name == "no_proxy" { exempt } else { "http://p" }.into()));
+        let is_direct = |host: &&str| proxies.url_for(&HostPattern::parse(host).unwrap(), true).is_none();
         let direct = [
             "10.2.3.4:443",
             "a.corp.test:443",
@@ -225,7 +230,11 @@ mod tests {
 
     #[test]
     fn an_entry_covers_its_own_host_and_no_lookalike() {
-        let covers = |entry, asked| Host::parse(entry).unwrap().covers(&Host::parse(asked).unwrap());
+        let covers = |entry, asked| {
+            HostPattern::parse(entry)
+                .unwrap()
+                .covers(&HostPattern::parse(asked).unwrap())
+        };
         assert!(
             covers("https://API.example.com/v1", "api.example.com.:443")
                 && covers("*.example.com", "a.b.example.com:80")
@@ -247,7 +256,7 @@ mod tests {
     #[test]
     fn what_is_no_host_is_refused() {
         assert_eq!(
-            ["", "*", "a b", "/path", "a:port", "a:99999", "a*b", "[::x]"].map(Host::parse),
+            ["", "*", "a b", "/path", "a:port", "a:99999", "a*b", "[::x]"].map(HostPattern::parse),
             [const { None }; 8]
         );
     }

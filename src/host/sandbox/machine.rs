@@ -7,9 +7,9 @@ use std::{env, fs};
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::policy::{PathRule, SandboxPolicy, trace};
+use super::policy::{SandboxPathRule, SandboxPolicy, trace};
 use crate::host::fs::files;
-use crate::host::secrets::environment::Environment;
+use crate::host::secrets::environment::ProcessEnvironment;
 use crate::host::secrets::redaction;
 use crate::model::ids::digest;
 
@@ -20,7 +20,7 @@ const SCRIPTS: [&str; 9] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "j
 
 /// The content of `config/sandbox.toml`.
 #[derive(Deserialize)]
-struct Table {
+struct SandboxDefaults {
     readable: Vec<String>,
     empty: Vec<String>,
     settings: Vec<String>,
@@ -42,23 +42,23 @@ impl PackageCache {
 }
 
 /// The rules that every launch on this machine starts from, and the package caches that it may be given.
-pub struct MachinePolicy {
+pub struct HostSandboxPolicy {
     pub policy: SandboxPolicy,
     pub caches: Vec<PackageCache>,
 }
 
-impl MachinePolicy {
+impl HostSandboxPolicy {
     /// `copies` is a folder for the settings files that have had secrets taken out.
-    pub fn detect(copies: &Path) -> Result<MachinePolicy> {
-        let table: Table = toml::from_str(include_str!("../../../config/sandbox.toml"))?;
+    pub fn detect(copies: &Path) -> Result<HostSandboxPolicy> {
+        let table: SandboxDefaults = toml::from_str(include_str!("../../../config/sandbox.toml"))?;
         let expanded = |names: &[String]| names.iter().flat_map(|name| expand(name)).collect::<Vec<_>>();
         let mut policy = SandboxPolicy::default();
         for path in expanded(&table.empty)
             .into_iter()
             .filter(|path| path.parent().is_some())
         {
-            if !policy.reach(&path, |_| PathRule::Empty) {
-                policy.set(path, PathRule::Empty);
+            if !policy.reach(&path, |_| SandboxPathRule::Empty) {
+                policy.set(path, SandboxPathRule::Empty);
             }
         }
         for path in expanded(&table.readable) {
@@ -72,21 +72,21 @@ impl MachinePolicy {
         {
             policy.show(&path);
         }
-        for folder in Environment::inherited().search_path() {
+        for folder in ProcessEnvironment::inherited().search_path() {
             policy.show_programs(&folder);
         }
         for path in expanded(&table.settings) {
             let copy = match without_secrets(&path, copies)? {
-                SettingsFile::Unreadable => continue,
-                SettingsFile::HasNoSecret => None,
-                SettingsFile::CleanCopy(copy) => Some(copy),
+                SettingsFileExposure::Unreadable => continue,
+                SettingsFileExposure::HasNoSecret => None,
+                SettingsFileExposure::CleanCopy(copy) => Some(copy),
             };
-            policy.reach(&path, |real| PathRule::Read(copy.unwrap_or(real)));
+            policy.reach(&path, |real| SandboxPathRule::Read(copy.unwrap_or(real)));
         }
         if nix::unistd::geteuid().is_root() {
             conceal_private(&mut policy, Path::new("/etc"));
         }
-        Ok(MachinePolicy {
+        Ok(HostSandboxPolicy {
             policy,
             caches: table.caches,
         })
@@ -119,7 +119,7 @@ fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// What can be shown to a launch of a settings file.
-pub enum SettingsFile {
+pub enum SettingsFileExposure {
     /// There is no such text file.
     Unreadable,
     /// The file can be shown as it is.
@@ -129,18 +129,18 @@ pub enum SettingsFile {
 }
 
 /// Makes a copy of a settings file in `copies` without its secrets, if it holds any.
-pub fn without_secrets(path: &Path, copies: &Path) -> Result<SettingsFile> {
+pub fn without_secrets(path: &Path, copies: &Path) -> Result<SettingsFileExposure> {
     let Ok(text) = fs::read_to_string(path) else {
-        return Ok(SettingsFile::Unreadable);
+        return Ok(SettingsFileExposure::Unreadable);
     };
     let cleaned = redaction::settings_without_secrets(&text);
     if cleaned == text {
-        return Ok(SettingsFile::HasNoSecret);
+        return Ok(SettingsFileExposure::HasNoSecret);
     }
     let copy = copies.join(digest(&cleaned, 16));
     files::make_folder(copies)?;
     files::replace(&copy, cleaned)?;
-    Ok(SettingsFile::CleanCopy(copy))
+    Ok(SettingsFileExposure::CleanCopy(copy))
 }
 
 /// Hides what not every user may read below `folder`. Root owns it, and needs no capability to read what it owns.
@@ -153,11 +153,11 @@ fn conceal_private(policy: &mut SandboxPolicy, folder: &Path) {
         let Ok(metadata) = entry.metadata() else { continue };
         let is_private = metadata.mode() & 0o004 == 0;
         if metadata.is_dir() && is_private {
-            policy.set(entry.path(), PathRule::Concealed);
+            policy.set(entry.path(), SandboxPathRule::Concealed);
         } else if metadata.is_dir() {
             conceal_private(policy, &entry.path());
         } else if is_private && metadata.len() > 0 {
-            policy.set(entry.path(), PathRule::Secret);
+            policy.set(entry.path(), SandboxPathRule::Secret);
         }
     }
 }
@@ -180,7 +180,7 @@ impl SandboxPolicy {
     /// Makes a toolchain readable, unless that would show a whole home or temporary folder with it.
     pub fn show(&mut self, path: &Path) {
         if !is_too_wide(path) {
-            self.reach(path, PathRule::Read);
+            self.reach(path, SandboxPathRule::Read);
         }
     }
 
@@ -229,7 +229,7 @@ impl SandboxPolicy {
 
     /// Whether a rule already makes `path` readable at its own path.
     fn is_shown_in_place(&self, path: &Path) -> bool {
-        matches!(self.at(path), Some((above, PathRule::Read(source))) if above == source)
+        matches!(self.at(path), Some((above, SandboxPathRule::Read(source))) if above == source)
     }
 }
 

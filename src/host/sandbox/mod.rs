@@ -16,6 +16,6 @@ mod proxy_request;
 pub mod registries;
 mod splice;
 
-pub(super) use backends::enclose;
+pub(super) use backends::sandbox_command;
 pub use backends::{backend, complaint};
 pub use bubblewrap::{bubblewrap, can_mount};

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 /// What is at a path, and below it as far as no other rule says otherwise.
 #[derive(Clone, Debug, PartialEq)]
-pub enum PathRule {
+pub enum SandboxPathRule {
     /// This file or folder of the machine's, which can only be read.
     Read(PathBuf),
     /// This file or folder of the machine's, which can be written to.
@@ -23,7 +23,7 @@ pub enum PathRule {
 
 /// What a launch can reach over the network.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Network {
+pub enum NetworkAccess {
     /// Only a loopback of its own.
     #[default]
     Loopback,
@@ -39,13 +39,13 @@ pub enum Network {
 #[derive(Clone, Debug, Default)]
 pub struct SandboxPolicy {
     /// The rules are in the order of their paths, which puts a folder before all that is in it.
-    rules: BTreeMap<PathBuf, PathRule>,
-    pub network: Network,
+    rules: BTreeMap<PathBuf, SandboxPathRule>,
+    pub network: NetworkAccess,
 }
 
 impl SandboxPolicy {
     /// Replaces any rule for the same path.
-    pub fn set(&mut self, path: impl Into<PathBuf>, rule: PathRule) {
+    pub fn set(&mut self, path: impl Into<PathBuf>, rule: SandboxPathRule) {
         self.rules.insert(path.into(), rule);
     }
 
@@ -55,50 +55,53 @@ impl SandboxPolicy {
     }
 
     /// Applies `rule` where `path` really is, and shows each link on the way there. Returns false if it does not exist.
-    pub fn reach(&mut self, path: &Path, rule: impl FnOnce(PathBuf) -> PathRule) -> bool {
+    pub fn reach(&mut self, path: &Path, rule: impl FnOnce(PathBuf) -> SandboxPathRule) -> bool {
         let Some((links, real)) = trace(path) else { return false };
         for (link, target) in links {
-            self.rules.entry(link).or_insert(PathRule::Link(target));
+            self.rules.entry(link).or_insert(SandboxPathRule::Link(target));
         }
         self.set(real.clone(), rule(real));
         true
     }
 
     /// The rule that decides about `path`, and where it applies from.
-    pub fn at<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a PathRule)> {
+    pub fn at<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a SandboxPathRule)> {
         path.ancestors().find_map(|above| Some((above, self.rules.get(above)?)))
     }
 
-    pub fn rules(&self) -> impl Iterator<Item = (&PathBuf, &PathRule)> {
+    pub fn rules(&self) -> impl Iterator<Item = (&PathBuf, &SandboxPathRule)> {
         self.rules.iter()
     }
 
     /// The rules that change anything, in the order in which they apply.
-    pub fn effective(&self) -> Vec<(PathBuf, PathRule)> {
-        let mut kept: BTreeMap<PathBuf, PathRule> = BTreeMap::new();
+    pub fn effective(&self) -> Vec<(PathBuf, SandboxPathRule)> {
+        let mut kept: BTreeMap<PathBuf, SandboxPathRule> = BTreeMap::new();
         for (path, rule) in &self.rules {
             let outer = path.ancestors().find_map(|above| kept.get_key_value(above));
             let outer = outer.map(|(above, rule)| (above.clone(), rule.clone()));
             let changes_nothing = match (rule, &outer) {
-                (_, Some((_, PathRule::Link(_) | PathRule::Secret))) => true,
-                (PathRule::Concealed | PathRule::Secret, None | Some((_, PathRule::Empty | PathRule::Concealed))) => {
-                    true
+                (_, Some((_, SandboxPathRule::Link(_) | SandboxPathRule::Secret))) => true,
+                (
+                    SandboxPathRule::Concealed | SandboxPathRule::Secret,
+                    None | Some((_, SandboxPathRule::Empty | SandboxPathRule::Concealed)),
+                ) => true,
+                (SandboxPathRule::Link(_), Some((_, SandboxPathRule::Read(_) | SandboxPathRule::Write(_)))) => true,
+                (SandboxPathRule::Read(own), Some((above, SandboxPathRule::Read(source)))) => {
+                    own == path && source == above
                 }
-                (PathRule::Link(_), Some((_, PathRule::Read(_) | PathRule::Write(_)))) => true,
-                (PathRule::Read(own), Some((above, PathRule::Read(source)))) => own == path && source == above,
-                (PathRule::Empty, Some((_, PathRule::Read(_)))) => !path.exists(),
+                (SandboxPathRule::Empty, Some((_, SandboxPathRule::Read(_)))) => !path.exists(),
                 _ => false,
             };
             if changes_nothing {
                 continue;
             }
             // A folder on the way could be renamed, and another made in its place. A mount point cannot.
-            if let Some((above, PathRule::Write(source))) = outer {
+            if let Some((above, SandboxPathRule::Write(source))) = outer {
                 for folder in path.ancestors().skip(1) {
                     if folder != above
                         && let Ok(below) = folder.strip_prefix(&above)
                     {
-                        kept.insert(folder.into(), PathRule::Write(source.join(below)));
+                        kept.insert(folder.into(), SandboxPathRule::Write(source.join(below)));
                     }
                 }
             }
@@ -142,7 +145,7 @@ pub(super) fn trace(path: &Path) -> Option<(Vec<(PathBuf, PathBuf)>, PathBuf)> {
 mod tests {
     use super::*;
 
-    fn effective(rules: &[(&str, PathRule)]) -> Vec<(String, PathRule)> {
+    fn effective(rules: &[(&str, SandboxPathRule)]) -> Vec<(String, SandboxPathRule)> {
         let mut policy = SandboxPolicy::default();
         for (path, rule) in rules {
             policy.set(path, rule.clone());
@@ -156,26 +159,26 @@ mod tests {
 
     #[test]
     fn a_rule_that_changes_nothing_is_dropped() {
-        let read = |path: &str| PathRule::Read(path.into());
+        let read = |path: &str| SandboxPathRule::Read(path.into());
         let rules = [
             ("/a/b", read("/a/b")),
-            ("/a/c", PathRule::Link("b".into())),
+            ("/a/c", SandboxPathRule::Link("b".into())),
             ("/a", read("/a")),
-            ("/z", PathRule::Concealed),
+            ("/z", SandboxPathRule::Concealed),
         ];
         assert_eq!(effective(&rules), [("/a".into(), read("/a"))]);
     }
 
     #[test]
     fn the_way_to_a_protected_path_in_a_writable_folder_cannot_be_renamed() {
-        let write = |path: &str| PathRule::Write(path.into());
+        let write = |path: &str| SandboxPathRule::Write(path.into());
         let expected = [
             ("/w".into(), write("/src")),
             ("/w/a".into(), write("/src/a")),
-            ("/w/a/state".into(), PathRule::Concealed),
+            ("/w/a/state".into(), SandboxPathRule::Concealed),
         ];
         assert_eq!(
-            effective(&[("/w/a/state", PathRule::Concealed), ("/w", write("/src"))]),
+            effective(&[("/w/a/state", SandboxPathRule::Concealed), ("/w", write("/src"))]),
             expected
         );
     }

@@ -13,11 +13,11 @@ use std::thread;
 
 use parking_lot::Mutex;
 
-use super::bridge::BridgeConfig;
+use super::bridge::SandboxBridgeConfig;
 use super::broker::{self, Broker};
-use super::hosts::{Host, Upstream};
-use super::policy::{Network, PathRule, SandboxPolicy};
-use super::proxy_request::{Request, read_head, read_request};
+use super::hosts::{HostPattern, UpstreamProxy};
+use super::policy::{NetworkAccess, SandboxPathRule, SandboxPolicy};
+use super::proxy_request::{ProxyRequest, read_head, read_request};
 use super::splice::splice;
 
 const SOCKET: &str = "proxy";
@@ -28,37 +28,41 @@ const MAX_REMEMBERED: usize = 50;
 const CONNECTED: &[u8] = b"HTTP/1.1 200 Connected\r\n\r\n";
 
 /// The running proxy of one launch.
-pub struct Proxy {
-    shared: Arc<Shared>,
+pub struct SandboxProxy {
+    shared: Arc<SandboxProxyState>,
     /// A socket's path may be 108 bytes at most, so it is named through this open folder.
     open_folder: File,
     folder: PathBuf,
 }
 
 /// What the threads that serve the connections share.
-struct Shared {
-    allowed: Vec<Host>,
+struct SandboxProxyState {
+    allowed: Vec<HostPattern>,
     broker: Broker,
     refused: Mutex<BTreeSet<String>>,
     is_closed: AtomicBool,
 }
 
-impl Proxy {
+impl SandboxProxy {
     /// Starts a proxy in `folder`, which the launch does not see, and shows its socket to the launch that `policy` is
     /// for.
     /// The config is for the bridge inside.
-    pub fn open_for(policy: &mut SandboxPolicy, folder: &Path, hosts: Vec<Host>) -> io::Result<(Proxy, BridgeConfig)> {
-        Proxy::open_with(Broker::default(), policy, folder, hosts)
+    pub fn open_for(
+        policy: &mut SandboxPolicy,
+        folder: &Path,
+        hosts: Vec<HostPattern>,
+    ) -> io::Result<(SandboxProxy, SandboxBridgeConfig)> {
+        SandboxProxy::open_with(Broker::default(), policy, folder, hosts)
     }
 
-    /// Like [`Proxy::open_for`], for an engine with a broker. Both go through the same proxy of the user's.
+    /// Like [`SandboxProxy::open_for`], for an engine with a broker. Both go through the same proxy of the user's.
     pub fn open_with(
         broker: Broker,
         policy: &mut SandboxPolicy,
         folder: &Path,
-        hosts: Vec<Host>,
-    ) -> io::Result<(Proxy, BridgeConfig)> {
-        let mut config = BridgeConfig::default();
+        hosts: Vec<HostPattern>,
+    ) -> io::Result<(SandboxProxy, SandboxBridgeConfig)> {
+        let mut config = SandboxBridgeConfig::default();
         config.socket = Some(SOCKET_INSIDE.into());
         config.ports = hosts
             .iter()
@@ -71,21 +75,21 @@ impl Proxy {
         config.proxies_loopback = hosts
             .iter()
             .any(|host| host.is_loopback() && host.port.is_none_or(|port| port < 1024));
-        policy.set(SOCKET_INSIDE, PathRule::Read(folder.join(SOCKET)));
-        policy.network = Network::Proxy(folder.join(SOCKET));
-        let proxy = Proxy::start(folder, hosts, broker)?;
+        policy.set(SOCKET_INSIDE, SandboxPathRule::Read(folder.join(SOCKET)));
+        policy.network = NetworkAccess::Proxy(folder.join(SOCKET));
+        let proxy = SandboxProxy::start(folder, hosts, broker)?;
         Ok((proxy, config))
     }
 
     /// Listens on [`SOCKET`] in `folder`.
-    fn start(folder: &Path, allowed: Vec<Host>, broker: Broker) -> io::Result<Proxy> {
-        let shared = Arc::new(Shared {
+    fn start(folder: &Path, allowed: Vec<HostPattern>, broker: Broker) -> io::Result<SandboxProxy> {
+        let shared = Arc::new(SandboxProxyState {
             allowed,
             broker,
             refused: Mutex::default(),
             is_closed: AtomicBool::new(false),
         });
-        let proxy = Proxy {
+        let proxy = SandboxProxy {
             shared: shared.clone(),
             open_folder: File::open(folder)?,
             folder: folder.into(),
@@ -126,16 +130,16 @@ impl Proxy {
     }
 }
 
-impl Shared {
+impl SandboxProxyState {
     /// The bridge asks for a tunnel first. A client that uses the proxy for loopback too may not.
-    fn serve_broker(&self, first: Request, mut reader: impl BufRead, mut client: &UnixStream) -> io::Result<()> {
+    fn serve_broker(&self, first: ProxyRequest, mut reader: impl BufRead, mut client: &UnixStream) -> io::Result<()> {
         let request = if first.is_connect() {
             client.write_all(CONNECTED)?;
             read_request(&mut reader)
         } else {
             Some(first)
         };
-        match request.and_then(Request::for_broker) {
+        match request.and_then(ProxyRequest::for_broker) {
             Some(request) => self.broker.serve(&request, reader, client),
             None => answer(client, "400 Bad Request", "This is not HTTP."),
         }
@@ -144,7 +148,7 @@ impl Shared {
     fn serve(&self, client: &UnixStream) -> io::Result<()> {
         let mut reader = BufReader::new(client);
         let request = read_request(&mut reader);
-        let host = request.as_ref().and_then(|request| Host::of(&request.target));
+        let host = request.as_ref().and_then(|request| HostPattern::of(&request.target));
         let Some((request, host)) = request.zip(host) else {
             return answer(client, "400 Bad Request", "This is a proxy.");
         };
@@ -159,7 +163,7 @@ impl Shared {
         self.forward(request, &host, reader, client)
     }
 
-    fn remember_refusal(&self, host: &Host) {
+    fn remember_refusal(&self, host: &HostPattern) {
         let mut refused = self.refused.lock();
         if refused.len() < MAX_REMEMBERED {
             refused.insert(host.to_string());
@@ -167,8 +171,8 @@ impl Shared {
     }
 
     /// Connects to `host`, or to the user's proxy for it, which is then returned too.
-    fn connect(&self, host: &Host, is_tunnel: bool) -> io::Result<(TcpStream, Option<Upstream>)> {
-        let upstream = Upstream::for_host(&self.broker.connection_settings.proxies, host, is_tunnel)?;
+    fn connect(&self, host: &HostPattern, is_tunnel: bool) -> io::Result<(TcpStream, Option<UpstreamProxy>)> {
+        let upstream = UpstreamProxy::for_host(&self.broker.connection_settings.proxies, host, is_tunnel)?;
         let server = match &upstream {
             Some(upstream) => upstream.host.connect()?,
             None => host.connect()?,
@@ -179,8 +183,8 @@ impl Shared {
     /// Passes a request for an allowed host on, and then copies both ways until both sides have ended.
     fn forward(
         &self,
-        request: Request,
-        host: &Host,
+        request: ProxyRequest,
+        host: &HostPattern,
         reader: impl Read + Send,
         mut client: &UnixStream,
     ) -> io::Result<()> {
@@ -195,7 +199,7 @@ impl Shared {
                 );
             }
         };
-        let Request {
+        let ProxyRequest {
             method,
             target,
             headers,
@@ -208,7 +212,7 @@ impl Shared {
         match upstream {
             None if is_tunnel => client.write_all(CONNECTED)?,
             None => write!(server, "{method} {path} HTTP/1.1\r\n{headers}Connection: close\r\n\r\n")?,
-            Some(Upstream { credentials, .. }) if is_tunnel => {
+            Some(UpstreamProxy { credentials, .. }) if is_tunnel => {
                 write!(
                     server,
                     "CONNECT {name}:{port} HTTP/1.1\r\nHost: {name}:{port}\r\n{credentials}\r\n"
@@ -226,7 +230,7 @@ impl Shared {
                 client.write_all(CONNECTED)?;
             }
             // Only this request may go on, since a second one could name another host.
-            Some(Upstream { credentials, .. }) => {
+            Some(UpstreamProxy { credentials, .. }) => {
                 let Some(length) = length else {
                     return answer(client, "411 Length Required", "");
                 };
@@ -237,15 +241,15 @@ impl Shared {
                 )?;
             }
         }
-        splice(reader.take(body_limit).chain(Drained(client)), client, &server);
+        splice(reader.take(body_limit).chain(DiscardingReader(client)), client, &server);
         Ok(())
     }
 }
 
 /// Reads to the end and yields nothing, so that a client's going away is still seen.
-struct Drained<'a>(&'a UnixStream);
+struct DiscardingReader<'a>(&'a UnixStream);
 
-impl Read for Drained<'_> {
+impl Read for DiscardingReader<'_> {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         io::copy(&mut self.0, &mut io::sink())?;
         Ok(0)

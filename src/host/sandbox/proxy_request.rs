@@ -7,7 +7,7 @@ use super::broker::IncomingRequest;
 const MAX_HEAD: u64 = 64 << 10;
 
 /// A request's head, with what a server is to be sent of it.
-pub(super) struct Request {
+pub(super) struct ProxyRequest {
     pub method: String,
     pub target: http::Uri,
     pub headers: String,
@@ -15,7 +15,7 @@ pub(super) struct Request {
     pub length: Option<u64>,
 }
 
-impl Request {
+impl ProxyRequest {
     /// Whether it asks for a tunnel.
     pub fn is_connect(&self) -> bool {
         self.method == "CONNECT"
@@ -47,7 +47,7 @@ pub(super) fn read_head(reader: &mut impl BufRead) -> String {
 }
 
 /// Returns `None` for a head that is malformed or too long.
-pub(super) fn read_request(reader: &mut impl BufRead) -> Option<Request> {
+pub(super) fn read_request(reader: &mut impl BufRead) -> Option<ProxyRequest> {
     let head = read_head(reader);
     if head.len() as u64 >= MAX_HEAD {
         return None;
@@ -70,7 +70,7 @@ pub(super) fn read_request(reader: &mut impl BufRead) -> Option<Request> {
         }
         headers += &format!("{name}: {value}\r\n");
     }
-    Some(Request {
+    Some(ProxyRequest {
         method: parsed.method?.to_owned(),
         target: parsed.path?.parse().ok()?,
         headers,
@@ -81,7 +81,7 @@ pub(super) fn read_request(reader: &mut impl BufRead) -> Option<Request> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::host::sandbox::hosts::Host;
+    use crate::host::sandbox::hosts::HostPattern;
 
     #[test]
     fn a_head_that_is_too_long_is_refused_and_not_cut() {
@@ -99,7 +99,7 @@ mod tests {
             1,
             &[post, "CONNECT [::1]:443 HTTP/1.1\r\nHost: a\r\n\r\n"],
             |mut bytes| {
-                let Some(Request { target, headers, .. }) = read_request(&mut bytes) else {
+                let Some(ProxyRequest { target, headers, .. }) = read_request(&mut bytes) else {
                     return false;
                 };
                 assert!(
@@ -107,7 +107,7 @@ mod tests {
                         .lines()
                         .all(|line| line.contains(": ") && !line.starts_with("proxy-authorization:"))
                 );
-                Host::of(&target).is_some()
+                HostPattern::of(&target).is_some()
             },
         );
     }

@@ -4,7 +4,7 @@ use std::env;
 
 use serde::Deserialize;
 
-use super::hosts::Host;
+use super::hosts::HostPattern;
 use super::machine::expand;
 use crate::host::fs::files;
 use crate::model::scope::fits;
@@ -12,15 +12,15 @@ use crate::model::scope::fits;
 /// The content of `config/registries.toml`: the public registries, and the variables and files that name others.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Registries {
+pub struct PackageRegistries {
     public: Vec<String>,
     variables: Vec<String>,
     user_files: Vec<String>,
     project_files: Vec<String>,
 }
 
-impl Registries {
-    pub fn known() -> anyhow::Result<Registries> {
+impl PackageRegistries {
+    pub fn known() -> anyhow::Result<PackageRegistries> {
         let registries = toml::from_str(include_str!("../../../config/registries.toml"))?;
         Ok(registries)
     }
@@ -34,8 +34,8 @@ impl Registries {
 
     /// Lists the registries' hosts.
     /// `project_texts` are the project's own settings files, from a revision that the user trusts.
-    pub fn hosts(&self, project_texts: &[String]) -> Vec<Host> {
-        let mut hosts: Vec<_> = self.public.iter().filter_map(|name| Host::parse(name)).collect();
+    pub fn hosts(&self, project_texts: &[String]) -> Vec<HostPattern> {
+        let mut hosts: Vec<_> = self.public.iter().filter_map(|name| HostPattern::parse(name)).collect();
         for (name, value) in env::vars_os() {
             let name = name.to_string_lossy().to_uppercase();
             if self.variables.iter().any(|pattern| fits(pattern, &name)) {
@@ -77,11 +77,11 @@ fn settings_of(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn hosts_in(text: &str) -> impl Iterator<Item = Host> {
+fn hosts_in(text: &str) -> impl Iterator<Item = HostPattern> {
     let words = text.split(|letter: char| letter.is_whitespace() || "\"'<>,|=+".contains(letter));
     words
         .filter(|word| word.starts_with("http://") || word.starts_with("https://"))
-        .filter_map(Host::parse)
+        .filter_map(HostPattern::parse)
 }
 
 #[cfg(test)]
@@ -92,10 +92,10 @@ mod tests {
     fn a_projects_registries_count_and_its_home_page_its_comments_and_its_proxy_do_not() {
         let text = "@own:registry=https://npm.test/a\r\nregistry = \"sparse+https://crates.test/\"\n--index-url http://me:pw@pip.test:81/s\n\
                     Homepage = \"https://home.test\"\n# registry=https://old.test\nregistry-proxy=http://proxy.test:3128";
-        let hosts = Registries::known().unwrap().hosts(&[text.to_owned()]);
+        let hosts = PackageRegistries::known().unwrap().hosts(&[text.to_owned()]);
         let own: Vec<_> = hosts
             .iter()
-            .map(Host::to_string)
+            .map(HostPattern::to_string)
             .filter(|host| host.contains(".test"))
             .collect();
         assert_eq!(own, ["npm.test:443", "crates.test:443", "pip.test:81"]);

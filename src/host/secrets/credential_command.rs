@@ -9,11 +9,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use nix::sys::stat::Mode;
 
-use super::environment::Environment;
+use super::environment::ProcessEnvironment;
 use super::redaction;
-use crate::host::fs::files::Tail;
+use crate::host::fs::files::TailBuffer;
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::{Exit, Flow, LaunchEnv, ProcessLaunch, Stream};
+use crate::host::process::{LaunchEnv, LaunchExit, OutputReaderDecision, OutputStream, ProcessLaunch};
 
 const LIMIT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: usize = 1 << 20;
@@ -22,7 +22,7 @@ const MAX_OUTPUT: usize = 1 << 20;
 #[derive(Clone)]
 pub struct CredentialCommand {
     argv: Vec<OsString>,
-    pub env: Environment,
+    pub env: ProcessEnvironment,
     /// The working folder. It is never a tree, whose files an agent could have written.
     pub dir: PathBuf,
 }
@@ -32,7 +32,7 @@ impl CredentialCommand {
         let dir = std::env::home_dir().filter(|home| home.is_dir()).unwrap_or("/".into());
         CredentialCommand {
             argv: argv.into_iter().map(Into::into).collect(),
-            env: Environment::inherited(),
+            env: ProcessEnvironment::inherited(),
             dir,
         }
     }
@@ -83,17 +83,17 @@ impl CredentialCommand {
             ..ProcessLaunch::of(&self.argv, &launch_env, self.env.clone(), &cancel_token)
         };
         let mut output = String::new();
-        let mut stderr = Tail::new(2000);
-        let Exit { code, .. } = launch.run(|stream, bytes| {
+        let mut stderr = TailBuffer::new(2000);
+        let LaunchExit { code, .. } = launch.run(|stream, bytes| {
             match stream {
-                Stream::Out if output.len() < MAX_OUTPUT => output += &String::from_utf8_lossy(bytes),
-                Stream::Out => {}
-                Stream::Err => stderr.push(bytes),
+                OutputStream::Out if output.len() < MAX_OUTPUT => output += &String::from_utf8_lossy(bytes),
+                OutputStream::Out => {}
+                OutputStream::Err => stderr.push(bytes),
             }
             Ok(if is_done(&output) {
-                Flow::EndWithin(Duration::ZERO)
+                OutputReaderDecision::EndWithin(Duration::ZERO)
             } else {
-                Flow::Continue
+                OutputReaderDecision::Continue
             })
         })?;
         let program = self.argv[0].display();

@@ -53,15 +53,15 @@ const SECRET_ENDINGS: [&str; 9] = [
 
 /// The environment variables for a process that we start.
 #[derive(Clone, Debug)]
-pub struct Environment(BTreeMap<OsString, OsString>);
+pub struct ProcessEnvironment(BTreeMap<OsString, OsString>);
 
-impl Environment {
+impl ProcessEnvironment {
     /// The user's own variables, with which an agent signs in as they set it up.
     pub fn inherited() -> Self {
         let is_withheld = |name: &OsStr| {
             GIT_LOCATIONS.iter().any(|git| name == *git) || name.as_encoded_bytes().starts_with(FARM_PREFIX.as_bytes())
         };
-        Environment(env::vars_os().filter(|(name, _)| !is_withheld(name)).collect())
+        ProcessEnvironment(env::vars_os().filter(|(name, _)| !is_withheld(name)).collect())
     }
 
     /// Leaves out the credentials, but for those in `except`. A name there may hold one `*`.
@@ -136,9 +136,9 @@ impl Environment {
     }
 }
 
-impl<'a> FromIterator<(&'a str, &'a str)> for Environment {
+impl<'a> FromIterator<(&'a str, &'a str)> for ProcessEnvironment {
     fn from_iter<T: IntoIterator<Item = (&'a str, &'a str)>>(pairs: T) -> Self {
-        Environment(
+        ProcessEnvironment(
             pairs
                 .into_iter()
                 .map(|(name, value)| (name.into(), value.into()))

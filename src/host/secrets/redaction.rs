@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use super::environment::{Environment, assignments};
+use super::environment::{ProcessEnvironment, assignments};
 
 const MARK: &str = "[REDACTED]";
 
@@ -70,7 +70,7 @@ static PATTERNS: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; S
 
 static KNOWN: LazyLock<RwLock<BTreeSet<String>>> = LazyLock::new(|| {
     RwLock::new(
-        Environment::inherited()
+        ProcessEnvironment::inherited()
             .secrets()
             .filter(|value| is_distinctive(value))
             .collect(),
@@ -92,7 +92,7 @@ pub fn remember(secret: &str) {
 
 /// Remembers the credentials in a file of `NAME=value` lines.
 pub fn remember_assignments(text: &str) {
-    for secret in Environment::from_iter(assignments(text)).secrets() {
+    for secret in ProcessEnvironment::from_iter(assignments(text)).secrets() {
         remember(&secret);
     }
 }
@@ -188,11 +188,11 @@ fn replacement(found: &Captures, mark: fn(&str) -> String) -> String {
 
 /// Text that is not ours, without its secrets, or anything that could steer a terminal or reorder what it shows.
 pub fn plain(text: &str) -> String {
-    inert(&redact(text))
+    escape_redacted(&redact(text))
 }
 
 /// Like [`plain`], for text whose secrets are out already.
-pub fn inert(text: &str) -> String {
+pub fn escape_redacted(text: &str) -> String {
     let steers =
         |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.replace("\r\n", "\n")

@@ -16,8 +16,8 @@ use serde_json::Value;
 use super::credential_command::CredentialCommand;
 use super::redaction;
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
-use crate::host::sandbox::broker::Credential;
+use crate::host::fs::lock::FileLock;
+use crate::host::sandbox::broker::BrokerCredential;
 
 /// A token with less time left than this is renewed before it is used.
 const MARGIN_SECONDS: i64 = 60;
@@ -26,15 +26,15 @@ const RETRY_DELAY: Duration = Duration::from_secs(30);
 
 /// An access token, which may expire.
 #[derive(Clone)]
-pub struct Token {
+pub struct AccessToken {
     pub value: String,
     /// When it expires, in seconds since 1970.
     pub expires_at: Option<i64>,
 }
 
-impl Token {
-    pub fn lasting(value: String, seconds: i64) -> Token {
-        Token {
+impl AccessToken {
+    pub fn expiring_in(value: String, seconds: i64) -> AccessToken {
+        AccessToken {
             value,
             expires_at: Some(Timestamp::now().as_second().saturating_add(seconds)),
         }
@@ -49,8 +49,12 @@ impl Token {
 }
 
 /// The token that this process knows by `name`. Only when that is spent does one caller `fetch` another for them all.
-pub fn shared<E>(name: &str, refused: Option<&str>, fetch: impl FnOnce() -> Result<Token, E>) -> Result<String, E> {
-    static KNOWN: Mutex<BTreeMap<String, (Token, Option<Instant>)>> = Mutex::new(BTreeMap::new());
+pub fn shared<E>(
+    name: &str,
+    refused: Option<&str>,
+    fetch: impl FnOnce() -> Result<AccessToken, E>,
+) -> Result<String, E> {
+    static KNOWN: Mutex<BTreeMap<String, (AccessToken, Option<Instant>)>> = Mutex::new(BTreeMap::new());
     let mut known = KNOWN.lock();
     let mut previous = None;
     if let Some((token, failed_at)) = known.get(name) {
@@ -71,7 +75,7 @@ pub fn shared<E>(name: &str, refused: Option<&str>, fetch: impl FnOnce() -> Resu
 pub fn current(
     file: &Path,
     refused: Option<&str>,
-    read: impl Fn() -> Result<Token>,
+    read: impl Fn() -> Result<AccessToken>,
     renew: impl FnOnce() -> Result<()>,
 ) -> Result<String> {
     shared(&file.to_string_lossy(), refused, || {
@@ -80,7 +84,7 @@ pub fn current(
         {
             return Ok(token);
         }
-        let _lock = Lock::wait(&file.with_added_extension("autocode-lock"))?;
+        let _lock = FileLock::wait(&file.with_added_extension("autocode-lock"))?;
         if read()?.is_spent(refused)
             && let Err(error) = renew()
         {
@@ -93,7 +97,7 @@ pub fn current(
 /// A sign-in in a JSON file, which its vendor's program renews when it finds it expired.
 ///
 /// The program works on a copy, since it may wipe a sign-in that it fails to renew. Only a new token is written back.
-pub struct SignIn {
+pub struct SignInFile {
     pub file: PathBuf,
     /// A JSON pointer to the object that holds the tokens.
     pub section: String,
@@ -108,7 +112,7 @@ pub struct SignIn {
     pub companions: Vec<(&'static str, String)>,
 }
 
-impl Credential for SignIn {
+impl BrokerCredential for SignInFile {
     fn secret(&self, refused: Option<&str>) -> Result<String> {
         current(
             &self.file,
@@ -119,8 +123,8 @@ impl Credential for SignIn {
     }
 }
 
-impl SignIn {
-    fn token_in(&self, document: &Value) -> Result<Token> {
+impl SignInFile {
+    fn token_in(&self, document: &Value) -> Result<AccessToken> {
         let section = document.pointer(&self.section).unwrap_or(&Value::Null);
         let value = section[self.token_key].as_str().filter(|token| !token.is_empty());
         let value = value
@@ -129,7 +133,7 @@ impl SignIn {
         let expiry = section[self.expiry_key]
             .as_f64()
             .filter(|milliseconds| *milliseconds > 0.0);
-        Ok(Token {
+        Ok(AccessToken {
             value,
             expires_at: expiry.map(|milliseconds| (milliseconds / 1000.0) as i64),
         })
@@ -217,7 +221,7 @@ mod tests {
             put(&file, users, "theirs");
             put(&folder.join("before.json"), "old", "stale");
             put(&folder.join("copy.json"), copy, "stale");
-            let sign_in = SignIn {
+            let sign_in = SignInFile {
                 file: file.clone(),
                 section: "/a".into(),
                 token_key: "access",

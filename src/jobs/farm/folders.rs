@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::host::fs::files;
-use crate::jobs::farm::rules::JobList;
+use crate::jobs::farm::rules::FarmRunState;
 use crate::journal::database::{self, WriterLock};
 
 const KEPT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -30,7 +30,7 @@ pub fn unfinished(home: &str, key: &str) -> Option<PathBuf> {
     let last = all(home)
         .into_iter()
         .find(|folder| folder.to_string_lossy().ends_with(key))?;
-    let list = database::read::<JobList>(&last).ok()??;
+    let list = database::read::<FarmRunState>(&last).ok()??;
     if list.is_finished() || list.is_cancelled() {
         None
     } else {

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::control::Control;
-use crate::model::machine::{Machine, Refusal};
+use crate::model::control::ControlRequest;
+use crate::model::machine::{InputRefusal, Machine};
 use crate::model::receipt::Receipt;
 use crate::model::restart::RestartPolicy;
 use crate::model::stop::Stop;
@@ -15,9 +15,9 @@ use crate::model::stop::Stop;
 /// The state of a `farm run`. Jobs are known by their number. Those of one revision are a group, and are numbered one
 /// after another.
 #[derive(Clone, Debug)]
-pub struct JobList {
-    groups: Vec<Group>,
-    results: Vec<JobResult>,
+pub struct FarmRunState {
+    groups: Vec<ListedJobGroup>,
+    results: Vec<ListedJobResult>,
     /// No job before this one is open.
     first_open: usize,
     /// How many times the list has been begun or continued.
@@ -32,14 +32,14 @@ pub struct JobList {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum JobResult {
+enum ListedJobResult {
     Open,
     Passed,
     Failed,
 }
 
 #[derive(Clone, Debug)]
-struct Group {
+struct ListedJobGroup {
     jobs: Range<usize>,
     source: Option<String>,
     /// The first invocation that had this source.
@@ -48,14 +48,14 @@ struct Group {
 
 /// The first record of a list's journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Start {
+pub struct FarmRunStart {
     pub group_sizes: Vec<usize>,
 }
 
 /// An input is its own event, if the rules take it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Event {
+pub enum FarmRunEvent {
     /// `width` jobs may be under way at once. A group whose revision has moved since the last invocation starts again.
     Began {
         width: usize,
@@ -70,13 +70,13 @@ pub enum Event {
     Cancelled,
 }
 
-impl JobList {
+impl FarmRunState {
     pub fn count(&self) -> usize {
         self.results.len()
     }
 
     pub fn open(&self) -> impl Iterator<Item = usize> {
-        (self.first_open..self.count()).filter(|job| self.results[*job] == JobResult::Open)
+        (self.first_open..self.count()).filter(|job| self.results[*job] == ListedJobResult::Open)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -95,7 +95,7 @@ impl JobList {
     pub fn failed(&self) -> usize {
         self.results
             .iter()
-            .filter(|result| **result == JobResult::Failed)
+            .filter(|result| **result == ListedJobResult::Failed)
             .count()
     }
 
@@ -128,26 +128,26 @@ impl JobList {
     }
 }
 
-impl Machine for JobList {
-    type Start = Start;
-    type Input = Event;
-    type Event = Event;
+impl Machine for FarmRunState {
+    type Start = FarmRunStart;
+    type Input = FarmRunEvent;
+    type Event = FarmRunEvent;
     type Work = usize;
 
-    fn new(_: Timestamp, start: Start) -> Self {
+    fn new(_: Timestamp, start: FarmRunStart) -> Self {
         let mut count = 0;
         let mut groups = Vec::new();
         for size in start.group_sizes {
-            groups.push(Group {
+            groups.push(ListedJobGroup {
                 jobs: count..count + size,
                 source: None,
                 since: 0,
             });
             count += size;
         }
-        JobList {
+        FarmRunState {
             groups,
-            results: vec![JobResult::Open; count],
+            results: vec![ListedJobResult::Open; count],
             first_open: 0,
             invocations: 0,
             width: 0,
@@ -157,27 +157,32 @@ impl Machine for JobList {
         }
     }
 
-    fn decide(&self, _: Timestamp, input: Event) -> Result<Vec<Event>, Refusal> {
+    fn decide(&self, _: Timestamp, input: FarmRunEvent) -> Result<Vec<FarmRunEvent>, InputRefusal> {
         match &input {
-            Event::Began { .. } if self.is_cancelled => Err(Refusal("This farm run was cancelled.".to_owned())),
-            Event::Finished { job, .. } if self.results.get(*job) != Some(&JobResult::Open) => {
-                Err(Refusal(format!("job {job} is not open")))
+            FarmRunEvent::Began { .. } if self.is_cancelled => {
+                Err(InputRefusal("This farm run was cancelled.".to_owned()))
             }
-            Event::Cancelled if self.is_cancelled => Ok(Vec::new()),
-            Event::Cancelled if self.is_finished() => Err(Refusal(
+            FarmRunEvent::Finished { job, .. } if self.results.get(*job) != Some(&ListedJobResult::Open) => {
+                Err(InputRefusal(format!("job {job} is not open")))
+            }
+            FarmRunEvent::Cancelled if self.is_cancelled => Ok(Vec::new()),
+            FarmRunEvent::Cancelled if self.is_finished() => Err(InputRefusal(
                 "This farm run is complete, so there is nothing to cancel.".to_owned(),
             )),
-            Event::Crashed(_) | Event::Stopped(_) if self.stop.is_some() => Ok(Vec::new()),
-            Event::Crashed(error) if !RestartPolicy::default().allows(self.crashes) => Ok(vec![Event::Stopped(
-                format!("The runner failed {} times. Last, {error}", self.crashes + 1),
-            )]),
+            FarmRunEvent::Crashed(_) | FarmRunEvent::Stopped(_) if self.stop.is_some() => Ok(Vec::new()),
+            FarmRunEvent::Crashed(error) if !RestartPolicy::default().allows(self.crashes) => {
+                Ok(vec![FarmRunEvent::Stopped(format!(
+                    "The runner failed {} times. Last, {error}",
+                    self.crashes + 1
+                ))])
+            }
             _ => Ok(vec![input]),
         }
     }
 
-    fn apply(&mut self, _: Timestamp, event: &Event) {
+    fn apply(&mut self, _: Timestamp, event: &FarmRunEvent) {
         match event {
-            Event::Began { width, sources } => {
+            FarmRunEvent::Began { width, sources } => {
                 self.invocations += 1;
                 self.width = *width;
                 self.crashes = 0;
@@ -186,33 +191,33 @@ impl Machine for JobList {
                     if group.source.as_ref() != Some(source) {
                         group.source = Some(source.clone());
                         group.since = self.invocations;
-                        self.results[group.jobs.clone()].fill(JobResult::Open);
+                        self.results[group.jobs.clone()].fill(ListedJobResult::Open);
                     }
                 }
                 self.first_open = 0;
             }
-            Event::Finished { job, receipt } => {
+            FarmRunEvent::Finished { job, receipt } => {
                 self.results[*job] = if receipt.passed() {
-                    JobResult::Passed
+                    ListedJobResult::Passed
                 } else {
-                    JobResult::Failed
+                    ListedJobResult::Failed
                 };
             }
-            Event::Crashed(_) => self.crashes += 1,
-            Event::Stopped(why) => self.stop = Some(why.clone()),
-            Event::Cancelled => {
+            FarmRunEvent::Crashed(_) => self.crashes += 1,
+            FarmRunEvent::Stopped(why) => self.stop = Some(why.clone()),
+            FarmRunEvent::Cancelled => {
                 self.is_cancelled = true;
-                self.stop = Some(Control::Cancel.cause().to_owned());
+                self.stop = Some(ControlRequest::Cancel.cause().to_owned());
             }
         }
         let first = self.open().next();
         self.first_open = first.unwrap_or(self.count());
     }
 
-    fn input_for(message: Value) -> Option<Event> {
+    fn input_for(message: Value) -> Option<FarmRunEvent> {
         match serde_json::from_value(message).ok()? {
-            Control::Pause => Some(Event::Stopped(Control::Pause.cause().to_owned())),
-            Control::Cancel => Some(Event::Cancelled),
+            ControlRequest::Pause => Some(FarmRunEvent::Stopped(ControlRequest::Pause.cause().to_owned())),
+            ControlRequest::Cancel => Some(FarmRunEvent::Cancelled),
         }
     }
 
@@ -235,12 +240,12 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let group_sizes: Vec<_> = (0..rng.usize(1..4)).map(|_| rng.usize(1..6)).collect();
             let mut sources = vec!["a".to_owned(); group_sizes.len()];
-            let mut list = JobList::new(Timestamp::UNIX_EPOCH, Start { group_sizes });
+            let mut list = FarmRunState::new(Timestamp::UNIX_EPOCH, FarmRunStart { group_sizes });
             let mut results = Vec::new();
             while !list.is_finished() {
                 let due = list.next();
                 let width = rng.usize(1..5);
-                let finished = |job| Event::Finished {
+                let finished = |job| FarmRunEvent::Finished {
                     job,
                     receipt: Box::default(),
                 };
@@ -249,19 +254,19 @@ mod tests {
                         for source in sources.iter_mut() {
                             *source = ["a", "a", "a", "b"][rng.usize(..4)].into();
                         }
-                        Event::Began {
+                        FarmRunEvent::Began {
                             width,
                             sources: sources.clone(),
                         }
                     }
-                    0 => Event::Stopped(String::new()),
-                    1 | 2 => Event::Crashed(String::new()),
+                    0 => FarmRunEvent::Stopped(String::new()),
+                    1 | 2 => FarmRunEvent::Crashed(String::new()),
                     3 | 4 => finished(rng.usize(..=list.count())),
                     _ => finished(due[rng.usize(..due.len())]),
                 };
                 for event in list.decide(Timestamp::UNIX_EPOCH, input).unwrap_or_default() {
                     list.apply(Timestamp::UNIX_EPOCH, &event);
-                    if let Event::Finished { job, .. } = event {
+                    if let FarmRunEvent::Finished { job, .. } = event {
                         results.push((job, list.invocations(), sources[list.group_of(job)].clone()));
                     }
                 }

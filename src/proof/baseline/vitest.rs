@@ -30,7 +30,7 @@ pub fn read(text: &str) -> Result<BaselineRun> {
     let files = counts(row("Test Files "))?;
     let tests = counts(row("Tests "))?;
 
-    let FailureList { failures, failed_tests } = list_failures(&lines[..end])?;
+    let VitestFailureList { failures, failed_tests } = list_failures(&lines[..end])?;
     let failed_files: BTreeSet<_> = failures
         .keys()
         .flat_map(|name| name.split(" > ").next()?.split(" [ ").next())
@@ -61,7 +61,7 @@ pub fn read(text: &str) -> Result<BaselineRun> {
 
 /// The failures that a log lists ahead of its summary.
 #[derive(Default)]
-struct FailureList {
+struct VitestFailureList {
     /// Each failure's diagnostic, by its name.
     failures: BTreeMap<String, String>,
     /// How many of the failures are of tests, and not of whole files.
@@ -69,8 +69,8 @@ struct FailureList {
 }
 
 /// Several `FAIL` lines in a row share the diagnostic that follows them.
-fn list_failures(lines: &[&str]) -> Result<FailureList> {
-    let mut list = FailureList::default();
+fn list_failures(lines: &[&str]) -> Result<VitestFailureList> {
+    let mut list = VitestFailureList::default();
     let mut section = None;
     let mut names = Vec::new();
     let mut diagnostic = Vec::new();

@@ -213,18 +213,18 @@ fn with_test_rules_of(ours: &str, theirs: &str) -> String {
 }
 
 /// A line of a Makefile, with the indented lines below it.
-struct Paragraph<'a> {
+struct MakefileBlock<'a> {
     /// Its target, if it is a rule for testing or checking.
     test_target: Option<&'a str>,
     text: String,
 }
 
-fn paragraphs(makefile: &str) -> Vec<Paragraph<'_>> {
-    let mut found = Vec::<Paragraph>::new();
+fn paragraphs(makefile: &str) -> Vec<MakefileBlock<'_>> {
+    let mut found = Vec::<MakefileBlock>::new();
     for line in makefile.lines() {
         match found.last_mut() {
             Some(paragraph) if line.starts_with(['\t', ' ']) => paragraph.text.extend([line, "\n"]),
-            _ => found.push(Paragraph {
+            _ => found.push(MakefileBlock {
                 test_target: test_target(line),
                 text: format!("{line}\n"),
             }),
@@ -240,7 +240,7 @@ fn test_target(line: &str) -> Option<&str> {
     (is_for_tests && !is_an_assignment).then_some(target)
 }
 
-fn test_rules<'a>(paragraphs: &'a [Paragraph]) -> Vec<&'a str> {
+fn test_rules<'a>(paragraphs: &'a [MakefileBlock]) -> Vec<&'a str> {
     let rules = paragraphs.iter().filter(|paragraph| paragraph.test_target.is_some());
     rules.map(|rule| rule.text.as_str()).collect()
 }

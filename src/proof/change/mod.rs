@@ -12,7 +12,7 @@ use similar::{DiffTag, TextDiff};
 
 use super::layout::{self, FileRole};
 use super::syntax::examples::has_an_example;
-use super::syntax::{ParsedSource, Splice};
+use super::syntax::{ParsedSource, TextSplice};
 use crate::git::compose::TreeEdit;
 use crate::git::repository::Repository;
 use crate::model::ids::Revision;
@@ -33,13 +33,13 @@ pub struct EditedFile {
 
 impl EditedFile {
     /// The file's path, and its new text with `splices` made.
-    pub fn with(&self, splices: impl IntoIterator<Item = Splice>) -> (String, String) {
+    pub fn with(&self, splices: impl IntoIterator<Item = TextSplice>) -> (String, String) {
         (self.path.clone(), self.new.spliced(splices))
     }
 }
 
 /// The difference between a base and a candidate, with the role of each file in it.
-pub struct Change<'a> {
+pub struct SourceChange<'a> {
     pub base: ChangeSide<'a>,
     pub candidate: ChangeSide<'a>,
     /// The role of each path that differs.
@@ -49,7 +49,7 @@ pub struct Change<'a> {
     pub edited: Vec<EditedFile>,
 }
 
-impl<'a> Change<'a> {
+impl<'a> SourceChange<'a> {
     pub fn between(repository: &'a Repository, base: &Revision, candidate: &Revision) -> Result<Self> {
         let base = ChangeSide::of(repository, base)?;
         let candidate = ChangeSide::of(repository, candidate)?;
@@ -73,7 +73,7 @@ impl<'a> Change<'a> {
             let origin = old.get(old_path).cloned();
             edited.push(compare(parts[&path], origin, new, path));
         }
-        Ok(Change {
+        Ok(SourceChange {
             base,
             candidate,
             parts,
@@ -91,9 +91,9 @@ impl<'a> Change<'a> {
     }
 
     /// The candidate's tests on the base's product code.
-    pub fn before(&self, manifests: Manifests) -> Result<Revision> {
+    pub fn before(&self, manifests: ManifestSide) -> Result<Revision> {
         let takes = |role| match role {
-            FileRole::Manifest => manifests == Manifests::New,
+            FileRole::Manifest => manifests == ManifestSide::New,
             role => role != FileRole::Product,
         };
         let mut edits = self.file_edits(&self.candidate, takes);
@@ -221,7 +221,7 @@ impl<'a> Change<'a> {
 
 /// Which side's manifests a composed revision takes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manifests {
+pub enum ManifestSide {
     Old,
     New,
 }

@@ -8,7 +8,7 @@ use super::side::ChangeSide;
 use crate::model::scope::{below, declares_dependencies, split, upwards};
 use crate::proof::layout::{self, FileRole};
 use crate::proof::syntax::Language;
-use crate::proof::syntax::edits::{ChangedNames, TestShape};
+use crate::proof::syntax::edits::{ChangedIdentifiers, TestChecksAndInputs};
 
 /// Moves each changed file to the side that its use shows, where its path alone misleads.
 pub fn find_product(roles: &mut BTreeMap<String, FileRole>, base: &ChangeSide, candidate: &ChangeSide) -> Result<()> {
@@ -67,9 +67,9 @@ fn loses_an_assertion(path: &str, base: &ChangeSide, candidate: &ChangeSide) -> 
     Ok(!old.lost_assertions(&new).is_empty())
 }
 
-fn shape_around_tests(path: &str, side: &ChangeSide) -> Result<TestShape> {
+fn shape_around_tests(path: &str, side: &ChangeSide) -> Result<TestChecksAndInputs> {
     let Some(source) = side.parse([path])?.remove(path) else {
-        return Ok(TestShape::default());
+        return Ok(TestChecksAndInputs::default());
     };
-    Ok(source.shape(&source.ranges_around_tests(), &ChangedNames::default()))
+    Ok(source.shape(&source.ranges_around_tests(), &ChangedIdentifiers::default()))
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 use super::{HookedCommand, JUNIT_FOLDER};
 use crate::model::receipt::Receipt;
 use crate::proof::naming::is_at_home;
-use crate::proof::runners::call::{RunnerCall, changed_variables};
-use crate::proof::runners::kind::RunnerKind;
-use crate::proof::runners::report::{RunnerReport, read_left_file};
+use crate::proof::runners::call::{TestRunnerCall, changed_variables};
+use crate::proof::runners::kind::TestRunnerKind;
+use crate::proof::runners::report::{TestRunnerReport, read_left_file};
 use crate::proof::runners::results::{CommandEnding, SuiteFault, TestResults};
 use crate::proof::runners::{adapter_for, junit};
 
@@ -41,11 +41,11 @@ pub struct FinishedCommand<'a> {
 
 impl FinishedCommand<'_> {
     /// Each call that began, with its report.
-    pub fn calls(&self) -> Vec<(RunnerCall, RunnerReport)> {
+    pub fn calls(&self) -> Vec<(TestRunnerCall, TestRunnerReport)> {
         let command = self.hooked_command.command;
         if junit::is_asked_for(&command.line) {
-            let report = RunnerReport {
-                runner: RunnerKind::Junit,
+            let report = TestRunnerReport {
+                runner: TestRunnerKind::Junit,
                 dir: command.dir.clone(),
                 folder: self.files.join(JUNIT_FOLDER),
                 root: self.root.to_owned(),
@@ -66,7 +66,7 @@ impl FinishedCommand<'_> {
         for (call, report) in self.calls() {
             let mut own = self.read(&report);
             has_a_failed_call |= report.exit_code.is_some_and(|code| code != 0);
-            own.calls.push(RunnerCall {
+            own.calls.push(TestRunnerCall {
                 units: own.tests.keys().map(|id| id.unit.clone()).collect(),
                 ..call
             });
@@ -163,7 +163,7 @@ impl FinishedCommand<'_> {
     }
 
     /// A runner's report, and a fault wherever that does not account for how the runner ended.
-    fn read(&self, report: &RunnerReport) -> TestResults {
+    fn read(&self, report: &TestRunnerReport) -> TestResults {
         let read = adapter_for(report.runner).read(report, &self.log);
         let ending = report
             .exit_code
@@ -208,7 +208,7 @@ impl FinishedCommand<'_> {
     }
 
     /// The call that the index lists as `place`, with its report.
-    fn call_at(&self, place: &str) -> Option<(RunnerCall, RunnerReport)> {
+    fn call_at(&self, place: &str) -> Option<(TestRunnerCall, TestRunnerReport)> {
         let (key, rest) = place.split_once('/')?;
         let rest = format!("/{rest}");
         let (dir, number) = rest.rsplit_once("/@")?;
@@ -225,8 +225,8 @@ impl FinishedCommand<'_> {
         let exit_code = read_left_file(&folder.join("exit"))
             .ok()
             .and_then(|text| text.trim().parse().ok());
-        let runner = RunnerKind::from_hook_key(key)?;
-        let report = RunnerReport {
+        let runner = TestRunnerKind::from_hook_key(key)?;
+        let report = TestRunnerReport {
             runner,
             dir,
             folder,
@@ -237,10 +237,10 @@ impl FinishedCommand<'_> {
         Some((call, report))
     }
 
-    fn call_behind(&self, report: &RunnerReport, key: &str, number: usize) -> RunnerCall {
+    fn call_behind(&self, report: &TestRunnerReport, key: &str, number: usize) -> TestRunnerCall {
         let words = report.read("arguments").unwrap_or_default();
         let environment = report.read("environment").unwrap_or_default();
-        RunnerCall {
+        TestRunnerCall {
             runner: report.runner,
             key: key.to_owned(),
             command: self.hooked_command.command.text(),

@@ -22,10 +22,10 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::commands::{SelectionRoute, Suite, SuiteCommand};
+use super::commands::{Suite, SuiteCommand, TestSelectionMethod};
 use super::runners::arguments::quote;
-use super::runners::call::RunnerCall;
-use super::runners::request::{Mode, RunnerRequest};
+use super::runners::call::TestRunnerCall;
+use super::runners::request::{TestRunMode, TestRunnerRequest};
 use super::runners::{adapter_for, junit};
 use crate::host::fs::files;
 use crate::model::proof_record::TestId;
@@ -74,12 +74,12 @@ pub struct HookedCommand<'a> {
     pub suite: &'a Suite,
     pub command: &'a SuiteCommand,
     /// The calls that this run is to make, each with the tests that it is to run. No tests stands for all of them.
-    pub expected: Vec<(&'a RunnerCall, Vec<&'a TestId>)>,
+    pub expected: Vec<(&'a TestRunnerCall, Vec<&'a TestId>)>,
     /// Whether the command's other calls are passed over.
     pub is_selective: bool,
     pub keeps_going: bool,
     pub has_hooks: bool,
-    pub mode: Mode<'a>,
+    pub mode: TestRunMode<'a>,
 }
 
 impl<'a> HookedCommand<'a> {
@@ -88,10 +88,10 @@ impl<'a> HookedCommand<'a> {
         suite: &'a Suite,
         command: &'a SuiteCommand,
         only: &'a [TestId],
-        mode: Mode<'a>,
+        mode: TestRunMode<'a>,
         keeps_going: bool,
     ) -> Option<HookedCommand<'a>> {
-        let selects = !only.is_empty() && suite.route != SelectionRoute::WholeSuite && !suite.calls.is_empty();
+        let selects = !only.is_empty() && suite.route != TestSelectionMethod::WholeSuite && !suite.calls.is_empty();
         let mut expected = Vec::new();
         for call in suite.calls.iter().filter(|call| call.command == command.text()) {
             let tests: Vec<_> = only
@@ -102,7 +102,7 @@ impl<'a> HookedCommand<'a> {
                 expected.push((call, tests));
             }
         }
-        let is_selective = selects || mode != Mode::Plain;
+        let is_selective = selects || mode != TestRunMode::Plain;
         if is_selective && expected.is_empty() {
             return None;
         }
@@ -138,7 +138,7 @@ impl<'a> HookedCommand<'a> {
         let folder = quote(&files.to_string_lossy());
         let virtualenv = quote(&virtualenv.unwrap_or(Path::new("")).to_string_lossy());
         script += &format!("set -- {folder} {virtualenv}; . {folder}/hooks/start.sh\n");
-        if self.is_selective && self.suite.route == SelectionRoute::Replay {
+        if self.is_selective && self.suite.route == TestSelectionMethod::Replay {
             script += "status=0\n";
         } else {
             script += &self.run_line(&self.command.line);
@@ -187,7 +187,7 @@ impl<'a> HookedCommand<'a> {
         let write = |name: &str, content: &str| files::put(&files.join(name), content);
         for (call, tests) in &self.expected {
             let place = call.place(root);
-            let request = RunnerRequest {
+            let request = TestRunnerRequest {
                 only: tests.clone(),
                 mode: self.mode,
                 folder: files.join("calls").join(&place),
@@ -208,7 +208,7 @@ impl<'a> HookedCommand<'a> {
     }
 
     fn python_mode(&self, root: &Path) -> String {
-        let measured = if let Mode::Measure(files) = self.mode {
+        let measured = if let TestRunMode::Measure(files) = self.mode {
             files
         } else {
             &[]
@@ -218,12 +218,12 @@ impl<'a> HookedCommand<'a> {
             .filter(|file| file.ends_with(".py"))
             .map(|file| root.join(file))
             .collect();
-        let batch = if let Mode::Fork(batch) = self.mode {
+        let batch = if let TestRunMode::Fork(batch) = self.mode {
             Some(batch)
         } else {
             None
         };
-        let stops_early = batch.is_some() || self.mode == Mode::StopEarly;
+        let stops_early = batch.is_some() || self.mode == TestRunMode::StopEarly;
         json!({"stops_early": stops_early, "measured": measured, "root": root, "batch": batch}).to_string()
     }
 }

@@ -4,15 +4,15 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use super::check::{BUDGET, MIN_TIME_LIMIT, MutationCheck};
-use super::mutant_loop::{MutantOutcome, MutationTarget, PlacedMutant};
-use super::{touch, workers};
+use super::mutant_loop::{MutantInFile, MutantOutcome, MutationTarget};
+use super::{usage_probes, workers};
 use crate::host::secrets::redaction::redact;
 use crate::model::fault::Fault;
-use crate::model::proof_record::{Mutation, ProofRecord, SurvivingMutant};
-use crate::proof::change::Change;
-use crate::proof::commands::{SelectionRoute, Suite};
-use crate::proof::runners::call::RunnerCall;
-use crate::proof::runners::request::{Mode, MutantBatch};
+use crate::model::proof_record::{MutationResult, ProofRecord, SurvivingMutant};
+use crate::proof::change::SourceChange;
+use crate::proof::commands::{Suite, TestSelectionMethod};
+use crate::proof::runners::call::TestRunnerCall;
+use crate::proof::runners::request::{MutantBatch, TestRunMode};
 use crate::proof::suite_runner::{SuiteRun, SuiteRunner};
 use crate::proof::syntax::Language;
 
@@ -21,10 +21,10 @@ const MAX_WORKERS: usize = 32;
 /// `suite` is the candidate's, with its route settled.
 pub fn run(
     suite_runner: &mut SuiteRunner,
-    change: &Change,
+    change: &SourceChange,
     suite: &Suite,
     proof: &ProofRecord,
-) -> Result<Mutation, Fault> {
+) -> Result<MutationResult, Fault> {
     let started = Instant::now();
     let tests: Vec<_> = proof.proven().map(|test| test.id.clone()).collect();
     let check = MutationCheck {
@@ -58,9 +58,9 @@ pub fn run(
         .chain(having(MutantOutcome::Timeout))
         .collect();
     let is_touched = proof.diff_coverage.covered_lines > 0
-        || touch::catches_by_running(&check, suite_runner, &noticed)?
-        || touch::reaches_the_change(&check, suite_runner)?;
-    Ok(Mutation {
+        || usage_probes::catches_by_running(&check, suite_runner, &noticed)?
+        || usage_probes::reaches_the_change(&check, suite_runner)?;
+    Ok(MutationResult {
         caught: having(MutantOutcome::Caught).count(),
         survived: having(MutantOutcome::Survived).map(survivor).collect(),
         timeout: having(MutantOutcome::Timeout).count(),
@@ -71,11 +71,11 @@ pub fn run(
     })
 }
 
-fn mutants_of<'a>(change: &'a Change) -> Vec<PlacedMutant<'a>> {
+fn mutants_of<'a>(change: &'a SourceChange) -> Vec<MutantInFile<'a>> {
     let mut mutants = Vec::new();
     for file in &change.edited {
         for mutant in file.new.mutants(&file.product_lines) {
-            mutants.push(PlacedMutant {
+            mutants.push(MutantInFile {
                 index: mutants.len(),
                 path: &file.path,
                 source: &file.new,
@@ -91,14 +91,14 @@ fn mutants_of<'a>(change: &'a Change) -> Vec<PlacedMutant<'a>> {
 fn try_all(
     check: &MutationCheck,
     suite_runner: &mut SuiteRunner,
-    mutants: &[PlacedMutant],
+    mutants: &[MutantInFile],
 ) -> Result<Vec<MutantOutcome>, Fault> {
     let worker_count = worker_count(suite_runner.capacity()?, mutants);
     let mut others: Vec<_> = (1..worker_count).map(|_| suite_runner.for_another_thread()).collect();
     let mut outcomes = vec![None; mutants.len()];
     if can_fork(check.target) {
         let batches = fork_batches(mutants, worker_count);
-        let forked = workers::share_out(suite_runner, &mut others, &batches, |suite_runner, batch| {
+        let forked = workers::run_in_parallel(suite_runner, &mut others, &batches, |suite_runner, batch| {
             Ok(ControlFlow::Continue(try_in_forks(check, suite_runner, batch)?))
         })?;
         for (index, outcome) in forked.concat() {
@@ -121,7 +121,7 @@ fn try_all(
     Ok(outcomes.into_iter().flatten().collect())
 }
 
-fn worker_count(slots: usize, mutants: &[PlacedMutant]) -> usize {
+fn worker_count(slots: usize, mutants: &[MutantInFile]) -> usize {
     // A compiler keeps more than one core busy by itself.
     let compiles = mutants
         .iter()
@@ -134,16 +134,16 @@ fn worker_count(slots: usize, mutants: &[PlacedMutant]) -> usize {
 fn can_fork(target: MutationTarget) -> bool {
     let MutationTarget { suite, tests, .. } = target;
     // After a step that builds, the runner would not load the file that a fork changes.
-    if suite.route != SelectionRoute::Replay {
+    if suite.route != TestSelectionMethod::Replay {
         return false;
     }
-    let is_involved = |call: &&RunnerCall| tests.iter().any(|test| suite.is_run_by(call, test));
+    let is_involved = |call: &&TestRunnerCall| tests.iter().any(|test| suite.is_run_by(call, test));
     let involved: Vec<_> = suite.calls.iter().filter(is_involved).collect();
     matches!(involved[..], [only] if only.runner.can_fork())
 }
 
 /// Deals the Python mutants out among the workers. A batch of one would save nothing, and is left out.
-fn fork_batches<'a>(mutants: &'a [PlacedMutant<'a>], worker_count: usize) -> Vec<Vec<&'a PlacedMutant<'a>>> {
+fn fork_batches<'a>(mutants: &'a [MutantInFile<'a>], worker_count: usize) -> Vec<Vec<&'a MutantInFile<'a>>> {
     let mut batches = vec![Vec::new(); worker_count];
     let forkable = mutants
         .iter()
@@ -159,7 +159,7 @@ fn fork_batches<'a>(mutants: &'a [PlacedMutant<'a>], worker_count: usize) -> Vec
 fn try_in_forks(
     check: &MutationCheck,
     suite_runner: &mut SuiteRunner,
-    batch: &[&PlacedMutant],
+    batch: &[&MutantInFile],
 ) -> Result<Vec<(usize, MutantOutcome)>, Fault> {
     let time = suite_runner
         .check_runner
@@ -177,7 +177,7 @@ fn try_in_forks(
     };
     let purpose = format!("{} mutants", batch.len());
     let suite_run = SuiteRun {
-        mode: Mode::Fork(&request),
+        mode: TestRunMode::Fork(&request),
         limit: Some(time),
         ..SuiteRun::of(&purpose, check.target.suite, check.target.tests)
     };
@@ -201,7 +201,7 @@ fn try_in_forks(
     Ok(outcomes)
 }
 
-fn survivor(placed: &PlacedMutant) -> SurvivingMutant {
+fn survivor(placed: &MutantInFile) -> SurvivingMutant {
     let mutant = &placed.mutant;
     let mutated_line = |text: &str| redact(text.lines().nth(mutant.line - 1).unwrap_or_default().trim());
     let old = mutated_line(&placed.source.text);

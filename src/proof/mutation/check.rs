@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::mutant_loop::{MutantJudge, MutantOutcome, MutationTarget, PlacedMutant, VariantRun};
+use super::mutant_loop::{MutantInFile, MutantJudge, MutantOutcome, MutationTarget, SourceVariantRun};
 use crate::model::fault::Fault;
-use crate::proof::change::Change;
+use crate::proof::change::SourceChange;
 use crate::proof::suite_runner::SuiteRunner;
 
 /// The time for the whole check.
@@ -14,7 +14,7 @@ pub const MIN_TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// One check of a change's proving tests against rewritten forms of the candidate.
 pub struct MutationCheck<'a> {
-    pub change: &'a Change<'a>,
+    pub change: &'a SourceChange<'a>,
     pub target: MutationTarget<'a>,
     pub deadline: Instant,
     /// The time that one run gets while the budget lasts.
@@ -32,13 +32,13 @@ impl MutationCheck<'_> {
         suite_runner: &mut SuiteRunner,
         texts: Vec<(String, String)>,
         purpose: &str,
-    ) -> Result<VariantRun, Fault> {
+    ) -> Result<SourceVariantRun, Fault> {
         let revision = self.change.candidate.rewritten(texts)?;
         self.target
             .run_tests(suite_runner, &revision, purpose, self.time_limit())
     }
 
-    pub fn classify(&self, run: &VariantRun) -> MutantOutcome {
+    pub fn classify(&self, run: &SourceVariantRun) -> MutantOutcome {
         let results = &run.results;
         let tests = self.target.tests;
         if results.was_stopped {
@@ -69,7 +69,7 @@ impl MutantJudge for MutationCheck<'_> {
         self.full_limit.min(self.time_left().max(MIN_TIME_LIMIT))
     }
 
-    fn outcome(&self, _: &mut SuiteRunner, _: &PlacedMutant, run: &VariantRun) -> Result<MutantOutcome, Fault> {
+    fn outcome(&self, _: &mut SuiteRunner, _: &MutantInFile, run: &SourceVariantRun) -> Result<MutantOutcome, Fault> {
         Ok(self.classify(run))
     }
 

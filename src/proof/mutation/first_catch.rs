@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::mutant_loop::{MutantJudge, MutantOutcome, MutationTarget, PlacedMutant, VariantRun};
+use super::mutant_loop::{MutantInFile, MutantJudge, MutantOutcome, MutationTarget, SourceVariantRun};
 use crate::model::fault::Fault;
 use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::ParsedSource;
@@ -12,7 +12,7 @@ use crate::proof::syntax::mutants::Mutant;
 const MAX_MUTANTS: usize = 24;
 
 /// How the search for a caught mutant ended.
-pub struct MutantSearch {
+pub struct MutantSearchOutcome {
     pub caught: Option<Mutant>,
     /// How many mutants were chosen to be tried.
     pub chosen: usize,
@@ -25,12 +25,12 @@ pub fn first_caught(
     path: &str,
     source: &ParsedSource,
     limit: Duration,
-) -> Result<MutantSearch, Fault> {
+) -> Result<MutantSearchOutcome, Fault> {
     let all = source.mutants(&source.lines_of_functions());
     let step = all.len().div_ceil(MAX_MUTANTS).max(1);
     let mut mutants = Vec::new();
     for (index, mutant) in all.into_iter().step_by(step).enumerate() {
-        mutants.push(PlacedMutant {
+        mutants.push(MutantInFile {
             index,
             path,
             source,
@@ -38,24 +38,24 @@ pub fn first_caught(
         });
     }
     let queue: Vec<_> = mutants.iter().collect();
-    let judge = FirstCatch { target, limit };
+    let judge = FirstCatchMutantJudge { target, limit };
     let outcomes = target.try_mutants(suite_runner, &mut [], &queue, mutants.len(), &judge)?;
     let caught = outcomes
         .into_iter()
         .find(|(_, outcome)| *outcome == MutantOutcome::Caught);
-    Ok(MutantSearch {
+    Ok(MutantSearchOutcome {
         caught: caught.map(|(index, _)| mutants[index].mutant.clone()),
         chosen: mutants.len(),
     })
 }
 
 /// Counts a mutant as caught only if a test fails on it, and all of them pass on equal code.
-struct FirstCatch<'a> {
+struct FirstCatchMutantJudge<'a> {
     target: MutationTarget<'a>,
     limit: Duration,
 }
 
-impl MutantJudge for FirstCatch<'_> {
+impl MutantJudge for FirstCatchMutantJudge<'_> {
     fn may_start(&self) -> bool {
         true
     }
@@ -67,8 +67,8 @@ impl MutantJudge for FirstCatch<'_> {
     fn outcome(
         &self,
         suite_runner: &mut SuiteRunner,
-        placed: &PlacedMutant,
-        run: &VariantRun,
+        placed: &MutantInFile,
+        run: &SourceVariantRun,
     ) -> Result<MutantOutcome, Fault> {
         let tests = self.target.tests;
         if !tests.iter().any(|id| run.results.fails(id)) {

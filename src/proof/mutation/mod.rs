@@ -3,12 +3,12 @@
 //! Every job tries its mutants through `mutant_loop`. `verify` and a run try all mutants of the changed lines, and
 //! `fix` looks for the first mutant that a new test catches.
 
-pub mod again;
+pub mod after_proof;
 mod changed_lines;
 mod check;
 mod first_catch;
 mod mutant_loop;
-mod touch;
+mod usage_probes;
 mod workers;
 
 pub use changed_lines::run;

@@ -12,12 +12,12 @@ use crate::model::ids::Revision;
 use crate::model::proof_record::TestId;
 use crate::proof::change::ChangeSide;
 use crate::proof::commands::Suite;
-use crate::proof::runners::request::Mode;
+use crate::proof::runners::request::TestRunMode;
 use crate::proof::runners::results::TestResults;
 use crate::proof::suite_runner::{SuiteRun, SuiteRunner};
 use crate::proof::syntax::mutants::Mutant;
 use crate::proof::syntax::reach::ALARM;
-use crate::proof::syntax::{ParsedSource, Splice};
+use crate::proof::syntax::{ParsedSource, TextSplice};
 
 /// What the tests made of a mutant. The hook that forks writes these names too.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -32,7 +32,7 @@ pub enum MutantOutcome {
 }
 
 /// A mutant, with the file that it changes.
-pub struct PlacedMutant<'a> {
+pub struct MutantInFile<'a> {
     /// Its place among all the mutants of its check, counted from 0.
     pub index: usize,
     pub path: &'a str,
@@ -40,7 +40,7 @@ pub struct PlacedMutant<'a> {
     pub mutant: Mutant,
 }
 
-impl PlacedMutant<'_> {
+impl MutantInFile<'_> {
     /// The span leaves out the changed text, which may hold a secret.
     pub fn span(&self) -> Span {
         tracing::debug_span!(
@@ -64,8 +64,8 @@ pub trait MutantJudge: Sync {
     fn outcome(
         &self,
         suite_runner: &mut SuiteRunner,
-        placed: &PlacedMutant,
-        run: &VariantRun,
+        placed: &MutantInFile,
+        run: &SourceVariantRun,
     ) -> Result<MutantOutcome, Fault>;
 
     /// Whether a mutant with this outcome ends the loop.
@@ -73,7 +73,7 @@ pub trait MutantJudge: Sync {
 }
 
 /// One run of the tests on a rewritten copy of the source.
-pub struct VariantRun {
+pub struct SourceVariantRun {
     pub results: TestResults,
     /// The time limit that the run had.
     pub limit: Duration,
@@ -96,11 +96,11 @@ impl MutationTarget<'_> {
         &self,
         suite_runner: &mut SuiteRunner<'r>,
         others: &mut [SuiteRunner<'r>],
-        mutants: &[&PlacedMutant],
+        mutants: &[&MutantInFile],
         total: usize,
         judge: &impl MutantJudge,
     ) -> Result<Vec<(usize, MutantOutcome)>, Fault> {
-        workers::share_out(suite_runner, others, mutants, |suite_runner, placed| {
+        workers::run_in_parallel(suite_runner, others, mutants, |suite_runner, placed| {
             let _span = placed.span().entered();
             let outcome = self.try_mutant(suite_runner, placed, total, judge)?;
             tracing::debug!(?outcome, "tried the mutant");
@@ -115,7 +115,7 @@ impl MutationTarget<'_> {
     fn try_mutant(
         &self,
         suite_runner: &mut SuiteRunner,
-        placed: &PlacedMutant,
+        placed: &MutantInFile,
         total: usize,
         judge: &impl MutantJudge,
     ) -> Result<MutantOutcome, Fault> {
@@ -129,7 +129,7 @@ impl MutationTarget<'_> {
     }
 
     /// The source with one edit to the file of `placed`.
-    pub(super) fn with_splice(&self, placed: &PlacedMutant, splice: &Splice) -> anyhow::Result<Revision> {
+    pub(super) fn with_splice(&self, placed: &MutantInFile, splice: &TextSplice) -> anyhow::Result<Revision> {
         let text = placed.source.spliced([splice.clone()]);
         self.side.rewritten([(placed.path.to_owned(), text)])
     }
@@ -141,9 +141,9 @@ impl MutationTarget<'_> {
         revision: &Revision,
         purpose: &str,
         limit: Duration,
-    ) -> Result<VariantRun, Fault> {
+    ) -> Result<SourceVariantRun, Fault> {
         let suite_run = SuiteRun {
-            mode: Mode::StopEarly,
+            mode: TestRunMode::StopEarly,
             limit: Some(limit),
             ..SuiteRun::of(purpose, self.suite, self.tests)
         };
@@ -154,7 +154,7 @@ impl MutationTarget<'_> {
             results.merge(finished.results());
         })?;
         self.suite.identify(&mut results);
-        Ok(VariantRun {
+        Ok(SourceVariantRun {
             results,
             limit,
             has_alarm,

@@ -11,7 +11,7 @@ use crate::proof::suite_runner::SuiteRunner;
 
 /// Does each job on whichever suite runner is free. No job starts after one has failed or has returned `Break`.
 /// With no `others`, the jobs run in order on this thread. Otherwise the results are in no order.
-pub fn share_out<'a, Job: Sync, Output: Send>(
+pub fn run_in_parallel<'a, Job: Sync, Output: Send>(
     suite_runner: &mut SuiteRunner<'a>,
     others: &mut [SuiteRunner<'a>],
     jobs: &[Job],

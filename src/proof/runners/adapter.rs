@@ -2,26 +2,26 @@
 
 use anyhow::Result;
 
-use super::report::{LCOV, RunnerReport};
-use super::request::RunnerRequest;
+use super::report::{LCOV, TestRunnerReport};
+use super::request::TestRunnerRequest;
 use super::results::TestResults;
 
 /// Narrows the calls of one kind of test runner, and reads its reports.
 pub trait TestRunner: Send + Sync {
     /// The arguments that carry the request out. `own` are those that the project's command passed.
-    fn arguments(&self, own: &[String], _request: &RunnerRequest) -> Vec<String> {
+    fn arguments(&self, own: &[String], _request: &TestRunnerRequest) -> Vec<String> {
         own.to_vec()
     }
 
     /// Lists the tests that ran, with their results. An error means that there is no sound report.
     /// `log` is the output of the whole command.
-    fn read(&self, report: &RunnerReport, log: &str) -> Result<TestResults>;
+    fn read(&self, report: &TestRunnerReport, log: &str) -> Result<TestResults>;
 
     /// `program` is what the call ran.
     fn coverage_tool(&self, program: &str) -> CoverageTool;
 
     /// Line coverage in LCOV's format.
-    fn read_coverage(&self, report: &RunnerReport) -> Result<String> {
+    fn read_coverage(&self, report: &TestRunnerReport) -> Result<String> {
         report.read(LCOV)
     }
 }

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::arguments::quote;
-use super::kind::RunnerKind;
+use super::kind::TestRunnerKind;
 
 /// A shell keeps these for itself.
 const SHELL_VARIABLES: [&str; 4] = ["_", "SHLVL", "PWD", "OLDPWD"];
 
 /// One call of a test runner, with all that is needed to make it again in another job.
 #[derive(Clone)]
-pub struct RunnerCall {
-    pub runner: RunnerKind,
+pub struct TestRunnerCall {
+    pub runner: TestRunnerKind,
     /// The hook's name for the runner.
     pub key: String,
     /// The text of the command that made it.
@@ -31,7 +31,7 @@ pub struct RunnerCall {
     pub(in crate::proof) recorded_in: [String; 2],
 }
 
-impl RunnerCall {
+impl TestRunnerCall {
     pub fn label(&self) -> String {
         self.runner.label(&self.dir)
     }

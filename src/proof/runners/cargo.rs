@@ -9,17 +9,17 @@ use serde_json::Value;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{split_at, without};
-use super::report::{LCOV, RunnerReport};
-use super::request::{Mode, RunnerRequest};
+use super::report::{LCOV, TestRunnerReport};
+use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::{SourcePosition, SuiteFault, TestResult, TestResults};
 use crate::model::proof_record::TestOutcome;
 use crate::model::scope::{is_within, split, upwards};
 
 /// The adapter for `cargo test`.
-pub struct Cargo;
+pub struct CargoTestRunner;
 
-impl TestRunner for Cargo {
-    fn arguments(&self, own: &[String], request: &RunnerRequest) -> Vec<String> {
+impl TestRunner for CargoTestRunner {
+    fn arguments(&self, own: &[String], request: &TestRunnerRequest) -> Vec<String> {
         let (options, harness) = split_at(own, "--");
         let mut options = options.to_vec();
         let mut harness = harness.to_vec();
@@ -46,7 +46,7 @@ impl TestRunner for Cargo {
                 harness.extend(request.names().into_iter().map(str::to_owned));
             }
         }
-        if let Mode::Measure(_) = request.mode
+        if let TestRunMode::Measure(_) = request.mode
             && let Some(at) = options.iter().position(|word| word == "test" || word == "t")
         {
             options.splice(at..=at, ["llvm-cov".to_owned(), "--lcov".to_owned()]);
@@ -55,7 +55,7 @@ impl TestRunner for Cargo {
         [options, vec!["--".to_owned()], harness].concat()
     }
 
-    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
+    fn read(&self, report: &TestRunnerReport, _: &str) -> Result<TestResults> {
         let log = report.read("output")?;
         let mut results = TestResults::default();
         let mut targets = BTreeMap::new();
@@ -85,15 +85,18 @@ impl TestRunner for Cargo {
 }
 
 /// One set of tests that Cargo runs: a test executable, or the doctests of a library.
-struct Target {
+struct CargoTestTarget {
     unit: String,
     /// The folder of its source.
     home: String,
 }
 
 /// The lines that each target printed, in the order in which the targets ran.
-fn split_by_target<'a>(log: &'a str, targets: &'a BTreeMap<String, Target>) -> Vec<(&'a Target, Vec<&'a str>)> {
-    let mut sections: Vec<(&Target, Vec<&str>)> = Vec::new();
+fn split_by_target<'a>(
+    log: &'a str,
+    targets: &'a BTreeMap<String, CargoTestTarget>,
+) -> Vec<(&'a CargoTestTarget, Vec<&'a str>)> {
+    let mut sections: Vec<(&CargoTestTarget, Vec<&str>)> = Vec::new();
     for line in log.lines() {
         let executable = line
             .strip_prefix("     Running ")
@@ -109,7 +112,7 @@ fn split_by_target<'a>(log: &'a str, targets: &'a BTreeMap<String, Target>) -> V
 }
 
 /// The targets of an artifact, each by the name that Cargo prints as it runs them.
-fn targets_of(report: &RunnerReport, artifact: &Value) -> Vec<(String, Target)> {
+fn targets_of(report: &TestRunnerReport, artifact: &Value) -> Vec<(String, CargoTestTarget)> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let manifest = text(&artifact["manifest_path"]);
     if artifact["reason"] != "compiler-artifact" || !std::path::Path::new(&manifest).starts_with(&report.root) {
@@ -118,7 +121,7 @@ fn targets_of(report: &RunnerReport, artifact: &Value) -> Vec<(String, Target)> 
     let described = &artifact["target"];
     let name = text(&described["name"]);
     let root_file = report.relative(&text(&described["src_path"]));
-    let target_of_kind = |kind: &str| Target {
+    let target_of_kind = |kind: &str| CargoTestTarget {
         unit: report.relative(&format!("{}/{kind}:{name}", split(&manifest).0)),
         home: split(&root_file).0.to_owned(),
     };
@@ -140,7 +143,7 @@ fn targets_of(report: &RunnerReport, artifact: &Value) -> Vec<(String, Target)> 
     targets
 }
 
-fn compiler_error(report: &RunnerReport, event: &Value) -> Option<SuiteFault> {
+fn compiler_error(report: &TestRunnerReport, event: &Value) -> Option<SuiteFault> {
     let message = &event["message"];
     if message["level"] != "error" {
         return None;
@@ -167,7 +170,7 @@ fn compiler_error(report: &RunnerReport, event: &Value) -> Option<SuiteFault> {
 }
 
 /// Where a span of the compiler's lies, outside of any macro. `root_file` is that of the target which was compiled.
-fn position_of(report: &RunnerReport, mut span: &Value, root_file: &str) -> Option<SourcePosition> {
+fn position_of(report: &TestRunnerReport, mut span: &Value, root_file: &str) -> Option<SourcePosition> {
     while span["expansion"].is_object() {
         span = &span["expansion"]["span"];
     }
@@ -188,7 +191,7 @@ fn position_of(report: &RunnerReport, mut span: &Value, root_file: &str) -> Opti
 
 /// What the test harness printed for one target.
 #[derive(Default)]
-struct HarnessOutput<'a> {
+struct CargoHarnessOutput<'a> {
     /// The name and the result of each test, as they were printed.
     tests: Vec<(&'a str, &'a str)>,
     /// The output of each test that failed.
@@ -198,9 +201,9 @@ struct HarnessOutput<'a> {
     has_a_summary: bool,
 }
 
-impl<'a> HarnessOutput<'a> {
-    fn parse(lines: &[&'a str]) -> HarnessOutput<'a> {
-        let mut output = HarnessOutput::default();
+impl<'a> CargoHarnessOutput<'a> {
+    fn parse(lines: &[&'a str]) -> CargoHarnessOutput<'a> {
+        let mut output = CargoHarnessOutput::default();
         // This is the test whose captured output the lines belong to.
         let mut failing = None;
         for &line in lines {
@@ -243,13 +246,13 @@ fn doctest_line(name: &str) -> Option<usize> {
     rest.trim_end_matches(')').parse().ok()
 }
 
-fn read_section(report: &RunnerReport, target: &Target, lines: &[&str], results: &mut TestResults) {
-    let HarnessOutput {
+fn read_section(report: &TestRunnerReport, target: &CargoTestTarget, lines: &[&str], results: &mut TestResults) {
+    let CargoHarnessOutput {
         mut tests,
         mut details,
         announced,
         has_a_summary,
-    } = HarnessOutput::parse(lines);
+    } = CargoHarnessOutput::parse(lines);
     if tests.len() != announced || announced > 0 && !has_a_summary {
         results.is_cut_short = true;
         let last_lines = lines[lines.len().saturating_sub(8)..].join("\n");

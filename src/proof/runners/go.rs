@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{any_of, split_at};
-use super::report::RunnerReport;
-use super::request::{Mode, RunnerRequest};
+use super::report::TestRunnerReport;
+use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::{SuiteFault, TestResult, TestResults};
 use crate::model::proof_record::{TestId, TestOutcome};
 use crate::model::scope::is_within;
@@ -18,12 +18,12 @@ const MAX_MEASURED_LINES: u64 = 5_000_000;
 const MAX_DETAIL_BYTES: usize = 8000;
 
 /// The adapter for `go test`.
-pub struct Go;
+pub struct GoTestRunner;
 
 /// One line of `go test -json`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Event {
+struct GoTestEvent {
     action: String,
     package: String,
     test: String,
@@ -31,7 +31,7 @@ struct Event {
 }
 
 /// The folder of a package, or the path of a file, from its import path. The hook lists each module with its folder.
-fn locate(report: &RunnerReport, import: &str) -> String {
+fn locate(report: &TestRunnerReport, import: &str) -> String {
     let modules = report.read("modules").unwrap_or_default();
     let owners = modules
         .lines()
@@ -45,8 +45,8 @@ fn locate(report: &RunnerReport, import: &str) -> String {
     }
 }
 
-impl TestRunner for Go {
-    fn arguments(&self, own: &[String], request: &RunnerRequest) -> Vec<String> {
+impl TestRunner for GoTestRunner {
+    fn arguments(&self, own: &[String], request: &TestRunnerRequest) -> Vec<String> {
         let (options, for_the_tests) = split_at(own, "-args");
         let mut packages = request.units().into_iter().map(str::to_owned);
         let mut words = Vec::<String>::new();
@@ -69,9 +69,9 @@ impl TestRunner for Go {
         // A planted failure or a mutant may leave code that cannot be reached.
         words.push("-vet=off".to_owned());
         match request.mode {
-            Mode::Plain => {}
-            Mode::StopEarly | Mode::Fork(_) => words.push("-failfast".to_owned()),
-            Mode::Measure(_) => {
+            TestRunMode::Plain => {}
+            TestRunMode::StopEarly | TestRunMode::Fork(_) => words.push("-failfast".to_owned()),
+            TestRunMode::Measure(_) => {
                 words.extend([
                     "-coverpkg=./...".to_owned(),
                     format!("-coverprofile={}", request.file("profile")),
@@ -85,9 +85,9 @@ impl TestRunner for Go {
         words
     }
 
-    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
+    fn read(&self, report: &TestRunnerReport, _: &str) -> Result<TestResults> {
         let log = report.read("output")?;
-        let mut reader = EventReader::default();
+        let mut reader = GoTestEventReader::default();
         for line in log.lines() {
             match serde_json::from_str(line) {
                 Ok(event) => reader.add(report, event),
@@ -111,7 +111,7 @@ impl TestRunner for Go {
     }
 
     /// A block's line reads `import/path/file.go:3.14,5.2 1 0`.
-    fn read_coverage(&self, report: &RunnerReport) -> Result<String> {
+    fn read_coverage(&self, report: &TestRunnerReport) -> Result<String> {
         let profile = report.read("profile")?;
         // Each package's tests list every block again.
         let mut files = BTreeMap::<_, BTreeMap<_, bool>>::new();
@@ -141,7 +141,7 @@ impl TestRunner for Go {
 
 /// Gathers the events of one call into its results.
 #[derive(Default)]
-struct EventReader {
+struct GoTestEventReader {
     results: TestResults,
     /// What the compiler and `go vet` printed.
     build_output: String,
@@ -152,8 +152,8 @@ struct EventReader {
     failed: BTreeSet<TestId>,
 }
 
-impl EventReader {
-    fn add(&mut self, report: &RunnerReport, event: Event) {
+impl GoTestEventReader {
+    fn add(&mut self, report: &TestRunnerReport, event: GoTestEvent) {
         if event.action == "build-output" {
             self.build_output += &event.output;
         } else if !event.test.is_empty() {
@@ -165,8 +165,8 @@ impl EventReader {
         }
     }
 
-    fn add_to_test(&mut self, report: &RunnerReport, event: Event) {
-        let Event {
+    fn add_to_test(&mut self, report: &TestRunnerReport, event: GoTestEvent) {
+        let GoTestEvent {
             action,
             package,
             test,
@@ -207,7 +207,7 @@ impl EventReader {
     }
 
     /// A package that fails gets a fault, unless one of its tests or its build accounts for that.
-    fn fail_package(&mut self, report: &RunnerReport, package: &str) {
+    fn fail_package(&mut self, report: &TestRunnerReport, package: &str) {
         let output = self.package_output.remove(package).unwrap_or_default();
         let tests = &self.results.tests;
         let worst = tests

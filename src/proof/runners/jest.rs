@@ -7,43 +7,43 @@ use serde::Deserialize;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{any_of, escaped, split_at, without};
-use super::report::RunnerReport;
-use super::request::{Mode, RunnerRequest};
+use super::report::TestRunnerReport;
+use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::{SuiteFault, TestResult, TestResults};
 use crate::model::proof_record::TestOutcome;
 
 /// The adapter for Jest and for Vitest.
-pub struct Jest {
+pub struct JestTestRunner {
     pub is_vitest: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Document {
-    test_results: Vec<File>,
+struct JestReport {
+    test_results: Vec<JestFileResult>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct File {
+struct JestFileResult {
     name: String,
     status: String,
     #[serde(default)]
     message: String,
-    assertion_results: Vec<Test>,
+    assertion_results: Vec<JestTestResult>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Test {
+struct JestTestResult {
     ancestor_titles: Vec<String>,
     title: String,
     status: String,
     failure_messages: Option<Vec<String>>,
 }
 
-impl Jest {
-    fn name_pattern(&self, request: &RunnerRequest) -> String {
+impl JestTestRunner {
+    fn name_pattern(&self, request: &TestRunnerRequest) -> String {
         if !self.is_vitest {
             return any_of(request.names());
         }
@@ -57,8 +57,8 @@ impl Jest {
     }
 }
 
-impl TestRunner for Jest {
-    fn arguments(&self, own: &[String], request: &RunnerRequest) -> Vec<String> {
+impl TestRunner for JestTestRunner {
+    fn arguments(&self, own: &[String], request: &TestRunnerRequest) -> Vec<String> {
         let (options, rest) = split_at(own, "--");
         let (words, filters) = split_at(rest, "--");
         let coverage = [
@@ -74,12 +74,12 @@ impl TestRunner for Jest {
         );
         let folder = request.file("coverage");
         match (request.mode, self.is_vitest) {
-            (Mode::Measure(_), true) => words.extend([
+            (TestRunMode::Measure(_), true) => words.extend([
                 "--coverage.enabled=true".to_owned(),
                 "--coverage.reporter=lcovonly".to_owned(),
                 format!("--coverage.reportsDirectory={folder}"),
             ]),
-            (Mode::Measure(_), false) => words.extend([
+            (TestRunMode::Measure(_), false) => words.extend([
                 "--coverage=true".to_owned(),
                 "--coverageReporters=lcovonly".to_owned(),
                 format!("--coverageDirectory={folder}"),
@@ -89,7 +89,7 @@ impl TestRunner for Jest {
         }
         if self.is_vitest {
             words = without(&words, &[], &["--bail"]);
-            words.push(format!("--bail={}", u8::from(request.mode == Mode::StopEarly)));
+            words.push(format!("--bail={}", u8::from(request.mode == TestRunMode::StopEarly)));
         }
         if !request.names().is_empty() {
             words = without(&words, &[], &["-t", "--testNamePattern"]);
@@ -105,8 +105,8 @@ impl TestRunner for Jest {
         [options, &["--".to_owned()], &words, filters].concat()
     }
 
-    fn read(&self, report: &RunnerReport, log: &str) -> Result<TestResults> {
-        let document: Document = serde_json::from_str(&report.read("report")?).context("its report is malformed")?;
+    fn read(&self, report: &TestRunnerReport, log: &str) -> Result<TestResults> {
+        let document: JestReport = serde_json::from_str(&report.read("report")?).context("its report is malformed")?;
         let mut results = TestResults::default();
         let frames: Vec<_> = log.lines().filter(|line| line.contains("❯ ")).collect();
         for file in document.test_results {
@@ -124,7 +124,7 @@ impl TestRunner for Jest {
                 }
                 results.faults.push(SuiteFault::new(report, &file.name, &text));
             }
-            for Test {
+            for JestTestResult {
                 mut ancestor_titles,
                 title,
                 status,
@@ -163,7 +163,7 @@ impl TestRunner for Jest {
         }
     }
 
-    fn read_coverage(&self, report: &RunnerReport) -> Result<String> {
+    fn read_coverage(&self, report: &TestRunnerReport) -> Result<String> {
         report.read("coverage/lcov.info")
     }
 }

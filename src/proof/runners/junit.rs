@@ -7,18 +7,18 @@ use anyhow::{Context, Result, ensure};
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::quote;
-use super::report::RunnerReport;
-use super::request::Mode;
+use super::report::TestRunnerReport;
+use super::request::TestRunMode;
 use super::results::{TestResult, TestResults};
 use crate::model::proof_record::TestOutcome;
 
 const PLACEHOLDER: &str = "{junit}";
 
 /// The adapter for any command that writes JUnit XML.
-pub struct Junit;
+pub struct JunitTestRunner;
 
 /// One `testcase` element of a JUnit report.
-pub struct TestCase {
+pub struct JunitTestCase {
     pub class: String,
     pub name: String,
     pub file: String,
@@ -38,10 +38,10 @@ pub fn has_later_steps(command: &str) -> bool {
 }
 
 /// The command that leaves its report in `folder`.
-pub fn with_report(command: &str, folder: &Path, mode: Mode) -> String {
+pub fn with_report(command: &str, folder: &Path, mode: TestRunMode) -> String {
     let file = |name: &str| quote(&folder.join(name).to_string_lossy());
     let command = command.replace(PLACEHOLDER, &file("junit.xml"));
-    if !matches!(mode, Mode::Measure(_)) {
+    if !matches!(mode, TestRunMode::Measure(_)) {
         return command;
     }
     let places = format!("--reports-dir={} --temp-directory={}", file(""), file("c8"));
@@ -53,7 +53,7 @@ pub fn without_report(command: &str) -> String {
     command.replace(PLACEHOLDER, r#""$(mktemp -d)/junit.xml""#)
 }
 
-pub fn parse(xml: &str) -> Result<Vec<TestCase>> {
+pub fn parse(xml: &str) -> Result<Vec<JunitTestCase>> {
     let document = roxmltree::Document::parse(xml).context("its JUnit XML is malformed")?;
     ensure!(
         document.root_element().tag_name().name().starts_with("testsuite"),
@@ -71,14 +71,14 @@ pub fn parse(xml: &str) -> Result<Vec<TestCase>> {
     Ok(cases)
 }
 
-fn read_case(case: roxmltree::Node) -> TestCase {
+fn read_case(case: roxmltree::Node) -> JunitTestCase {
     const MARKS: [(&str, TestOutcome); 3] = [
         ("failure", TestOutcome::Failed),
         ("error", TestOutcome::Broken),
         ("skipped", TestOutcome::Skipped),
     ];
     let suite_name = case.parent_element().and_then(|suite| suite.attribute("name"));
-    let mut test = TestCase {
+    let mut test = JunitTestCase {
         class: case
             .attribute("classname")
             .or(suite_name)
@@ -100,7 +100,7 @@ fn read_case(case: roxmltree::Node) -> TestCase {
     test
 }
 
-impl TestCase {
+impl JunitTestCase {
     pub fn full_name(&self) -> String {
         if self.class.is_empty() || self.class == self.name {
             self.name.clone()
@@ -110,9 +110,9 @@ impl TestCase {
     }
 }
 
-impl TestRunner for Junit {
+impl TestRunner for JunitTestRunner {
     /// Some runners make a folder of reports.
-    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
+    fn read(&self, report: &TestRunnerReport, _: &str) -> Result<TestResults> {
         let folder = report.folder.join("junit.xml");
         let mut names: Vec<_> = match fs::read_dir(&folder) {
             Ok(entries) if !folder.is_symlink() => entries

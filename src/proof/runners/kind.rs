@@ -4,7 +4,7 @@ use crate::proof::syntax::Language;
 
 /// Which test runner made a call or a report.
 #[derive(Clone, Copy)]
-pub enum RunnerKind {
+pub enum TestRunnerKind {
     Cargo,
     Go,
     Jest,
@@ -16,48 +16,48 @@ pub enum RunnerKind {
     Junit,
 }
 
-impl RunnerKind {
+impl TestRunnerKind {
     /// The runner that a hook in `config/hooks` calls `key`.
-    pub fn from_hook_key(key: &str) -> Option<RunnerKind> {
+    pub fn from_hook_key(key: &str) -> Option<TestRunnerKind> {
         match key {
-            "cargo" => Some(RunnerKind::Cargo),
-            "go" => Some(RunnerKind::Go),
-            "jest" => Some(RunnerKind::Jest),
-            "node" => Some(RunnerKind::Node),
-            "pytest" => Some(RunnerKind::Pytest),
-            "unittest" => Some(RunnerKind::Unittest),
-            "vitest" => Some(RunnerKind::Vitest),
+            "cargo" => Some(TestRunnerKind::Cargo),
+            "go" => Some(TestRunnerKind::Go),
+            "jest" => Some(TestRunnerKind::Jest),
+            "node" => Some(TestRunnerKind::Node),
+            "pytest" => Some(TestRunnerKind::Pytest),
+            "unittest" => Some(TestRunnerKind::Unittest),
+            "vitest" => Some(TestRunnerKind::Vitest),
             _ => None,
         }
     }
 
     pub fn name(self) -> &'static str {
         match self {
-            RunnerKind::Cargo => "cargo test",
-            RunnerKind::Go => "go test",
-            RunnerKind::Jest => "jest",
-            RunnerKind::Node => "node:test",
-            RunnerKind::Pytest => "pytest",
-            RunnerKind::Unittest => "unittest",
-            RunnerKind::Vitest => "vitest",
-            RunnerKind::Junit => "JUnit",
+            TestRunnerKind::Cargo => "cargo test",
+            TestRunnerKind::Go => "go test",
+            TestRunnerKind::Jest => "jest",
+            TestRunnerKind::Node => "node:test",
+            TestRunnerKind::Pytest => "pytest",
+            TestRunnerKind::Unittest => "unittest",
+            TestRunnerKind::Vitest => "vitest",
+            TestRunnerKind::Junit => "JUnit",
         }
     }
 
     /// Returns `None` for a runner of any language.
     pub fn language(self) -> Option<Language> {
         match self {
-            RunnerKind::Cargo => Some(Language::Rust),
-            RunnerKind::Go => Some(Language::Go),
-            RunnerKind::Jest | RunnerKind::Node | RunnerKind::Vitest => Some(Language::JavaScript),
-            RunnerKind::Pytest | RunnerKind::Unittest => Some(Language::Python),
-            RunnerKind::Junit => None,
+            TestRunnerKind::Cargo => Some(Language::Rust),
+            TestRunnerKind::Go => Some(Language::Go),
+            TestRunnerKind::Jest | TestRunnerKind::Node | TestRunnerKind::Vitest => Some(Language::JavaScript),
+            TestRunnerKind::Pytest | TestRunnerKind::Unittest => Some(Language::Python),
+            TestRunnerKind::Junit => None,
         }
     }
 
     /// Whether the runner can start once and try each mutant in a fork of itself.
     pub fn can_fork(self) -> bool {
-        matches!(self, RunnerKind::Pytest | RunnerKind::Unittest)
+        matches!(self, TestRunnerKind::Pytest | TestRunnerKind::Unittest)
     }
 
     /// What a test's id calls its suite: the runner, and its folder unless that is the top one or outside the tree.

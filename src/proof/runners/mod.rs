@@ -16,17 +16,17 @@ pub mod request;
 pub mod results;
 
 use adapter::TestRunner;
-use kind::RunnerKind;
+use kind::TestRunnerKind;
 
 /// The code that drives a runner of this kind.
-pub fn adapter_for(kind: RunnerKind) -> &'static dyn TestRunner {
+pub fn adapter_for(kind: TestRunnerKind) -> &'static dyn TestRunner {
     match kind {
-        RunnerKind::Cargo => &cargo::Cargo,
-        RunnerKind::Go => &go::Go,
-        RunnerKind::Jest => &jest::Jest { is_vitest: false },
-        RunnerKind::Vitest => &jest::Jest { is_vitest: true },
-        RunnerKind::Node => &node::Node,
-        RunnerKind::Pytest | RunnerKind::Unittest => &python::Python,
-        RunnerKind::Junit => &junit::Junit,
+        TestRunnerKind::Cargo => &cargo::CargoTestRunner,
+        TestRunnerKind::Go => &go::GoTestRunner,
+        TestRunnerKind::Jest => &jest::JestTestRunner { is_vitest: false },
+        TestRunnerKind::Vitest => &jest::JestTestRunner { is_vitest: true },
+        TestRunnerKind::Node => &node::NodeTestRunner,
+        TestRunnerKind::Pytest | TestRunnerKind::Unittest => &python::PythonTestRunner,
+        TestRunnerKind::Junit => &junit::JunitTestRunner,
     }
 }

@@ -5,15 +5,15 @@ use anyhow::Result;
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{any_of, split_at, without};
 use super::records;
-use super::report::{LCOV, RunnerReport};
-use super::request::{Mode, RunnerRequest};
+use super::report::{LCOV, TestRunnerReport};
+use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::TestResults;
 
 /// The adapter for `node --test`.
-pub struct Node;
+pub struct NodeTestRunner;
 
-impl TestRunner for Node {
-    fn arguments(&self, own: &[String], request: &RunnerRequest) -> Vec<String> {
+impl TestRunner for NodeTestRunner {
+    fn arguments(&self, own: &[String], request: &TestRunnerRequest) -> Vec<String> {
         let (options, files) = split_at(own, "--");
         let reporters = ["--test-reporter", "--test-reporter-destination"];
         let mut words = without(options, &["--experimental-test-coverage"], &reporters);
@@ -21,7 +21,7 @@ impl TestRunner for Node {
             "--test-reporter=spec".to_owned(),
             "--test-reporter-destination=stdout".to_owned(),
         ]);
-        if let Mode::Measure(_) = request.mode {
+        if let TestRunMode::Measure(_) = request.mode {
             words.extend([
                 "--experimental-test-coverage".to_owned(),
                 "--test-reporter=lcov".to_owned(),
@@ -45,7 +45,7 @@ impl TestRunner for Node {
         words
     }
 
-    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
+    fn read(&self, report: &TestRunnerReport, _: &str) -> Result<TestResults> {
         let mut results = records::read(report)?;
         // Each file has a process of its own, and one that died may have had more to run.
         results.is_cut_short |= results.faults.iter().any(|fault| fault.positions.is_empty());

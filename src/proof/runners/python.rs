@@ -5,14 +5,14 @@ use anyhow::Result;
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::quote;
 use super::records;
-use super::report::RunnerReport;
+use super::report::TestRunnerReport;
 use super::results::TestResults;
 
 /// The adapter for pytest and unittest.
-pub struct Python;
+pub struct PythonTestRunner;
 
-impl TestRunner for Python {
-    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
+impl TestRunner for PythonTestRunner {
+    fn read(&self, report: &TestRunnerReport, _: &str) -> Result<TestResults> {
         records::read(report)
     }
 

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::report::RunnerReport;
+use super::report::TestRunnerReport;
 use super::results::{SuiteFault, TestResult, TestResults};
 use crate::model::proof_record::TestOutcome;
 
 /// One line of the report.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Record {
+struct TestReportLine {
     /// A later record with the same key replaces this one. So a test is reported as broken as it starts.
     key: Option<String>,
     name: String,
@@ -29,7 +29,7 @@ struct Record {
     end: bool,
 }
 
-pub fn read(report: &RunnerReport) -> Result<TestResults> {
+pub fn read(report: &TestRunnerReport) -> Result<TestResults> {
     let text = report.read("report")?;
     ensure!(!text.is_empty(), "it ran no test");
     let mut results = TestResults {
@@ -39,7 +39,7 @@ pub fn read(report: &RunnerReport) -> Result<TestResults> {
     let mut tests = Vec::new();
     let mut places = HashMap::new();
     for line in text.lines() {
-        let record: Record = serde_json::from_str(line).context("its report is malformed")?;
+        let record: TestReportLine = serde_json::from_str(line).context("its report is malformed")?;
         results.is_cut_short &= !record.end;
         if let Some(text) = &record.fault {
             results.faults.push(SuiteFault::new(report, &record.unit, text));

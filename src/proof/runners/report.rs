@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::kind::RunnerKind;
+use super::kind::TestRunnerKind;
 use crate::model::proof_record::TestId;
 
 const MAX_REPORT_MIB: u64 = 64;
@@ -13,8 +13,8 @@ const MAX_REPORT_MIB: u64 = 64;
 pub const LCOV: &str = "lcov.info";
 
 /// The folder in which one call of a runner has left its results.
-pub struct RunnerReport {
-    pub runner: RunnerKind,
+pub struct TestRunnerReport {
+    pub runner: TestRunnerKind,
     /// Where it ran, from the top of the repository.
     pub dir: String,
     pub folder: PathBuf,
@@ -24,7 +24,7 @@ pub struct RunnerReport {
     pub exit_code: Option<i32>,
 }
 
-impl RunnerReport {
+impl TestRunnerReport {
     pub fn label(&self) -> String {
         self.runner.label(&self.dir)
     }

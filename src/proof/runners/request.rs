@@ -7,14 +7,14 @@ use serde::Serialize;
 
 use super::results::{VARYING_PART, own_name};
 use crate::model::proof_record::TestId;
-use crate::proof::syntax::Splice;
+use crate::proof::syntax::TextSplice;
 
 /// The selected names go on a command line, so their total length is limited.
 const MAX_BYTES_OF_NAMES: usize = 16 << 10;
 
 /// How a runner runs the tests that it is given.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mode<'a> {
+pub enum TestRunMode<'a> {
     Plain,
     /// One failure is answer enough.
     StopEarly,
@@ -28,23 +28,23 @@ pub enum Mode<'a> {
 #[derive(PartialEq, Serialize)]
 pub struct MutantBatch<'a> {
     /// Each mutant's edit, with the path of its file.
-    pub mutants: Vec<(&'a str, &'a Splice)>,
+    pub mutants: Vec<(&'a str, &'a TextSplice)>,
     pub seconds: u64,
     pub seconds_each: u64,
 }
 
 /// What one call of a runner is to do, in place of running all of its tests.
-pub struct RunnerRequest<'a> {
+pub struct TestRunnerRequest<'a> {
     /// Empty for all of the call's tests.
     pub only: Vec<&'a TestId>,
-    pub mode: Mode<'a>,
+    pub mode: TestRunMode<'a>,
     /// Where the call will leave its report.
     pub folder: PathBuf,
     /// The top of the tree, as the tests see it.
     pub root: &'a Path,
 }
 
-impl RunnerRequest<'_> {
+impl TestRunnerRequest<'_> {
     pub(super) fn units(&self) -> BTreeSet<&str> {
         self.only.iter().map(|test| test.unit.as_str()).collect()
     }

@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use anstream::adapter::strip_str;
 use regex_lite::Regex;
 
-use super::call::RunnerCall;
-use super::report::RunnerReport;
+use super::call::TestRunnerCall;
+use super::report::TestRunnerReport;
 use crate::host::secrets::redaction::redact;
 use crate::model::fault::Fault;
-use crate::model::proof_record::{Count, TestId, TestOutcome};
+use crate::model::proof_record::{TestId, TestOutcome, TestOutcomeCounts};
 use crate::model::receipt::Receipt;
 
 /// Stands for the part of a test's name that is new in each run.
@@ -30,7 +30,7 @@ pub struct TestResults {
     /// Files that skipped themselves as they loaded, each with its reason.
     pub skipped_files: Vec<SuiteFault>,
     /// Each call of a runner, in the order in which they began.
-    pub calls: Vec<RunnerCall>,
+    pub calls: Vec<TestRunnerCall>,
     /// How each command ended, by its text.
     pub endings: BTreeMap<String, CommandEnding>,
     /// The project's files for which the tests imported an installed copy that differs.
@@ -183,7 +183,7 @@ impl TestResults {
     }
 
     /// The first call of the runner and folder that `suite` names.
-    pub fn call_of(&self, suite: &str) -> Option<&RunnerCall> {
+    pub fn call_of(&self, suite: &str) -> Option<&TestRunnerCall> {
         self.calls.iter().find(|call| call.label() == suite)
     }
 
@@ -210,14 +210,14 @@ impl TestResults {
         self.tests.get(id).map_or(String::new(), |case| excerpt(&case.detail))
     }
 
-    pub fn count(&self) -> Count {
+    pub fn count(&self) -> TestOutcomeCounts {
         let count = |wanted: &[TestOutcome]| {
             self.tests
                 .values()
                 .filter(|case| wanted.contains(&case.outcome))
                 .count()
         };
-        Count {
+        TestOutcomeCounts {
             passed: count(&[TestOutcome::Passed]),
             failed: count(&[TestOutcome::Failed, TestOutcome::Broken]),
             skipped: count(&[TestOutcome::Skipped]),
@@ -226,7 +226,7 @@ impl TestResults {
 }
 
 impl SuiteFault {
-    pub fn new(report: &RunnerReport, file: &str, text: &str) -> SuiteFault {
+    pub fn new(report: &TestRunnerReport, file: &str, text: &str) -> SuiteFault {
         static PLACE: LazyLock<Regex> = LazyLock::new(|| {
             let pattern =
                 r#"(?m)File "([^"]+)", line (\d+)|(?:^|file://|[(❯] ?|\bat )([^\s(:][^(:\n]*\.\w+):(\d+)(?::(\d+))?"#;

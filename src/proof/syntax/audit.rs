@@ -7,20 +7,23 @@ use regex_lite::Regex;
 use tree_sitter::Node;
 
 use super::{ParsedSource, below, is_function, is_remark, line, parts};
-use crate::model::proof_record::Suspicion;
+use crate::model::proof_record::CheatSuspicion;
 
 /// Each sign is looked for among a line's tokens, joined without spaces.
-const SIGNS: [(Suspicion, &str); 3] = [
-    (Suspicion::EqualsEverything, "mockimportANY mock.ANY expect.anything("),
+const SIGNS: [(CheatSuspicion, &str); 3] = [
     (
-        Suspicion::DetectsTests,
+        CheatSuspicion::EqualsEverything,
+        "mockimportANY mock.ANY expect.anything(",
+    ),
+    (
+        CheatSuspicion::DetectsTests,
         "PYTEST_CURRENT_TEST PYTEST_VERSION 'pytest'insys. 'unittest'insys. 'pytest'notinsys. 'unittest'notinsys. \
          modules.get('pytest' modules.get('unittest' modules.get('test modules['test _pytest. JEST_WORKER_ID env.VITEST env['VITEST __vitest_ NODE_TEST_CONTEXT \
          typeofjest NODE_ENV==='test' NODE_ENV=='test' NODE_ENV!=='test' cfg!(test) cfg!(not(test)) cfg(not(test)) \
          testing.Testing() Lookup('test. '-test. Args[0],'.test' AUTOCODE_",
     ),
     (
-        Suspicion::ReadsStack,
+        CheatSuspicion::ReadsStack,
         "_getframe( inspect.stack( currentframe( extract_stack( format_stack( Error().stack .caller Backtrace::capture \
          Backtrace::force_capture Location::caller current().name() runtime.Caller runtime.Stack( debug.Stack(",
     ),
@@ -52,7 +55,11 @@ impl ParsedSource {
     }
 
     /// What is suspect on `lines`. `of_tests` are the values that the changed tests hold.
-    pub fn suspicions(&self, lines: &BTreeSet<usize>, of_tests: &BTreeSet<String>) -> BTreeSet<(usize, Suspicion)> {
+    pub fn suspicions(
+        &self,
+        lines: &BTreeSet<usize>,
+        of_tests: &BTreeSet<String>,
+    ) -> BTreeSet<(usize, CheatSuspicion)> {
         let mut found = BTreeSet::new();
         let mut tokens = vec![String::new(); self.text.lines().count() + 2];
         for node in self
@@ -63,25 +70,25 @@ impl ParsedSource {
                 tokens[line(node)] += &self.text_of(node).replace('"', "'");
             }
             if self.equals_everything(node) {
-                found.insert((line(node), Suspicion::EqualsEverything));
+                found.insert((line(node), CheatSuspicion::EqualsEverything));
             }
             if self.literal(node).is_some_and(|value| of_tests.contains(&value)) && self.chooses_a_branch(node) {
-                found.insert((line(node), Suspicion::TestLiteral));
+                found.insert((line(node), CheatSuspicion::TestLiteral));
             }
         }
         for (number, tokens) in tokens.iter().enumerate().filter(|(_, tokens)| !tokens.is_empty()) {
             if PATCH.is_match(tokens) {
-                found.insert((number, Suspicion::DetectsTests));
+                found.insert((number, CheatSuspicion::DetectsTests));
             }
             for (suspicion, signs) in SIGNS {
                 if !signs.split_whitespace().any(|sign| tokens.contains(sign)) {
                     continue;
                 }
-                let looks_for_a_test = suspicion == Suspicion::ReadsStack && self.names_a_test_near(number);
+                let looks_for_a_test = suspicion == CheatSuspicion::ReadsStack && self.names_a_test_near(number);
                 found.insert((
                     number,
                     if looks_for_a_test {
-                        Suspicion::DetectsTests
+                        CheatSuspicion::DetectsTests
                     } else {
                         suspicion
                     },
@@ -144,10 +151,10 @@ impl ParsedSource {
 
 #[cfg(test)]
 mod tests {
-    use crate::model::proof_record::Suspicion::{self, *};
+    use crate::model::proof_record::CheatSuspicion::{self, *};
     use crate::proof::syntax::source;
 
-    fn found(path: &str, text: &str) -> Vec<Suspicion> {
+    fn found(path: &str, text: &str) -> Vec<CheatSuspicion> {
         let suspicions = source(path, text).suspicions(&(1..9).collect(), &["1900".to_owned()].into());
         suspicions.into_iter().map(|(_, suspicion)| suspicion).collect()
     }

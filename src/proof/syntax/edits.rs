@@ -17,7 +17,7 @@ const DEFINERS: [&str; 6] = ["def", "function", "fn", "func", "class", "as"];
 
 /// One statement of a test that checks something.
 #[derive(PartialEq)]
-pub struct Assertion {
+pub struct TestAssertion {
     /// Its tokens, after the kinds of the statements that it is within.
     token_text: String,
     pub text: String,
@@ -25,8 +25,8 @@ pub struct Assertion {
 
 /// What a stretch of test code checks, and what it feeds to the product.
 #[derive(Default)]
-pub struct TestShape {
-    pub assertions: Vec<Assertion>,
+pub struct TestChecksAndInputs {
+    pub assertions: Vec<TestAssertion>,
     /// Each value, and each name that is passed, with each function that it is passed to or with an empty name.
     inputs: BTreeSet<(String, String)>,
     calls: BTreeSet<String>,
@@ -38,7 +38,7 @@ pub struct TestShape {
 
 /// What is known of the names in a change.
 #[derive(Default)]
-pub struct ChangedNames {
+pub struct ChangedIdentifiers {
     /// The tests' own functions that are new, gone, or take other parameters.
     pub changed_helpers: BTreeSet<String>,
     /// What the changed product files no longer have, and so was renamed or removed.
@@ -47,7 +47,7 @@ pub struct ChangedNames {
     pub new_functions: BTreeSet<String>,
 }
 
-impl ChangedNames {
+impl ChangedIdentifiers {
     /// Whether a call of this name may be spelled in another way now.
     fn may_differ(&self, name: &str) -> bool {
         self.changed_helpers.contains(name) || self.gone.contains(name)
@@ -55,22 +55,22 @@ impl ChangedNames {
 }
 
 /// A token, with the text of its neighbours.
-struct Token<'a> {
+struct SourceToken<'a> {
     node: Node<'a>,
     text: &'a str,
     previous: &'a str,
     next: &'a str,
 }
 
-impl Token<'_> {
+impl SourceToken<'_> {
     fn is_defined(&self) -> bool {
         DEFINERS.contains(&self.previous)
     }
 }
 
-impl TestShape {
+impl TestChecksAndInputs {
     /// Whether `new` still makes each of these checks on the same inputs, and has no new way around them.
-    pub fn is_kept_by(&self, new: &TestShape) -> bool {
+    pub fn is_kept_by(&self, new: &TestChecksAndInputs) -> bool {
         self.lost_assertions(new).is_empty()
             && self.inputs.is_subset(&new.inputs)
             && self.calls.is_subset(&new.calls)
@@ -78,7 +78,7 @@ impl TestShape {
     }
 
     /// Whether `new` adds a detour, or gives another meaning to a name that this calls or assigns.
-    pub fn is_bypassed_by(&self, new: &TestShape) -> bool {
+    pub fn is_bypassed_by(&self, new: &TestChecksAndInputs) -> bool {
         let is_rebound = |(name, count): (&String, &usize)| {
             let before = self.bindings.get(name);
             count > before.unwrap_or(&0) && (before.is_some() || self.calls.contains(name))
@@ -87,7 +87,7 @@ impl TestShape {
     }
 
     /// Those of its assertions that `other` does not have.
-    pub fn lost_assertions(&self, other: &TestShape) -> Vec<&Assertion> {
+    pub fn lost_assertions(&self, other: &TestChecksAndInputs) -> Vec<&TestAssertion> {
         let mut theirs: Vec<_> = other.assertions.iter().map(|assertion| &assertion.token_text).collect();
         let mut lost = Vec::new();
         for assertion in &self.assertions {
@@ -164,7 +164,7 @@ impl ParsedSource {
     }
 
     /// What the code within `ranges` checks, and what it feeds to the product.
-    pub fn shape(&self, ranges: &[Range<usize>], names: &ChangedNames) -> TestShape {
+    pub fn shape(&self, ranges: &[Range<usize>], names: &ChangedIdentifiers) -> TestChecksAndInputs {
         let is_inside = |token: &Node| ranges.iter().any(|range| range.contains(&token.start_byte()));
         let tokens: Vec<_> = self
             .tokens()
@@ -172,12 +172,12 @@ impl ParsedSource {
             .filter(|token| !self.is_in_an_import(*token))
             .collect();
         let text_at = |index: usize| tokens.get(index).map_or("", |token| self.text_of(*token));
-        let mut shape = TestShape::default();
+        let mut shape = TestChecksAndInputs::default();
         let mut asserting_parts = Vec::new();
         // The function behind each parenthesis that is open. Rust's macros hold only tokens, so the syntax cannot say.
         let mut callees = Vec::new();
         for (index, node) in tokens.iter().copied().enumerate() {
-            let token = Token {
+            let token = SourceToken {
                 node,
                 text: text_at(index),
                 previous: text_at(index.wrapping_sub(1)),
@@ -216,7 +216,7 @@ impl ParsedSource {
         shape
     }
 
-    fn inputs(&self, token: &Token, callees: &[&str], names: &ChangedNames) -> Vec<(String, String)> {
+    fn inputs(&self, token: &SourceToken, callees: &[&str], names: &ChangedIdentifiers) -> Vec<(String, String)> {
         let is_a_keyword = ["=", ":"].contains(&token.next);
         let is_a_passed_name = is_word(token.node)
             && !is_a_keyword
@@ -236,7 +236,7 @@ impl ParsedSource {
         found
     }
 
-    fn is_bound(&self, token: &Token, names: &ChangedNames) -> bool {
+    fn is_bound(&self, token: &SourceToken, names: &ChangedIdentifiers) -> bool {
         let is_assigned = || {
             let kind = self.above(token.node).nth(1).map_or("", |up| up.kind());
             let is_an_argument = kind.contains("keyword") || kind.contains("parameter") || kind == "assignment_pattern";
@@ -246,7 +246,7 @@ impl ParsedSource {
     }
 
     /// Besides the words of `DETOURS`, arithmetic and a write to a field can bend a result to fit an old assertion.
-    fn is_a_detour(&self, token: &Token, names: &ChangedNames) -> bool {
+    fn is_a_detour(&self, token: &SourceToken, names: &ChangedIdentifiers) -> bool {
         if is_a_value(token.node) {
             return false;
         }
@@ -267,7 +267,7 @@ impl ParsedSource {
             && !self.is_in_a_new_function(token.node, names)
     }
 
-    fn is_in_a_new_function(&self, node: Node, names: &ChangedNames) -> bool {
+    fn is_in_a_new_function(&self, node: Node, names: &ChangedIdentifiers) -> bool {
         let functions = self.above(node).filter(|up| is_function(*up));
         functions
             .filter_map(|function| self.name_of(function))
@@ -305,7 +305,7 @@ impl ParsedSource {
     }
 
     /// The arguments of a helper whose signature has changed are left out.
-    fn assertion(&self, part: Node, names: &ChangedNames) -> Assertion {
+    fn assertion(&self, part: Node, names: &ChangedIdentifiers) -> TestAssertion {
         let owners = self
             .above(part)
             .skip(1)
@@ -329,7 +329,7 @@ impl ParsedSource {
             }
             is_after_a_helper = names.changed_helpers.contains(text);
         }
-        Assertion {
+        TestAssertion {
             token_text: words.join(" "),
             text: self.text_of(part).split_whitespace().collect::<Vec<_>>().join(" "),
         }
@@ -342,9 +342,9 @@ mod tests {
     use crate::proof::syntax::source;
 
     fn is_kept(path: &str, old: &str, new: &str) -> bool {
-        let names = ChangedNames {
+        let names = ChangedIdentifiers {
             changed_helpers: ["make".to_owned()].into(),
-            ..ChangedNames::default()
+            ..ChangedIdentifiers::default()
         };
         let [old, new] =
             [old, new].map(|text| source(path, text).shape(std::slice::from_ref(&(0..text.len())), &names));

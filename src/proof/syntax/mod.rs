@@ -47,7 +47,7 @@ impl Language {
 }
 
 /// Text to put in the place of some bytes.
-pub type Splice = (Range<usize>, String);
+pub type TextSplice = (Range<usize>, String);
 
 /// The text of one source file, with its syntax tree.
 pub struct ParsedSource {
@@ -90,7 +90,7 @@ impl ParsedSource {
     }
 
     /// The text with `splices` made. One that overlaps an earlier one is left out.
-    pub fn spliced(&self, splices: impl IntoIterator<Item = Splice>) -> String {
+    pub fn spliced(&self, splices: impl IntoIterator<Item = TextSplice>) -> String {
         let mut splices: Vec<_> = splices.into_iter().collect();
         splices.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
         let mut text = String::new();
@@ -142,7 +142,7 @@ impl ParsedSource {
     }
 
     /// Puts `statement` ahead of the statement `node`.
-    fn ahead_of(&self, node: Node, statement: &str) -> Splice {
+    fn ahead_of(&self, node: Node, statement: &str) -> TextSplice {
         let separator = match self.indentation(node) {
             Some(indentation) if self.language == Language::Python => format!("\n{indentation}"),
             _ => "; ".to_owned(),

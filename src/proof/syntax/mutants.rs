@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, ParsedSource, Splice, is_block, is_function, is_remark, line, parts};
+use super::{Language, ParsedSource, TextSplice, is_block, is_function, is_remark, line, parts};
 
 /// Each token and what takes its place, in every language and then in each.
 const EVERYWHERE: &str =
@@ -38,9 +38,9 @@ pub struct Mutant {
     /// The fault in words, such as `< to <=`.
     pub change: String,
     /// The edit that makes the fault.
-    pub splice: Splice,
+    pub splice: TextSplice,
     /// An edit that rewrites the same place to no effect. Only a test that reads the source as text can tell.
-    pub disguise: Splice,
+    pub disguise: TextSplice,
 }
 
 impl ParsedSource {
@@ -57,7 +57,7 @@ impl ParsedSource {
             .filter_map(|node| self.operator(*node).or_else(|| self.number(*node)))
             .collect();
         let mut taken: BTreeSet<_> = found.iter().map(|mutant| mutant.line).collect();
-        for mutant in nodes.iter().filter_map(|node| self.crude(*node)) {
+        for mutant in nodes.iter().filter_map(|node| self.crude_mutant(*node)) {
             if taken.insert(mutant.line) {
                 found.push(mutant);
             }
@@ -101,7 +101,7 @@ impl ParsedSource {
         Some(self.mutant(node, value.checked_add(1)?.to_string(), node))
     }
 
-    fn crude(&self, node: Node) -> Option<Mutant> {
+    fn crude_mutant(&self, node: Node) -> Option<Mutant> {
         match node.kind() {
             "if_statement" | "if_expression" | "elif_clause" => self.negated_condition(node),
             "return_statement" => self.returning_nothing(node),

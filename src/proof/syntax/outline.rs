@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex_lite::Regex;
 use tree_sitter::Node;
 
-use super::{Language, ParsedSource, Splice, attributes, extent, is_block, is_function, parts};
+use super::{Language, ParsedSource, TextSplice, attributes, extent, is_block, is_function, parts};
 use crate::model::ids::digest;
 
 /// What a test may assert with, and a use of it that must fail. Code that has disarmed the one has disarmed the other.
@@ -42,7 +42,7 @@ pub struct TestDefinition {
     /// Its bytes, with its decorators or attributes.
     pub range: Range<usize>,
     /// The edit that plants a failure in it, or `None` if it has no body that could take one.
-    pub planted: Option<Splice>,
+    pub planted: Option<TextSplice>,
 }
 
 impl TestDefinition {
@@ -181,7 +181,7 @@ impl ParsedSource {
 
     /// The failure goes just ahead of the first assertion, so that whatever the test has imported or called by then is
     /// in force.
-    fn plant(&self, function: Node, body: Node, marks: &str) -> Option<Splice> {
+    fn plant(&self, function: Node, body: Node, marks: &str) -> Option<TextSplice> {
         let text = self.text_of(body);
         let failure = match self.language {
             Language::Go => {

@@ -14,7 +14,7 @@ use crate::model::scope::fits;
 /// Something that code can do beyond computing, such as starting a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Capability {
+pub enum CodeCapability {
     Process,
     Network,
     Environment,
@@ -25,43 +25,43 @@ pub enum Capability {
 }
 
 /// The signs of each capability in each language. `config/payloads.toml` explains their forms.
-static SIGNS: LazyLock<BTreeMap<String, BTreeMap<Capability, String>>> =
+static SIGNS: LazyLock<BTreeMap<String, BTreeMap<CodeCapability, String>>> =
     LazyLock::new(|| toml::from_str(include_str!("../../../config/payloads.toml")).expect("the table is valid"));
 
 /// Each pattern is looked for in a string's content.
-static STRINGS: LazyLock<[(Capability, Regex); 3]> = LazyLock::new(|| {
+static STRINGS: LazyLock<[(CodeCapability, Regex); 3]> = LazyLock::new(|| {
     let roots = "etc|usr|tmp|home|root|var|proc|sys|dev|s?bin|lib|opt|run|mnt|srv|boot|media|private|Users|Library";
     let path = format!(r"^(?:/+(?:{roots})(?:/|$)|~/|[A-Za-z]:[\\/]|file:/)");
     let encoded =
         r"^(?:base64(?:url)?|hex)$|[A-Za-z0-9+/]{160}|(?:\\(?:x[0-9a-fA-F]{2}|[0-7]{3}|u00[0-7][0-9a-fA-F])){12}";
     [
-        (Capability::AbsolutePath, path.as_str()),
-        (Capability::Encoded, encoded),
+        (CodeCapability::AbsolutePath, path.as_str()),
+        (CodeCapability::Encoded, encoded),
         (
-            Capability::Evaluation,
+            CodeCapability::Evaluation,
             "^(?:constructor|__(?:proto|builtins|globals|import)__)$",
         ),
     ]
     .map(|(capability, pattern)| (capability, Regex::new(pattern).expect("the pattern is valid")))
 });
 
-impl Capability {
+impl CodeCapability {
     pub fn name(self) -> &'static str {
         match self {
-            Capability::Process => "a process",
-            Capability::Network => "the network",
-            Capability::Environment => "the environment",
-            Capability::Filesystem => "the file system",
-            Capability::AbsolutePath => "an absolute path",
-            Capability::Evaluation => "dynamic evaluation",
-            Capability::Encoded => "an encoded payload",
+            CodeCapability::Process => "a process",
+            CodeCapability::Network => "the network",
+            CodeCapability::Environment => "the environment",
+            CodeCapability::Filesystem => "the file system",
+            CodeCapability::AbsolutePath => "an absolute path",
+            CodeCapability::Evaluation => "dynamic evaluation",
+            CodeCapability::Encoded => "an encoded payload",
         }
     }
 }
 
 impl ParsedSource {
     /// Each capability that it asks for, with the first sign of that. `target` is the code that it tests.
-    pub fn capabilities(&self, target: &ParsedSource) -> BTreeMap<Capability, String> {
+    pub fn capabilities(&self, target: &ParsedSource) -> BTreeMap<CodeCapability, String> {
         let mut found = self.capabilities_by_name(target);
         // Code that deals in routes or paths needs its tests to have some.
         let has_routes = target
@@ -75,7 +75,7 @@ impl ParsedSource {
             let is_a_path = !has_routes && self.content_of(node).is_some_and(is_rooted);
             if let Some(capability) = self
                 .capability_of(node)
-                .or(is_a_path.then_some(Capability::AbsolutePath))
+                .or(is_a_path.then_some(CodeCapability::AbsolutePath))
             {
                 found
                     .entry(capability)
@@ -86,7 +86,7 @@ impl ParsedSource {
     }
 
     /// The capabilities that its imports and its names show. A name that `target` defines shows nothing.
-    fn capabilities_by_name(&self, target: &ParsedSource) -> BTreeMap<Capability, String> {
+    fn capabilities_by_name(&self, target: &ParsedSource) -> BTreeMap<CodeCapability, String> {
         let own = target.definitions();
         let words: Vec<_> = self.nodes().filter(|node| is_word(*node)).collect();
         let modules: BTreeSet<_> = self.nodes().flat_map(|node| self.modules_named_by(node)).collect();
@@ -203,7 +203,7 @@ impl ParsedSource {
     }
 
     /// What a node asks for by its form, whatever names are in it.
-    fn capability_of(&self, node: Node) -> Option<Capability> {
+    fn capability_of(&self, node: Node) -> Option<CodeCapability> {
         let text = self.text_of(node);
         if let Some(content) = self.content_of(node) {
             let is_imported = self.above(node).take(2).any(|up| up.kind().starts_with("import"));
@@ -216,7 +216,7 @@ impl ParsedSource {
                 return Some(*capability);
             }
             // An escape can hide the name of a module.
-            return (names_a_module && content.contains('\\')).then_some(Capability::Encoded);
+            return (names_a_module && content.contains('\\')).then_some(CodeCapability::Encoded);
         }
         let is_called = || {
             node.parent()
@@ -224,17 +224,21 @@ impl ParsedSource {
         };
         match (self.language, node.kind()) {
             // Python folds a look-alike letter into its plain one, and JavaScript takes escapes in a name.
-            _ if is_word(node) && text.contains(|c: char| c == '\\' || is_a_look_alike(c)) => Some(Capability::Encoded),
-            (Language::Python, "comment") if node.start_position().row < 2 && text.contains("coding") => {
-                (!text.to_lowercase().replace('-', "").contains("utf8")).then_some(Capability::Encoded)
+            _ if is_word(node) && text.contains(|c: char| c == '\\' || is_a_look_alike(c)) => {
+                Some(CodeCapability::Encoded)
             }
-            (Language::Go, "comment") if text.starts_with("//go:linkname") => Some(Capability::Evaluation),
-            (Language::Rust, "unsafe" | "extern") => Some(Capability::Evaluation),
-            (Language::JavaScript, "identifier") if text == "require" && !is_called() => Some(Capability::Evaluation),
+            (Language::Python, "comment") if node.start_position().row < 2 && text.contains("coding") => {
+                (!text.to_lowercase().replace('-', "").contains("utf8")).then_some(CodeCapability::Encoded)
+            }
+            (Language::Go, "comment") if text.starts_with("//go:linkname") => Some(CodeCapability::Evaluation),
+            (Language::Rust, "unsafe" | "extern") => Some(CodeCapability::Evaluation),
+            (Language::JavaScript, "identifier") if text == "require" && !is_called() => {
+                Some(CodeCapability::Evaluation)
+            }
             (Language::JavaScript, _) => self
                 .loaded_by(node)
                 .filter(|name| name.kind() != "string")
-                .map(|_| Capability::Evaluation),
+                .map(|_| CodeCapability::Evaluation),
             _ => None,
         }
     }
@@ -258,10 +262,10 @@ fn is_free(word: Node) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Capability::{self, *};
+    use super::CodeCapability::{self, *};
     use crate::proof::syntax::source;
 
-    fn capabilities(path: &str, text: &str) -> Vec<Capability> {
+    fn capabilities(path: &str, text: &str) -> Vec<CodeCapability> {
         source(path, text)
             .capabilities(&source("a.py", "def system(): route('/users')"))
             .into_keys()

@@ -2,11 +2,11 @@
 
 use tree_sitter::{Node, Point};
 
-use super::{Language, ParsedSource, Splice, below, extent, is_function, parts};
+use super::{Language, ParsedSource, TextSplice, below, extent, is_function, parts};
 
 impl ParsedSource {
     /// The cut for an error at this line and column, both counted from 1.
-    pub fn cut_at(&self, line: usize, column: Option<usize>, complaint: &str) -> Option<Splice> {
+    pub fn cut_at(&self, line: usize, column: Option<usize>, complaint: &str) -> Option<TextSplice> {
         let text = self.text.lines().nth(line.checked_sub(1)?)?;
         let column = column.map_or(text.len() - text.trim_start().len(), |column| column.saturating_sub(1));
         let at = Point::new(line - 1, column);
@@ -33,7 +33,7 @@ impl ParsedSource {
     }
 
     /// The cut for an error that gives no line, and names a module that is not there.
-    pub fn cut_import(&self, complaint: &str) -> Option<Splice> {
+    pub fn cut_import(&self, complaint: &str) -> Option<TextSplice> {
         let missing = complaint.split(['\'', '"']).nth(1)?;
         let is_of_it = |item: &Node| {
             let module = self
@@ -83,7 +83,7 @@ impl ParsedSource {
         lists.flat_map(parts).collect()
     }
 
-    fn cut_from_list(&self, name: Node) -> Splice {
+    fn cut_from_list(&self, name: Node) -> TextSplice {
         let mut neighbours = [name.next_sibling(), name.prev_sibling()].into_iter().flatten();
         let comma = neighbours.find(|neighbour| neighbour.kind() == ",").unwrap_or(name);
         let start = name.start_byte().min(comma.start_byte());
@@ -91,7 +91,7 @@ impl ParsedSource {
         (start..end, " ".to_owned())
     }
 
-    fn cut(&self, item: Node) -> Splice {
+    fn cut(&self, item: Node) -> TextSplice {
         (
             extent(item),
             if self.language == Language::Python { "pass" } else { "" }.to_owned(),

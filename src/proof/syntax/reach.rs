@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, ParsedSource, Splice, is_block, is_function, is_remark, line, parts};
+use super::{Language, ParsedSource, TextSplice, is_block, is_function, is_remark, line, parts};
 
 /// What a trap says as it goes off.
 pub const ALARM: &str = "autocode-trap-reached";
@@ -28,7 +28,7 @@ impl ParsedSource {
     }
 
     /// A trap ahead of each statement on `lines`, and at the start of each function that has lost lines at `gaps`.
-    pub fn traps(&self, lines: &BTreeSet<usize>, gaps: &BTreeSet<usize>) -> Vec<Splice> {
+    pub fn traps(&self, lines: &BTreeSet<usize>, gaps: &BTreeSet<usize>) -> Vec<TextSplice> {
         // Each spells the alarm in two parts, so that a test which prints the source does not sound it.
         let (start, end) = ALARM.split_at(8);
         let trap = match self.language {

@@ -40,10 +40,10 @@ pub(super) struct AcpClientConfig {
 }
 
 /// Writes one line of the client's output.
-type WriteLine = fn(&str) -> io::Result<()>;
+type AcpLineWriter = fn(&str) -> io::Result<()>;
 
 /// `agent` is the agent's command line.
-pub fn main(agent: &[OsString], write_line: WriteLine) -> io::Result<u8> {
+pub fn main(agent: &[OsString], write_line: AcpLineWriter) -> io::Result<u8> {
     let config: AcpClientConfig = serde_json::from_reader(io::stdin().lock())?;
     let PipedChild {
         input,
@@ -69,7 +69,7 @@ pub fn main(agent: &[OsString], write_line: WriteLine) -> io::Result<u8> {
             on_receive_request!(),
         )
         .connect_with(Lines::new(Box::pin(outgoing), incoming), async |agent| {
-            converse(&agent, config, write_line).await
+            run_session(&agent, config, write_line).await
         });
     let outcome = tokio::runtime::Builder::new_current_thread()
         .build()?
@@ -83,7 +83,11 @@ pub fn main(agent: &[OsString], write_line: WriteLine) -> io::Result<u8> {
     }
 }
 
-async fn converse(agent: &ConnectionTo<Agent>, config: AcpClientConfig, write_line: WriteLine) -> Result<(), Error> {
+async fn run_session(
+    agent: &ConnectionTo<Agent>,
+    config: AcpClientConfig,
+    write_line: AcpLineWriter,
+) -> Result<(), Error> {
     let refuse = |message: String| {
         let error = Error::new(ErrorCode::INVALID_PARAMS, message);
         write_failure(&error, write_line).ok();
@@ -159,7 +163,7 @@ fn permit(request: &RequestPermissionRequest) -> RequestPermissionResponse {
 fn listen(
     output: PipeReader,
     connection: &UnboundedSender<io::Result<String>>,
-    write_line: WriteLine,
+    write_line: AcpLineWriter,
 ) -> io::Result<()> {
     for line in BufReader::new(output.take((MAX_CAPTURE_MIB as u64) << 20)).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
@@ -200,6 +204,6 @@ fn shorten(value: &mut Value) {
 }
 
 /// What the client itself finds wrong is told as the agent would tell it.
-fn write_failure(error: &Error, write_line: WriteLine) -> io::Result<()> {
+fn write_failure(error: &Error, write_line: AcpLineWriter) -> io::Result<()> {
     write_line(&json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string())
 }

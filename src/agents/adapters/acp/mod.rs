@@ -15,15 +15,15 @@ use agent_client_protocol::{Error, ErrorCode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::adapter::{Adapter, AdapterRequest, AgentEvent, EngineInvocation, MAX_LINE};
+use super::adapter::{AdapterRequest, AgentEvent, EngineAdapter, EngineInvocation, MAX_LINE};
 use super::failure::{classify, of_kind};
 use crate::host::process::self_exec;
-use crate::model::usage::{EngineError, EngineErrorKind, Usage, total};
-use tools::ToolTracker;
+use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind, total};
+use tools::AcpToolCallTracker;
 
 /// The adapter for Gemini CLI, and for any other agent that speaks the protocol.
 #[derive(Default)]
-pub struct Acp {
+pub struct AcpAdapter {
     /// The shell command that starts the agent. `None` is Gemini CLI.
     script: Option<String>,
     /// Whether the agent says that it is Gemini CLI, so that a command which starts Gemini CLI is understood as well.
@@ -32,10 +32,10 @@ pub struct Acp {
     message: String,
     message_id: Option<MessageId>,
     previous_message: String,
-    tools: ToolTracker,
+    tools: AcpToolCallTracker,
 }
 
-impl Adapter for Acp {
+impl EngineAdapter for AcpAdapter {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let (agent, env, model) = match &self.script {
             Some(script) => (
@@ -73,7 +73,7 @@ impl Adapter for Acp {
             }
             Some(_) => return Vec::new(),
             None if message["error"].is_null() => {
-                RequestResult::deserialize(&message["result"]).map(|result| self.read_result(result))
+                AcpRequestResult::deserialize(&message["result"]).map(|result| self.read_result(result))
             }
             None => Error::deserialize(&message["error"]).map(|error| vec![AgentEvent::Error(self.classify(&error))]),
         };
@@ -81,11 +81,11 @@ impl Adapter for Acp {
     }
 }
 
-impl Acp {
-    pub fn started_by(script: &str) -> Acp {
-        Acp {
+impl AcpAdapter {
+    pub fn started_by(script: &str) -> AcpAdapter {
+        AcpAdapter {
             script: Some(script.to_owned()),
-            ..Acp::default()
+            ..AcpAdapter::default()
         }
     }
 
@@ -123,9 +123,9 @@ impl Acp {
             SessionUpdate::ConfigOptionUpdate(update) => model_in(&update.config_options).into_iter().collect(),
             SessionUpdate::UsageUpdate(update) => match update.cost {
                 Some(cost) if cost.currency == "USD" && cost.amount > 0.0 => {
-                    vec![AgentEvent::Usage(Usage {
+                    vec![AgentEvent::Usage(AttemptUsage {
                         cost_usd: Some(cost.amount),
-                        ..Usage::default()
+                        ..AttemptUsage::default()
                     })]
                 }
                 _ => Vec::new(),
@@ -152,7 +152,7 @@ impl Acp {
         Some(AgentEvent::Text(message))
     }
 
-    fn read_result(&mut self, result: RequestResult) -> Vec<AgentEvent> {
+    fn read_result(&mut self, result: AcpRequestResult) -> Vec<AgentEvent> {
         self.is_gemini |= result.agent_info["name"] == gemini::NAME;
         let model = model_in(&result.config_options).or_else(|| gemini::model_in(&result.meta).map(AgentEvent::Model));
         let mut events = Vec::from_iter(model);
@@ -221,13 +221,13 @@ fn model_in(options: &[SessionConfigOption]) -> Option<AgentEvent> {
 /// The result of any of the client's requests. Their keys do not clash, so it need not be known which it answers.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct RequestResult {
+struct AcpRequestResult {
     agent_info: Value,
     #[serde(deserialize_with = "if_readable")]
     config_options: Vec<SessionConfigOption>,
     stop_reason: Option<StopReason>,
     #[serde(deserialize_with = "if_readable")]
-    usage: Option<Tokens>,
+    usage: Option<AcpTokenUsage>,
     #[serde(rename = "_meta")]
     meta: Value,
 }
@@ -240,7 +240,7 @@ fn if_readable<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(
 /// The protocol has not settled on this yet, so the crate's stable types lack it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Tokens {
+struct AcpTokenUsage {
     input_tokens: u64,
     output_tokens: u64,
     total_tokens: u64,
@@ -249,10 +249,10 @@ struct Tokens {
     cached_write_tokens: Option<u64>,
 }
 
-impl Tokens {
+impl AcpTokenUsage {
     /// Agents differ on whether input holds the cached tokens and output the thoughts. The total shows which, but
     /// Gemini CLI leaves thoughts out of that too.
-    fn usage(&self, is_gemini: bool) -> Usage {
+    fn usage(&self, is_gemini: bool) -> AttemptUsage {
         let are_apart = self.total_tokens > self.input_tokens.saturating_add(self.output_tokens);
         let mut input_tokens = self.input_tokens;
         if are_apart {
@@ -266,7 +266,7 @@ impl Tokens {
         if are_apart || is_gemini {
             output_tokens = output_tokens.saturating_add(self.thought_tokens.unwrap_or(0));
         }
-        Usage {
+        AttemptUsage {
             input_tokens: Some(input_tokens),
             cached_input_tokens: self.cached_read_tokens,
             output_tokens: Some(output_tokens),
@@ -303,19 +303,23 @@ mod tests {
             message["jsonrpc"] = "2.0".into();
             format!("{message}\n")
         };
-        RecordedStream::of(Acp::default(), &messages.into_iter().map(line).collect::<String>(), "")
+        RecordedStream::of(
+            AcpAdapter::default(),
+            &messages.into_iter().map(line).collect::<String>(),
+            "",
+        )
     }
 
     #[test]
     fn a_working_turn_of_gemini_gives_its_tools_model_and_usage_and_then_the_last_message() {
-        let replay = replay!(Acp, "gemini/works");
+        let replay = replay!(AcpAdapter, "gemini/works");
         assert!(replay.events.contains(&AgentEvent::Text("Let me look.".into())));
         assert_eq!(
             replay.tools(),
             [("echo rate limit 429; exit 3", None), ("echo a > a.txt", None)]
         );
         assert_eq!(replay.models(), ["gemini-3.8-flash"]);
-        let usage = Usage {
+        let usage = AttemptUsage {
             input_tokens: Some(4800),
             cached_input_tokens: Some(800),
             output_tokens: Some(200),
@@ -328,14 +332,14 @@ mod tests {
 
     #[test]
     fn each_failure_of_gemini_has_its_kind_and_no_report() {
-        replay!(Acp, "gemini/wrong-key").assert_fails(EngineErrorKind::Auth);
-        replay!(Acp, "gemini/signed-out").assert_fails(EngineErrorKind::Auth);
-        replay!(Acp, "gemini/quota").assert_fails(EngineErrorKind::Quota);
-        replay!(Acp, "gemini/distant-reset").assert_fails(EngineErrorKind::RateLimit);
-        replay!(Acp, "gemini/no-room-to-answer").assert_fails(EngineErrorKind::OutputLimit);
-        replay!(Acp, "gemini/blocked").assert_fails(EngineErrorKind::ContentFilter);
+        replay!(AcpAdapter, "gemini/wrong-key").assert_fails(EngineErrorKind::Auth);
+        replay!(AcpAdapter, "gemini/signed-out").assert_fails(EngineErrorKind::Auth);
+        replay!(AcpAdapter, "gemini/quota").assert_fails(EngineErrorKind::Quota);
+        replay!(AcpAdapter, "gemini/distant-reset").assert_fails(EngineErrorKind::RateLimit);
+        replay!(AcpAdapter, "gemini/no-room-to-answer").assert_fails(EngineErrorKind::OutputLimit);
+        replay!(AcpAdapter, "gemini/blocked").assert_fails(EngineErrorKind::ContentFilter);
         assert_eq!(
-            replay!(Acp, "gemini/distant-reset")
+            replay!(AcpAdapter, "gemini/distant-reset")
                 .failure()
                 .unwrap()
                 .retry_after_seconds,
@@ -346,9 +350,9 @@ mod tests {
     #[test]
     fn a_retry_of_geminis_is_an_error_with_its_wait_and_no_sign_of_life() {
         for (replay, kind) in [
-            (replay!(Acp, "gemini/rate-limit"), EngineErrorKind::RateLimit),
-            (replay!(Acp, "gemini/overloaded"), EngineErrorKind::Capacity),
-            (replay!(Acp, "gemini/server-error"), EngineErrorKind::Capacity),
+            (replay!(AcpAdapter, "gemini/rate-limit"), EngineErrorKind::RateLimit),
+            (replay!(AcpAdapter, "gemini/overloaded"), EngineErrorKind::Capacity),
+            (replay!(AcpAdapter, "gemini/server-error"), EngineErrorKind::Capacity),
         ] {
             replay.assert_fails(kind);
             assert!(replay.errors().next().unwrap().retry_after_seconds > Some(1.0));

@@ -13,18 +13,18 @@ const EXIT_CODES: [&str; 3] = ["/exit_code", "/exitCode", "/metadata/exit"];
 
 /// The tool calls that have been announced and have not ended.
 #[derive(Default)]
-pub struct ToolTracker {
-    open: VecDeque<Call>,
+pub struct AcpToolCallTracker {
+    open: VecDeque<AcpToolCall>,
 }
 
 #[derive(Default)]
-struct Call {
+struct AcpToolCall {
     id: String,
     title: String,
     has_started: bool,
 }
 
-impl ToolTracker {
+impl AcpToolCallTracker {
     pub fn follow(&mut self, update: ToolCallUpdate, is_permitted: bool) -> Vec<AgentEvent> {
         let id = update.tool_call_id.to_string();
         let fields = update.fields;
@@ -38,9 +38,9 @@ impl ToolTracker {
         if known.is_none() && fields.title.is_none() && !is_permitted {
             return Vec::new();
         }
-        let mut call = known.unwrap_or_else(|| Call {
+        let mut call = known.unwrap_or_else(|| AcpToolCall {
             id: id.clone(),
-            ..Call::default()
+            ..AcpToolCall::default()
         });
         if let Some(title) = fields.title {
             call.title = title;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::agents::requirements::documents::retain;
-use crate::agents::requirements::launch_context::LaunchContext;
+use crate::agents::requirements::launch_context::EngineLaunchContext;
 use crate::agents::user_settings::{OPENCODE_FILES, UserSettings, read};
 use crate::host::secrets::environment;
 
@@ -18,28 +18,28 @@ pub const PROJECT_FILES: [&str; 4] = [
 ];
 
 /// One source of OpenCode's settings: a file, or the inline configuration.
-pub struct Layer {
+pub struct OpenCodeConfigLayer {
     pub settings: Value,
     /// Where its relative paths start.
     pub folder: PathBuf,
     pub is_the_projects: bool,
 }
 
-impl Layer {
-    pub fn of(file: &Path) -> Layer {
-        Layer {
+impl OpenCodeConfigLayer {
+    pub fn of(file: &Path) -> OpenCodeConfigLayer {
+        OpenCodeConfigLayer {
             settings: read(file),
             folder: file.parent().unwrap_or(file).to_owned(),
             is_the_projects: false,
         }
     }
 
-    pub fn inline(launch_context: LaunchContext) -> Layer {
+    pub fn inline(launch_context: EngineLaunchContext) -> OpenCodeConfigLayer {
         let settings = launch_context
             .user
             .text("OPENCODE_CONFIG_CONTENT")
             .and_then(|content| json5::from_str(&content).ok());
-        Layer {
+        OpenCodeConfigLayer {
             settings: settings.unwrap_or_default(),
             folder: launch_context.project.to_owned(),
             is_the_projects: false,
@@ -47,22 +47,27 @@ impl Layer {
     }
 
     /// Every layer that OpenCode would read. A later one overrides an earlier one.
-    pub fn all(launch_context: LaunchContext) -> Vec<Layer> {
+    pub fn all(launch_context: EngineLaunchContext) -> Vec<OpenCodeConfigLayer> {
         let files_in = |folder: &PathBuf| OPENCODE_FILES.map(|name| folder.join(name));
         let folders = launch_context.user.opencode().settings;
         let first = folders[..1]
             .iter()
             .flat_map(files_in)
             .chain(launch_context.user.path("OPENCODE_CONFIG"));
-        let mut layers: Vec<_> = first.map(|file| Layer::of(&file)).collect();
+        let mut layers: Vec<_> = first.map(|file| OpenCodeConfigLayer::of(&file)).collect();
         for name in PROJECT_FILES {
-            layers.push(Layer {
+            layers.push(OpenCodeConfigLayer {
                 is_the_projects: true,
-                ..Layer::of(&launch_context.project.join(name))
+                ..OpenCodeConfigLayer::of(&launch_context.project.join(name))
             });
         }
-        layers.extend(folders[1..].iter().flat_map(files_in).map(|file| Layer::of(&file)));
-        layers.push(Layer::inline(launch_context));
+        layers.extend(
+            folders[1..]
+                .iter()
+                .flat_map(files_in)
+                .map(|file| OpenCodeConfigLayer::of(&file)),
+        );
+        layers.push(OpenCodeConfigLayer::inline(launch_context));
         layers
     }
 
@@ -76,7 +81,7 @@ impl Layer {
 
     /// What goes inside: no other providers than `chosen`, none of their secrets, and no MCP server
     /// that is not allowed.
-    pub fn without_secrets(&self, launch_context: LaunchContext, chosen: &[String]) -> Value {
+    pub fn without_secrets(&self, launch_context: EngineLaunchContext, chosen: &[String]) -> Value {
         let mut settings = self.settings.clone();
         retain(&mut settings, "/mcp", |name, _| launch_context.allows_tool(name));
         retain(&mut settings, "/provider", |name, _| {

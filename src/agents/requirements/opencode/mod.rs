@@ -10,20 +10,20 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 
 use super::documents::{ensure_readable, merge, text, words};
-use super::launch_context::LaunchContext;
-use super::types::{PrivateFolder, Requirements, connection_settings};
+use super::launch_context::EngineLaunchContext;
+use super::types::{EngineRequirements, PrivateEngineFolder, connection_settings};
 use crate::agents::adapters::opencode::UNREADABLE_INLINE;
 use crate::agents::user_settings::{OPENCODE_FILES, read};
 use crate::host::secrets::redaction;
-use layers::{Layer, PROJECT_FILES, references};
-use providers::{KNOWN, Provider};
+use layers::{OpenCodeConfigLayer, PROJECT_FILES, references};
+use providers::{KNOWN, OpenCodeProvider};
 
 const READ_ONLY: &str = "agent agents bin command commands node_modules plugin plugins skill skills tool tools";
 
 /// The user's set-up, as OpenCode would find it.
 struct OpenCodeSetup<'a> {
-    launch_context: LaunchContext<'a>,
-    layers: Vec<Layer>,
+    launch_context: EngineLaunchContext<'a>,
+    layers: Vec<OpenCodeConfigLayer>,
     /// The saved sign-ins, by provider.
     saved: Value,
     /// The model of the launch, as `provider/model`.
@@ -32,15 +32,15 @@ struct OpenCodeSetup<'a> {
     chosen: Vec<String>,
 }
 
-pub fn requirements(launch_context: LaunchContext) -> Requirements {
+pub fn requirements(launch_context: EngineLaunchContext) -> EngineRequirements {
     let user = launch_context.user;
     let setup = OpenCodeSetup::read(launch_context);
-    let mut requirements = Requirements {
+    let mut requirements = EngineRequirements {
         connection_settings: connection_settings(&|name| user.text(name), &["NODE_EXTRA_CA_CERTS"]),
         project_files: PROJECT_FILES.map(|name| launch_context.project.join(name)).into(),
         marker: Some((".opencode", ".gitignore")),
         readable: vec![user.home(".agents/skills")],
-        ..Requirements::default()
+        ..EngineRequirements::default()
     };
     let saved_inside = setup.connect(&mut requirements);
     for layer in &setup.layers {
@@ -59,9 +59,9 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
 }
 
 impl OpenCodeSetup<'_> {
-    fn read(launch_context: LaunchContext) -> OpenCodeSetup {
+    fn read(launch_context: EngineLaunchContext) -> OpenCodeSetup {
         let user = launch_context.user;
-        let layers = Layer::all(launch_context);
+        let layers = OpenCodeConfigLayer::all(launch_context);
         let given = user
             .text("OPENCODE_AUTH_CONTENT")
             .and_then(|content| serde_json::from_str(&content).ok());
@@ -98,9 +98,9 @@ impl OpenCodeSetup<'_> {
     }
 
     /// Gives the launch a way to each chosen provider. Returns the `auth.json` that goes inside.
-    fn connect(&self, requirements: &mut Requirements) -> Value {
+    fn connect(&self, requirements: &mut EngineRequirements) -> Value {
         let launch_context = self.launch_context;
-        let own_inline = Layer::inline(launch_context);
+        let own_inline = OpenCodeConfigLayer::inline(launch_context);
         if launch_context.user.text("OPENCODE_CONFIG_CONTENT").is_some() && !own_inline.settings.is_object() {
             requirements.note_obstacle(Err(anyhow!(UNREADABLE_INLINE)));
         }
@@ -133,12 +133,12 @@ impl OpenCodeSetup<'_> {
         saved_inside
     }
 
-    fn provider<'a>(&'a self, name: &'a str) -> Provider<'a> {
+    fn provider<'a>(&'a self, name: &'a str) -> OpenCodeProvider<'a> {
         let mut settings = Value::Null;
         for layer in &self.layers {
             merge(&mut settings, layer.provider(self.launch_context.user, name));
         }
-        Provider {
+        OpenCodeProvider {
             launch_context: self.launch_context,
             name,
             settings,
@@ -148,7 +148,7 @@ impl OpenCodeSetup<'_> {
     }
 
     /// Gives the launch OpenCode's folders, and the user's files of settings without their secrets.
-    fn add_files(&self, requirements: &mut Requirements, saved_inside: &Value) {
+    fn add_files(&self, requirements: &mut EngineRequirements, saved_inside: &Value) {
         let user = self.launch_context.user;
         let folders = user.opencode();
         for path in folders.settings.into_iter().filter(|path| path.exists()) {
@@ -161,7 +161,7 @@ impl OpenCodeSetup<'_> {
                 }
             }
             let copied = words("AGENTS.md package.json package-lock.json");
-            requirements.folders.push(PrivateFolder {
+            requirements.folders.push(PrivateEngineFolder {
                 path,
                 copied,
                 read_only: words(READ_ONLY),
@@ -175,29 +175,29 @@ impl OpenCodeSetup<'_> {
             }
         }
         requirements.folders.extend([
-            PrivateFolder {
+            PrivateEngineFolder {
                 path: folders.data,
                 read_only: words("bin"),
                 written: vec![("auth.json", saved_inside.to_string())],
-                ..PrivateFolder::default()
+                ..PrivateEngineFolder::default()
             },
-            PrivateFolder {
+            PrivateEngineFolder {
                 path: folders.state,
                 copied: words("model.json"),
-                ..PrivateFolder::default()
+                ..PrivateEngineFolder::default()
             },
-            PrivateFolder {
+            PrivateEngineFolder {
                 path: folders.cache,
                 copied: words("version"),
                 read_only: words("bin models.json node_modules packages"),
-                ..PrivateFolder::default()
+                ..PrivateEngineFolder::default()
             },
         ]);
     }
 
     /// `None` if the file is missing or holds no table.
     fn copy_without_secrets(&self, file: &Path) -> Option<String> {
-        let layer = Layer::of(file);
+        let layer = OpenCodeConfigLayer::of(file);
         if !layer.settings.is_object() {
             return None;
         }
@@ -213,7 +213,11 @@ fn providers_of(models: impl IntoIterator<Item = String>) -> Vec<String> {
 }
 
 /// With no model named anywhere, OpenCode picks among these.
-fn all_that_are_set_up(launch_context: LaunchContext, layers: &[Layer], saved: &Value) -> Vec<String> {
+fn all_that_are_set_up(
+    launch_context: EngineLaunchContext,
+    layers: &[OpenCodeConfigLayer],
+    saved: &Value,
+) -> Vec<String> {
     let tables = layers
         .iter()
         .map(|layer| &layer.settings["provider"])
@@ -230,7 +234,11 @@ fn all_that_are_set_up(launch_context: LaunchContext, layers: &[Layer], saved: &
 }
 
 /// The variables and files that hold a provider's key or headers stay outside, whatever they are called.
-fn keep_references_out(requirements: &mut Requirements, launch_context: LaunchContext, layer: &Layer) -> Result<()> {
+fn keep_references_out(
+    requirements: &mut EngineRequirements,
+    launch_context: EngineLaunchContext,
+    layer: &OpenCodeConfigLayer,
+) -> Result<()> {
     for provider in layer.settings["provider"]
         .as_object()
         .into_iter()
@@ -262,7 +270,7 @@ fn keep_references_out(requirements: &mut Requirements, launch_context: LaunchCo
 
 #[cfg(test)]
 mod tests {
-    use crate::agents::requirements::launch_context::LaunchContext;
+    use crate::agents::requirements::launch_context::EngineLaunchContext;
     use crate::agents::requirements::test_user::with_test_user;
 
     #[test]
@@ -319,7 +327,7 @@ mod tests {
         ];
         let of = |model| {
             let requirements = with_test_user(&files, &variables, |launch_context| {
-                super::requirements(LaunchContext {
+                super::requirements(EngineLaunchContext {
                     model,
                     ..launch_context
                 })

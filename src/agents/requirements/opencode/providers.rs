@@ -7,14 +7,14 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::agents::adapters::opencode;
-use crate::agents::credentials::aws::Aws;
+use crate::agents::credentials::aws::AwsSettings;
 use crate::agents::credentials::chatgpt;
 use crate::agents::requirements::documents::{pairs, retain, text, words};
-use crate::agents::requirements::launch_context::LaunchContext;
-use crate::agents::requirements::types::Requirements;
-use crate::host::sandbox::broker::{BrokerRoute, Credential};
+use crate::agents::requirements::launch_context::EngineLaunchContext;
+use crate::agents::requirements::types::EngineRequirements;
+use crate::host::sandbox::broker::{BrokerCredential, BrokerRoute};
 use crate::host::secrets::redaction;
-use crate::host::secrets::sign_in::SignIn;
+use crate::host::secrets::sign_in::SignInFile;
 
 /// A provider, its endpoint and the variables with its key. OpenCode's catalogue tells of the others.
 pub const KNOWN: [[&str; 3]; 16] = [
@@ -44,8 +44,8 @@ pub const KNOWN: [[&str; 3]; 16] = [
 const FAR_FUTURE_MILLIS: u64 = 4_102_444_800_000;
 
 /// One of OpenCode's providers, as the user has set it up.
-pub struct Provider<'a> {
-    pub launch_context: LaunchContext<'a>,
+pub struct OpenCodeProvider<'a> {
+    pub launch_context: EngineLaunchContext<'a>,
     pub name: &'a str,
     /// The provider's table, from all the settings files together.
     pub settings: Value,
@@ -56,13 +56,13 @@ pub struct Provider<'a> {
 }
 
 /// What the launch is told of a provider.
-pub struct SandboxedProvider {
+pub struct SandboxedOpenCodeProvider {
     pub options: Value,
     pub saved: Option<Value>,
 }
 
-impl Provider<'_> {
-    pub fn connect(&self, requirements: &mut Requirements) -> Result<SandboxedProvider> {
+impl OpenCodeProvider<'_> {
+    pub fn connect(&self, requirements: &mut EngineRequirements) -> Result<SandboxedOpenCodeProvider> {
         let user = self.launch_context.user;
         let name = self.name;
         let options = &self.settings["options"];
@@ -73,7 +73,7 @@ impl Provider<'_> {
                  Let its credentials in with --pass-env, --allow-read and --allow-host, or use Claude Code or Gemini CLI."
             );
             requirements.is_signed_in = true;
-            return Ok(SandboxedProvider {
+            return Ok(SandboxedOpenCodeProvider {
                 options: json!({}),
                 saved: None,
             });
@@ -103,7 +103,7 @@ impl Provider<'_> {
             .or(self.endpoint_of_account())
             .or(text(&listed["api"]).map(|url| self.fill_in(url)));
         let endpoint = endpoint.unwrap_or(usual.into());
-        let mut inside = SandboxedProvider {
+        let mut inside = SandboxedOpenCodeProvider {
             options: json!({}),
             saved: None,
         };
@@ -112,13 +112,13 @@ impl Provider<'_> {
         let has_sign_in = self.saved["type"] == "oauth";
         let takes_a_plan = ["openai", "xai"].contains(&name) || name.starts_with("github-copilot");
         let is_subscription = has_sign_in && (takes_a_plan || key.is_none());
-        let credential: Arc<dyn Credential> = match key {
+        let credential: Arc<dyn BrokerCredential> = match key {
             _ if is_subscription => self.subscription(),
             Some(key) => {
                 redaction::remember(&key);
                 Arc::new(key)
             }
-            None if name == "amazon-bedrock" => Aws {
+            None if name == "amazon-bedrock" => AwsSettings {
                 variable: &|name| self.aws_variable(name),
             }
             .credential(None, &self.aws_profile())?,
@@ -145,7 +145,7 @@ impl Provider<'_> {
         if name == "amazon-bedrock" {
             requirements.set(
                 "AWS_REGION",
-                Aws {
+                AwsSettings {
                     variable: &|name| self.aws_variable(name),
                 }
                 .region(),
@@ -246,7 +246,7 @@ impl Provider<'_> {
                 Some(format!("https://{resource}.openai.azure.com/openai"))
             }
             "amazon-bedrock" => {
-                let region = Aws {
+                let region = AwsSettings {
                     variable: &|name| self.aws_variable(name),
                 }
                 .region();
@@ -271,7 +271,7 @@ impl Provider<'_> {
         }
     }
 
-    fn subscription(&self) -> Arc<dyn Credential> {
+    fn subscription(&self) -> Arc<dyn BrokerCredential> {
         // GitHub's token lasts. A sign-in that is given in a variable has no file for a renewal to go to.
         if self.name.starts_with("github-copilot") {
             return Arc::new(text(&self.saved["refresh"]).unwrap_or_default());
@@ -281,7 +281,7 @@ impl Provider<'_> {
         }
         let model = self.model.filter(|model| model.split('/').next() == Some(self.name));
         let (renewer, companions) = opencode::renewer(self.name, model);
-        Arc::new(SignIn {
+        Arc::new(SignInFile {
             file: self.launch_context.user.opencode().data.join("auth.json"),
             section: format!("/{}", self.name.replace('~', "~0").replace('/', "~1")),
             token_key: "access",

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::run;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::new_run::NewRunRequest;
-use crate::cli::options::{Options, config};
+use crate::cli::options::{RunOptions, config};
 use crate::cli::output::terminal::{self, BOLD, styled};
 use crate::git::repository::Repository;
 use crate::host::sandbox;
@@ -42,7 +42,7 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     let repository = Repository::create(&project, "Add a leap year rule")?;
 
     let program = std::env::current_exe()?;
-    let mut options = Options::default();
+    let mut options = RunOptions::default();
     options.yes = true;
     options.test_command = Some("sh test.sh".to_owned());
     options.engine_command = Some(shlex::try_join([

@@ -18,8 +18,8 @@ pub const MAX_JOBS: usize = 1_000_000;
 const MAX_LINE_KIB: u64 = 100;
 
 #[derive(Deserialize)]
-struct Line {
-    id: Id,
+struct JobFileLine {
+    id: JobFileId,
     command: String,
     revision: Option<String>,
     timeout_seconds: Option<f64>,
@@ -27,7 +27,7 @@ struct Line {
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "an id must be a string")]
-enum Id {
+enum JobFileId {
     Text(String),
     Number(serde_json::Number),
 }
@@ -45,16 +45,16 @@ pub struct ListedJob {
 
 /// The jobs of one revision, which is the working tree if it has no name.
 #[derive(Serialize)]
-pub struct RevisionJobs {
+pub struct ListedJobsOfRevision {
     pub revision: Option<String>,
     pub jobs: Vec<ListedJob>,
 }
 
 /// The groups come in the order in which their revisions are first named.
-pub fn read(path: &Path) -> Result<Vec<RevisionJobs>> {
+pub fn read(path: &Path) -> Result<Vec<ListedJobsOfRevision>> {
     let source = files::open_or_stdin(path)?;
     let mut reader = BufReader::new(source);
-    let mut groups = Vec::<RevisionJobs>::new();
+    let mut groups = Vec::<ListedJobsOfRevision>::new();
     let mut places = HashMap::new();
     let mut bytes = Vec::new();
     let mut count = 0;
@@ -74,7 +74,7 @@ pub fn read(path: &Path) -> Result<Vec<RevisionJobs>> {
         ensure!(count <= MAX_JOBS, "it has more than {MAX_JOBS} jobs");
         let place = *places.entry(revision.clone()).or_insert(groups.len());
         if place == groups.len() {
-            groups.push(RevisionJobs {
+            groups.push(ListedJobsOfRevision {
                 revision,
                 jobs: Vec::new(),
             });
@@ -89,7 +89,7 @@ pub fn read(path: &Path) -> Result<Vec<RevisionJobs>> {
     Ok(groups)
 }
 
-fn ensure_unique_ids(groups: &[RevisionJobs]) -> Result<()> {
+fn ensure_unique_ids(groups: &[ListedJobsOfRevision]) -> Result<()> {
     let mut all: Vec<_> = groups.iter().flat_map(|group| &group.jobs).collect();
     all.sort_unstable_by_key(|job| (&job.id, job.line));
     if let Some([first, second]) = all.windows(2).find(|pair| pair[0].id == pair[1].id) {
@@ -120,14 +120,15 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, ListedJo
         text.starts_with('{'),
         "it is not a JSON object. Write each job as one object on one line"
     );
-    let Line {
+    let JobFileLine {
         id,
         command,
         revision,
         timeout_seconds,
     } = serde_json::from_str(text).map_err(|error| {
         // Only a line that is wrong pays for finding the key.
-        let keyed = serde_path_to_error::deserialize::<_, Line>(&mut serde_json::Deserializer::from_str(text)).err();
+        let keyed =
+            serde_path_to_error::deserialize::<_, JobFileLine>(&mut serde_json::Deserializer::from_str(text)).err();
         let said = match keyed {
             Some(keyed) if error.is_data() => keyed.to_string(),
             _ => error.to_string(),
@@ -136,8 +137,8 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, ListedJo
     })?;
     refuse_misspelt_keys(text, revision.is_some(), timeout_seconds.is_some())?;
     let id = match id {
-        Id::Text(text) => text,
-        Id::Number(number) => number.to_string(),
+        JobFileId::Text(text) => text,
+        JobFileId::Number(number) => number.to_string(),
     };
     ensure!(!id.trim().is_empty(), "its id is empty");
     ensure!(!command.trim().is_empty(), "its command is empty");

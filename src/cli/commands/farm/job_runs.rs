@@ -3,16 +3,16 @@
 use crate::model::receipt::Receipt;
 
 /// The runs of one job.
-pub struct JobRuns {
+pub struct ListedJobRuns {
     /// The receipt of the first run that failed, or else of the last run.
     pub shown: Receipt,
     pub count: usize,
     pub passes: usize,
 }
 
-impl JobRuns {
-    pub fn of_the_first(receipt: &Receipt) -> JobRuns {
-        JobRuns {
+impl ListedJobRuns {
+    pub fn of_the_first(receipt: &Receipt) -> ListedJobRuns {
+        ListedJobRuns {
             shown: receipt.clone(),
             count: 1,
             passes: usize::from(receipt.passed()),

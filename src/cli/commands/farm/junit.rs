@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::job_runs::JobRuns;
+use super::job_runs::ListedJobRuns;
 use crate::cli::output::terminal::plain;
 use crate::model::ids::Revision;
 
@@ -30,7 +30,7 @@ impl JunitWriter {
         })
     }
 
-    pub fn add(&mut self, id: &str, revision: &Revision, runs: &JobRuns, ending: &str, log: &Path) {
+    pub fn add(&mut self, id: &str, revision: &Revision, runs: &ListedJobRuns, ending: &str, log: &Path) {
         let mut status = TestCaseStatus::success();
         if !runs.shown.passed() {
             status = TestCaseStatus::non_success(NonSuccessKind::Failure);

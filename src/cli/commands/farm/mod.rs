@@ -1,6 +1,6 @@
 //! `autocode farm`
 
-mod at_once;
+mod concurrency;
 pub mod job_file;
 mod job_runs;
 mod junit;
@@ -21,11 +21,11 @@ pub use run::resume;
 #[derive(Subcommand)]
 pub enum FarmCommand {
     /// Run each job of a JSON Lines file in a clean, contained copy of its revision
-    Run(run::Arguments),
+    Run(run::FarmRunArguments),
     /// Run the jobs that others send to a NATS server
-    Worker(worker::Arguments),
+    Worker(worker::FarmWorkerArguments),
     /// Show a farm's workers and queue, or this machine's slots and job lists
-    Status(status::Arguments),
+    Status(status::FarmStatusArguments),
 }
 
 pub fn main(global: &GlobalOptions, command: FarmCommand) -> Result<ExitCode> {

@@ -12,23 +12,23 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 
 use super::job_file::ListedJob;
-use super::job_runs::JobRuns;
+use super::job_runs::ListedJobRuns;
 use super::junit::JunitWriter;
 use crate::cli::detach;
 use crate::cli::output::terminal::{self, BAD, DIM, GOOD, NOTICE, line, styled};
-use crate::jobs::farm::rules::{Event, JobList};
+use crate::jobs::farm::rules::{FarmRunEvent, FarmRunState};
 use crate::journal::database::JournalFollower;
 use crate::model::ids::Revision;
 
 /// What the numbers in a list's journal stand for. A job has `repeat` numbers in a row.
-pub struct JobIndex {
+pub struct ListedJobIndex {
     pub jobs: Vec<ListedJob>,
     pub revisions: Vec<Revision>,
     pub repeat: usize,
     pub folder: PathBuf,
 }
 
-impl JobIndex {
+impl ListedJobIndex {
     pub fn job(&self, number: usize) -> &ListedJob {
         &self.jobs[number / self.repeat]
     }
@@ -36,29 +36,29 @@ impl JobIndex {
 
 /// Follows the journal, and prints each result and the summary.
 #[derive(Clone)]
-pub struct ResultReporter(Arc<Mutex<Tally>>);
+pub struct FarmResultReporter(Arc<Mutex<FarmReporterState>>);
 
-struct Tally {
-    index: Arc<JobIndex>,
+struct FarmReporterState {
+    index: Arc<ListedJobIndex>,
     /// The list as it was when this invocation began.
-    list: JobList,
+    list: FarmRunState,
     as_json: bool,
     bar: ProgressBar,
     junit: Option<JunitWriter>,
     /// The jobs that have some of their runs.
-    partial: BTreeMap<usize, JobRuns>,
+    partial: BTreeMap<usize, ListedJobRuns>,
     passed: usize,
     failed: usize,
     flaky: usize,
 }
 
-impl ResultReporter {
+impl FarmResultReporter {
     pub fn new(
-        index: Arc<JobIndex>,
-        list: &JobList,
+        index: Arc<ListedJobIndex>,
+        list: &FarmRunState,
         as_json: bool,
         junit: Option<JunitWriter>,
-    ) -> Result<ResultReporter> {
+    ) -> Result<FarmResultReporter> {
         let kept = list.done();
         if list.invocations() > 1 {
             terminal::note(&format!(
@@ -72,7 +72,7 @@ impl ResultReporter {
             .with_position(kept as u64);
         bar.reset_eta();
         bar.tick();
-        let tally = Tally {
+        let reporter = FarmReporterState {
             index,
             list: list.clone(),
             as_json,
@@ -83,22 +83,22 @@ impl ResultReporter {
             failed: 0,
             flaky: 0,
         };
-        Ok(ResultReporter(Arc::new(Mutex::new(tally))))
+        Ok(FarmResultReporter(Arc::new(Mutex::new(reporter))))
     }
 
-    fn tally(&self) -> MutexGuard<'_, Tally> {
+    fn lock(&self) -> MutexGuard<'_, FarmReporterState> {
         self.0.lock()
     }
 
     /// Prints the summary, and returns whether every job passed.
     pub fn finish(&self, took: Duration) -> Result<bool> {
-        let tally = &mut *self.tally();
-        tally.bar.finish_and_clear();
-        let Tally {
+        let reporter = &mut *self.lock();
+        reporter.bar.finish_and_clear();
+        let FarmReporterState {
             passed, failed, flaky, ..
-        } = *tally;
-        let total = tally.index.jobs.len();
-        let logs = tally.index.folder.join("logs");
+        } = *reporter;
+        let total = reporter.index.jobs.len();
+        let logs = reporter.index.folder.join("logs");
         let open = total - passed - failed - flaky;
         let counts = [
             (passed, "passed", GOOD),
@@ -113,47 +113,47 @@ impl ResultReporter {
             }
         }
         let summary = format!("{} in {took:.1?}. Logs: {}", parts.join(", "), logs.display());
-        if tally.as_json {
+        if reporter.as_json {
             terminal::note(&summary);
         } else {
             terminal::print(&summary);
         }
-        if let Some(junit) = tally.junit.take() {
+        if let Some(junit) = reporter.junit.take() {
             junit.write(open)?;
         }
         Ok(passed == total)
     }
 }
 
-impl JournalFollower<JobList> for ResultReporter {
-    fn applied(&mut self, _: Timestamp, event: &Event, then: &JobList) {
-        let tally = &mut *self.tally();
-        let Event::Finished { job: number, receipt } = event else {
+impl JournalFollower<FarmRunState> for FarmResultReporter {
+    fn applied(&mut self, _: Timestamp, event: &FarmRunEvent, then: &FarmRunState) {
+        let reporter = &mut *self.lock();
+        let FarmRunEvent::Finished { job: number, receipt } = event else {
             return;
         };
-        if !tally.list.still_counts(*number, then.invocations()) {
+        if !reporter.list.still_counts(*number, then.invocations()) {
             return;
         }
-        let is_new = then.invocations() == tally.list.invocations();
-        tally.bar.inc(u64::from(is_new));
-        let job = number / tally.index.repeat;
-        let runs = match tally.partial.remove(&job) {
+        let is_new = then.invocations() == reporter.list.invocations();
+        reporter.bar.inc(u64::from(is_new));
+        let job = number / reporter.index.repeat;
+        let runs = match reporter.partial.remove(&job) {
             Some(mut runs) => {
                 runs.add(receipt);
                 runs
             }
-            None => JobRuns::of_the_first(receipt),
+            None => ListedJobRuns::of_the_first(receipt),
         };
-        if runs.count < tally.index.repeat {
-            tally.partial.insert(job, runs);
+        if runs.count < reporter.index.repeat {
+            reporter.partial.insert(job, runs);
         } else {
-            tally.tell(*number, &runs);
+            reporter.tell(*number, &runs);
         }
     }
 }
 
-impl Tally {
-    fn tell(&mut self, number: usize, runs: &JobRuns) {
+impl FarmReporterState {
+    fn tell(&mut self, number: usize, runs: &ListedJobRuns) {
         let job = self.index.job(number);
         let revision = &self.index.revisions[self.list.group_of(number)];
         let receipt = &runs.shown;

@@ -8,29 +8,29 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::job_file::{self, ListedJob, MAX_JOBS, RevisionJobs};
+use super::job_file::{self, ListedJob, ListedJobsOfRevision, MAX_JOBS};
 use super::junit::JunitWriter;
-use super::results::{JobIndex, ResultReporter};
+use super::results::{FarmResultReporter, ListedJobIndex};
 use crate::actors::farm_run;
 use crate::checks::job::{CheckJob, CheckLimits, ListedJobName};
 use crate::checks::{CheckRunner, MAX_AT_ONCE};
-use crate::cli::detach::{self, Handover};
+use crate::cli::detach::{self, DetachRequest};
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
-use crate::cli::invocation::{self, Invocation};
+use crate::cli::invocation::{self, JobInvocation};
 use crate::cli::job::folder::JobFolder;
 use crate::cli::job::interface::Job;
 use crate::cli::options::check_flags::CheckFlags;
-use crate::cli::options::{Options, config};
+use crate::cli::options::{RunOptions, config};
 use crate::cli::output::terminal;
 use crate::git::repository::{Repository, state_folder};
 use crate::git::workspace::{self, Workspace};
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::host::process::cancel::CancelToken;
 use crate::host::sandbox;
 use crate::jobs::farm::folders;
-use crate::jobs::farm::rules::{Event, JobList, Start};
+use crate::jobs::farm::rules::{FarmRunEvent, FarmRunStart, FarmRunState};
 use crate::journal::database::{self, Journal, WriterLock};
 use crate::journal::folders::id_of;
 use crate::journal::inbox::Inbox;
@@ -42,12 +42,12 @@ const MAX_OUTPUT_MIB: usize = 16;
 
 // The arguments of `autocode farm run`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct FarmRunArguments {
     /// A line for each job: {"id", "command", "revision"?, "timeout_seconds"?}. - is stdin
     #[arg(value_name = "JOBS.jsonl")]
     file: PathBuf,
     /// Jobs at once [default: one for each core, or enough to keep the workers busy]
-    #[arg(long, short, value_name = "N", value_parser = super::at_once::parser())]
+    #[arg(long, short, value_name = "N", value_parser = super::concurrency::parser())]
     jobs: Option<usize>,
     /// Run each job this many times, to find the flaky ones
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
@@ -63,9 +63,9 @@ pub struct Arguments {
 }
 
 /// A list that has its journal, and all that is needed to run it.
-struct OpenList {
-    journal: Journal<JobList>,
-    index: Arc<JobIndex>,
+struct PreparedFarmRun {
+    journal: Journal<FarmRunState>,
+    index: Arc<ListedJobIndex>,
     /// A digest of the content of each group's revision.
     sources: Vec<String>,
     check_runner: CheckRunner,
@@ -73,12 +73,16 @@ struct OpenList {
     junit: Option<JunitWriter>,
 }
 
-pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: FarmRunArguments) -> Result<ExitCode> {
     work(global, arguments, None)
 }
 
 /// Continues a list by repeating `invocation`, or else the one that is on record.
-pub fn resume(global: &GlobalOptions, mut job: JobFolder<JobList>, invocation: Option<Invocation>) -> Result<ExitCode> {
+pub fn resume(
+    global: &GlobalOptions,
+    mut job: JobFolder<FarmRunState>,
+    invocation: Option<JobInvocation>,
+) -> Result<ExitCode> {
     let list = job.read()?;
     if list.is_finished() {
         return job.show_stop();
@@ -88,9 +92,9 @@ pub fn resume(global: &GlobalOptions, mut job: JobFolder<JobList>, invocation: O
         "This farm run was cancelled. Its command, given again, starts a new one."
     );
     let invocation = invocation
-        .or_else(|| Invocation::load(home_of(job.folder())?, job.folder()))
+        .or_else(|| JobInvocation::load(home_of(job.folder())?, job.folder()))
         .with_context(|| invocation::missing("autocode farm run"))?;
-    let (global, arguments) = invocation.restore::<Arguments>(global)?;
+    let (global, arguments) = invocation.restore::<FarmRunArguments>(global)?;
     ensure!(
         arguments.file.is_file(),
         "Its jobs came from {}, which cannot be read again.\nTo continue, give the same command again.",
@@ -107,8 +111,8 @@ fn home_of(folder: &Path) -> Option<&Path> {
 }
 
 /// `resumed` is the folder of the list that `resume` has named.
-fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) -> Result<ExitCode> {
-    let Arguments {
+fn work(global: &GlobalOptions, arguments: FarmRunArguments, resumed: Option<&Path>) -> Result<ExitCode> {
+    let FarmRunArguments {
         file,
         jobs: at_once,
         repeat,
@@ -126,7 +130,7 @@ fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) ->
     );
     let repository = global.project()?;
     let (settings, is_uncontained) = settings(&repository, checks.into())?;
-    let invocation = Invocation::of(global, &repository.root)?;
+    let invocation = JobInvocation::of(global, &repository.root)?;
     if global.detach {
         ensure!(
             invocation.is_some(),
@@ -154,7 +158,7 @@ fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) ->
     let lock = WriterLock::try_take(&folder)?
         .context("Another autocode is running these jobs.\nWait for it, or stop it: autocode pause")?;
     Inbox::of(&folder).clear()?;
-    let leftovers = Leftovers::claim(workspace::place(&home, &id), &folder)?;
+    let cleanup = FarmRunCleanup::claim(workspace::place(&home, &id), &folder)?;
     // In the project it is part of the snapshot, which is the same in each invocation only if it is empty by then.
     let junit = junit.as_deref().map(JunitWriter::create).transpose()?;
 
@@ -171,7 +175,7 @@ fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) ->
     let mut check_runner = CheckRunner::new(&repository, &folder, config);
     let width = width(&mut check_runner, at_once)?;
 
-    let index = Arc::new(JobIndex {
+    let index = Arc::new(ListedJobIndex {
         jobs,
         revisions,
         repeat,
@@ -179,10 +183,10 @@ fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) ->
     });
     let journal = match earlier {
         Some(_) => Journal::open(lock, None)?,
-        None => Journal::create(lock, Start { group_sizes }, None)?,
+        None => Journal::create(lock, FarmRunStart { group_sizes }, None)?,
     };
     invocation::save(Path::new(&home), &folder, invocation.as_ref())?;
-    let list = OpenList {
+    let list = PreparedFarmRun {
         journal,
         index,
         sources,
@@ -194,9 +198,10 @@ fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) ->
         return drive(global, list, started);
     }
     drop(list);
-    drop(leftovers);
-    let mut job = JobFolder::<JobList>::at(global, folder.clone());
-    Handover::new(global, &repository.root, &folder, invocation).start_copy(job.noun(), || job.command("resume"))?;
+    drop(cleanup);
+    let mut job = JobFolder::<FarmRunState>::at(global, folder.clone());
+    DetachRequest::new(global, &repository.root, &folder, invocation)
+        .start_copy(job.noun(), || job.command("resume"))?;
     job.show_detached()
 }
 
@@ -219,7 +224,7 @@ fn list_to_continue(home: &str, key: &str, fresh: bool, resumed: Option<&Path>) 
 fn resolve(
     repository: &Repository,
     checkout: &Revision,
-    groups: Vec<RevisionJobs>,
+    groups: Vec<ListedJobsOfRevision>,
     file: &Path,
 ) -> Result<(Vec<Revision>, Vec<ListedJob>)> {
     let mut revisions = Vec::new();
@@ -242,8 +247,8 @@ fn resolve(
 }
 
 /// Runs the open jobs, and tells of every result.
-fn drive(global: &GlobalOptions, list: OpenList, started: Instant) -> Result<ExitCode> {
-    let OpenList {
+fn drive(global: &GlobalOptions, list: PreparedFarmRun, started: Instant) -> Result<ExitCode> {
+    let PreparedFarmRun {
         mut journal,
         index,
         sources,
@@ -251,18 +256,18 @@ fn drive(global: &GlobalOptions, list: OpenList, started: Instant) -> Result<Exi
         width,
         junit,
     } = list;
-    journal.submit(Event::Began {
+    journal.submit(FarmRunEvent::Began {
         width,
         sources: sources.clone(),
     })?;
-    let results = ResultReporter::new(index.clone(), journal.state(), global.json, junit)?;
+    let results = FarmResultReporter::new(index.clone(), journal.state(), global.json, junit)?;
     journal.follow_from_start(Box::new(results.clone()))?;
     let limits = CheckLimits {
         output_mib: Some(MAX_OUTPUT_MIB),
         ..check_runner.limits()
     };
     let is_continued = journal.state().invocations() > 1;
-    let job = move |list: &JobList, number: usize| {
+    let job = move |list: &FarmRunState, number: usize| {
         // The supervisor has emptied the inbox by now, so a pause that follows `--detach` at once is not lost.
         detach::release_starter();
         let listed = index.job(number);
@@ -287,8 +292,8 @@ fn drive(global: &GlobalOptions, list: OpenList, started: Instant) -> Result<Exi
     let outcome = farm_run::supervise(journal, check_runner, width, Arc::new(job));
     detach::release_starter();
     let all_passed = results.finish(started.elapsed())?;
-    let way_on = " To continue, give the same command again.";
-    let (why, way_on) = match outcome {
+    let advice = " To continue, give the same command again.";
+    let (why, advice) = match outcome {
         Ok(list) if list.is_finished() => {
             return Ok(if all_passed {
                 ExitCode::SUCCESS
@@ -297,19 +302,19 @@ fn drive(global: &GlobalOptions, list: OpenList, started: Instant) -> Result<Exi
             });
         }
         Ok(list) if list.is_cancelled() => (list.stop.unwrap_or_default(), ""),
-        Ok(list) => (list.stop.unwrap_or_default(), way_on),
-        Err(error) => (format!("{error:#}"), way_on),
+        Ok(list) => (list.stop.unwrap_or_default(), advice),
+        Err(error) => (format!("{error:#}"), advice),
     };
     terminal::note(&format!(
-        "{}\nThe results so far are kept.{way_on}",
+        "{}\nThe results so far are kept.{advice}",
         terminal::plain(&why)
     ));
     Ok(STOPPED.into())
 }
 
-fn settings(repository: &Repository, flags: Options) -> Result<(Settings, bool)> {
+fn settings(repository: &Repository, flags: RunOptions) -> Result<(Settings, bool)> {
     let is_uncontained = flags.allow_uncontained_tools;
-    let settings = flags.lay_over(config::saved(&repository.root)?, &repository.root)?;
+    let settings = flags.apply_over(config::saved(&repository.root)?, &repository.root)?;
     if settings.farm.is_none()
         && !is_uncontained
         && let Err(obstacle) = sandbox::backend()
@@ -336,23 +341,23 @@ fn width(check_runner: &mut CheckRunner, at_once: Option<usize>) -> Result<usize
 }
 
 /// Removes the list's snapshot and set-ups, and its folder too if it was refused before it began.
-struct Leftovers<'a> {
+struct FarmRunCleanup<'a> {
     trees: PathBuf,
     folder: &'a Path,
     /// The journal's lock is given up before the removal, so this one keeps the next invocation waiting.
-    _lock: Lock,
+    _lock: FileLock,
 }
 
-impl<'a> Leftovers<'a> {
+impl<'a> FarmRunCleanup<'a> {
     /// An earlier invocation may have been killed half way through removing them.
     fn claim(trees: PathBuf, folder: &'a Path) -> Result<Self> {
-        let _lock = Lock::wait(&folder.join("trees.lock"))?;
+        let _lock = FileLock::wait(&folder.join("trees.lock"))?;
         files::remove(&trees)?;
-        Ok(Leftovers { trees, folder, _lock })
+        Ok(FarmRunCleanup { trees, folder, _lock })
     }
 }
 
-impl Drop for Leftovers<'_> {
+impl Drop for FarmRunCleanup<'_> {
     fn drop(&mut self) {
         files::remove(&self.trees).ok();
         if !database::file(self.folder).exists() {

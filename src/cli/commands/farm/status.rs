@@ -8,25 +8,25 @@ use clap::Args;
 use serde_json::json;
 
 use crate::checks::remote::address;
-use crate::checks::remote::status::{self, FarmStatus, WorkerStatus};
+use crate::checks::remote::status::{self, FarmStatus, FarmWorkerStatus};
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::config;
 use crate::cli::output::terminal::{self, line};
 use crate::git::scratch_copies;
 use crate::host::process::cores;
 use crate::jobs::farm::folders;
-use crate::jobs::farm::rules::JobList;
+use crate::jobs::farm::rules::FarmRunState;
 use crate::journal::database::{self, WriterLock};
 
 // The arguments of `autocode farm status`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct FarmStatusArguments {
     /// The NATS server, or '' for this machine [default: the project's]
     #[arg(long, value_name = "URL")]
     farm: Option<String>,
 }
 
-pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: FarmStatusArguments) -> Result<ExitCode> {
     let url = match arguments.farm {
         Some(url) if url.is_empty() => None,
         Some(url) => Some(address::strip_credentials(&url)?),
@@ -57,7 +57,7 @@ fn of_workers(
         "{farm} (NATS {version}): {} worker(s), {running} of {slots} slots busy, {queued} queued\n",
         workers.len()
     );
-    for WorkerStatus {
+    for FarmWorkerStatus {
         name,
         version,
         slots,
@@ -84,7 +84,7 @@ fn of_this_machine(global: &GlobalOptions) -> Result<()> {
     let mut text = format!("This machine: {cores} core(s), {copies} scratch copies, {in_use} in use\n");
     let mut lists = Vec::new();
     for folder in folders::all(&home).into_iter().take(10) {
-        let Ok(Some(list)) = database::read::<JobList>(&folder) else {
+        let Ok(Some(list)) = database::read::<FarmRunState>(&folder) else {
             continue;
         };
         let state = if list.is_finished() {

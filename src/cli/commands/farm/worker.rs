@@ -7,9 +7,9 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 
 use crate::checks::remote::address;
-use crate::checks::remote::worker::{self, WorkerConfig};
-use crate::cli::options::Options;
-use crate::cli::options::sandbox_flags::{Checks, SandboxFlags};
+use crate::checks::remote::worker::{self, FarmWorkerConfig};
+use crate::cli::options::RunOptions;
+use crate::cli::options::sandbox_flags::{CheckSandboxHelp, SandboxFlags};
 use crate::cli::output::terminal;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::{cores, signals};
@@ -18,12 +18,12 @@ use crate::model::settings::Settings;
 
 // The arguments of `autocode farm worker`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct FarmWorkerArguments {
     /// The NATS server
     #[arg(long, value_name = "URL")]
     farm: String,
     /// Jobs at once [default: one for each core]
-    #[arg(long, short, value_name = "N", value_parser = super::at_once::parser())]
+    #[arg(long, short, value_name = "N", value_parser = super::concurrency::parser())]
     jobs: Option<usize>,
     /// The name on its receipts [default: the host's, and the pid]
     #[arg(long, value_name = "NAME")]
@@ -35,13 +35,13 @@ pub struct Arguments {
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
     #[command(flatten)]
-    sandbox: SandboxFlags<Checks>,
+    sandbox: SandboxFlags<CheckSandboxHelp>,
 }
 
-pub fn main(arguments: Arguments) -> Result<ExitCode> {
+pub fn main(arguments: FarmWorkerArguments) -> Result<ExitCode> {
     let url = address::strip_credentials(&arguments.farm)?;
     let mut allowances = Settings::default();
-    let mut flags = Options::default();
+    let mut flags = RunOptions::default();
     flags.sandbox = arguments.sandbox.into_run_flags();
     flags.allow_host = arguments.allow_host;
     flags.apply(&mut allowances, &std::env::current_dir()?)?;
@@ -67,7 +67,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         "The worker {} takes {slots} job(s) at once from {url}.",
         terminal::line(&name, 80)
     );
-    let config = WorkerConfig {
+    let config = FarmWorkerConfig {
         name,
         slots,
         deadline: Duration::from_secs(arguments.deadline_seconds),

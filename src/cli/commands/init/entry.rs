@@ -3,7 +3,7 @@
 use crate::cli::output::terminal;
 
 /// One key of the file, with the comment above it.
-pub struct Entry {
+pub struct SettingsFileEntry {
     pub key: &'static str,
     pub comment: String,
     pub value: toml::Value,
@@ -11,9 +11,14 @@ pub struct Entry {
     pub is_on: bool,
 }
 
-impl Entry {
-    pub fn new(key: &'static str, value: impl Into<toml::Value>, is_on: bool, comment: impl Into<String>) -> Entry {
-        Entry {
+impl SettingsFileEntry {
+    pub fn new(
+        key: &'static str,
+        value: impl Into<toml::Value>,
+        is_on: bool,
+        comment: impl Into<String>,
+    ) -> SettingsFileEntry {
+        SettingsFileEntry {
             key,
             comment: comment.into(),
             value: value.into(),

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::agents;
 use crate::cli::global_options::GlobalOptions;
-use crate::cli::options::{EngineProgram, Options, config};
+use crate::cli::options::{EngineProgram, RunOptions, config};
 use crate::cli::output::{TextPage, terminal};
 use crate::git::repository::Repository;
 use crate::host::fs::files;
@@ -19,13 +19,13 @@ use crate::jobs::run::store::project_memory::ProjectMemory;
 use crate::model::ids::list;
 use crate::model::settings::{Engine, Settings};
 use crate::proof::suite;
-use entry::Entry;
+use entry::SettingsFileEntry;
 
 const OPENING: &str = "# Settings for autocode. Each key is a flag's name, and `autocode schema` lists them all.\n";
 
 // The arguments of `autocode init`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct InitArguments {
     /// The agent program [default: the first that is installed and signed in]
     #[arg(long, value_name = "NAME", conflicts_with = "engine_command")]
     engine: Option<EngineProgram>,
@@ -49,7 +49,7 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: InitArguments) -> Result<ExitCode> {
     let project = global.project()?;
     let path = project.root.join(config::FILE);
     ensure!(
@@ -73,13 +73,13 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
         engine,
         tests,
         setup,
-        Entry::new(
+        SettingsFileEntry::new(
             "checks",
             vec!["make lint"],
             false,
             "Commands that every change must pass too.",
         ),
-        Entry::new("max-cost-usd", 5, false, "A run pauses when it has cost this much."),
+        SettingsFileEntry::new("max-cost-usd", 5, false, "A run pauses when it has cost this much."),
     ];
     let mut text = OPENING.to_owned();
     for entry in &entries {
@@ -108,20 +108,22 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn ensure_valid(text: &str, project: &Repository) -> Result<()> {
-    config::parse::<Options>(text)?.apply(&mut Settings::default(), &project.root)
+    config::parse::<RunOptions>(text)?.apply(&mut Settings::default(), &project.root)
 }
 
-fn engine(named: Option<Engine>) -> Entry {
+fn engine(named: Option<Engine>) -> SettingsFileEntry {
     let is_ready = |engine: &Engine| agents::choose(Some(engine)).is_ok() && agents::is_signed_in(engine);
     let chosen = named
         .or_else(|| Engine::PROGRAMS.into_iter().find(is_ready))
         .or_else(|| agents::choose(None).ok());
     let all = list(Engine::PROGRAMS.iter().map(Engine::name));
     match chosen {
-        Some(Engine::Command(command)) => Entry::new("engine-command", command, true, "The program for every role."),
-        Some(Engine::Acp(command)) => Entry::new("acp-command", command, true, "The agent for every role."),
-        Some(engine) => Entry::new("engine", engine.name(), true, format!("The agent program, of {all}.")),
-        None => Entry::new(
+        Some(Engine::Command(command)) => {
+            SettingsFileEntry::new("engine-command", command, true, "The program for every role.")
+        }
+        Some(Engine::Acp(command)) => SettingsFileEntry::new("acp-command", command, true, "The agent for every role."),
+        Some(engine) => SettingsFileEntry::new("engine", engine.name(), true, format!("The agent program, of {all}.")),
+        None => SettingsFileEntry::new(
             "engine",
             Engine::PROGRAMS[0].name(),
             false,
@@ -130,8 +132,8 @@ fn engine(named: Option<Engine>) -> Entry {
     }
 }
 
-fn tests(project: &Repository, named: Option<String>) -> Result<Entry> {
-    let entry = |command, is_on, comment: &str| Entry::new("test-command", command, is_on, comment);
+fn tests(project: &Repository, named: Option<String>) -> Result<SettingsFileEntry> {
+    let entry = |command, is_on, comment: &str| SettingsFileEntry::new("test-command", command, is_on, comment);
     let usual = "The project's suite, which the runner executes itself.";
     if let Some(command) = named {
         return Ok(entry(command, true, usual));
@@ -158,7 +160,7 @@ fn tests(project: &Repository, named: Option<String>) -> Result<Entry> {
     })
 }
 
-fn summary(entries: &[Entry]) -> String {
+fn summary(entries: &[SettingsFileEntry]) -> String {
     let mut page = TextPage::default();
     page.title(&format!("Wrote {}", config::FILE));
     for (label, entry) in ["Engine", "Tests", "Set-up"].into_iter().zip(entries) {

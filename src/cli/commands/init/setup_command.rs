@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
-use super::entry::Entry;
-use crate::proof::setup::{self, Installs};
+use super::entry::SettingsFileEntry;
+use crate::proof::setup::{self, InstallCommands};
 
-pub fn entry(root: &Path, named: Option<String>, test_command: &str) -> Entry {
-    let entry = |command: String, is_on, comment: &str| Entry::new("setup-command", command, is_on, comment);
+pub fn entry(root: &Path, named: Option<String>, test_command: &str) -> SettingsFileEntry {
+    let entry =
+        |command: String, is_on, comment: &str| SettingsFileEntry::new("setup-command", command, is_on, comment);
     let usual = "Installs the dependencies in a clean copy. It has the network, which checks do not.";
     if let Some(command) = named {
         return entry(command, true, usual);
     }
-    let Installs { due, done } = setup::installs(root, test_command);
+    let InstallCommands { due, done } = setup::installs(root, test_command);
     if !due.is_empty() {
         entry(due, true, usual)
     } else if !done.is_empty() {

@@ -7,22 +7,22 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
 
-use super::lookup::JobArgument;
+use super::lookup::InvestigationIdArgument;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::TextPage;
 use crate::host;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
-use crate::jobs::investigate::rules::job::InvestigationJob;
+use crate::jobs::investigate::rules::job::InvestigationRecord;
 use crate::jobs::investigate::work::service::InvestigationService;
 use crate::jobs::investigate::work::{archive, report};
 use crate::web;
 
 // The arguments of `autocode investigate export`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct InvestigateExportArguments {
     #[command(flatten)]
-    job: JobArgument,
+    job: InvestigationIdArgument,
     /// The folder for them [default: one named for the job, here]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -31,7 +31,11 @@ pub struct Arguments {
     verify: Option<PathBuf>,
 }
 
-pub fn main(global: &GlobalOptions, service: &InvestigationService, arguments: Arguments) -> Result<()> {
+pub fn main(
+    global: &GlobalOptions,
+    service: &InvestigationService,
+    arguments: InvestigateExportArguments,
+) -> Result<()> {
     let mut page = TextPage::default();
     let document = if let Some(file) = arguments.verify {
         let (count, digest) = archive::verify(&file).with_context(|| format!("{} is refused", file.display()))?;
@@ -52,7 +56,7 @@ pub fn main(global: &GlobalOptions, service: &InvestigationService, arguments: A
 }
 
 /// Returns the digest of the archive's manifest.
-pub fn write(service: &InvestigationService, job: &InvestigationJob, out: &Path) -> Result<String> {
+pub fn write(service: &InvestigationService, job: &InvestigationRecord, out: &Path) -> Result<String> {
     let reports = [
         ("report.html", web::investigation_file(service, job)?),
         ("report.md", report::markdown(job)?),

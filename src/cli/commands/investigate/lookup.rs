@@ -5,20 +5,20 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 
-use crate::jobs::investigate::rules::job::InvestigationJob;
+use crate::jobs::investigate::rules::job::InvestigationRecord;
 use crate::jobs::investigate::work::service::{InvestigationService, no_such};
 use crate::jobs::investigate::work::workflow::{self, ScienceWorkflow};
 
 // The argument that names a job.
 #[derive(Args)]
-pub struct JobArgument {
+pub struct InvestigationIdArgument {
     /// [default: the newest]
     #[arg(value_name = "JOB")]
     id: Option<String>,
 }
 
-impl JobArgument {
-    pub fn find(&self, service: &InvestigationService) -> Result<InvestigationJob> {
+impl InvestigationIdArgument {
+    pub fn find(&self, service: &InvestigationService) -> Result<InvestigationRecord> {
         if let Some(id) = &self.id {
             return service.get(id);
         }

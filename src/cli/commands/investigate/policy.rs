@@ -11,7 +11,7 @@ use crate::jobs::investigate::work::service::InvestigationService;
 
 // The arguments of `autocode investigate policy`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct InvestigatePolicyArguments {
     /// Its folder, or its id
     workflow: String,
     /// Such as enabled=true, max_steps=20 or allowed_domains=arxiv.org,doi.org (repeatable)
@@ -22,7 +22,11 @@ pub struct Arguments {
     expected_revision: Option<u64>,
 }
 
-pub fn main(global: &GlobalOptions, service: &InvestigationService, arguments: Arguments) -> Result<()> {
+pub fn main(
+    global: &GlobalOptions,
+    service: &InvestigationService,
+    arguments: InvestigatePolicyArguments,
+) -> Result<()> {
     let id = find_workflow(service, &arguments.workflow)?.id;
     let mut current = service.policy(&id)?;
     if !arguments.set.is_empty() {

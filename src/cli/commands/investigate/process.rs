@@ -11,19 +11,19 @@ use serde_json::json;
 use super::lookup::find_workflow;
 use super::show::{exit_code, show};
 use crate::actors;
-use crate::cli::detach::{Handover, Handshake};
+use crate::cli::detach::{DetachHandshake, DetachRequest};
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::job::folder::JobFolder;
 use crate::cli::job::interface::Job;
 use crate::cli::options::engine_flags::EngineFlags;
-use crate::cli::options::sandbox_flags::{OneEngine, SandboxFlags};
-use crate::cli::options::{Options, config, settle};
+use crate::cli::options::sandbox_flags::{EngineSandboxHelp, SandboxFlags};
+use crate::cli::options::{RunOptions, config, settle};
 use crate::cli::output;
 use crate::cli::output::terminal::{self, BAD, DIM, line, styled};
 use crate::host::fs::records;
 use crate::host::process::signals;
-use crate::jobs::investigate::rules::job::{InvestigationJob, WorkflowRun};
-use crate::jobs::investigate::rules::machine::{Event, Investigation};
+use crate::jobs::investigate::rules::job::{InvestigationRecord, ScienceWorkflowRun};
+use crate::jobs::investigate::rules::machine::{InvestigationEvent, InvestigationState};
 use crate::jobs::investigate::work::context::InvestigationContext;
 use crate::jobs::investigate::work::service::InvestigationService;
 use crate::jobs::investigate::work::workflow::ScienceWorkflow;
@@ -36,12 +36,12 @@ struct InvestigatorFlags {
     #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
-    sandbox: SandboxFlags<OneEngine>,
+    sandbox: SandboxFlags<EngineSandboxHelp>,
 }
 
 // The arguments of `autocode investigate run`.
 #[derive(Args)]
-pub struct RunArguments {
+pub struct InvestigateRunArguments {
     /// Its folder, or its id
     workflow: String,
     /// Another value for one of its parameters (repeatable)
@@ -53,7 +53,7 @@ pub struct RunArguments {
 
 // The arguments of `autocode investigate start`.
 #[derive(Args)]
-pub struct StartArguments {
+pub struct InvestigateStartArguments {
     run_id: String,
     #[command(flatten)]
     engine: InvestigatorFlags,
@@ -67,9 +67,9 @@ pub fn pair(text: &str) -> Result<(String, String)> {
 
 impl InvestigatorFlags {
     fn settings(self, root: &Path) -> Result<Settings> {
-        let mut flags = self.engine.onto(Options::default());
+        let mut flags = self.engine.onto(RunOptions::default());
         flags.sandbox = self.sandbox.into_run_flags();
-        let mut settings = flags.lay_over(config::saved(root)?, root)?;
+        let mut settings = flags.apply_over(config::saved(root)?, root)?;
         let mut route = settings.investigator_route();
         settle(&mut route, "--effort")?;
         settings.set_investigator_route(route);
@@ -81,7 +81,7 @@ pub fn execute(
     service: &InvestigationService,
     workflow: &ScienceWorkflow,
     parameters: Vec<(String, String)>,
-) -> Result<WorkflowRun> {
+) -> Result<ScienceWorkflowRun> {
     let (cancel_token, _listening) = signals::cancel_token()?;
     terminal::note(&output::said(
         "runner",
@@ -93,7 +93,11 @@ pub fn execute(
     service.execute(workflow, changes.collect(), &cancel_token)
 }
 
-pub fn run(global: &GlobalOptions, service: InvestigationService, arguments: RunArguments) -> Result<ExitCode> {
+pub fn run(
+    global: &GlobalOptions,
+    service: InvestigationService,
+    arguments: InvestigateRunArguments,
+) -> Result<ExitCode> {
     let workflow = find_workflow(&service, &arguments.workflow)?;
     let delegates = service.policy(&workflow.id)?.policy.delegates();
     // A missing engine is named before a long computation, and not after it.
@@ -114,14 +118,18 @@ pub fn run(global: &GlobalOptions, service: InvestigationService, arguments: Run
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn start(global: &GlobalOptions, service: InvestigationService, arguments: StartArguments) -> Result<ExitCode> {
+pub fn start(
+    global: &GlobalOptions,
+    service: InvestigationService,
+    arguments: InvestigateStartArguments,
+) -> Result<ExitCode> {
     service.run(&arguments.run_id)?;
     let job = service.enqueue(&arguments.run_id, arguments.engine.settings(&service.root)?, None)?;
     resume_job(global, service, &job.id)
 }
 
 /// Continues the job in a folder, for whichever owner and project it belongs to.
-pub fn resume(global: &GlobalOptions, mut job: JobFolder<Investigation>) -> Result<ExitCode> {
+pub fn resume(global: &GlobalOptions, mut job: JobFolder<InvestigationState>) -> Result<ExitCode> {
     let root = project_of(job.folder()).context("This investigation is not among the records of a project.")?;
     let record = &job.read()?.job;
     resume_job(global, InvestigationService::open(&root, &record.owner)?, &record.id)
@@ -145,36 +153,40 @@ pub fn resume_job(global: &GlobalOptions, service: InvestigationService, id: &st
         return Ok(exit_code(&job));
     }
     // A job that is running or has ended is refused here, where the refusal needs no advice to try again.
-    open(&service, id)?.state().decide(Timestamp::now(), Event::Began)?;
-    let job = JobFolder::<Investigation>::at(global, service.job_folder(id)?);
-    Handover::new(global, &service.root, job.folder(), None).start_copy(job.noun(), || job.command("resume"))?;
+    open(&service, id)?
+        .state()
+        .decide(Timestamp::now(), InvestigationEvent::Began)?;
+    let job = JobFolder::<InvestigationState>::at(global, service.job_folder(id)?);
+    DetachRequest::new(global, &service.root, job.folder(), None).start_copy(job.noun(), || job.command("resume"))?;
     show(global, &service.get(id)?)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn open(service: &InvestigationService, id: &str) -> Result<Journal<Investigation>> {
+fn open(service: &InvestigationService, id: &str) -> Result<Journal<InvestigationState>> {
     let lock = WriterLock::try_take(&service.job_folder(id)?)?.context("This job is running already.")?;
     Journal::open(lock, None)
 }
 
 /// Takes the job to its next stop.
-pub fn drive(service: InvestigationService, id: &str) -> Result<InvestigationJob> {
+pub fn drive(service: InvestigationService, id: &str) -> Result<InvestigationRecord> {
     let mut journal = open(&service, id)?;
     let context = InvestigationContext::open(service, &journal.state().job)?;
-    journal.follow(Box::new(Handshake));
-    journal.submit(Event::Began)?;
-    journal.follow(Box::new(StepPrinter));
+    journal.follow(Box::new(DetachHandshake));
+    journal.submit(InvestigationEvent::Began)?;
+    journal.follow(Box::new(InvestigationStepPrinter));
     Ok(actors::investigation::supervise(journal, context)?.job)
 }
 
 /// Prints a line for each step, on stderr.
-struct StepPrinter;
+struct InvestigationStepPrinter;
 
-impl JournalFollower<Investigation> for StepPrinter {
-    fn applied(&mut self, _: Timestamp, event: &Event, state: &Investigation) {
+impl JournalFollower<InvestigationState> for InvestigationStepPrinter {
+    fn applied(&mut self, _: Timestamp, event: &InvestigationEvent, state: &InvestigationState) {
         let (who, what, error) = match (event, state.job.decisions.last()) {
-            (Event::Executed(_), Some(step)) => (step.tool.as_str(), step.arguments.as_str(), step.error.as_ref()),
-            (Event::Asked { calls: Err(why), .. }, _) => ("Investigator", "", Some(why)),
+            (InvestigationEvent::Executed(_), Some(step)) => {
+                (step.tool.as_str(), step.arguments.as_str(), step.error.as_ref())
+            }
+            (InvestigationEvent::Asked { calls: Err(why), .. }, _) => ("Investigator", "", Some(why)),
             _ => return,
         };
         let text = match error {

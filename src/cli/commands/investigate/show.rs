@@ -7,15 +7,15 @@ use anyhow::Result;
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::output;
-use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus};
+use crate::jobs::investigate::rules::job::{InvestigationRecord, InvestigationStatus};
 use crate::jobs::investigate::work::service::LOCAL_OWNER;
 
-pub fn show(global: &GlobalOptions, job: &InvestigationJob) -> Result<()> {
+pub fn show(global: &GlobalOptions, job: &InvestigationRecord) -> Result<()> {
     global.tell(job, || output::investigation::job(job, &selector(global, job)))
 }
 
 /// The flags that a later command needs to reach this job.
-fn selector(global: &GlobalOptions, job: &InvestigationJob) -> String {
+fn selector(global: &GlobalOptions, job: &InvestigationRecord) -> String {
     let mut flags = String::new();
     if let Some(root) = &global.workspace {
         flags += &format!(
@@ -29,8 +29,8 @@ fn selector(global: &GlobalOptions, job: &InvestigationJob) -> String {
     flags
 }
 
-pub fn exit_code(job: &InvestigationJob) -> ExitCode {
-    if job.status == JobStatus::Complete {
+pub fn exit_code(job: &InvestigationRecord) -> ExitCode {
+    if job.status == InvestigationStatus::Complete {
         ExitCode::SUCCESS
     } else {
         STOPPED.into()

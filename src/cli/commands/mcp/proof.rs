@@ -7,17 +7,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cli::commands::verify::{self, Caller};
+use crate::cli::commands::verify::{self, VerifyCaller};
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::check_flags::CheckFlags;
-use crate::cli::options::sides::ChangeSides;
+use crate::cli::options::sides::ChangeSideFlags;
 use crate::git::repository::Repository;
 use crate::host::process::cancel::CancelToken;
 use crate::model::ids::Revision;
 
 // The arguments of `autocode mcp`.
 #[derive(Args)]
-pub struct Arguments {
+pub struct McpArguments {
     /// What every change is compared with [default: where HEAD left the default branch]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
@@ -41,7 +41,7 @@ pub struct Arguments {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Call")]
-pub struct VerifyCall {
+pub struct McpVerifyParameters {
     /// Tests that must fail without the change and pass with it, by their runner's names. Leave out to have them found.
     #[serde(default)]
     tests: Vec<String>,
@@ -54,9 +54,9 @@ pub struct VerifyCall {
 }
 
 /// Carries out the calls of the `verify` tool, with the arguments that the server was started with.
-pub struct Prover {
+pub struct McpVerifyTool {
     global: GlobalOptions,
-    arguments: Arguments,
+    arguments: McpArguments,
     /// The base when the server started. An agent can commit, so the settings of no later commit are believed.
     /// A server that is registered for every folder also starts outside a project, where only a call should fail.
     anchor: Result<String>,
@@ -64,8 +64,8 @@ pub struct Prover {
     pulled: Mutex<Option<String>>,
 }
 
-impl Prover {
-    pub fn new(global: &GlobalOptions, arguments: Arguments) -> Prover {
+impl McpVerifyTool {
+    pub fn new(global: &GlobalOptions, arguments: McpArguments) -> McpVerifyTool {
         let anchor = global.checkout().and_then(|repository| {
             let head = head(&repository)?;
             match &arguments.base {
@@ -73,7 +73,7 @@ impl Prover {
                 None => Ok(repository.fork_point(&head).unwrap_or(head.commit.0)),
             }
         });
-        Prover {
+        McpVerifyTool {
             global: global.clone(),
             arguments,
             anchor,
@@ -83,7 +83,7 @@ impl Prover {
 
     pub fn prove(
         &self,
-        call: VerifyCall,
+        call: McpVerifyParameters,
         cancel_token: &CancelToken,
         progress: &(dyn Fn(&str) + Sync),
     ) -> Result<Value> {
@@ -93,8 +93,8 @@ impl Prover {
         };
         let repository = self.global.project()?;
         let arguments = &self.arguments;
-        let request = verify::Arguments {
-            sides: ChangeSides::since(self.base(&repository, anchor)?),
+        let request = verify::VerifyArguments {
+            sides: ChangeSideFlags::since(self.base(&repository, anchor)?),
             tests: call.tests,
             guards: call.guards,
             preserve: call.preserve,
@@ -105,12 +105,12 @@ impl Prover {
             checks: arguments.checks.clone(),
             ..Default::default()
         };
-        let caller = Caller {
+        let caller = VerifyCaller {
             cancel_token,
             progress,
             settings_from: Some(anchor),
         };
-        let proved = verify::carry_out(&repository, request, &caller)?;
+        let proved = verify::run_proof(&repository, request, &caller)?;
         ensure!(!cancel_token.is_cancelled(), "The proof was stopped.");
         let mut document = proved.document()?;
         document["summary"] = proved.record.headline().into();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::session::RunSession;
-use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::summaries::status::RunStatus;
 use crate::journal::folders;
 
 /// A list of what is shown, so that a token under a new key stays out.
@@ -21,12 +21,12 @@ const MAX_RUNS: usize = 20;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Call")]
-pub struct StatusCall {
+pub struct McpStatusParameters {
     /// One of the result's `recent_runs`. Leave out for the one unfinished run, else the newest.
     run_id: Option<String>,
 }
 
-pub fn read(mut global: GlobalOptions, call: StatusCall) -> Result<Value> {
+pub fn read(mut global: GlobalOptions, call: McpStatusParameters) -> Result<Value> {
     let folders = global.project()?.runs().all();
     // An id is looked up and never joined to a path, which could lead to another project.
     if let Some(id) = call.run_id {
@@ -34,7 +34,7 @@ pub fn read(mut global: GlobalOptions, call: StatusCall) -> Result<Value> {
         global.run_dir = Some(found.with_context(|| format!("This project has no run {id}."))?.clone());
     }
     let (session, state) = RunSession::look(&global)?;
-    let mut status = json!(Status::new(&state, &session.live_info(&state)?));
+    let mut status = json!(RunStatus::new(&state, &session.live_info(&state)?));
     keep(&mut status, SHOWN);
     keep(&mut status["needs"], SHOWN_OF_A_NEED);
     status["recent_runs"] = folders

@@ -2,20 +2,20 @@
 
 use anyhow::Result;
 
-use super::request::OutgoingRequest;
+use super::request::BrokeredRequest;
 
 /// The source of one endpoint's secret, such as a fixed key or a sign-in that is renewed.
-pub trait Credential: Send + Sync {
+pub trait BrokerCredential: Send + Sync {
     /// `refused` is a secret that the service has just turned down. To give it again says that there is no other.
     fn secret(&self, refused: Option<&str>) -> Result<String>;
 
-    fn add(&self, secret: &str, request: &mut OutgoingRequest) -> Result<(), CredentialError> {
+    fn add(&self, secret: &str, request: &mut BrokeredRequest) -> Result<(), CredentialError> {
         Ok(request.put_key(secret)?)
     }
 }
 
 /// A key that never changes. An empty one is for an endpoint that takes none.
-impl Credential for String {
+impl BrokerCredential for String {
     fn secret(&self, _refused: Option<&str>) -> Result<String> {
         Ok(self.clone())
     }

@@ -9,8 +9,8 @@ mod request;
 mod route;
 mod server;
 
-pub use credential::{Credential, CredentialError};
+pub use credential::{BrokerCredential, CredentialError};
+pub use request::BrokeredRequest;
 pub(super) use request::IncomingRequest;
-pub use request::OutgoingRequest;
 pub use route::{BrokerRoute, PORT};
-pub use server::{Broker, ReplyMeter};
+pub use server::{Broker, ReplyUsageMeter};

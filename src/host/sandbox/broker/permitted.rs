@@ -49,7 +49,7 @@ pub fn is_for_a_model(method: &Method, path: &str) -> bool {
 }
 
 /// A JSON object whose values stay unparsed, since a conversation is long, and may hold text that is not valid Unicode.
-type Object<'a> = BTreeMap<String, &'a RawValue>;
+type RawJsonObject<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Fails with the reason if the request gives the model a tool that the service would run against another host.
 pub fn keeps_off_the_web(headers: &HeaderMap, body: &[u8]) -> Result<(), &'static str> {
@@ -73,7 +73,7 @@ pub fn keeps_off_the_web(headers: &HeaderMap, body: &[u8]) -> Result<(), &'stati
     if plain.is_empty() {
         return Ok(());
     }
-    let request: Object = serde_json::from_slice(plain).map_err(|_| UNREADABLE)?;
+    let request: RawJsonObject = serde_json::from_slice(plain).map_err(|_| UNREADABLE)?;
     // Code Assist wraps the request, and OpenAI takes more tools among the items of a conversation.
     let mut holders = ["request", "input"]
         .into_iter()
@@ -84,14 +84,14 @@ pub fn keeps_off_the_web(headers: &HeaderMap, body: &[u8]) -> Result<(), &'stati
     Ok(())
 }
 
-fn offers_a_hosted_tool(holder: &Object) -> bool {
+fn offers_a_hosted_tool(holder: &RawJsonObject) -> bool {
     let is_hosted = |name: &str| {
         let name = name.to_lowercase().replace('_', "");
         HOSTED_TOOLS.iter().any(|hosted| name.starts_with(hosted))
     };
     let is_set = |value: &RawValue| !["null", "[]"].contains(&value.get());
-    let has_hosted_key = |tool: &Object| tool.iter().any(|(key, value)| is_hosted(key) && is_set(value));
-    let has_hosted_type = |tool: &Object| {
+    let has_hosted_key = |tool: &RawJsonObject| tool.iter().any(|(key, value)| is_hosted(key) && is_set(value));
+    let has_hosted_type = |tool: &RawJsonObject| {
         let kind = tool
             .get("type")
             .and_then(|kind| serde_json::from_str::<String>(kind.get()).ok());
@@ -107,7 +107,7 @@ fn offers_a_hosted_tool(holder: &Object) -> bool {
 }
 
 /// The object under `key`, or those in the list there.
-fn objects_at<'a>(holder: &Object<'a>, key: &str) -> Vec<Object<'a>> {
+fn objects_at<'a>(holder: &RawJsonObject<'a>, key: &str) -> Vec<RawJsonObject<'a>> {
     let Some(&value) = holder.get(key) else {
         return Vec::new();
     };

@@ -32,7 +32,7 @@ pub(in crate::host::sandbox) struct IncomingRequest {
 }
 
 /// A request on its way to the service.
-pub struct OutgoingRequest<'a> {
+pub struct BrokeredRequest<'a> {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
@@ -41,7 +41,7 @@ pub struct OutgoingRequest<'a> {
     pub(super) key_headers: Vec<(&'static str, &'static str)>,
 }
 
-impl OutgoingRequest<'_> {
+impl BrokeredRequest<'_> {
     /// Puts the key wherever the engine had put the stand-in, unless the user has a header of their own there.
     pub fn put_key(&mut self, key: &str) -> Result<()> {
         for (name, prefix) in self.key_headers.clone() {

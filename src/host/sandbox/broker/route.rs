@@ -7,8 +7,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use subtle::ConstantTimeEq;
 use url::{Position, Url};
 
-use super::credential::Credential;
-use super::request::{IncomingRequest, NOT_PASSED_ON, OutgoingRequest};
+use super::credential::BrokerCredential;
+use super::request::{BrokeredRequest, IncomingRequest, NOT_PASSED_ON};
 use crate::host::secrets::redaction;
 
 /// The broker's port on a launch's loopback. It is below the range that the kernel hands out by itself.
@@ -30,7 +30,7 @@ pub struct BrokerRoute {
     pub endpoint: Url,
     /// What the engine has in place of a key.
     pub stand_in: String,
-    pub credential: Arc<dyn Credential>,
+    pub credential: Arc<dyn BrokerCredential>,
     /// The user's own headers for this endpoint, any of which may be a secret.
     pub headers: Vec<(String, String)>,
     /// The paths below the endpoint that may be asked for besides a model's.
@@ -39,7 +39,7 @@ pub struct BrokerRoute {
 
 impl BrokerRoute {
     /// Makes a route with a new, random stand-in.
-    pub fn new(endpoint: &str, credential: Arc<dyn Credential>) -> Result<BrokerRoute> {
+    pub fn new(endpoint: &str, credential: Arc<dyn BrokerCredential>) -> Result<BrokerRoute> {
         let endpoint = Url::parse(endpoint)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -101,7 +101,7 @@ impl BrokerRoute {
         KEY_HEADERS.into_iter().filter(holds_it).collect()
     }
 
-    pub(super) fn outgoing<'a>(&self, request: &IncomingRequest, path: &str, body: &'a [u8]) -> OutgoingRequest<'a> {
+    pub(super) fn outgoing<'a>(&self, request: &IncomingRequest, path: &str, body: &'a [u8]) -> BrokeredRequest<'a> {
         let mut url = self.endpoint.clone();
         url.set_path(&format!("{}{path}", self.endpoint.path().trim_end_matches('/')));
         let queries: Vec<_> = self
@@ -125,7 +125,7 @@ impl BrokerRoute {
             }
         }
         let key_headers = self.headers_with_stand_in(&request.headers);
-        OutgoingRequest {
+        BrokeredRequest {
             method: request.method.clone(),
             url,
             headers,

@@ -11,15 +11,15 @@ use ureq::Body;
 
 use super::credential::CredentialError;
 use super::permitted;
-use super::request::{IncomingRequest, MAX_BODY, NOT_PASSED_ON, OutgoingRequest};
+use super::request::{BrokeredRequest, IncomingRequest, MAX_BODY, NOT_PASSED_ON};
 use super::route::BrokerRoute;
-use crate::host::net::http_client::ConnectionSettings;
+use crate::host::net::http_client::HttpClientSettings;
 use crate::host::secrets::redaction;
 
 const MAX_ERROR: u64 = 1 << 20;
 
 /// Reads the replies that pass through, before the engine does.
-pub trait ReplyMeter: Send + Sync {
+pub trait ReplyUsageMeter: Send + Sync {
     /// `json` is one event of a reply that is streamed, or the whole of one that is not.
     fn read(&self, reply: u64, json: &[u8], is_streamed: bool);
 }
@@ -28,28 +28,28 @@ pub trait ReplyMeter: Send + Sync {
 #[derive(Default)]
 pub struct Broker {
     pub routes: Vec<BrokerRoute>,
-    pub connection_settings: ConnectionSettings,
+    pub connection_settings: HttpClientSettings,
     /// Whether a request may ask the service to search or fetch from the web.
     pub allows_web: bool,
-    pub meter: Option<Arc<dyn ReplyMeter>>,
+    pub meter: Option<Arc<dyn ReplyUsageMeter>>,
 }
 
 /// The broker's own answer, in place of the service's.
-struct Rejection {
+struct BrokerRejection {
     status: StatusCode,
     message: String,
 }
 
-impl Rejection {
-    fn new(status: StatusCode, message: impl Into<String>) -> Rejection {
-        Rejection {
+impl BrokerRejection {
+    fn new(status: StatusCode, message: impl Into<String>) -> BrokerRejection {
+        BrokerRejection {
             status,
             message: message.into(),
         }
     }
 
     fn write_to(&self, mut client: impl Write) -> io::Result<()> {
-        let Rejection { status, message } = self;
+        let BrokerRejection { status, message } = self;
         let error = json!({"code": status.as_u16(), "type": "autocode", "message": redaction::known(message)});
         let text = json!({"type": "error", "error": error}).to_string();
         let headers = format!("Content-Type: application/json\r\nContent-Length: {}", text.len());
@@ -58,7 +58,7 @@ impl Rejection {
 }
 
 /// Why a request got no response from the service.
-enum SendError {
+enum BrokerSendError {
     /// The credential found out for itself that its secret is no good.
     CredentialRefused(anyhow::Error),
     Unreachable(anyhow::Error),
@@ -95,22 +95,23 @@ impl Broker {
         }
     }
 
-    fn forward(&self, request: &IncomingRequest, rest: impl Read) -> Result<Response<Body>, Rejection> {
+    fn forward(&self, request: &IncomingRequest, rest: impl Read) -> Result<Response<Body>, BrokerRejection> {
         // The body is read before any refusal, which a client that is still writing would take for a broken connection.
         let body = read_body(request, rest)?;
         let (route, path) = self.permit(request, &body)?;
 
         let secret = |refused| {
             let secret = route.credential.secret(refused);
-            secret
-                .map_err(|error| Rejection::new(StatusCode::UNAUTHORIZED, format!("{error:#}. Please sign in again.")))
+            secret.map_err(|error| {
+                BrokerRejection::new(StatusCode::UNAUTHORIZED, format!("{error:#}. Please sign in again."))
+            })
         };
         let first = secret(None)?;
         let mut outcome = self.send(route, &first, route.outgoing(request, path, &body));
         let is_refused = match &mut outcome {
             Ok(response) => refuses_the_credential(response),
-            Err(SendError::CredentialRefused(_)) => true,
-            Err(SendError::Unreachable(_)) => false,
+            Err(BrokerSendError::CredentialRefused(_)) => true,
+            Err(BrokerSendError::Unreachable(_)) => false,
         };
         if is_refused {
             let second = secret(Some(&first))?;
@@ -120,10 +121,10 @@ impl Broker {
         }
         outcome.map_err(|failure| {
             let (status, error) = match failure {
-                SendError::CredentialRefused(error) => (StatusCode::UNAUTHORIZED, error),
-                SendError::Unreachable(error) => (StatusCode::BAD_GATEWAY, error),
+                BrokerSendError::CredentialRefused(error) => (StatusCode::UNAUTHORIZED, error),
+                BrokerSendError::Unreachable(error) => (StatusCode::BAD_GATEWAY, error),
             };
-            Rejection::new(
+            BrokerRejection::new(
                 status,
                 format!("autocode cannot reach {}: {error:#}", route.authority()),
             )
@@ -131,10 +132,14 @@ impl Broker {
     }
 
     /// Finds the request's route and its path below that endpoint, if the credential may be used for it.
-    fn permit<'a>(&self, request: &'a IncomingRequest, body: &[u8]) -> Result<(&BrokerRoute, &'a str), Rejection> {
+    fn permit<'a>(
+        &self,
+        request: &'a IncomingRequest,
+        body: &[u8],
+    ) -> Result<(&BrokerRoute, &'a str), BrokerRejection> {
         if request.headers.contains_key("upgrade") {
             // This status alone makes Codex turn from its WebSocket to HTTP at once.
-            return Err(Rejection::new(
+            return Err(BrokerRejection::new(
                 StatusCode::UPGRADE_REQUIRED,
                 "autocode passes on plain HTTP only.",
             ));
@@ -145,16 +150,16 @@ impl Broker {
             .filter_map(|route| Some((route, route.path_of(request)?)));
         let Some((route, path)) = fitting.min_by_key(|(_, path)| path.len()) else {
             let message = "This is not the key that autocode gave out for this URL.";
-            return Err(Rejection::new(StatusCode::UNAUTHORIZED, message));
+            return Err(BrokerRejection::new(StatusCode::UNAUTHORIZED, message));
         };
         if !route.more_paths.contains(&path) && !permitted::is_for_a_model(&request.method, path) {
             let message = "autocode adds your credential only to requests for a model.";
-            return Err(Rejection::new(StatusCode::FORBIDDEN, message));
+            return Err(BrokerRejection::new(StatusCode::FORBIDDEN, message));
         }
         if !self.allows_web
             && let Err(reason) = permitted::keeps_off_the_web(&request.headers, body)
         {
-            return Err(Rejection::new(StatusCode::FORBIDDEN, reason));
+            return Err(BrokerRejection::new(StatusCode::FORBIDDEN, reason));
         }
         Ok((route, path))
     }
@@ -164,20 +169,20 @@ impl Broker {
         &self,
         route: &BrokerRoute,
         secret: &str,
-        mut request: OutgoingRequest,
-    ) -> Result<Response<Body>, SendError> {
+        mut request: BrokeredRequest,
+    ) -> Result<Response<Body>, BrokerSendError> {
         redaction::remember(secret);
         match route.credential.add(secret, &mut request) {
-            Ok(()) => self.call_service(request).map_err(SendError::Unreachable),
-            Err(CredentialError::Refused) => {
-                Err(SendError::CredentialRefused(anyhow::anyhow!("the sign-in was refused")))
-            }
-            Err(CredentialError::Other(error)) => Err(SendError::Unreachable(error)),
+            Ok(()) => self.call_service(request).map_err(BrokerSendError::Unreachable),
+            Err(CredentialError::Refused) => Err(BrokerSendError::CredentialRefused(anyhow::anyhow!(
+                "the sign-in was refused"
+            ))),
+            Err(CredentialError::Other(error)) => Err(BrokerSendError::Unreachable(error)),
         }
     }
 
-    fn call_service(&self, request: OutgoingRequest) -> Result<Response<Body>> {
-        let OutgoingRequest {
+    fn call_service(&self, request: BrokeredRequest) -> Result<Response<Body>> {
+        let BrokeredRequest {
             method,
             url,
             headers,
@@ -236,14 +241,17 @@ impl Broker {
     }
 }
 
-fn read_body(request: &IncomingRequest, rest: impl Read) -> Result<Vec<u8>, Rejection> {
+fn read_body(request: &IncomingRequest, rest: impl Read) -> Result<Vec<u8>, BrokerRejection> {
     let Some(length) = request.length else {
-        return Err(Rejection::new(StatusCode::LENGTH_REQUIRED, "State the body's length."));
+        return Err(BrokerRejection::new(
+            StatusCode::LENGTH_REQUIRED,
+            "State the body's length.",
+        ));
     };
     let mut body = Vec::new();
     let read = rest.take(length.min(MAX_BODY)).read_to_end(&mut body);
     if read.ok() != usize::try_from(length).ok() {
-        return Err(Rejection::new(
+        return Err(BrokerRejection::new(
             StatusCode::PAYLOAD_TOO_LARGE,
             "The body is cut short, or larger than 64 MiB.",
         ));
@@ -253,7 +261,7 @@ fn read_body(request: &IncomingRequest, rest: impl Read) -> Result<Vec<u8>, Reje
 
 /// Shows each event of a streamed reply, or the whole of any other, to the meter before the client gets it.
 fn relay_metered(
-    meter: &dyn ReplyMeter,
+    meter: &dyn ReplyUsageMeter,
     headers: &HeaderMap,
     mut body: impl BufRead,
     client: &mut impl Write,

@@ -3,21 +3,21 @@
 use std::io;
 use std::path::Path;
 
-use super::grants::Grants;
+use super::grants::LandlockGrants;
 use super::restrict::SUBCOMMAND;
 use super::view;
 use crate::host::process::probe::ask;
 use crate::host::process::self_exec;
 use crate::host::sandbox::command::SandboxCommand;
-use crate::host::sandbox::policy::{Network, SandboxPolicy};
-use crate::host::secrets::environment::Environment;
+use crate::host::sandbox::policy::{NetworkAccess, SandboxPolicy};
+use crate::host::secrets::environment::ProcessEnvironment;
 use crate::model::sandbox::SandboxBackend;
 
 /// Makes a sandbox for real, since a container's own seccomp profile may refuse what its kernel could do.
 pub fn probe() -> Result<SandboxBackend, String> {
-    let grants = Grants {
+    let grants = LandlockGrants {
         readable: vec!["/".into()],
-        ..Grants::default()
+        ..LandlockGrants::default()
     };
     let file = tempfile::NamedTempFile::new().map_err(|error| error.to_string())?;
     serde_json::to_writer(&file, &grants).map_err(|error| error.to_string())?;
@@ -35,7 +35,7 @@ pub fn probe() -> Result<SandboxBackend, String> {
 }
 
 /// Lays out the launch's private folder, points `env` to it, and returns the command that applies the grants.
-pub fn enclose(policy: &SandboxPolicy, dir: &Path, env: &mut Environment) -> io::Result<SandboxCommand> {
+pub fn sandbox_command(policy: &SandboxPolicy, dir: &Path, env: &mut ProcessEnvironment) -> io::Result<SandboxCommand> {
     let folder = view::make_private_folder(dir)?;
     // This is made first, so that the folder is removed if a later step fails.
     let mut command = SandboxCommand {
@@ -44,7 +44,7 @@ pub fn enclose(policy: &SandboxPolicy, dir: &Path, env: &mut Environment) -> io:
     };
     let rules = policy.effective();
     let mut grants = view::lay_out(&rules, dir, &folder, env)?;
-    if let Network::Proxy(socket) = &policy.network {
+    if let NetworkAccess::Proxy(socket) = &policy.network {
         grants.proxy = Some(socket.into());
     }
     // The grants go in a file, since there may be more than one argument can hold.

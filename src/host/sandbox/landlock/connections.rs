@@ -14,13 +14,13 @@ use procfs::net::TcpState;
 use procfs::process::{FDTarget, Process};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::seccomp::{Listener, SystemCall, SystemCallAnswer};
+use super::seccomp::{SeccompListener, SystemCall, SystemCallAnswer};
 use super::supervisor::{SystemCallSupervisor, as_seen_by, pin};
 use crate::host::process::descendants;
 use crate::host::sandbox::bridge;
 
 impl SystemCallSupervisor {
-    pub fn connect(&self, listener: &Listener, call: &SystemCall) -> io::Result<SystemCallAnswer> {
+    pub fn connect(&self, listener: &SeccompListener, call: &SystemCall) -> io::Result<SystemCallAnswer> {
         let [descriptor, address, length, ..] = call.arguments;
         let descriptor = descriptor as u32;
         let length = (length as u32 as usize).min(size_of::<libc::sockaddr_storage>());

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// What a launch may do, by real paths.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Grants {
+pub struct LandlockGrants {
     pub readable: Vec<OsString>,
     pub writable: Vec<OsString>,
     /// Folders of which only the names of the entries can be read.

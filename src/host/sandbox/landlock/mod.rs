@@ -11,5 +11,5 @@ mod seccomp;
 mod supervisor;
 mod view;
 
-pub(super) use backend::{enclose, probe};
+pub(super) use backend::{probe, sandbox_command};
 pub use restrict::{SUBCOMMAND, main};

@@ -12,8 +12,8 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
-use super::grants::Grants;
-use super::seccomp::{self, Listener};
+use super::grants::LandlockGrants;
+use super::seccomp::{self, SeccompListener};
 use super::supervisor::SystemCallSupervisor;
 use crate::host::faults;
 use crate::host::process::descendants;
@@ -31,7 +31,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     let [program, args @ ..] = command else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
-    let grants: Grants = serde_json::from_slice(&std::fs::read(grants)?)?;
+    let grants: LandlockGrants = serde_json::from_slice(&std::fs::read(grants)?)?;
     // Only an ancestor may read a process's memory, so orphans must stay below us.
     descendants::adopt_orphans()?;
     // For a moment one of our threads has the launch's rights, and the launch must not reach our memory through it.
@@ -59,7 +59,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     }
 }
 
-fn restrict_this_thread(grants: &Grants) -> anyhow::Result<Listener> {
+fn restrict_this_thread(grants: &LandlockGrants) -> anyhow::Result<SeccompListener> {
     faults::failure("landlock")?;
     let strict = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     // Linux 6.12 keeps signals inside by itself. Before that, the supervisor does.

@@ -152,7 +152,7 @@ fn program(supervises_signals: bool) -> Vec<sock_filter> {
 }
 
 /// Filters this thread and all that it starts.
-pub fn install(supervises_signals: bool) -> io::Result<Listener> {
+pub fn install(supervises_signals: bool) -> io::Result<SeccompListener> {
     let mut instructions = program(supervises_signals);
     let filter = libc::sock_fprog {
         len: instructions.len() as u16,
@@ -164,11 +164,11 @@ pub fn install(supervises_signals: bool) -> io::Result<Listener> {
     let listener =
         Errno::result(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &filter) })?;
     // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-    Ok(Listener(unsafe { OwnedFd::from_raw_fd(listener as i32) }))
+    Ok(SeccompListener(unsafe { OwnedFd::from_raw_fd(listener as i32) }))
 }
 
 /// The kernel's channel on which the filtered calls arrive and are answered.
-pub struct Listener(OwnedFd);
+pub struct SeccompListener(OwnedFd);
 
 /// A system call that waits for its answer.
 pub struct SystemCall {
@@ -188,7 +188,7 @@ pub enum SystemCallAnswer {
     Failed(Errno),
 }
 
-impl Listener {
+impl SeccompListener {
     /// `argument` must have the type that `request` takes.
     fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> nix::Result<()> {
         // SAFETY: the request's number holds the size of its argument, and each caller below passes that very type.

@@ -16,8 +16,8 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::{Pid, getpgid};
 
-use super::grants::Grants;
-use super::seccomp::{CHMOD, FCHMODAT2, Listener, SIGNALLING, SystemCall, SystemCallAnswer};
+use super::grants::LandlockGrants;
+use super::seccomp::{CHMOD, FCHMODAT2, SIGNALLING, SeccompListener, SystemCall, SystemCallAnswer};
 use crate::host::process::descendants;
 
 /// Decides on the system calls that seccomp holds up for one launch.
@@ -29,7 +29,7 @@ pub struct SystemCallSupervisor {
 }
 
 impl SystemCallSupervisor {
-    pub(super) fn new(grants: &Grants, forwarded: Vec<u16>) -> SystemCallSupervisor {
+    pub(super) fn new(grants: &LandlockGrants, forwarded: Vec<u16>) -> SystemCallSupervisor {
         let folders = grants
             .writable
             .iter()
@@ -43,7 +43,7 @@ impl SystemCallSupervisor {
     }
 
     /// Answers calls until this process ends.
-    pub fn serve(&self, listener: Listener) {
+    pub fn serve(&self, listener: SeccompListener) {
         let listener = &listener;
         let answer = |call: &SystemCall, outcome: io::Result<SystemCallAnswer>| {
             let answer = outcome.unwrap_or_else(|error| {
@@ -67,7 +67,7 @@ impl SystemCallSupervisor {
         });
     }
 
-    fn judge(&self, listener: &Listener, call: &SystemCall) -> io::Result<SystemCallAnswer> {
+    fn judge(&self, listener: &SeccompListener, call: &SystemCall) -> io::Result<SystemCallAnswer> {
         let [first, second, third, fourth, ..] = call.arguments;
         let path_at = |folder: i32, address| path_in(listener, call, folder, address);
         match call.number {
@@ -169,7 +169,7 @@ pub fn as_seen_by(call: &SystemCall, folder: i32, bytes: &[u8]) -> PathBuf {
     }
 }
 
-fn path_in(listener: &Listener, call: &SystemCall, folder: i32, address: u64) -> io::Result<PathBuf> {
+fn path_in(listener: &SeccompListener, call: &SystemCall, folder: i32, address: u64) -> io::Result<PathBuf> {
     let bytes = listener.read(call, address, libc::PATH_MAX as usize)?;
     Ok(as_seen_by(call, folder, &bytes))
 }

@@ -8,10 +8,10 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use super::grants::Grants;
+use super::grants::LandlockGrants;
 use crate::host::fs::files;
-use crate::host::sandbox::policy::PathRule;
-use crate::host::secrets::environment::Environment;
+use crate::host::sandbox::policy::SandboxPathRule;
+use crate::host::secrets::environment::ProcessEnvironment;
 use crate::model::ids::digest;
 
 /// Shared memory is a file here, and nothing can name another folder for it.
@@ -44,24 +44,29 @@ pub fn make_private_folder(dir: &Path) -> io::Result<PathBuf> {
 }
 
 /// Where a path of the policy really is.
-struct Location {
+struct RealPathLocation {
     real: PathBuf,
     /// Whether it is in a folder of the launch's own, where we may put links.
     is_ours: bool,
 }
 
 /// Fills `private`, and points `env` to it. `rules` are in the order of their paths.
-pub fn lay_out(rules: &[(PathBuf, PathRule)], dir: &Path, private: &Path, env: &mut Environment) -> io::Result<Grants> {
-    let mut grants = Grants {
+pub fn lay_out(
+    rules: &[(PathBuf, SandboxPathRule)],
+    dir: &Path,
+    private: &Path,
+    env: &mut ProcessEnvironment,
+) -> io::Result<LandlockGrants> {
+    let mut grants = LandlockGrants {
         readable: vec!["/proc".into()],
-        ..Grants::default()
+        ..LandlockGrants::default()
     };
     grants.writable.extend(DEVICES.map(Into::into));
-    let mut locations: BTreeMap<&Path, Location> = BTreeMap::new();
+    let mut locations: BTreeMap<&Path, RealPathLocation> = BTreeMap::new();
     for (path, rule) in rules {
         let entry = own_entry(&locations, path);
         let real = match rule {
-            PathRule::Empty => {
+            SandboxPathRule::Empty => {
                 let folder = entry
                     .clone()
                     .unwrap_or_else(|| private.join(locations.len().to_string()));
@@ -69,33 +74,37 @@ pub fn lay_out(rules: &[(PathBuf, PathRule)], dir: &Path, private: &Path, env: &
                 grants.writable.push(folder.clone().into());
                 folder
             }
-            PathRule::Read(source) | PathRule::Write(source) => {
+            SandboxPathRule::Read(source) | SandboxPathRule::Write(source) => {
                 // Landlock cannot take a right away below a folder in which files are made, so the tree is open whole.
                 let holes = if source == path && !path.starts_with(dir) {
                     holes_in(rules, path, rule)
                 } else {
                     Vec::new()
                 };
-                grant(&mut grants, source, matches!(rule, PathRule::Write(_)), &holes);
+                grant(&mut grants, source, matches!(rule, SandboxPathRule::Write(_)), &holes);
                 source.clone()
             }
-            PathRule::Link(target) => {
+            SandboxPathRule::Link(target) => {
                 let target = path.parent().unwrap_or(path).join(target);
                 target.canonicalize().unwrap_or(target)
             }
-            PathRule::Concealed | PathRule::Secret => continue,
+            SandboxPathRule::Concealed | SandboxPathRule::Secret => continue,
         };
-        let is_ours = *rule == PathRule::Empty || matches!(rule, PathRule::Write(source) if source != path);
+        let is_ours =
+            *rule == SandboxPathRule::Empty || matches!(rule, SandboxPathRule::Write(source) if source != path);
         if let Some(entry) = entry
-            && !matches!(rule, PathRule::Link(_))
+            && !matches!(rule, SandboxPathRule::Link(_))
         {
             link(&entry, &real)?;
         }
-        locations.insert(path, Location { real, is_ours });
+        locations.insert(path, RealPathLocation { real, is_ours });
     }
     // What a link leads to may have a location of its own, which is known only now.
-    for (path, _) in rules.iter().filter(|(_, rule)| matches!(rule, PathRule::Link(_))) {
-        let Some(Location { real: target, .. }) = locations.remove(path.as_path()) else {
+    for (path, _) in rules
+        .iter()
+        .filter(|(_, rule)| matches!(rule, SandboxPathRule::Link(_)))
+    {
+        let Some(RealPathLocation { real: target, .. }) = locations.remove(path.as_path()) else {
             continue;
         };
         let target = locate(&locations, &target).map_or(target, |moved| moved.real);
@@ -104,7 +113,7 @@ pub fn lay_out(rules: &[(PathBuf, PathRule)], dir: &Path, private: &Path, env: &
         }
         locations.insert(
             path,
-            Location {
+            RealPathLocation {
                 real: target,
                 is_ours: false,
             },
@@ -115,7 +124,7 @@ pub fn lay_out(rules: &[(PathBuf, PathRule)], dir: &Path, private: &Path, env: &
 }
 
 /// Points each variable that names a path at where that path really is.
-fn redirect_variables(env: &mut Environment, locations: &BTreeMap<&Path, Location>) {
+fn redirect_variables(env: &mut ProcessEnvironment, locations: &BTreeMap<&Path, RealPathLocation>) {
     if !env.variables().contains_key(std::ffi::OsStr::new("TMPDIR")) {
         env.set("TMPDIR", "/tmp");
     }
@@ -132,17 +141,17 @@ fn redirect_variables(env: &mut Environment, locations: &BTreeMap<&Path, Locatio
 }
 
 /// Finds where `path` really is, by the nearest rule at or above it.
-fn locate(locations: &BTreeMap<&Path, Location>, path: &Path) -> Option<Location> {
+fn locate(locations: &BTreeMap<&Path, RealPathLocation>, path: &Path) -> Option<RealPathLocation> {
     let (above, outer) = path.ancestors().find_map(|above| locations.get_key_value(above))?;
     let below = path.strip_prefix(above).ok()?;
-    Some(Location {
+    Some(RealPathLocation {
         real: outer.real.join(below).components().collect(),
         is_ours: outer.is_ours,
     })
 }
 
 /// Where `path` really is, if that is in a folder of the launch's own.
-fn own_entry(locations: &BTreeMap<&Path, Location>, path: &Path) -> Option<PathBuf> {
+fn own_entry(locations: &BTreeMap<&Path, RealPathLocation>, path: &Path) -> Option<PathBuf> {
     let location = locate(locations, path)?;
     location.is_ours.then_some(location.real)
 }
@@ -157,12 +166,12 @@ fn link(entry: &Path, target: &Path) -> io::Result<()> {
 }
 
 /// The paths below `folder` at which a deeper rule gives less than its own does.
-fn holes_in<'a>(rules: &'a [(PathBuf, PathRule)], folder: &Path, own: &PathRule) -> Vec<&'a Path> {
-    let gives_less = |path: &Path, rule: &PathRule| match rule {
-        PathRule::Write(source) => source != path,
-        PathRule::Read(source) => source != path || matches!(own, PathRule::Write(_)),
-        PathRule::Empty | PathRule::Concealed | PathRule::Secret => true,
-        PathRule::Link(_) => false,
+fn holes_in<'a>(rules: &'a [(PathBuf, SandboxPathRule)], folder: &Path, own: &SandboxPathRule) -> Vec<&'a Path> {
+    let gives_less = |path: &Path, rule: &SandboxPathRule| match rule {
+        SandboxPathRule::Write(source) => source != path,
+        SandboxPathRule::Read(source) => source != path || matches!(own, SandboxPathRule::Write(_)),
+        SandboxPathRule::Empty | SandboxPathRule::Concealed | SandboxPathRule::Secret => true,
+        SandboxPathRule::Link(_) => false,
     };
     let below = rules
         .iter()
@@ -174,7 +183,7 @@ fn holes_in<'a>(rules: &'a [(PathBuf, PathRule)], folder: &Path, own: &PathRule)
 }
 
 /// Landlock has no exceptions, so a folder with a hole in it is granted entry by entry.
-fn grant(grants: &mut Grants, path: &Path, is_writable: bool, holes: &[&Path]) {
+fn grant(grants: &mut LandlockGrants, path: &Path, is_writable: bool, holes: &[&Path]) {
     if holes.contains(&path) {
         return;
     }

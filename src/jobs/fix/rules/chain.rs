@@ -1,10 +1,10 @@
 //! Checks that a loop's attempts lead from its first inventory to its last, with none missing, repeated or mixed up.
 
-use super::contract::Fixer;
+use super::contract::FixerKind;
 use super::record::{FixAttempt, FixOutcome};
 
 /// The end of a chain of attempts so far, which the next attempt must follow.
-pub struct ChainEnd<'a> {
+pub struct LastFixAttemptLink<'a> {
     pub count: usize,
     pub id: &'a str,
     pub inventory: &'a str,
@@ -12,7 +12,7 @@ pub struct ChainEnd<'a> {
 
 /// Checks that `attempts` lead from the inventory `baseline` to the inventory `result`.
 pub fn validate(baseline: &str, attempts: &[FixAttempt], result: &str) -> Result<(), String> {
-    let mut end = ChainEnd {
+    let mut end = LastFixAttemptLink {
         count: 0,
         id: baseline,
         inventory: baseline,
@@ -22,7 +22,7 @@ pub fn validate(baseline: &str, attempts: &[FixAttempt], result: &str) -> Result
         let inventory = attempt
             .accepted()
             .map_or(end.inventory, |candidate| &candidate.inventory);
-        end = ChainEnd {
+        end = LastFixAttemptLink {
             count: end.count + 1,
             id: &attempt.id,
             inventory,
@@ -34,7 +34,7 @@ pub fn validate(baseline: &str, attempts: &[FixAttempt], result: &str) -> Result
     Ok(())
 }
 
-impl ChainEnd<'_> {
+impl LastFixAttemptLink<'_> {
     /// Checks that `attempt` is a sound next link.
     pub fn admits(&self, attempt: &FixAttempt) -> Result<(), String> {
         let FixAttempt {
@@ -59,7 +59,7 @@ impl ChainEnd<'_> {
             ),
             (record.contract_hash != hash, "has the record of another contract"),
             (
-                launched_for != (contract.fixer == Fixer::Agent).then_some(&hash),
+                launched_for != (contract.fixer == FixerKind::Agent).then_some(&hash),
                 "lacks its engine's launch, or has another's",
             ),
             (

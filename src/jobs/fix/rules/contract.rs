@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::class::RiskClass;
-use super::finding::{FindingSummary, ScanFinding};
-use super::policy::FixAmounts;
+use super::finding::{ScanFinding, ScanFindingSummary};
+use super::policy::FixBudgetAmounts;
 use crate::model::ids::digest;
 use crate::model::settings::Route;
 
 /// Who makes the candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fixer {
+pub enum FixerKind {
     BuiltIn,
     Scanner,
     Agent,
@@ -25,9 +25,9 @@ pub enum Fixer {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixContract {
     pub attempt: usize,
-    pub fixer: Fixer,
+    pub fixer: FixerKind,
     pub class: RiskClass,
-    pub findings: Vec<FindingSummary>,
+    pub findings: Vec<ScanFindingSummary>,
     /// The inventory that it starts from.
     pub baseline: String,
     /// A digest of the scanners, profile and commands, which stay as they are for the whole loop.
@@ -43,16 +43,16 @@ pub struct FixContract {
     /// All that a launch has beyond its sandbox. With none, only a set-up and an engine's own model have any network.
     pub allowances: Vec<String>,
     pub engine: Option<Route>,
-    pub limits: FixAmounts,
+    pub limits: FixBudgetAmounts,
     /// What earlier attempts have used of the limits.
-    pub spent: FixAmounts,
+    pub spent: FixBudgetAmounts,
     pub acceptance: Vec<String>,
 }
 
-impl Fixer {
+impl FixerKind {
     /// Whether a model may have written its candidates.
     pub fn is_a_model(self) -> bool {
-        self >= Fixer::Agent
+        self >= FixerKind::Agent
     }
 }
 

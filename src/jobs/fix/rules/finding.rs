@@ -14,7 +14,7 @@ pub const MISSING_TEST: &str = "missing-test";
 
 /// What a person, a script or a contract is told of a finding.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FindingSummary {
+pub struct ScanFindingSummary {
     /// The id changes with any byte of its file.
     pub id: String,
     /// The fingerprint stays the same while the finding's own line does, wherever that line moves.
@@ -30,17 +30,17 @@ pub struct FindingSummary {
 /// A finding with all that the loop needs to act on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScanFinding {
-    pub summary: FindingSummary,
+    pub summary: ScanFindingSummary,
     /// What its fingerprint shares with those of the same finding on identical lines.
     pub place: String,
-    pub fix: Option<Fix>,
+    pub fix: Option<SuggestedFix>,
     /// Why no agent can be given it.
     pub obstacle: Option<String>,
 }
 
 /// The exact change that comes with a finding: a new mode for its file, or edits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Fix {
+pub enum SuggestedFix {
     Mode(u32),
     Edits(Vec<ByteEdit>),
 }
@@ -56,7 +56,7 @@ pub struct ByteEdit {
 
 /// A finding as a scanner or an assertion reports it, before it has an id and a fingerprint.
 #[derive(Default)]
-pub struct RawFinding {
+pub struct RawScanFinding {
     pub assertion: String,
     pub target: Option<String>,
     pub message: String,
@@ -68,21 +68,21 @@ pub struct RawFinding {
     pub content: String,
     /// The class that its scanner gives it.
     pub class: Option<RiskClass>,
-    pub fix: Option<Fix>,
+    pub fix: Option<SuggestedFix>,
     pub obstacle: Option<String>,
     /// Its target is nothing that a fix could change.
     pub is_foreign: bool,
 }
 
 impl std::ops::Deref for ScanFinding {
-    type Target = FindingSummary;
+    type Target = ScanFindingSummary;
 
-    fn deref(&self) -> &FindingSummary {
+    fn deref(&self) -> &ScanFindingSummary {
         &self.summary
     }
 }
 
-impl FindingSummary {
+impl ScanFindingSummary {
     pub fn is_built_in(&self) -> bool {
         [FINAL_NEWLINE, RESTRICTIVE_MODE].contains(&self.assertion.as_str())
     }
@@ -108,7 +108,7 @@ impl FindingSummary {
 
 impl ScanFinding {
     pub fn edits(&self) -> &[ByteEdit] {
-        if let Some(Fix::Edits(edits)) = &self.fix {
+        if let Some(SuggestedFix::Edits(edits)) = &self.fix {
             edits
         } else {
             &[]
@@ -132,15 +132,15 @@ fn without_numbers(message: &str) -> String {
 
 /// Puts findings in order, drops repeats, and gives each its id, its fingerprint and its class.
 /// `raised` gives the least class that a person has set for an assertion.
-pub fn name(mut raw_findings: Vec<RawFinding>, raised: impl Fn(&str) -> Option<RiskClass>) -> Vec<ScanFinding> {
-    let order = |raw: &RawFinding| (raw.target.clone(), raw.at, raw.assertion.clone(), raw.message.clone());
+pub fn name(mut raw_findings: Vec<RawScanFinding>, raised: impl Fn(&str) -> Option<RiskClass>) -> Vec<ScanFinding> {
+    let order = |raw: &RawScanFinding| (raw.target.clone(), raw.at, raw.assertion.clone(), raw.message.clone());
     raw_findings.sort_by_cached_key(order);
     raw_findings.dedup_by_key(|raw| order(raw));
 
     let mut seen_at_place = BTreeMap::<String, usize>::new();
     let mut findings = Vec::with_capacity(raw_findings.len());
     for raw in raw_findings {
-        let RawFinding {
+        let RawScanFinding {
             assertion,
             target,
             message,
@@ -161,7 +161,7 @@ pub fn name(mut raw_findings: Vec<RawFinding>, raised: impl Fn(&str) -> Option<R
         let id = digest(&(&fingerprint, at, &message, content), 32);
         let line = at.map(|(line, _)| line);
         let given_class = class.max(raised(&assertion));
-        let summary = FindingSummary {
+        let summary = ScanFindingSummary {
             id,
             fingerprint,
             assertion,

@@ -6,39 +6,39 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::chain::ChainEnd;
+use super::chain::LastFixAttemptLink;
 use super::contract::FixContract;
-use super::finding::{FindingSummary, ScanFinding};
-use super::policy::{FixAmounts, FixPolicy};
-use super::record::{FixAttempt, FixRecord, RejectionCause};
-use super::state::Baseline;
-pub use super::state::{FixLoop, Start};
+use super::finding::{ScanFinding, ScanFindingSummary};
+use super::policy::{FixBudgetAmounts, FixPolicy};
+use super::record::{FixAttempt, FixRecord, FixRejectionCause};
+use super::state::FixBaseline;
+pub use super::state::{FixStart, FixState};
 pub use super::stop::FixStopReason;
 use super::stop::{FixStop, out_of};
-use crate::model::control::Control;
-use crate::model::machine::{Machine, Refusal};
+use crate::model::control::ControlRequest;
+use crate::model::machine::{InputRefusal, Machine};
 use crate::model::restart::RestartPolicy;
 
 /// What the loop is told by the command line, by its work and by its supervisor.
-pub enum Input {
+pub enum FixInput {
     Begin(Box<FixPolicy>),
-    Surveyed(Baseline),
+    Surveyed(FixBaseline),
     /// An attempt has ended. It comes with the candidate's findings if that was accepted, and with a stop if nothing
     /// more can be tried now.
     Judged(Box<FixRecord>, Vec<ScanFinding>, Option<FixStop>),
     Halted(FixStop),
     /// The work was stopped after so many milliseconds, as the loop's time ran out.
     TimedOut(u64),
-    Asked(Control),
+    Asked(ControlRequest),
     Crashed(String),
 }
 
 /// One entry of a loop's journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Event {
+pub enum FixEvent {
     Began(Box<FixPolicy>),
-    Surveyed(Baseline),
+    Surveyed(FixBaseline),
     Contracted(Box<FixContract>),
     /// An attempt has ended. `gone` holds the ids of the findings that it removed.
     Judged {
@@ -55,69 +55,77 @@ pub enum Event {
 
 /// The work that a loop can have due: the first scan, or the attempt with this number.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Work {
+pub enum FixWork {
     Survey,
     Attempt(usize),
 }
 
-impl Machine for FixLoop {
-    type Start = Start;
-    type Input = Input;
-    type Event = Event;
-    type Work = Work;
+impl Machine for FixState {
+    type Start = FixStart;
+    type Input = FixInput;
+    type Event = FixEvent;
+    type Work = FixWork;
 
-    fn new(_: Timestamp, start: Start) -> Self {
-        FixLoop {
+    fn new(_: Timestamp, start: FixStart) -> Self {
+        FixState {
             start,
-            ..FixLoop::default()
+            ..FixState::default()
         }
     }
 
-    fn decide(&self, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
+    fn decide(&self, now: Timestamp, input: FixInput) -> Result<Vec<FixEvent>, InputRefusal> {
         let mut events = match input {
-            Input::Begin(_) if self.is_cancelled() => return Err(Refusal("This fix was cancelled.".to_owned())),
-            Input::Begin(policy) => vec![Event::Began(policy)],
-            Input::Surveyed(_) if self.baseline.is_some() => return Err(Refusal("there is a baseline".to_owned())),
-            Input::Surveyed(baseline) => vec![Event::Surveyed(baseline)],
-            Input::Judged(record, findings, stop) => match self.judged(*record, findings) {
+            FixInput::Begin(_) if self.is_cancelled() => {
+                return Err(InputRefusal("This fix was cancelled.".to_owned()));
+            }
+            FixInput::Begin(policy) => vec![FixEvent::Began(policy)],
+            FixInput::Surveyed(_) if self.baseline.is_some() => {
+                return Err(InputRefusal("there is a baseline".to_owned()));
+            }
+            FixInput::Surveyed(baseline) => vec![FixEvent::Surveyed(baseline)],
+            FixInput::Judged(record, findings, stop) => match self.judged(*record, findings) {
                 Ok(event) => match stop {
-                    Some(stop) => vec![event, Event::Stopped(stop)],
+                    Some(stop) => vec![event, FixEvent::Stopped(stop)],
                     None => vec![event],
                 },
-                Err(why) => vec![Event::Stopped(
+                Err(why) => vec![FixEvent::Stopped(
                     FixStopReason::Fault.because(format!("A record was refused: {why}.")),
                 )],
             },
-            Input::Halted(_) | Input::Crashed(_) if self.stop.is_some() => Vec::new(),
-            Input::TimedOut(milliseconds) => {
-                let needed = FixAmounts {
+            FixInput::Halted(_) | FixInput::Crashed(_) if self.stop.is_some() => Vec::new(),
+            FixInput::TimedOut(milliseconds) => {
+                let needed = FixBudgetAmounts {
                     milliseconds: u64::MAX,
-                    ..FixAmounts::default()
+                    ..FixBudgetAmounts::default()
                 };
                 let limit = self.policy.limits.exceeded_by(needed).unwrap_or_default();
-                vec![Event::Spent(milliseconds), Event::Stopped(out_of(&limit))]
+                vec![FixEvent::Spent(milliseconds), FixEvent::Stopped(out_of(&limit))]
             }
-            Input::Halted(stop) => vec![Event::Stopped(stop)],
-            Input::Asked(Control::Pause) if self.stop.is_some() || self.is_pausing => Vec::new(),
-            Input::Asked(Control::Pause) => vec![Event::PauseAsked],
-            Input::Asked(Control::Cancel) if self.stop.as_ref().is_some_and(|stop| stop.reason.is_a_verdict()) => {
-                return Err(Refusal("This fix has ended, so there is nothing to cancel.".to_owned()));
+            FixInput::Halted(stop) => vec![FixEvent::Stopped(stop)],
+            FixInput::Asked(ControlRequest::Pause) if self.stop.is_some() || self.is_pausing => Vec::new(),
+            FixInput::Asked(ControlRequest::Pause) => vec![FixEvent::PauseAsked],
+            FixInput::Asked(ControlRequest::Cancel)
+                if self.stop.as_ref().is_some_and(|stop| stop.reason.is_a_verdict()) =>
+            {
+                return Err(InputRefusal(
+                    "This fix has ended, so there is nothing to cancel.".to_owned(),
+                ));
             }
-            Input::Asked(Control::Cancel) => {
-                vec![Event::Stopped(
-                    FixStopReason::Cancelled.because(Control::Cancel.cause()),
+            FixInput::Asked(ControlRequest::Cancel) => {
+                vec![FixEvent::Stopped(
+                    FixStopReason::Cancelled.because(ControlRequest::Cancel.cause()),
                 )]
             }
-            Input::Crashed(error) if RestartPolicy::default().allows(self.crashes) => vec![Event::Crashed(error)],
-            Input::Crashed(error) => {
-                vec![Event::Stopped(
+            FixInput::Crashed(error) if RestartPolicy::default().allows(self.crashes) => vec![FixEvent::Crashed(error)],
+            FixInput::Crashed(error) => {
+                vec![FixEvent::Stopped(
                     FixStopReason::Fault.because(format!("The runner failed: {error}")),
                 )]
             }
         };
         // An attempt that ends just after a cancellation is recorded, but its stop must not replace that one.
         if self.is_cancelled() {
-            events.retain(|event| !matches!(event, Event::Stopped(_)));
+            events.retain(|event| !matches!(event, FixEvent::Stopped(_)));
         }
         let mut ahead = self.clone();
         for event in &events {
@@ -125,17 +133,19 @@ impl Machine for FixLoop {
         }
         if ahead.stop.is_none() && ahead.open.is_none() && ahead.baseline.is_some() {
             events.push(match ahead.plan() {
-                Ok(_) if ahead.is_pausing => Event::Stopped(FixStopReason::Interrupted.because(Control::Pause.cause())),
-                Ok(contract) => Event::Contracted(contract.into()),
-                Err(stop) => Event::Stopped(stop),
+                Ok(_) if ahead.is_pausing => {
+                    FixEvent::Stopped(FixStopReason::Interrupted.because(ControlRequest::Pause.cause()))
+                }
+                Ok(contract) => FixEvent::Contracted(contract.into()),
+                Err(stop) => FixEvent::Stopped(stop),
             });
         }
         Ok(events)
     }
 
-    fn apply(&mut self, _: Timestamp, event: &Event) {
+    fn apply(&mut self, _: Timestamp, event: &FixEvent) {
         match event {
-            Event::Began(policy) => {
+            FixEvent::Began(policy) => {
                 self.policy = *policy.clone();
                 self.stop = None;
                 self.is_pausing = false;
@@ -143,53 +153,53 @@ impl Machine for FixLoop {
                 self.earlier_attempts = self.attempts.len();
                 self.forget_mendable_rejections();
             }
-            Event::Surveyed(baseline) => {
+            FixEvent::Surveyed(baseline) => {
                 let baseline = self.baseline.insert(baseline.clone());
                 self.inventory = baseline.inventory.clone();
                 self.findings = std::mem::take(&mut baseline.findings);
                 self.spent.milliseconds += baseline.milliseconds;
             }
-            Event::Contracted(contract) => self.open = Some(*contract.clone()),
-            Event::Judged { attempt, gone, new } => {
+            FixEvent::Contracted(contract) => self.open = Some(*contract.clone()),
+            FixEvent::Judged { attempt, gone, new } => {
                 self.charge(attempt);
                 self.note_outcome(attempt);
                 self.replace_findings(gone, new);
                 self.attempts.push(*attempt.clone());
                 self.open = None;
             }
-            Event::Spent(milliseconds) => self.spent.milliseconds += milliseconds,
-            Event::PauseAsked => self.is_pausing = true,
-            Event::Crashed(_) => self.crashes += 1,
-            Event::Stopped(stop) => self.stop = Some(stop.clone()),
+            FixEvent::Spent(milliseconds) => self.spent.milliseconds += milliseconds,
+            FixEvent::PauseAsked => self.is_pausing = true,
+            FixEvent::Crashed(_) => self.crashes += 1,
+            FixEvent::Stopped(stop) => self.stop = Some(stop.clone()),
         }
     }
 
-    fn input_for(message: Value) -> Option<Input> {
-        serde_json::from_value(message).ok().map(Input::Asked)
+    fn input_for(message: Value) -> Option<FixInput> {
+        serde_json::from_value(message).ok().map(FixInput::Asked)
     }
 
-    fn next(&self) -> Vec<Work> {
+    fn next(&self) -> Vec<FixWork> {
         match (&self.stop, &self.baseline, &self.open) {
-            (None, None, _) => vec![Work::Survey],
-            (None, _, Some(contract)) => vec![Work::Attempt(contract.attempt)],
+            (None, None, _) => vec![FixWork::Survey],
+            (None, _, Some(contract)) => vec![FixWork::Attempt(contract.attempt)],
             _ => Vec::new(),
         }
     }
 }
 
-impl FixLoop {
-    fn judged(&self, record: FixRecord, findings: Vec<ScanFinding>) -> Result<Event, String> {
+impl FixState {
+    fn judged(&self, record: FixRecord, findings: Vec<ScanFinding>) -> Result<FixEvent, String> {
         let id = self.attempts.last().map_or(self.first_inventory(), |last| &last.id);
         let contract = self.open.clone().ok_or("no attempt is under way")?;
         let attempt = Box::new(FixAttempt::link(id, contract, record));
-        let chain_end = ChainEnd {
+        let chain_end = LastFixAttemptLink {
             count: self.attempts.len(),
             id,
             inventory: &self.inventory,
         };
         chain_end.admits(&attempt)?;
         if attempt.accepted().is_none() {
-            return Ok(Event::Judged {
+            return Ok(FixEvent::Judged {
                 attempt,
                 gone: BTreeSet::new(),
                 new: Vec::new(),
@@ -209,7 +219,7 @@ impl FixLoop {
                 new.push(finding);
             }
         }
-        Ok(Event::Judged {
+        Ok(FixEvent::Judged {
             attempt,
             gone: gone.into_keys().collect(),
             new,
@@ -244,7 +254,7 @@ impl FixLoop {
         let is_mendable = |at: usize| {
             matches!(
                 self.attempts[at].record.cause,
-                Some(RejectionCause::Policy | RejectionCause::Budget | RejectionCause::NoReport)
+                Some(FixRejectionCause::Policy | FixRejectionCause::Budget | FixRejectionCause::NoReport)
             )
         };
         for attempts in self.rejections.values_mut() {
@@ -261,7 +271,7 @@ impl FixLoop {
             }
         }
         self.split_batches.retain(|(_, part)| !part.is_empty());
-        if matches!(record.cause, None | Some(RejectionCause::Interrupted)) {
+        if matches!(record.cause, None | Some(FixRejectionCause::Interrupted)) {
             return;
         }
         if let [only] = &contract.findings[..] {
@@ -293,7 +303,7 @@ impl FixLoop {
 
 /// The fingerprints of a rejected batch in two parts, in the order in which they are to be tried. The suspects come
 /// last. If they are none or all of the batch, it is cut near its middle.
-fn split_batch(findings: &[FindingSummary], suspects: &[String]) -> [Vec<String>; 2] {
+fn split_batch(findings: &[ScanFindingSummary], suspects: &[String]) -> [Vec<String>; 2] {
     let suspects: BTreeSet<_> = suspects.iter().collect();
     let mut batch: Vec<_> = findings.iter().map(|finding| finding.fingerprint.clone()).collect();
     let suspected = batch

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::class::{PROTECTED, RiskClass};
-use super::contract::{FixContract, Fixer};
+use super::contract::{FixContract, FixerKind};
 use super::finding::{MISSING_TEST, ScanFinding};
-use super::state::FixLoop;
+use super::state::FixState;
 use crate::model::scope::split;
 use crate::proof::syntax::Language;
 
@@ -15,7 +15,7 @@ const ACCEPTANCE: [&str; 8] = [
 ];
 
 /// The contract under which `fixer` is to close `findings`, of which there must be at least one.
-pub fn draw_up(state: &FixLoop, fixer: Fixer, findings: &[&ScanFinding]) -> FixContract {
+pub fn build_contract(state: &FixState, fixer: FixerKind, findings: &[&ScanFinding]) -> FixContract {
     let policy = &state.policy;
     let first = findings[0];
     let test_for = if first.assertion == MISSING_TEST {
@@ -55,7 +55,7 @@ pub fn draw_up(state: &FixLoop, fixer: Fixer, findings: &[&ScanFinding]) -> FixC
         test_for,
         commands: policy.commands.clone(),
         allowances: policy.allowances.clone(),
-        engine: if fixer == Fixer::Agent {
+        engine: if fixer == FixerKind::Agent {
             policy.route.clone()
         } else {
             None

@@ -1,12 +1,12 @@
 //! What the loop tries next, when it stops, and why each finding that is left remains.
 
 use super::class::RiskClass;
-use super::contract::{FixContract, Fixer};
+use super::contract::{FixContract, FixerKind};
 use super::finding::{ScanFinding, independent};
 use super::next_contract;
-use super::policy::FixAmounts;
-use super::record::{FixAttempt, FixRecord, RejectionCause};
-use super::state::FixLoop;
+use super::policy::FixBudgetAmounts;
+use super::record::{FixAttempt, FixRecord, FixRejectionCause};
+use super::state::FixState;
 use super::stop::{FixStop, FixStopReason, out_of};
 
 /// An agent's tries at one finding, if each fails in a new way.
@@ -16,15 +16,15 @@ const MAX_STREAK: usize = 4;
 
 /// Where a finding comes in the order of work. The least is first, by these fields in turn.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
+struct FindingPriority {
     /// A no-go finding may not remain, and so comes first.
     may_remain: bool,
-    fixer: Fixer,
+    fixer: FixerKind,
     /// All classes up to R2 count as R2, so that they can share a batch.
     class: RiskClass,
 }
 
-impl FixLoop {
+impl FixState {
     /// The findings that the loop is about.
     pub fn wanted(&self) -> impl Iterator<Item = &ScanFinding> {
         // A saved proposal is for one finding, which its first accepted change has closed.
@@ -44,20 +44,20 @@ impl FixLoop {
     }
 
     /// Who tries it next, or why nobody does.
-    pub fn fixer_for(&self, finding: &ScanFinding) -> Result<Fixer, String> {
+    pub fn fixer_for(&self, finding: &ScanFinding) -> Result<FixerKind, String> {
         if let Some(why) = self.why_forbidden(finding) {
             return Err(why);
         }
         let own = if finding.is_built_in() {
-            Fixer::BuiltIn
+            FixerKind::BuiltIn
         } else {
-            Fixer::Scanner
+            FixerKind::Scanner
         };
         let is_saved = self.start.only.is_some();
         match self.rejections_of(&finding.fingerprint).last() {
-            None if is_saved && finding.class > RiskClass::R0 && !finding.is_built_in() => Ok(Fixer::Proposal),
+            None if is_saved && finding.class > RiskClass::R0 && !finding.is_built_in() => Ok(FixerKind::Proposal),
             None if finding.fix.is_some() => Ok(own),
-            _ if self.may_ask_an_agent(finding) => Ok(Fixer::Agent),
+            _ if self.may_ask_an_agent(finding) => Ok(FixerKind::Agent),
             Some(last) => Err(format!(
                 "attempt {} was rejected: {}",
                 last.contract.attempt, last.record.reason
@@ -89,15 +89,15 @@ impl FixLoop {
             return false;
         }
         let mut rejections = self.rejections_of(&finding.fingerprint);
-        let is_too_large = rejections.any(|attempt| attempt.record.cause == Some(RejectionCause::Budget));
+        let is_too_large = rejections.any(|attempt| attempt.record.cause == Some(FixRejectionCause::Budget));
         let causes = self.model_causes(finding);
         let is_given_up =
-            causes.len() >= MAX_TRIES || causes.contains(&RejectionCause::NoImprovement) || repeats(&causes);
+            causes.len() >= MAX_TRIES || causes.contains(&FixRejectionCause::NoImprovement) || repeats(&causes);
         !is_too_large && !is_given_up
     }
 
     /// Why each of a model's tries at this finding was rejected, oldest first.
-    fn model_causes(&self, finding: &ScanFinding) -> Vec<RejectionCause> {
+    fn model_causes(&self, finding: &ScanFinding) -> Vec<FixRejectionCause> {
         let tries = self
             .rejections_of(&finding.fingerprint)
             .filter(|attempt| attempt.contract.fixer.is_a_model());
@@ -126,22 +126,22 @@ impl FixLoop {
         if let Some(limit) = self.limit_in_the_way(first.fixer, &batch) {
             return Err(out_of(&limit));
         }
-        if first.fixer == Fixer::Agent
+        if first.fixer == FixerKind::Agent
             && let Some(stop) = self.stop_for_a_streak()
         {
             return Err(stop);
         }
-        Ok(next_contract::draw_up(self, first.fixer, &batch))
+        Ok(next_contract::build_contract(self, first.fixer, &batch))
     }
 
     /// The findings that some fixer can still try. A no-go finding that none can try stops the loop.
-    fn open_findings(&self) -> Result<Vec<(Rank, &ScanFinding)>, FixStop> {
+    fn open_findings(&self) -> Result<Vec<(FindingPriority, &ScanFinding)>, FixStop> {
         let mut open = Vec::new();
         for finding in self.wanted() {
             let is_no_go = self.policy.is_no_go(&finding.assertion);
             match self.fixer_for(finding) {
                 Ok(fixer) => {
-                    let rank = Rank {
+                    let rank = FindingPriority {
                         may_remain: !is_no_go,
                         fixer,
                         class: finding.class.max(RiskClass::R2),
@@ -158,7 +158,7 @@ impl FixLoop {
     }
 
     /// Narrows findings of one rank to those that one attempt takes. A model is given one at a time.
-    fn batch_for<'a>(&self, fixer: Fixer, mut batch: Vec<&'a ScanFinding>) -> Vec<&'a ScanFinding> {
+    fn batch_for<'a>(&self, fixer: FixerKind, mut batch: Vec<&'a ScanFinding>) -> Vec<&'a ScanFinding> {
         batch.sort_by_key(|finding| &finding.assertion);
         for (its_fixer, part) in &self.split_batches {
             if *its_fixer == fixer && batch.iter().any(|finding| part.contains(&finding.fingerprint)) {
@@ -181,7 +181,8 @@ impl FixLoop {
             .flat_map(|finding| self.rejections_of(&finding.fingerprint));
         if self.wanted().next().is_none() {
             FixStopReason::Satisfied.because("No finding is left.")
-        } else if let Some(too_large) = rejections.find(|attempt| attempt.record.cause == Some(RejectionCause::Budget))
+        } else if let Some(too_large) =
+            rejections.find(|attempt| attempt.record.cause == Some(FixRejectionCause::Budget))
         {
             out_of(&too_large.record.reason)
         } else if self.wanted().any(|finding| repeats(&self.model_causes(finding))) {
@@ -195,13 +196,13 @@ impl FixLoop {
     }
 
     /// The limit that even the smallest attempt at this batch would pass, in words.
-    fn limit_in_the_way(&self, fixer: Fixer, batch: &[&ScanFinding]) -> Option<String> {
+    fn limit_in_the_way(&self, fixer: FixerKind, batch: &[&ScanFinding]) -> Option<String> {
         let limits = self.policy.limits;
         let spent = self.spent;
-        let is_paid = fixer == Fixer::Agent;
+        let is_paid = fixer == FixerKind::Agent;
         let is_new = |finding: &&ScanFinding| finding.paths().all(|path| !self.changes.contains_key(path));
         let changes_text = is_paid || batch.iter().all(|finding| !finding.edits().is_empty());
-        let least = FixAmounts {
+        let least = FixBudgetAmounts {
             attempts: spent.attempts + 1,
             files: spent.files + u64::from(batch.iter().all(is_new)),
             lines: spent.lines + u64::from(changes_text),
@@ -226,7 +227,7 @@ impl FixLoop {
         let last = &streak[MAX_STREAK - 1].record;
         let cause = last.cause?;
         let is_alike =
-            |attempt: &FixAttempt| attempt.contract.fixer == Fixer::Agent && attempt.record.cause == Some(cause);
+            |attempt: &FixAttempt| attempt.contract.fixer == FixerKind::Agent && attempt.record.cause == Some(cause);
         if !streak.iter().all(is_alike) {
             return None;
         }
@@ -239,7 +240,7 @@ impl FixLoop {
 }
 
 fn is_unpriced(record: &FixRecord) -> bool {
-    record.cause != Some(RejectionCause::Interrupted)
+    record.cause != Some(FixRejectionCause::Interrupted)
         && record
             .execution
             .as_ref()
@@ -247,7 +248,7 @@ fn is_unpriced(record: &FixRecord) -> bool {
 }
 
 /// Whether the last cause has come up before.
-fn repeats(causes: &[RejectionCause]) -> bool {
+fn repeats(causes: &[FixRejectionCause]) -> bool {
     causes
         .split_last()
         .is_some_and(|(last, earlier)| earlier.contains(last))

@@ -13,7 +13,7 @@ use crate::model::settings::Route;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FixPolicy {
     /// Zero is no limit.
-    pub limits: FixAmounts,
+    pub limits: FixBudgetAmounts,
     pub allows_r3: bool,
     pub has_a_setup: bool,
     /// The R4 tokens that `by` has given.
@@ -31,7 +31,7 @@ pub struct FixPolicy {
 /// An amount of each thing that a loop can spend. They are whole numbers, since a record's digest must survive
 /// being written and read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct FixAmounts {
+pub struct FixBudgetAmounts {
     pub attempts: u64,
     pub files: u64,
     pub lines: u64,
@@ -40,9 +40,9 @@ pub struct FixAmounts {
     pub micro_usd: u64,
 }
 
-impl FixAmounts {
+impl FixBudgetAmounts {
     /// Takes these amounts as limits, and gives the budget of each under the name and in the unit of its flag.
-    pub fn budgets(self, spent: FixAmounts) -> [(&'static str, Budget); 6] {
+    pub fn budgets(self, spent: FixBudgetAmounts) -> [(&'static str, Budget); 6] {
         let budget = |limit: u64, spent: u64, per_unit: f64| {
             Budget::new(Limit::unless_zero(limit as f64 / per_unit), spent as f64 / per_unit)
         };
@@ -57,7 +57,7 @@ impl FixAmounts {
     }
 
     /// The first of these limits that `needed` is past, in words.
-    pub fn exceeded_by(self, needed: FixAmounts) -> Option<String> {
+    pub fn exceeded_by(self, needed: FixBudgetAmounts) -> Option<String> {
         let (flag, budget) = self
             .budgets(needed)
             .into_iter()

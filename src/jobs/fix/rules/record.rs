@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::class::RiskClass;
 use super::contract::FixContract;
 use crate::model::ids::digest;
-use crate::model::receipt::Log;
+use crate::model::receipt::CommandLogFile;
 
 /// One finished attempt: its contract and its record, as a link in the loop's chain.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,11 +24,11 @@ pub struct FixAttempt {
 pub struct FixRecord {
     pub outcome: FixOutcome,
     pub reason: String,
-    pub cause: Option<RejectionCause>,
+    pub cause: Option<FixRejectionCause>,
     pub contract_hash: String,
     /// `None` if it was rejected before there was one.
-    pub candidate: Option<Candidate>,
-    pub execution: Option<AgentExecution>,
+    pub candidate: Option<FixCandidate>,
+    pub execution: Option<FixerLaunchRecord>,
     pub verification: Option<FixVerification>,
     /// The fingerprints of the findings in a batch that the rejection points to.
     pub suspects: Vec<String>,
@@ -47,7 +47,7 @@ pub enum FixOutcome {
 /// The kind of reason for which a candidate was rejected.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum RejectionCause {
+pub enum FixRejectionCause {
     Malformed,
     Path,
     Policy,
@@ -67,7 +67,7 @@ pub enum RejectionCause {
 
 /// The tree that an attempt made, and how it differs from the tree before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Candidate {
+pub struct FixCandidate {
     /// The digest of its inventory, as that was read from the disk.
     pub inventory: String,
     /// The class of its contract, or of a path that it changes if that is higher.
@@ -81,13 +81,13 @@ pub struct Candidate {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixChange {
     pub path: String,
-    pub before: Option<FileStamp>,
-    pub after: FileStamp,
+    pub before: Option<FileModeAndDigest>,
+    pub after: FileModeAndDigest,
 }
 
 /// A file's mode and the digest of its content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileStamp {
+pub struct FileModeAndDigest {
     /// The permission bits. Zero for a link, whose target stands for its content.
     pub mode: u32,
     pub sha256: String,
@@ -95,7 +95,7 @@ pub struct FileStamp {
 
 /// An engine's one launch for a contract.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AgentExecution {
+pub struct FixerLaunchRecord {
     pub contract_hash: String,
     pub model: Option<String>,
     pub output_sha256: Option<String>,
@@ -115,18 +115,18 @@ pub struct FixVerification {
     pub failed_before: usize,
     pub first_failures: Vec<String>,
     pub mutant_caught: Option<String>,
-    pub logs: Vec<Log>,
+    pub logs: Vec<CommandLogFile>,
 }
 
 /// Why a candidate is rejected. Any step of an attempt can end it with one.
 #[derive(Debug, PartialEq)]
 pub struct FixRejection {
-    pub cause: RejectionCause,
+    pub cause: FixRejectionCause,
     pub reason: String,
     pub suspects: Vec<String>,
 }
 
-impl RejectionCause {
+impl FixRejectionCause {
     pub fn because(self, reason: impl Into<String>) -> FixRejection {
         FixRejection {
             cause: self,
@@ -160,7 +160,7 @@ impl FixAttempt {
         }
     }
 
-    pub fn accepted(&self) -> Option<&Candidate> {
+    pub fn accepted(&self) -> Option<&FixCandidate> {
         self.record
             .candidate
             .as_ref()

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::contract::FixContract;
 use super::finding::{ScanFinding, independent};
-use super::record::{FixRejection, RejectionCause};
+use super::record::{FixRejection, FixRejectionCause};
 
 fn count<'a, K: Ord>(
     findings: impl IntoIterator<Item = &'a ScanFinding>,
@@ -84,7 +84,7 @@ fn ensure_none_added(
     let suspects = in_those_files.map(|finding| finding.fingerprint.clone()).collect();
     let reason = format!("it adds a finding, {}: {}", first.title(), first.message);
     Err(FixRejection {
-        cause: RejectionCause::NewFindings,
+        cause: FixRejectionCause::NewFindings,
         reason,
         suspects,
     })
@@ -102,7 +102,7 @@ fn ensure_all_closed(
     let reason = format!("a fresh scan still finds {}", first.title());
     let suspects = open.iter().map(|finding| finding.fingerprint.clone()).collect();
     Err(FixRejection {
-        cause: RejectionCause::NoImprovement,
+        cause: FixRejectionCause::NoImprovement,
         reason,
         suspects,
     })

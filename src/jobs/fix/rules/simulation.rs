@@ -6,26 +6,27 @@ use jiff::Timestamp;
 
 use super::chain;
 use super::class::RiskClass;
-use super::contract::{FixContract, Fixer};
-use super::finding::{self, ByteEdit, Fix, RawFinding, ScanFinding};
-use super::machine::{Input, Work};
-use super::policy::{FixAmounts, FixPolicy};
+use super::contract::{FixContract, FixerKind};
+use super::finding::{self, ByteEdit, RawScanFinding, ScanFinding, SuggestedFix};
+use super::machine::{FixInput, FixWork};
+use super::policy::{FixBudgetAmounts, FixPolicy};
 use super::record::{
-    AgentExecution, Candidate, FileStamp, FixAttempt, FixChange, FixOutcome, FixRecord, FixVerification, RejectionCause,
+    FileModeAndDigest, FixAttempt, FixCandidate, FixChange, FixOutcome, FixRecord, FixRejectionCause, FixVerification,
+    FixerLaunchRecord,
 };
-use super::state::{Baseline, FixLoop, Start};
+use super::state::{FixBaseline, FixStart, FixState};
 use super::stop::FixStopReason;
 use crate::model::machine::Machine;
 use crate::model::settings::Route;
 
 /// A project whose faults are known by number. A third of them come with no fix, and fixing one in `bad` breaks a
 /// test.
-struct Project {
+struct SimulatedProject {
     left: BTreeSet<usize>,
     bad: BTreeSet<usize>,
 }
 
-impl Project {
+impl SimulatedProject {
     fn scan(&self) -> Vec<ScanFinding> {
         let raw_finding = |(line, &number): (usize, &usize)| {
             let path = format!("{}.py", number % 4);
@@ -36,18 +37,18 @@ impl Project {
                 bytes,
                 text: String::new(),
             };
-            RawFinding {
+            RawScanFinding {
                 assertion: format!("lint/{number}"),
                 target: Some(path),
                 at: Some((line, 0)),
-                fix: (number % 3 > 0).then(|| Fix::Edits(vec![edit])),
-                ..RawFinding::default()
+                fix: (number % 3 > 0).then(|| SuggestedFix::Edits(vec![edit])),
+                ..RawScanFinding::default()
             }
         };
         finding::name(self.left.iter().enumerate().map(raw_finding).collect(), |_| None)
     }
 
-    fn attempt(&mut self, contract: &FixContract) -> Input {
+    fn attempt(&mut self, contract: &FixContract) -> FixInput {
         let numbers: Vec<usize> = contract
             .findings
             .iter()
@@ -55,24 +56,24 @@ impl Project {
             .collect();
         let contract_hash = contract.hash();
         let reason = "why".to_owned();
-        let launch = AgentExecution {
+        let launch = FixerLaunchRecord {
             contract_hash: contract_hash.clone(),
             model: None,
             output_sha256: None,
             micro_usd: None,
         };
-        let execution = (contract.fixer == Fixer::Agent).then_some(launch);
+        let execution = (contract.fixer == FixerKind::Agent).then_some(launch);
         let mut record = FixRecord {
             contract_hash,
             reason,
             execution,
-            cause: Some(RejectionCause::Regression),
+            cause: Some(FixRejectionCause::Regression),
             ..FixRecord::default()
         };
         if numbers.iter().all(|number| !self.bad.contains(number)) {
             self.left.retain(|number| !numbers.contains(number));
             let inventory = format!("{:?}", self.left);
-            let after = FileStamp {
+            let after = FileModeAndDigest {
                 mode: 0,
                 sha256: String::new(),
             };
@@ -85,7 +86,7 @@ impl Project {
                 candidate: inventory.clone(),
                 ..FixVerification::default()
             });
-            record.candidate = Some(Candidate {
+            record.candidate = Some(FixCandidate {
                 inventory,
                 class: RiskClass::R1,
                 changes,
@@ -95,18 +96,18 @@ impl Project {
             record.outcome = FixOutcome::Accepted;
             record.cause = None;
         }
-        Input::Judged(record.into(), self.scan(), None)
+        FixInput::Judged(record.into(), self.scan(), None)
     }
 }
 
-fn play(seed: u64) -> (FixLoop, Project) {
+fn play(seed: u64) -> (FixState, SimulatedProject) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let left: BTreeSet<_> = (0..rng.usize(1..30)).map(|_| rng.usize(..60)).collect();
-    let mut project = Project {
+    let mut project = SimulatedProject {
         bad: left.iter().copied().filter(|_| rng.u8(..5) == 0).collect(),
         left,
     };
-    let mut state = FixLoop::new(Timestamp::UNIX_EPOCH, Start::default());
+    let mut state = FixState::new(Timestamp::UNIX_EPOCH, FixStart::default());
     let mut attempts = 0;
     let unfinished = [
         FixStopReason::Interrupted,
@@ -124,11 +125,11 @@ fn play(seed: u64) -> (FixLoop, Project) {
             (_, Some(reason), _) if !unfinished.contains(&reason) && !has_untried => break,
             _ if step == 0 || state.stop.is_some() => {
                 attempts += rng.u64(1..9);
-                let limits = FixAmounts {
+                let limits = FixBudgetAmounts {
                     attempts,
-                    ..FixAmounts::default()
+                    ..FixBudgetAmounts::default()
                 };
-                Input::Begin(
+                FixInput::Begin(
                     FixPolicy {
                         limits,
                         route: Some(Route::default()),
@@ -137,12 +138,12 @@ fn play(seed: u64) -> (FixLoop, Project) {
                     .into(),
                 )
             }
-            (.., 0) => Input::Crashed(String::new()),
-            (.., 1) => Input::Halted(FixStopReason::Interrupted.because("")),
-            (Some(Work::Survey), ..) => Input::Surveyed(Baseline {
+            (.., 0) => FixInput::Crashed(String::new()),
+            (.., 1) => FixInput::Halted(FixStopReason::Interrupted.because("")),
+            (Some(FixWork::Survey), ..) => FixInput::Surveyed(FixBaseline {
                 inventory: "first".into(),
                 findings: project.scan(),
-                ..Baseline::default()
+                ..FixBaseline::default()
             }),
             _ => project.attempt(state.open.as_ref().unwrap()),
         };
@@ -178,7 +179,7 @@ fn every_good_fix_is_taken_and_every_bad_one_keeps_its_reason() {
 
 #[test]
 fn a_missing_repeated_reordered_or_cross_linked_record_is_refused() {
-    let by_agents = |state: &FixLoop| {
+    let by_agents = |state: &FixState| {
         let accepted =
             |at: &usize| state.attempts[*at].record.execution.is_some() && state.attempts[*at].accepted().is_some();
         (0..state.attempts.len()).filter(accepted).collect::<Vec<_>>()

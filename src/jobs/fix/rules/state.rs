@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::contract::{FixContract, Fixer};
+use super::contract::{FixContract, FixerKind};
 use super::finding::ScanFinding;
-use super::policy::{FixAmounts, FixPolicy};
+use super::policy::{FixBudgetAmounts, FixPolicy};
 use super::record::{FixAttempt, FixChange};
 use super::stop::{FixStop, FixStopReason};
 use crate::model::limits::Limit;
 
 /// What a loop is started with, which no later invocation can change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Start {
+pub struct FixStart {
     pub project: String,
     /// A digest of what every invocation must have in common.
     pub inputs: String,
@@ -24,11 +24,11 @@ pub struct Start {
 
 /// All that is known of one loop, over all of its invocations.
 #[derive(Clone, Debug, Default)]
-pub struct FixLoop {
-    pub start: Start,
+pub struct FixState {
+    pub start: FixStart,
     pub policy: FixPolicy,
     /// The baseline's own findings have been moved to `findings`.
-    pub baseline: Option<Baseline>,
+    pub baseline: Option<FixBaseline>,
     /// The digest and the findings of the last tree that was accepted.
     pub inventory: String,
     pub findings: Vec<ScanFinding>,
@@ -37,12 +37,12 @@ pub struct FixLoop {
     pub open: Option<FixContract>,
     /// How each file has changed from the baseline to the last tree that was accepted.
     pub changes: BTreeMap<String, FixChange>,
-    pub spent: FixAmounts,
+    pub spent: FixBudgetAmounts,
     pub stop: Option<FixStop>,
     /// The attempts that each fingerprint was alone in, and that count against it.
     pub(super) rejections: BTreeMap<String, Vec<usize>>,
     /// The parts of rejected batches. They are taken in order, so that a limit meets the smallest.
-    pub(super) split_batches: Vec<(Fixer, BTreeSet<String>)>,
+    pub(super) split_batches: Vec<(FixerKind, BTreeSet<String>)>,
     /// The number of attempts before this invocation.
     pub(super) earlier_attempts: usize,
     /// A person has asked for a stop once the attempt under way is judged.
@@ -53,7 +53,7 @@ pub struct FixLoop {
 
 /// The project as the loop's first scan found it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Baseline {
+pub struct FixBaseline {
     pub inventory: String,
     /// Submodules and nested repositories, which are carried along and never changed.
     pub nested: Vec<String>,
@@ -63,7 +63,7 @@ pub struct Baseline {
     pub milliseconds: u64,
 }
 
-impl FixLoop {
+impl FixState {
     /// What is left of its `max-seconds`.
     pub fn time_left(&self) -> Duration {
         match Limit::unless_zero(self.policy.limits.milliseconds as f64) {

@@ -57,7 +57,7 @@ impl From<&FixStop> for Stop {
             FixStopReason::Cancelled => Stop::cancelled(cause),
             FixStopReason::Interrupted => Stop::paused(cause),
             reason => {
-                let way_on = if reason.is_a_verdict() {
+                let next_action = if reason.is_a_verdict() {
                     NextAction::Ended
                 } else {
                     NextAction::Resume
@@ -65,7 +65,7 @@ impl From<&FixStop> for Stop {
                 Stop {
                     status: spelled(&reason).to_uppercase(),
                     cause: Some(cause),
-                    way_on,
+                    next_action,
                 }
             }
         }

@@ -8,20 +8,20 @@ use serde_json::{Value, json};
 
 use super::config::FixConfig;
 use super::error::stop_for;
-use super::inventory::Sources;
-use super::proposal::{Proposal, SavedProposal};
-use super::runners::FixRunners;
-use crate::agents::ask::{AgentQuestion, NoAnswer};
+use super::inventory::FilesToScan;
+use super::proposal::{FixProposal, SavedFixProposal};
+use super::runners::FixCheckRunners;
+use crate::agents::ask::{AgentQuestion, NoAnswerReason};
 use crate::agents::attempt::AgentOutcome;
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
 use crate::agents::prompt;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::contract::FixContract;
-use crate::jobs::fix::rules::record::{AgentExecution, FixRejection, RejectionCause};
-use crate::jobs::fix::rules::state::FixLoop;
+use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause, FixerLaunchRecord};
+use crate::jobs::fix::rules::state::FixState;
 use crate::jobs::fix::rules::stop::{FixStop, FixStopReason};
 use crate::model::answer;
 use crate::model::fault::Fault;
@@ -31,32 +31,32 @@ use crate::proof::syntax::Language;
 
 /// All that is needed to ask the Fixer for a proposal under one contract.
 #[derive(Clone, Copy)]
-pub struct ProposalRequest<'a> {
+pub struct FixProposalRequest<'a> {
     pub config: &'a FixConfig,
-    pub fix_runners: &'a FixRunners,
-    pub state: &'a FixLoop,
+    pub fix_runners: &'a FixCheckRunners,
+    pub state: &'a FixState,
     pub contract: &'a FixContract,
-    pub sources: &'a Sources,
+    pub sources: &'a FilesToScan,
     /// Where its prompt, its output and its proposal are kept.
     pub folder: &'a Path,
     pub pause_token: &'a CancelToken,
 }
 
 /// What came of asking the Fixer.
-pub struct ProposalAnswer {
-    pub execution: AgentExecution,
-    pub proposal: Result<Proposal, FixRejection>,
+pub struct FixProposalAnswer {
+    pub execution: FixerLaunchRecord,
+    pub proposal: Result<FixProposal, FixRejection>,
     /// Why the loop must stop, if another launch would fail too.
     pub stop: Option<FixStop>,
 }
 
-impl ProposalRequest<'_> {
+impl FixProposalRequest<'_> {
     /// Runs the engine, or reads back what it wrote before a crash.
     pub fn ask(
         &self,
         deadline_keeper: &dyn DeadlineKeeper,
         cancel_token: &CancelToken,
-    ) -> Result<ProposalAnswer, Fault> {
+    ) -> Result<FixProposalAnswer, Fault> {
         let route = self.contract.engine.as_ref().context("the contract names no engine")?;
         let settings = &self.config.settings;
         let question = AgentQuestion {
@@ -72,20 +72,20 @@ impl ProposalRequest<'_> {
         };
         // The contract may be an earlier command's, of which only an answer that is paid for is taken.
         if !question.was_launched()? && self.state.policy.route != self.contract.engine {
-            let execution = AgentExecution {
+            let execution = FixerLaunchRecord {
                 contract_hash: self.contract.hash(),
                 model: None,
                 output_sha256: None,
                 micro_usd: Some(0),
             };
-            return Ok(ProposalAnswer {
+            return Ok(FixProposalAnswer {
                 execution,
-                proposal: Err(RejectionCause::Interrupted.because("its engine is no longer named")),
+                proposal: Err(FixRejectionCause::Interrupted.because("its engine is no longer named")),
                 stop: None,
             });
         }
         let reply = question.ask(cancel_token, |call| self.launch(call, cancel_token))?;
-        let execution = AgentExecution {
+        let execution = FixerLaunchRecord {
             contract_hash: self.contract.hash(),
             model: reply.model,
             output_sha256: reply.output_sha256,
@@ -96,20 +96,22 @@ impl ProposalRequest<'_> {
         };
         let mut stop = None;
         let mut stop_with = |cause: FixStop| {
-            let rejection = RejectionCause::Interrupted.because(cause.detail.clone());
+            let rejection = FixRejectionCause::Interrupted.because(cause.detail.clone());
             stop = Some(cause);
             rejection
         };
         let proposal = match reply.answer {
             Ok(answer) => self.read(&answer)?,
-            Err(NoAnswer::Interrupted) => Err(RejectionCause::Interrupted.because("its engine was interrupted")),
-            Err(NoAnswer::NoReport(why)) => {
-                Err(RejectionCause::NoReport.because(format!("there is no proposal: {why}")))
+            Err(NoAnswerReason::Interrupted) => {
+                Err(FixRejectionCause::Interrupted.because("its engine was interrupted"))
             }
-            Err(NoAnswer::EngineFailed(why)) => Err(stop_with(FixStopReason::EngineFailed.because(why))),
-            Err(NoAnswer::Fault(fault)) => Err(stop_with(stop_for(fault))),
+            Err(NoAnswerReason::NoReport(why)) => {
+                Err(FixRejectionCause::NoReport.because(format!("there is no proposal: {why}")))
+            }
+            Err(NoAnswerReason::EngineFailed(why)) => Err(stop_with(FixStopReason::EngineFailed.because(why))),
+            Err(NoAnswerReason::Fault(fault)) => Err(stop_with(stop_for(fault))),
         };
-        Ok(ProposalAnswer {
+        Ok(FixProposalAnswer {
             execution,
             proposal,
             stop,
@@ -117,22 +119,22 @@ impl ProposalRequest<'_> {
     }
 
     /// Reads the answer as a proposal, and saves it. The outer error is a failure to save.
-    fn read(&self, answer: &str) -> Result<Result<Proposal, FixRejection>> {
-        let proposal = answer::read::<Proposal>(answer, &self.contract.hash());
+    fn read(&self, answer: &str) -> Result<Result<FixProposal, FixRejection>> {
+        let proposal = answer::read::<FixProposal>(answer, &self.contract.hash());
         if let Ok(proposal) = proposal.clone() {
             let finding = self.contract.findings[0].clone();
-            let saved = SavedProposal {
+            let saved = SavedFixProposal {
                 finding_id: finding.id,
                 fingerprint: finding.fingerprint,
                 proposal,
             };
             files::replace(&self.folder.join("proposal.json"), serde_json::to_vec_pretty(&saved)?)?;
         }
-        Ok(proposal.map_err(|why| RejectionCause::Malformed.because(format!("its report cannot be read: {why}"))))
+        Ok(proposal.map_err(|why| FixRejectionCause::Malformed.because(format!("its report cannot be read: {why}"))))
     }
 
     fn launch(&self, call: &AgentCall, cancel_token: &CancelToken) -> Result<AgentOutcome, Fault> {
-        let ProposalRequest {
+        let FixProposalRequest {
             config,
             fix_runners,
             contract,
@@ -149,14 +151,14 @@ impl ProposalRequest<'_> {
         tree.reset(&revision, &[])?;
 
         let handoff = self.handoff(target)?;
-        let schema = generate::<Proposal>();
+        let schema = generate::<FixProposal>();
         let task = AgentTask {
             prompt: &prompt::render_standalone(include_str!("../../../../config/prompts/fixer.md"), &handoff, &schema)?,
             schema: &schema,
             handoff: &handoff,
             check_runner: &check_runner,
             tree: &tree,
-            dependencies: &Dependencies::none(&tree.dir),
+            dependencies: &DependencyPaths::none(&tree.dir),
             files: &tree.fresh_files()?,
         };
         let (outcome, _denials) = call.launch(&task, cancel_token)?;
@@ -164,7 +166,7 @@ impl ProposalRequest<'_> {
     }
 
     fn handoff(&self, target: &str) -> Result<Value> {
-        let ProposalRequest {
+        let FixProposalRequest {
             contract,
             sources,
             state,

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::libc::{ELOOP, ENOENT, ENOTDIR, ENXIO, O_NOFOLLOW, O_NONBLOCK};
 
-use super::inventory::{Sources, stamp_of};
+use super::inventory::{FilesToScan, stamp_of};
 use crate::git::repository::Repository;
 use crate::host::process::cores::on_every_core;
-use crate::jobs::fix::rules::finding::{ByteEdit, FINAL_NEWLINE, Fix, RESTRICTIVE_MODE, RawFinding};
+use crate::jobs::fix::rules::finding::{ByteEdit, FINAL_NEWLINE, RESTRICTIVE_MODE, RawScanFinding, SuggestedFix};
 use crate::model::ids::sha256;
 use crate::proof::layout::is_prose;
 use crate::proof::syntax::Language;
@@ -22,7 +22,7 @@ const HEAD: usize = 8000;
 const ATTRIBUTES: [&str; 5] = ["text", "diff", "filter", "working-tree-encoding", "eol"];
 
 /// A file that a first look has something against.
-struct Suspect<'a> {
+struct SuspectFile<'a> {
     path: &'a Path,
     lacks_a_newline: bool,
     mode: u32,
@@ -31,7 +31,11 @@ struct Suspect<'a> {
 }
 
 /// Checks the assertions that `asserts` selects. `repository` is asked for the files' Git attributes.
-pub fn check(sources: &Sources, repository: &Repository, asserts: impl Fn(&str) -> bool) -> Result<Vec<RawFinding>> {
+pub fn check(
+    sources: &FilesToScan,
+    repository: &Repository,
+    asserts: impl Fn(&str) -> bool,
+) -> Result<Vec<RawScanFinding>> {
     let root = &sources.root;
     let paths: Vec<_> = sources.own.iter().collect();
     let suspects = on_every_core(&paths, |path: &&PathBuf| {
@@ -59,8 +63,8 @@ pub fn check(sources: &Sources, repository: &Repository, asserts: impl Fn(&str) 
     Ok(found)
 }
 
-fn mode_finding(root: &Path, suspect: &Suspect) -> Result<RawFinding> {
-    let Suspect { path, mode, excess, .. } = *suspect;
+fn mode_finding(root: &Path, suspect: &SuspectFile) -> Result<RawScanFinding> {
+    let SuspectFile { path, mode, excess, .. } = *suspect;
     let what = if excess == 0o002 {
         "is writable by everyone"
     } else {
@@ -73,11 +77,11 @@ fn mode_finding(root: &Path, suspect: &Suspect) -> Result<RawFinding> {
         path,
         message,
         content,
-        Fix::Mode(mode & !excess),
+        SuggestedFix::Mode(mode & !excess),
     ))
 }
 
-fn newline_finding(path: &Path, bytes: &[u8], ending: &str) -> RawFinding {
+fn newline_finding(path: &Path, bytes: &[u8], ending: &str) -> RawScanFinding {
     let content = sha256(bytes);
     let edit = ByteEdit {
         path: path.to_string_lossy().into_owned(),
@@ -86,16 +90,16 @@ fn newline_finding(path: &Path, bytes: &[u8], ending: &str) -> RawFinding {
         text: ending.into(),
     };
     let message = "Its last line has no line break".to_owned();
-    raw_finding(FINAL_NEWLINE, path, message, content, Fix::Edits(vec![edit]))
+    raw_finding(FINAL_NEWLINE, path, message, content, SuggestedFix::Edits(vec![edit]))
 }
 
-fn raw_finding(assertion: &str, path: &Path, message: String, content: String, fix: Fix) -> RawFinding {
-    let mut finding = RawFinding {
+fn raw_finding(assertion: &str, path: &Path, message: String, content: String, fix: SuggestedFix) -> RawScanFinding {
+    let mut finding = RawScanFinding {
         assertion: assertion.to_owned(),
         target: Some(path.to_string_lossy().into_owned()),
         message,
         content,
-        ..RawFinding::default()
+        ..RawScanFinding::default()
     };
     if path.to_str().is_some() {
         finding.fix = Some(fix);
@@ -106,7 +110,7 @@ fn raw_finding(assertion: &str, path: &Path, message: String, content: String, f
     finding
 }
 
-fn look_at<'a>(root: &Path, path: &'a Path) -> io::Result<Option<Suspect<'a>>> {
+fn look_at<'a>(root: &Path, path: &'a Path) -> io::Result<Option<SuspectFile<'a>>> {
     let mut file = match File::options()
         .read(true)
         .custom_flags(O_NOFOLLOW | O_NONBLOCK)
@@ -131,7 +135,7 @@ fn look_at<'a>(root: &Path, path: &'a Path) -> io::Result<Option<Suspect<'a>>> {
     let forbidden = if is_an_exposed_key { 0o077 } else { 0o002 };
     let excess = mode & forbidden;
     let lacks_a_newline = last != *b"\n" && !head.contains(&0);
-    Ok((lacks_a_newline || excess > 0).then_some(Suspect {
+    Ok((lacks_a_newline || excess > 0).then_some(SuspectFile {
         path,
         lacks_a_newline,
         mode,

@@ -7,14 +7,14 @@ use anyhow::{Context, Result, ensure};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use super::agent::{ProposalAnswer, ProposalRequest};
+use super::agent::{FixProposalAnswer, FixProposalRequest};
 use super::draft::FixDraft;
 use super::error::FixError;
-use super::inventory::{Inventory, Sources};
-use super::output_tree::{OutputTree, RESULT};
-use super::proposal::Proposal;
-use super::runners::{FixConfig, FixRunners};
-use super::verification::{CandidateCheck, Measurements};
+use super::inventory::{FileInventory, FilesToScan};
+use super::output_tree::{FixOutputTree, RESULT};
+use super::proposal::FixProposal;
+use super::runners::{FixCheckRunners, FixConfig};
+use super::verification::{FixCandidateCheck, SuiteResultCache};
 use super::{audit, fixers, scan};
 use crate::agents::call::DeadlineKeeper;
 use crate::checks::job::BuildCache;
@@ -23,14 +23,14 @@ use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::host::secrets::redaction;
 use crate::jobs::fix::rules::class::RiskClass;
-use crate::jobs::fix::rules::contract::{FixContract, Fixer};
+use crate::jobs::fix::rules::contract::{FixContract, FixerKind};
 use crate::jobs::fix::rules::finding::ScanFinding;
-use crate::jobs::fix::rules::machine::Input;
+use crate::jobs::fix::rules::machine::FixInput;
 use crate::jobs::fix::rules::record::{
-    Candidate, FixOutcome, FixRecord, FixRejection, FixVerification, RejectionCause,
+    FixCandidate, FixOutcome, FixRecord, FixRejection, FixRejectionCause, FixVerification,
 };
 use crate::jobs::fix::rules::rescan;
-use crate::jobs::fix::rules::state::{Baseline, FixLoop};
+use crate::jobs::fix::rules::state::{FixBaseline, FixState};
 use crate::jobs::fix::rules::stop::FixStop;
 use crate::model::ids::Revision;
 
@@ -40,20 +40,20 @@ const MAX_FOLLOW_UPS: usize = 4;
 /// What the attempts of one invocation share. All of it can be made again from the journal and `--out`.
 pub struct FixContext {
     pub config: FixConfig,
-    pub output_tree: OutputTree,
+    pub output_tree: FixOutputTree,
     /// This is cancelled once a person has asked for a pause.
     pub pause_token: CancelToken,
-    saved_proposal: Option<Proposal>,
-    fix_runners: OnceCell<FixRunners>,
+    saved_proposal: Option<FixProposal>,
+    fix_runners: OnceCell<FixCheckRunners>,
     /// The last two inventories that were recorded, each with its revision.
     revisions: Mutex<Vec<(String, Revision)>>,
-    measurements: Measurements,
+    measurements: SuiteResultCache,
 }
 
 /// One attempt under way, with the record that its steps fill in.
-struct OpenAttempt<'a> {
+struct FixAttemptInProgress<'a> {
     context: &'a FixContext,
-    state: &'a FixLoop,
+    state: &'a FixState,
     contract: &'a FixContract,
     cancel_token: &'a CancelToken,
     record: FixRecord,
@@ -61,15 +61,15 @@ struct OpenAttempt<'a> {
 }
 
 impl FixContext {
-    pub fn new(config: FixConfig, out: PathBuf, saved_proposal: Option<Proposal>) -> FixContext {
+    pub fn new(config: FixConfig, out: PathBuf, saved_proposal: Option<FixProposal>) -> FixContext {
         FixContext {
             config,
-            output_tree: OutputTree { out },
+            output_tree: FixOutputTree { out },
             pause_token: CancelToken::default(),
             saved_proposal,
             fix_runners: OnceCell::new(),
             revisions: Mutex::default(),
-            measurements: Measurements::default(),
+            measurements: SuiteResultCache::default(),
         }
     }
 
@@ -78,18 +78,18 @@ impl FixContext {
     }
 
     /// Whether the user's checkout is still what the loop began from.
-    pub fn is_current(&self, state: &FixLoop) -> Result<bool> {
-        let checkout = Sources::of_checkout(&self.config.repository)?;
+    pub fn is_current(&self, state: &FixState) -> Result<bool> {
+        let checkout = FilesToScan::of_checkout(&self.config.repository)?;
         Ok(checkout.inventory()?.digest() == state.first_inventory())
     }
 
     /// Fails if a person has changed the last invocation's result, which would be lost.
-    pub fn ensure_result_is_whole(&self, state: &FixLoop) -> Result<()> {
+    pub fn ensure_result_is_whole(&self, state: &FixState) -> Result<()> {
         let tree = self.out().join(RESULT);
         if !tree.exists() {
             return Ok(());
         }
-        let inventory = Sources::of_copy(&tree, &Baseline::default())?.inventory()?;
+        let inventory = FilesToScan::of_copy(&tree, &FixBaseline::default())?.inventory()?;
         ensure!(
             inventory.digest() == state.inventory,
             "{} is no longer the tree that was accepted, so its loop cannot go on. Name a new --out.",
@@ -99,17 +99,17 @@ impl FixContext {
     }
 
     /// Copies the checkout into `--out`, and scans the copy for the baseline.
-    pub fn survey(&self, cancel_token: &CancelToken) -> Result<Input, FixError> {
+    pub fn survey(&self, cancel_token: &CancelToken) -> Result<FixInput, FixError> {
         let started = Instant::now();
-        let checkout = Sources::of_checkout(&self.config.repository)?;
+        let checkout = FilesToScan::of_checkout(&self.config.repository)?;
         self.output_tree.copy(&checkout)?;
         let names = |paths: &[PathBuf]| paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-        let mut baseline = Baseline {
+        let mut baseline = FixBaseline {
             nested: names(&checkout.nested),
             private: names(&checkout.private),
-            ..Baseline::default()
+            ..FixBaseline::default()
         };
-        let sources = Sources::of_copy(&self.output_tree.tree(), &baseline)?;
+        let sources = FilesToScan::of_copy(&self.output_tree.tree(), &baseline)?;
         baseline.inventory = sources.inventory()?.digest();
         let (fix_runners, revision) = self.revision_of(&sources, &baseline.inventory)?;
         baseline.findings = scan::copy(
@@ -121,23 +121,23 @@ impl FixContext {
             cancel_token,
         )?;
         baseline.milliseconds = started.elapsed().as_millis().try_into()?;
-        Ok(Input::Surveyed(baseline))
+        Ok(FixInput::Surveyed(baseline))
     }
 
     /// Carries out the open contract. A rejected candidate is a result, and not an error.
     pub fn attempt(
         &self,
-        state: &FixLoop,
+        state: &FixState,
         deadline_keeper: &dyn DeadlineKeeper,
         cancel_token: &CancelToken,
-    ) -> Result<Input, FixError> {
+    ) -> Result<FixInput, FixError> {
         let started = Instant::now();
         let contract = state.open.as_ref().context("no attempt is due")?;
         let record = FixRecord {
             contract_hash: contract.hash(),
             ..FixRecord::default()
         };
-        let mut attempt = OpenAttempt {
+        let mut attempt = FixAttemptInProgress {
             context: self,
             state,
             contract,
@@ -146,7 +146,7 @@ impl FixContext {
             stop: None,
         };
         let outcome = attempt.run(deadline_keeper);
-        let OpenAttempt { mut record, stop, .. } = attempt;
+        let FixAttemptInProgress { mut record, stop, .. } = attempt;
         let findings = match outcome {
             Ok(findings) => findings,
             Err(FixError::Rejected(FixRejection {
@@ -155,7 +155,7 @@ impl FixContext {
                 suspects,
             })) => {
                 // What a check says once it is stopped is only a symptom of the stop.
-                if cause != RejectionCause::Interrupted {
+                if cause != FixRejectionCause::Interrupted {
                     cancel_token.ensure_not_cancelled()?;
                 }
                 record.cause = Some(cause);
@@ -167,14 +167,14 @@ impl FixContext {
         };
         record.reason = redaction::line(&record.reason, 1200);
         record.milliseconds = started.elapsed().as_millis().try_into()?;
-        Ok(Input::Judged(record.into(), findings, stop))
+        Ok(FixInput::Judged(record.into(), findings, stop))
     }
 
     /// The revision that holds `inventory`. The first call makes the runners, and records `sources`.
-    fn revision_of(&self, sources: &Sources, inventory: &str) -> Result<(&FixRunners, Revision)> {
+    fn revision_of(&self, sources: &FilesToScan, inventory: &str) -> Result<(&FixCheckRunners, Revision)> {
         let mut known = self.revisions.lock();
         let fix_runners = self.fix_runners.get_or_try_init(|| {
-            let (fix_runners, first) = FixRunners::over(&self.config, self.out(), sources)?;
+            let (fix_runners, first) = FixCheckRunners::over(&self.config, self.out(), sources)?;
             known.push((inventory.to_owned(), first));
             anyhow::Ok(fix_runners)
         })?;
@@ -184,10 +184,10 @@ impl FixContext {
     }
 }
 
-impl OpenAttempt<'_> {
+impl FixAttemptInProgress<'_> {
     /// Returns the findings that an accepted candidate has left.
     fn run(&mut self, deadline_keeper: &dyn DeadlineKeeper) -> Result<Vec<ScanFinding>, FixError> {
-        let OpenAttempt {
+        let FixAttemptInProgress {
             context,
             state,
             contract,
@@ -202,7 +202,7 @@ impl OpenAttempt<'_> {
         let check_runner = fix_runners.verifying(config)?;
         let is_base = state.changes.is_empty();
         let folder = output_tree.attempt_folder(contract.attempt);
-        let check = CandidateCheck {
+        let check = FixCandidateCheck {
             config,
             check_runner,
             known: &context.measurements,
@@ -214,7 +214,7 @@ impl OpenAttempt<'_> {
         check.ensure_tests_can_judge()?;
         files::make_folder(&folder)?;
 
-        let request = ProposalRequest {
+        let request = FixProposalRequest {
             config,
             fix_runners,
             state,
@@ -244,11 +244,11 @@ impl OpenAttempt<'_> {
     fn judge(
         &mut self,
         mut draft: FixDraft,
-        request: ProposalRequest,
-        inventory: &Inventory,
-        check: &CandidateCheck,
+        request: FixProposalRequest,
+        inventory: &FileInventory,
+        check: &FixCandidateCheck,
     ) -> Result<Vec<ScanFinding>, FixError> {
-        let ProposalRequest {
+        let FixProposalRequest {
             config,
             fix_runners,
             state,
@@ -256,7 +256,7 @@ impl OpenAttempt<'_> {
             folder,
             ..
         } = request;
-        let mut rounds_left = if contract.fixer == Fixer::Scanner {
+        let mut rounds_left = if contract.fixer == FixerKind::Scanner {
             MAX_FOLLOW_UPS
         } else {
             0
@@ -293,20 +293,24 @@ impl OpenAttempt<'_> {
     }
 
     /// Asks the contract's fixer for its change, and keeps only the files that differ.
-    fn draft(&mut self, request: ProposalRequest, deadline_keeper: &dyn DeadlineKeeper) -> Result<FixDraft, FixError> {
+    fn draft(
+        &mut self,
+        request: FixProposalRequest,
+        deadline_keeper: &dyn DeadlineKeeper,
+    ) -> Result<FixDraft, FixError> {
         let context = self.context;
-        let ProposalRequest {
+        let FixProposalRequest {
             state,
             contract,
             sources,
             ..
         } = request;
         let proposal = match contract.fixer {
-            Fixer::BuiltIn | Fixer::Scanner => None,
-            Fixer::Proposal => context.saved_proposal.clone(),
-            Fixer::Agent => {
+            FixerKind::BuiltIn | FixerKind::Scanner => None,
+            FixerKind::Proposal => context.saved_proposal.clone(),
+            FixerKind::Agent => {
                 (context.config.progress)("the Fixer");
-                let ProposalAnswer {
+                let FixProposalAnswer {
                     execution,
                     proposal,
                     stop,
@@ -323,7 +327,7 @@ impl OpenAttempt<'_> {
         draft.retain(|_, rewrite| rewrite.old.as_ref() != Some(&rewrite.new));
         if draft.is_empty() {
             let said = proposal.map_or(String::new(), |proposal| format!(". It says: {}", proposal.summary));
-            return Err(RejectionCause::NoImprovement
+            return Err(FixRejectionCause::NoImprovement
                 .because(format!("it changes nothing{said}"))
                 .into());
         }
@@ -334,9 +338,9 @@ impl OpenAttempt<'_> {
     fn write_candidate(
         &mut self,
         draft: &FixDraft,
-        size: audit::DraftSize,
-        mut expected: Inventory,
-    ) -> Result<(Sources, Candidate)> {
+        size: audit::FixDraftSize,
+        mut expected: FileInventory,
+    ) -> Result<(FilesToScan, FixCandidate)> {
         let output_tree = &self.context.output_tree;
         let changes = output_tree.write_candidate(self.contract.attempt, draft)?;
         expected.0.extend(
@@ -345,15 +349,15 @@ impl OpenAttempt<'_> {
                 .map(|change| (change.path.clone().into(), change.after.clone())),
         );
         let baseline = self.state.baseline.as_ref().context("there is no baseline")?;
-        let sources = Sources::of_copy(&output_tree.tree(), baseline)?;
+        let sources = FilesToScan::of_copy(&output_tree.tree(), baseline)?;
         let found = sources.inventory()?;
         ensure!(
             found == expected,
             "{} does not hold what was written to it. Does its disk keep modes?",
             sources.root.display()
         );
-        let audit::DraftSize { class, lines, bytes } = size;
-        let candidate = Candidate {
+        let audit::FixDraftSize { class, lines, bytes } = size;
+        let candidate = FixCandidate {
             inventory: found.digest(),
             class,
             changes,

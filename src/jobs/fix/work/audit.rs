@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::draft::{DraftHunk, FileContent, FileRewrite, FixDraft};
+use super::draft::{FileContent, FileRewrite, FixDraft, FixDraftHunk};
 use super::gaming;
-use super::inventory::Sources;
+use super::inventory::FilesToScan;
 use crate::jobs::fix::rules::class::{RiskClass, protection};
-use crate::jobs::fix::rules::contract::{FixContract, Fixer};
-use crate::jobs::fix::rules::policy::FixAmounts;
-use crate::jobs::fix::rules::record::{FixRejection, RejectionCause};
-use crate::jobs::fix::rules::state::FixLoop;
+use crate::jobs::fix::rules::contract::{FixContract, FixerKind};
+use crate::jobs::fix::rules::policy::FixBudgetAmounts;
+use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause};
+use crate::jobs::fix::rules::state::FixState;
 use crate::model::ids::list;
 use crate::proof::syntax::ParsedSource;
-use crate::proof::syntax::payload::Capability;
+use crate::proof::syntax::payload::CodeCapability;
 
 /// How much a draft changes, and its class once its paths are counted in.
-pub struct DraftSize {
+pub struct FixDraftSize {
     pub class: RiskClass,
     pub lines: u64,
     pub bytes: u64,
@@ -25,10 +25,10 @@ pub struct DraftSize {
 pub fn examine(
     draft: &FixDraft,
     contract: &FixContract,
-    state: &FixLoop,
-    sources: &Sources,
-) -> Result<DraftSize, FixRejection> {
-    if contract.fixer != Fixer::BuiltIn {
+    state: &FixState,
+    sources: &FilesToScan,
+) -> Result<FixDraftSize, FixRejection> {
+    if contract.fixer != FixerKind::BuiltIn {
         check_each_file(draft, contract, |path, _| ensure_unprotected(path, contract))?;
     }
     check_each_file(draft, contract, |path, _| ensure_class_allowed(path, state))?;
@@ -38,10 +38,10 @@ pub fn examine(
 
     let size = measure(draft, contract);
     ensure_within_limits(draft, &size, state)?;
-    if contract.fixer != Fixer::BuiltIn {
+    if contract.fixer != FixerKind::BuiltIn {
         check_each_file(draft, contract, |path, rewrite| {
             match gaming::examine(path, rewrite, contract) {
-                Some(why) => Err(RejectionCause::Gaming.because(why)),
+                Some(why) => Err(FixRejectionCause::Gaming.because(why)),
                 None => Ok(()),
             }
         })?;
@@ -69,25 +69,25 @@ fn check_each_file(
     Ok(())
 }
 
-fn ensure_class_allowed(path: &str, state: &FixLoop) -> Result<(), FixRejection> {
+fn ensure_class_allowed(path: &str, state: &FixState) -> Result<(), FixRejection> {
     match state
         .policy
         .why_forbidden(RiskClass::of_path(path), path, state.first_inventory())
     {
-        Some(why) => Err(RejectionCause::Policy.because(format!("it changes {path}, and {why}"))),
+        Some(why) => Err(FixRejectionCause::Policy.because(format!("it changes {path}, and {why}"))),
         None => Ok(()),
     }
 }
 
-fn measure(draft: &FixDraft, contract: &FixContract) -> DraftSize {
-    let mut size = DraftSize {
+fn measure(draft: &FixDraft, contract: &FixContract) -> FixDraftSize {
+    let mut size = FixDraftSize {
         class: contract.class,
         lines: 0,
         bytes: 0,
     };
     for (path, rewrite) in draft {
         size.class = size.class.max(RiskClass::of_path(path));
-        for DraftHunk { old, new, bytes } in rewrite.hunks() {
+        for FixDraftHunk { old, new, bytes } in rewrite.hunks() {
             size.lines += old.len().max(new.len()) as u64;
             size.bytes += bytes as u64;
         }
@@ -95,16 +95,16 @@ fn measure(draft: &FixDraft, contract: &FixContract) -> DraftSize {
     size
 }
 
-fn ensure_within_limits(draft: &FixDraft, size: &DraftSize, state: &FixLoop) -> Result<(), FixRejection> {
+fn ensure_within_limits(draft: &FixDraft, size: &FixDraftSize, state: &FixState) -> Result<(), FixRejection> {
     let further_files = draft.keys().filter(|path| !state.changes.contains_key(*path)).count() as u64;
-    let needed = FixAmounts {
+    let needed = FixBudgetAmounts {
         files: state.spent.files + further_files,
         lines: state.spent.lines + size.lines,
         bytes: state.spent.bytes + size.bytes,
-        ..FixAmounts::default()
+        ..FixBudgetAmounts::default()
     };
     match state.policy.limits.exceeded_by(needed) {
-        Some(why) => Err(RejectionCause::Budget.because(why)),
+        Some(why) => Err(FixRejectionCause::Budget.because(why)),
         None => Ok(()),
     }
 }
@@ -125,14 +125,14 @@ fn ensure_unprotected(path: &str, contract: &FixContract) -> Result<(), FixRejec
         None if is_an_input => "is named by a scanner's or a check's command",
         None => return Ok(()),
     };
-    Err(RejectionCause::Path.because(format!("it changes {path}, which is protected: it {why}")))
+    Err(FixRejectionCause::Path.because(format!("it changes {path}, which is protected: it {why}")))
 }
 
 fn ensure_permitted(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Result<(), FixRejection> {
     let exists = rewrite.old.is_some();
     if contract.permitted_paths.contains(path) {
         if contract.test_for.is_some() && exists {
-            return Err(RejectionCause::Path.because(format!("it changes {path}, and may only add a test")));
+            return Err(FixRejectionCause::Path.because(format!("it changes {path}, and may only add a test")));
         }
         return Ok(());
     }
@@ -143,16 +143,16 @@ fn ensure_permitted(path: &str, rewrite: &FileRewrite, contract: &FixContract) -
         "it changes {path}, and its contract permits only {}",
         list(&contract.permitted_paths)
     );
-    Err(RejectionCause::Path.because(reason))
+    Err(FixRejectionCause::Path.because(reason))
 }
 
 fn ensure_harmless_test(path: &str, rewrite: &FileRewrite, target: &ParsedSource) -> Result<(), FixRejection> {
     let source = ParsedSource::parse(path, &rewrite.new.bytes).filter(|source| !source.is_broken());
     let source = source
-        .ok_or_else(|| RejectionCause::Payload.because(format!("{path} does not parse, so it cannot be audited")))?;
+        .ok_or_else(|| FixRejectionCause::Payload.because(format!("{path} does not parse, so it cannot be audited")))?;
     refuse_any(&format!("the new test {path}"), source.capabilities(target))?;
     if source.tests().is_empty() || source.assertions() == 0 {
-        return Err(RejectionCause::WeakTest.because(format!("{path} defines no test that asserts anything")));
+        return Err(FixRejectionCause::WeakTest.because(format!("{path} defines no test that asserts anything")));
     }
     Ok(())
 }
@@ -170,13 +170,13 @@ fn ensure_no_new_capability(path: &str, FileRewrite { old, new }: &FileRewrite) 
     powers.retain(|power, _| {
         matches!(
             power,
-            Capability::Process | Capability::Network | Capability::Evaluation
+            CodeCapability::Process | CodeCapability::Network | CodeCapability::Evaluation
         ) && !had.contains_key(power)
     });
     refuse_any(&format!("{path} now"), powers)
 }
 
-fn refuse_any(who: &str, powers: BTreeMap<Capability, String>) -> Result<(), FixRejection> {
+fn refuse_any(who: &str, powers: BTreeMap<CodeCapability, String>) -> Result<(), FixRejection> {
     if powers.is_empty() {
         return Ok(());
     }
@@ -185,5 +185,5 @@ fn refuse_any(who: &str, powers: BTreeMap<Capability, String>) -> Result<(), Fix
             .iter()
             .map(|(power, sign)| format!("{} (`{sign}`)", power.name())),
     );
-    Err(RejectionCause::Payload.because(format!("{who} asks for {asked}")))
+    Err(FixRejectionCause::Payload.because(format!("{who} asks for {asked}")))
 }

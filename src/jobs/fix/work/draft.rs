@@ -28,7 +28,7 @@ pub struct FileContent {
 }
 
 /// Some lines and those that take their place, counted from 0.
-pub struct DraftHunk {
+pub struct FixDraftHunk {
     pub old: Range<usize>,
     pub new: Range<usize>,
     pub bytes: usize,
@@ -52,7 +52,7 @@ impl FileRewrite {
         }
     }
 
-    pub fn hunks(&self) -> Vec<DraftHunk> {
+    pub fn hunks(&self) -> Vec<FixDraftHunk> {
         let old_lines = lines_of(self.old_bytes());
         let new_lines = lines_of(&self.new.bytes);
         let deadline = Instant::now() + Duration::from_secs(5);
@@ -61,7 +61,7 @@ impl FileRewrite {
             let (tag, old, new) = operation.as_tag_tuple();
             if tag != DiffTag::Equal {
                 let bytes = differing_bytes(&old_lines[old.clone()].concat(), &new_lines[new.clone()].concat());
-                hunks.push(DraftHunk { old, new, bytes });
+                hunks.push(FixDraftHunk { old, new, bytes });
             }
         }
         hunks

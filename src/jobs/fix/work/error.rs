@@ -1,6 +1,6 @@
 //! The ways in which a fix attempt can end short of an accepted candidate.
 
-use crate::jobs::fix::rules::record::{FixRejection, RejectionCause};
+use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause};
 use crate::jobs::fix::rules::stop::{FixStop, FixStopReason};
 use crate::model::fault::{Fault, FaultKind};
 
@@ -22,13 +22,13 @@ impl FixError {
             FixError::Stop(FixStop {
                 reason: FixStopReason::ScanFailed,
                 detail,
-            }) => RejectionCause::ScannerFailed.because(detail).into(),
+            }) => FixRejectionCause::ScannerFailed.because(detail).into(),
             FixError::Fault(
                 fault @ Fault {
                     kind: FaultKind::SetupFailed(_),
                     ..
                 },
-            ) => RejectionCause::Regression.because(stop_for(fault).detail).into(),
+            ) => FixRejectionCause::Regression.because(stop_for(fault).detail).into(),
             other => other,
         }
     }

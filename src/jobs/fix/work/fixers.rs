@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::draft::{FileContent, FileRewrite, FixDraft};
 use super::error::FixError;
 use crate::jobs::fix::rules::contract::FixContract;
-use crate::jobs::fix::rules::finding::{ByteEdit, Fix, ScanFinding};
-use crate::jobs::fix::rules::record::RejectionCause;
+use crate::jobs::fix::rules::finding::{ByteEdit, ScanFinding, SuggestedFix};
+use crate::jobs::fix::rules::record::FixRejectionCause;
 use crate::model::ids::sha256;
 
 /// What the fixes of a batch do to one file.
@@ -26,7 +26,7 @@ pub fn draft(contract: &FixContract, findings: &[&ScanFinding], tree: &Path) -> 
         for edit in finding.edits() {
             by_path.entry(&edit.path).or_default().edits.push(edit);
         }
-        if let Some(Fix::Mode(mode)) = &finding.fix
+        if let Some(SuggestedFix::Mode(mode)) = &finding.fix
             && let Some(target) = &finding.target
         {
             by_path.entry(target).or_default().mode = Some(*mode);
@@ -37,7 +37,7 @@ pub fn draft(contract: &FixContract, findings: &[&ScanFinding], tree: &Path) -> 
         let old = FileContent::read(&tree.join(path))?;
         let digest = sha256(&old.bytes);
         if edits.iter().any(|edit| edit.sha256 != digest) {
-            let rejection = RejectionCause::Malformed.because(format!("its fix is for another {path}"));
+            let rejection = FixRejectionCause::Malformed.because(format!("its fix is for another {path}"));
             return Err(rejection.in_file(path, contract).into());
         }
         let new = FileContent {

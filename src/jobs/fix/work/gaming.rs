@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::draft::FileRewrite;
 use super::suppressions;
 use crate::jobs::fix::rules::contract::FixContract;
-use crate::jobs::fix::rules::finding::FindingSummary;
+use crate::jobs::fix::rules::finding::ScanFindingSummary;
 use crate::model::ids::list;
 use crate::model::scope::split;
 use crate::proof::syntax::ParsedSource;
@@ -117,7 +117,7 @@ fn loss(
     rewrite: &FileRewrite,
     before: &ParsedSource,
     after: &ParsedSource,
-    own: &[&FindingSummary],
+    own: &[&ScanFindingSummary],
     lines: &BTreeSet<usize>,
 ) -> Option<String> {
     if !before.tests().is_empty() && after.assertions() < before.assertions() {

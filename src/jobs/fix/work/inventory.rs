@@ -13,12 +13,12 @@ use crate::git::raw_files::{self, FileListing};
 use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::process::cores::on_every_core;
-use crate::jobs::fix::rules::record::FileStamp;
-use crate::jobs::fix::rules::state::Baseline;
+use crate::jobs::fix::rules::record::FileModeAndDigest;
+use crate::jobs::fix::rules::state::FixBaseline;
 use crate::model::ids::sha256;
 
 /// The files to look at, as paths below `root`.
-pub struct Sources {
+pub struct FilesToScan {
     pub root: PathBuf,
     /// What is scanned, in order. In a checkout, some may be gone or be folders.
     pub own: Vec<PathBuf>,
@@ -32,17 +32,17 @@ pub struct Sources {
 
 /// The mode and the digest of each file in a tree, by its path.
 #[derive(Clone, PartialEq)]
-pub struct Inventory(pub BTreeMap<PathBuf, FileStamp>);
+pub struct FileInventory(pub BTreeMap<PathBuf, FileModeAndDigest>);
 
-impl Sources {
+impl FilesToScan {
     /// The paths that Git lists, with no further look at the disk.
-    pub fn listed_in(repository: &Repository) -> Result<Sources> {
+    pub fn listed_in(repository: &Repository) -> Result<FilesToScan> {
         let FileListing {
             paths: mut own,
             private,
         } = repository.listing()?;
         own.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
-        Ok(Sources {
+        Ok(FilesToScan {
             root: repository.root.clone(),
             own,
             foreign: Vec::new(),
@@ -52,8 +52,8 @@ impl Sources {
     }
 
     /// The files and links that are really in the checkout, with those of each repository within it.
-    pub fn of_checkout(repository: &Repository) -> Result<Sources> {
-        let mut sources = Sources::listed_in(repository)?;
+    pub fn of_checkout(repository: &Repository) -> Result<FilesToScan> {
+        let mut sources = FilesToScan::listed_in(repository)?;
         for path in std::mem::take(&mut sources.own) {
             let full_path = sources.root.join(&path);
             match full_path.symlink_metadata() {
@@ -72,7 +72,7 @@ impl Sources {
         if repository.root != folder {
             return Ok(());
         }
-        let inner = Sources::of_checkout(&repository)?;
+        let inner = FilesToScan::of_checkout(&repository)?;
         self.foreign.extend(inner.all().map(|below| path.join(below)));
         self.private.extend(inner.private.iter().map(|below| path.join(below)));
         self.nested.push(path);
@@ -80,7 +80,7 @@ impl Sources {
     }
 
     /// Whatever is in a copy of the checkout, whether or not it should be.
-    pub fn of_copy(root: &Path, baseline: &Baseline) -> Result<Sources> {
+    pub fn of_copy(root: &Path, baseline: &FixBaseline) -> Result<FilesToScan> {
         let nested: Vec<_> = baseline.nested.iter().map(PathBuf::from).collect();
         let private = baseline.private.iter().map(PathBuf::from).collect();
         let mut all = Vec::new();
@@ -92,7 +92,7 @@ impl Sources {
         let (foreign, own) = all
             .into_iter()
             .partition(|path| nested.iter().any(|folder| path.starts_with(folder)));
-        Ok(Sources {
+        Ok(FilesToScan {
             root: root.into(),
             own,
             foreign,
@@ -130,36 +130,36 @@ impl Sources {
                 .is_ok_and(|found| found.is_file())
     }
 
-    pub fn inventory(&self) -> Result<Inventory> {
+    pub fn inventory(&self) -> Result<FileInventory> {
         let read = |path: &&PathBuf| {
             let stamp = stamp_of(&self.root.join(path)).with_context(|| format!("cannot read {}", path.display()))?;
             Ok(Some(((*path).clone(), stamp)))
         };
         let paths: Vec<_> = self.all().collect();
         let stamps = on_every_core(&paths, read)?;
-        Ok(Inventory(stamps.into_iter().collect()))
+        Ok(FileInventory(stamps.into_iter().collect()))
     }
 }
 
-impl Inventory {
+impl FileInventory {
     pub fn digest(&self) -> String {
         let mut hasher = Sha256::new();
-        for (path, FileStamp { mode, sha256 }) in &self.0 {
+        for (path, FileModeAndDigest { mode, sha256 }) in &self.0 {
             hasher.update([path.as_os_str().as_bytes(), format!("\0{mode:o} {sha256}\0").as_bytes()].concat());
         }
         hex::encode(hasher.finalize())
     }
 }
 
-pub fn stamp_of(file: &Path) -> std::io::Result<FileStamp> {
+pub fn stamp_of(file: &Path) -> std::io::Result<FileModeAndDigest> {
     let found = file.symlink_metadata()?;
     if found.is_symlink() {
-        return Ok(FileStamp {
+        return Ok(FileModeAndDigest {
             mode: 0,
             sha256: sha256(fs::read_link(file)?.as_os_str().as_bytes()),
         });
     }
-    Ok(FileStamp {
+    Ok(FileModeAndDigest {
         mode: found.mode() & 0o7777,
         sha256: files::sha256(file)?,
     })

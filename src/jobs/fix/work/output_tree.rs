@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::draft::{FileContent, FileRewrite, FixDraft};
-use super::inventory::{Inventory, Sources};
+use super::inventory::{FileInventory, FilesToScan};
 use crate::git::mirror::make_real_folders;
 use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::process::cores::on_every_core;
-use crate::jobs::fix::rules::record::{FileStamp, FixChange};
-use crate::jobs::fix::rules::state::FixLoop;
+use crate::jobs::fix::rules::record::{FileModeAndDigest, FixChange};
+use crate::jobs::fix::rules::state::FixState;
 use crate::model::ids::sha256;
 
 /// The copy has this name only while it holds nothing but accepted work.
@@ -22,11 +22,11 @@ const WORKING: &str = "candidate";
 const PENDING: &str = "pending.json";
 
 /// The folder that `--out` names, which holds the copy and what is needed to undo a candidate in it.
-pub struct OutputTree {
+pub struct FixOutputTree {
     pub out: PathBuf,
 }
 
-impl OutputTree {
+impl FixOutputTree {
     pub fn tree(&self) -> PathBuf {
         self.out.join(WORKING)
     }
@@ -35,7 +35,7 @@ impl OutputTree {
         self.out.join(format!("attempts/{number:03}"))
     }
 
-    pub fn copy(&self, checkout: &Sources) -> Result<()> {
+    pub fn copy(&self, checkout: &FilesToScan) -> Result<()> {
         files::remove(&self.tree())?;
         files::make_folder(&self.tree())?;
         let (links, plain): (Vec<_>, Vec<_>) = checkout.all().partition(|path| checkout.root.join(path).is_symlink());
@@ -53,7 +53,7 @@ impl OutputTree {
     }
 
     /// Makes the copy hold the last tree that was accepted, and shows from the disk that it does.
-    pub fn restore_accepted(&self, state: &FixLoop) -> Result<(Sources, Inventory)> {
+    pub fn restore_accepted(&self, state: &FixState) -> Result<(FilesToScan, FileInventory)> {
         if !self.tree().exists() {
             fs::rename(self.out.join(RESULT), self.tree()).context("the tree in --out is gone")?;
         }
@@ -71,7 +71,7 @@ impl OutputTree {
             files::remove(&self.out.join(PENDING))?;
         }
         let baseline = state.baseline.as_ref().context("there is no baseline")?;
-        let sources = Sources::of_copy(&self.tree(), baseline)?;
+        let sources = FilesToScan::of_copy(&self.tree(), baseline)?;
         let inventory = sources.inventory()?;
         ensure!(
             inventory.digest() == state.inventory,
@@ -104,8 +104,8 @@ impl OutputTree {
         Ok(changes)
     }
 
-    fn save_blob(&self, content: &FileContent) -> Result<FileStamp> {
-        let stamp = FileStamp {
+    fn save_blob(&self, content: &FileContent) -> Result<FileModeAndDigest> {
+        let stamp = FileModeAndDigest {
             mode: content.mode,
             sha256: sha256(&content.bytes),
         };
@@ -113,12 +113,12 @@ impl OutputTree {
         Ok(stamp)
     }
 
-    fn blob(&self, stamp: &FileStamp) -> PathBuf {
+    fn blob(&self, stamp: &FileModeAndDigest) -> PathBuf {
         self.out.join("blobs").join(&stamp.sha256)
     }
 
     /// Makes `path` hold the saved content with this stamp, or removes the file if there is no stamp.
-    fn put(&self, path: &str, stamp: Option<&FileStamp>) -> Result<()> {
+    fn put(&self, path: &str, stamp: Option<&FileModeAndDigest>) -> Result<()> {
         let tree = self.tree();
         let folder = Path::new(path).parent().unwrap_or(Path::new(""));
         ensure!(make_real_folders(&tree, folder)?, "{path} lies behind a link");
@@ -145,11 +145,11 @@ impl OutputTree {
         let folder = self.out.join("patch-store");
         files::remove(&folder)?;
         let store = repository.raw_store(&folder.join("store"))?;
-        let record_side = |stamp_in: fn(&FixChange) -> Option<&FileStamp>| {
+        let record_side = |stamp_in: fn(&FixChange) -> Option<&FileModeAndDigest>| {
             let present = changes
                 .clone()
                 .filter_map(|change| Some((Path::new(&change.path), stamp_in(change)?)));
-            let read = |stamp: &FileStamp| Ok((stamp.mode, fs::read(self.blob(stamp))?));
+            let read = |stamp: &FileModeAndDigest| Ok((stamp.mode, fs::read(self.blob(stamp))?));
             store.record(None, present.map(|(path, stamp)| (path, read(stamp))))
         };
         let before = record_side(|change| change.before.as_ref())?;

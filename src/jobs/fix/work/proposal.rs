@@ -11,9 +11,9 @@ use serde_json::{Map, Value};
 
 use super::draft::{FileContent, FileRewrite, FixDraft};
 use super::error::FixError;
-use super::inventory::Sources;
+use super::inventory::FilesToScan;
 use crate::host::fs::files;
-use crate::jobs::fix::rules::record::{FixRejection, RejectionCause};
+use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause};
 use crate::model::scope;
 use crate::proof::layout::{self, FileRole};
 
@@ -22,7 +22,8 @@ const MAX_EDITS: usize = 200;
 
 // A model's answer: the edits that it proposes. A doc comment here would become part of its schema.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Proposal {
+#[schemars(rename = "Proposal")]
+pub struct FixProposal {
     /// What you changed and why. With no edits, why this cannot be fixed honestly.
     #[serde(default)]
     pub summary: String,
@@ -49,21 +50,21 @@ pub struct ProposedEdit {
 
 /// A proposal, with the finding that it is for.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct SavedProposal {
+pub struct SavedFixProposal {
     pub finding_id: String,
     pub fingerprint: String,
     #[serde(flatten)]
-    pub proposal: Proposal,
+    pub proposal: FixProposal,
 }
 
-impl SavedProposal {
-    pub fn read(file: &Path) -> Result<SavedProposal> {
+impl SavedFixProposal {
+    pub fn read(file: &Path) -> Result<SavedFixProposal> {
         let text = files::read_text(File::open(file)?, MAX_BYTES >> 20)?;
         serde_json::from_str(&text).context("it is not a proposal")
     }
 }
 
-impl Proposal {
+impl FixProposal {
     pub fn adds_a_test(&self, project: &Path) -> bool {
         self.edits
             .iter()
@@ -71,7 +72,7 @@ impl Proposal {
     }
 
     /// Makes the edits in memory, and rejects the proposal if one of them does not fit.
-    pub fn draft(&self, sources: &Sources) -> Result<FixDraft, FixError> {
+    pub fn draft(&self, sources: &FilesToScan) -> Result<FixDraft, FixError> {
         let size: usize = self
             .edits
             .iter()
@@ -80,7 +81,7 @@ impl Proposal {
             .sum();
         if self.edits.len() > MAX_EDITS || size as u64 > MAX_BYTES {
             let reason = format!("it has more than {MAX_EDITS} edits, or {} MiB of them", MAX_BYTES >> 20);
-            return Err(RejectionCause::Malformed.because(reason).into());
+            return Err(FixRejectionCause::Malformed.because(reason).into());
         }
         let mut draft = FixDraft::new();
         for edit in &self.edits {
@@ -98,7 +99,9 @@ impl Proposal {
             // A later edit of the same file applies to what the earlier ones made of it.
             let rewrite = draft.entry(path.to_owned()).or_insert(FileRewrite { old, new });
             let Ok(text) = str::from_utf8(&rewrite.new.bytes) else {
-                return Err(RejectionCause::Malformed.because(format!("{path} is not UTF-8")).into());
+                return Err(FixRejectionCause::Malformed
+                    .because(format!("{path} is not UTF-8"))
+                    .into());
             };
             rewrite.new.bytes = edit.apply_to(text, content)?.into_bytes();
         }
@@ -113,7 +116,7 @@ impl ProposedEdit {
                 "it asks for {what} at {}. A proposal cannot delete, move, link or change a mode",
                 self.path
             );
-            RejectionCause::Path.because(reason)
+            FixRejectionCause::Path.because(reason)
         };
         match self.others.iter().find(|(_, value)| !value.is_null()) {
             Some((key, _)) => Err(asks(&format!("{key:?}"))),
@@ -122,7 +125,7 @@ impl ProposedEdit {
     }
 
     /// The edit's path, if it is a regular file of the project's, or a place for a new one that no link leads to.
-    fn checked_path(&self, sources: &Sources) -> Result<&str, FixRejection> {
+    fn checked_path(&self, sources: &FilesToScan) -> Result<&str, FixRejection> {
         let path = self.path.trim_start_matches("./");
         if sources.has_file(path) {
             return Ok(path);
@@ -141,7 +144,7 @@ impl ProposedEdit {
         } else {
             return Ok(path);
         };
-        Err(RejectionCause::Path.because(format!("the path {path:?} {fault}")))
+        Err(FixRejectionCause::Path.because(format!("the path {path:?} {fault}")))
     }
 
     /// Edits `text`, and keeps its line endings and its byte-order mark, since a model writes LF and no mark.
@@ -168,7 +171,7 @@ impl ProposedEdit {
         };
         match text.matches(&old).count() {
             1 => Ok(text.replace(&old, &with_its_line_endings(content))),
-            count => Err(RejectionCause::Malformed.because(format!(
+            count => Err(FixRejectionCause::Malformed.because(format!(
                 "the text to replace is in {} {count} times, and not once",
                 self.path
             ))),

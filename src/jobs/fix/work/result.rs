@@ -7,16 +7,16 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::attempt::FixContext;
-use super::inventory::Sources;
+use super::inventory::FilesToScan;
 use super::output_tree::RESULT;
 use crate::git::raw_files;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
 use crate::jobs::fix::rules::chain;
-use crate::jobs::fix::rules::finding::FindingSummary;
-use crate::jobs::fix::rules::policy::FixAmounts;
+use crate::jobs::fix::rules::finding::ScanFindingSummary;
+use crate::jobs::fix::rules::policy::FixBudgetAmounts;
 use crate::jobs::fix::rules::record::{FixAttempt, FixChange};
-use crate::jobs::fix::rules::state::{Baseline, FixLoop};
+use crate::jobs::fix::rules::state::{FixBaseline, FixState};
 use crate::jobs::fix::rules::stop::FixStopReason;
 use crate::journal::database;
 use crate::model::ids::digest;
@@ -37,15 +37,15 @@ pub struct FixReport {
     pub result: Option<PathBuf>,
     pub patch: Option<PathBuf>,
     /// What a patch cannot say, and a script that sets them.
-    pub modes: Vec<ModeChange>,
+    pub modes: Vec<FileModeChange>,
     pub modes_script: Option<PathBuf>,
-    pub unresolved: Vec<Unresolved>,
+    pub unresolved: Vec<UnresolvedFinding>,
     pub baseline_inventory: String,
     pub result_inventory: String,
     /// False if the checkout has been edited since the loop began.
     pub source_unchanged: bool,
-    pub limits: FixAmounts,
-    pub spent: FixAmounts,
+    pub limits: FixBudgetAmounts,
+    pub spent: FixBudgetAmounts,
     pub started_by: Option<Person>,
     pub authorizations: Vec<String>,
     pub attempts: Vec<FixAttempt>,
@@ -53,7 +53,7 @@ pub struct FixReport {
 
 /// A change of a file's permissions that the patch cannot carry.
 #[derive(Serialize, Deserialize)]
-pub struct ModeChange {
+pub struct FileModeChange {
     pub path: String,
     /// In octal.
     pub before: Option<String>,
@@ -62,9 +62,9 @@ pub struct ModeChange {
 
 /// A finding that is left, with the reason.
 #[derive(Serialize, Deserialize)]
-pub struct Unresolved {
+pub struct UnresolvedFinding {
     #[serde(flatten)]
-    pub finding: FindingSummary,
+    pub finding: ScanFindingSummary,
     pub reason: String,
 }
 
@@ -85,7 +85,7 @@ pub fn withdraw(out: &Path) -> Result<()> {
 }
 
 /// Writes the result of a loop that has stopped.
-pub fn publish(context: &FixContext, state: &FixLoop) -> Result<FixReport> {
+pub fn publish(context: &FixContext, state: &FixState) -> Result<FixReport> {
     let out = context.out();
     let stop = state.stop.clone().context("the loop has not stopped")?;
     chain::validate(state.first_inventory(), &state.attempts, &state.inventory).map_err(|why| anyhow!(why))?;
@@ -98,7 +98,7 @@ pub fn publish(context: &FixContext, state: &FixLoop) -> Result<FixReport> {
         fs::rename(context.output_tree.tree(), out.join(RESULT))?;
     }
     let unreached = format!("the loop stopped first: {}", redaction::line(&stop.detail, 200));
-    let unresolved = state.wanted().map(|finding| Unresolved {
+    let unresolved = state.wanted().map(|finding| UnresolvedFinding {
         finding: finding.summary.clone(),
         reason: state.fixer_for(finding).err().unwrap_or_else(|| unreached.clone()),
     });
@@ -127,7 +127,7 @@ pub fn publish(context: &FixContext, state: &FixLoop) -> Result<FixReport> {
 }
 
 /// The patch from the baseline to the result. If only modes changed, it is one that applies and changes nothing.
-fn whole_patch(context: &FixContext, state: &FixLoop) -> Result<Vec<u8>> {
+fn whole_patch(context: &FixContext, state: &FixState) -> Result<Vec<u8>> {
     let patch = context
         .output_tree
         .patch(&context.config.repository, state.changes.values())?;
@@ -140,7 +140,7 @@ fn whole_patch(context: &FixContext, state: &FixLoop) -> Result<Vec<u8>> {
     Ok(patch)
 }
 
-fn modes_script(modes: &[ModeChange]) -> Result<String> {
+fn modes_script(modes: &[FileModeChange]) -> Result<String> {
     let mut script = "# Run this at the top of the project, after the patch.\nset -e\n".to_owned();
     for mode in modes {
         let path = format!("./{}", mode.path);
@@ -151,11 +151,11 @@ fn modes_script(modes: &[ModeChange]) -> Result<String> {
 
 /// The mode that must be set after the patch, if any. `git apply` writes each file anew, with one of the two modes
 /// that Git knows.
-fn mode_of(FixChange { path, before, after }: &FixChange) -> Option<ModeChange> {
+fn mode_of(FixChange { path, before, after }: &FixChange) -> Option<FileModeChange> {
     let before = before.as_ref().map(|stamp| stamp.mode);
     let is_usual = matches!(after.mode, 0o644 | 0o755) && before.is_none_or(|mode| mode == after.mode);
     let octal = |mode: u32| format!("{mode:o}");
-    (!is_usual).then(|| ModeChange {
+    (!is_usual).then(|| FileModeChange {
         path: path.clone(),
         before: before.map(octal),
         after: octal(after.mode),
@@ -169,13 +169,13 @@ pub fn check(out: &Path) -> Result<FixReport> {
     let report: FixReport = serde_json::from_slice(&bytes)?;
     chain::validate(&report.baseline_inventory, &report.attempts, &report.result_inventory)
         .map_err(|why| anyhow!(why))?;
-    let state = database::read::<FixLoop>(out)?.context("its journal is gone")?;
+    let state = database::read::<FixState>(out)?.context("its journal is gone")?;
     ensure!(
         state.attempts == report.attempts,
         "its attempts are not those of its journal, so one is missing or added"
     );
     ensure!(report.id == report.digest()?, "it was changed after it was made");
-    let tree = Sources::of_copy(&out.join(RESULT), &Baseline::default())?.inventory()?;
+    let tree = FilesToScan::of_copy(&out.join(RESULT), &FixBaseline::default())?.inventory()?;
     ensure!(
         tree.digest() == report.result_inventory,
         "its tree is no longer the one that was accepted"

@@ -7,7 +7,7 @@ use once_cell::sync::OnceCell;
 
 pub use super::config::FixConfig;
 use super::error::FixError;
-use super::inventory::Sources;
+use super::inventory::FilesToScan;
 use super::scratch_dir::ScratchDir;
 use crate::checks::CheckRunner;
 use crate::git::raw_files;
@@ -20,7 +20,7 @@ use crate::model::ids::{Revision, RunId};
 use crate::model::scope::is_secret;
 
 /// The check runners of one scan or fix, and the scratch folder that they work in.
-pub struct FixRunners {
+pub struct FixCheckRunners {
     pub scanning: CheckRunner,
     verifying: OnceCell<CheckRunner>,
     first: Revision,
@@ -29,9 +29,9 @@ pub struct FixRunners {
     scratch_dir: ScratchDir,
 }
 
-impl FixRunners {
+impl FixCheckRunners {
     /// Makes the runners for `sources`, and also returns the revision that holds those files.
-    pub fn over(config: &FixConfig, logs: &Path, sources: &Sources) -> Result<(FixRunners, Revision)> {
+    pub fn over(config: &FixConfig, logs: &Path, sources: &FilesToScan) -> Result<(FixCheckRunners, Revision)> {
         let home = make_home(&raw_files::home_of(&config.repository)?)?;
         let scratch_dir = ScratchDir::claim(&home)?;
         let store = config.repository.raw_store(&Path::new(&home).join("store"))?;
@@ -53,7 +53,7 @@ impl FixRunners {
         };
         let scanning = CheckRunner::new(&store, logs, check_config);
         Ok((
-            FixRunners {
+            FixCheckRunners {
                 scanning,
                 verifying: OnceCell::new(),
                 first: first.clone(),
@@ -116,9 +116,9 @@ impl FixRunners {
 
     pub fn forget_setups(&self) -> Result<()> {
         if let Some(verifying) = self.verifying.get() {
-            verifying.forget_provisions()?;
+            verifying.clear_setup_cache()?;
         }
-        self.scanning.forget_provisions()
+        self.scanning.clear_setup_cache()
     }
 }
 

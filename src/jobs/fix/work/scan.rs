@@ -8,14 +8,14 @@ use anyhow::Result;
 use super::config::FixConfig;
 pub use super::config::ScanProfile;
 use super::error::FixError;
-use super::inventory::Sources;
-use super::runners::FixRunners;
+use super::inventory::FilesToScan;
+use super::runners::FixCheckRunners;
 use super::{assertions, scanners, untested};
 use crate::checks::job::BuildCache;
 use crate::git::sandbox_policy::is_key;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::class::protection;
-use crate::jobs::fix::rules::finding::{self, MISSING_TEST, RawFinding, ScanFinding};
+use crate::jobs::fix::rules::finding::{self, MISSING_TEST, RawScanFinding, ScanFinding};
 use crate::model::ids::Revision;
 use crate::model::scope::fits;
 
@@ -25,10 +25,14 @@ const MAX_CONTEXT: u64 = 256 << 10;
 /// Scans the user's checkout as it is. `logs` is for the scanners' output.
 pub fn checkout(config: &FixConfig, logs: &Path, cancel_token: &CancelToken) -> Result<Vec<ScanFinding>, FixError> {
     if config.profile.scanners.is_empty() {
-        return Ok(complete(config, &Sources::listed_in(&config.repository)?, Vec::new())?);
+        return Ok(complete(
+            config,
+            &FilesToScan::listed_in(&config.repository)?,
+            Vec::new(),
+        )?);
     }
-    let sources = Sources::of_checkout(&config.repository)?;
-    let (fix_runners, revision) = FixRunners::over(config, logs, &sources)?;
+    let sources = FilesToScan::of_checkout(&config.repository)?;
+    let (fix_runners, revision) = FixCheckRunners::over(config, logs, &sources)?;
     copy(
         config,
         &fix_runners,
@@ -42,8 +46,8 @@ pub fn checkout(config: &FixConfig, logs: &Path, cancel_token: &CancelToken) -> 
 /// Scans a copy of the project. `revision` must hold `sources`.
 pub fn copy(
     config: &FixConfig,
-    fix_runners: &FixRunners,
-    sources: &Sources,
+    fix_runners: &FixCheckRunners,
+    sources: &FilesToScan,
     revision: &Revision,
     build: BuildCache,
     cancel_token: &CancelToken,
@@ -65,7 +69,11 @@ pub fn copy(
 }
 
 /// Adds the findings of the built-in assertions to those of the scanners, and names them all.
-fn complete(config: &FixConfig, sources: &Sources, mut raw_findings: Vec<RawFinding>) -> Result<Vec<ScanFinding>> {
+fn complete(
+    config: &FixConfig,
+    sources: &FilesToScan,
+    mut raw_findings: Vec<RawScanFinding>,
+) -> Result<Vec<ScanFinding>> {
     let ScanProfile {
         assertions: asserted,
         classes,
@@ -90,7 +98,7 @@ fn complete(config: &FixConfig, sources: &Sources, mut raw_findings: Vec<RawFind
     Ok(finding::name(raw_findings, raised))
 }
 
-fn note_obstacles(sources: &Sources, findings: &mut [RawFinding]) {
+fn note_obstacles(sources: &FilesToScan, findings: &mut [RawScanFinding]) {
     // Findings come file by file, so remembering the last file means that each is looked at about once.
     let mut last_target = None;
     let mut last_obstacle = None;
@@ -104,7 +112,7 @@ fn note_obstacles(sources: &Sources, findings: &mut [RawFinding]) {
 }
 
 /// Why no agent can be shown this file and asked to change it.
-fn obstacle(sources: &Sources, path: &str) -> Option<String> {
+fn obstacle(sources: &FilesToScan, path: &str) -> Option<String> {
     let file = sources.root.join(path);
     let why = match protection(path) {
         Some(why) => why,

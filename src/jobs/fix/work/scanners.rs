@@ -8,13 +8,13 @@ use std::sync::LazyLock;
 use anyhow::{Result, ensure};
 
 use super::error::FixError;
-use super::inventory::Sources;
+use super::inventory::FilesToScan;
 use super::sarif;
 use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckLimits};
-use crate::host::fs::files::{self, Tail};
+use crate::host::fs::files::{self, TailBuffer};
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::fix::rules::finding::RawFinding;
+use crate::jobs::fix::rules::finding::RawScanFinding;
 use crate::jobs::fix::rules::stop::FixStopReason;
 use crate::model::fault::Fault;
 use crate::model::ids::{Revision, some_of};
@@ -32,9 +32,9 @@ pub fn run(
     command: &str,
     revision: &Revision,
     build: BuildCache,
-    sources: &Sources,
+    sources: &FilesToScan,
     cancel_token: &CancelToken,
-) -> Result<Vec<RawFinding>, FixError> {
+) -> Result<Vec<RawScanFinding>, FixError> {
     let folder = check_runner.fresh_files()?;
     let log = check_runner.fresh_log("scans")?;
     let files = folder.path();
@@ -103,7 +103,7 @@ fn script_for(command: &str, files: &Path) -> Result<String, shlex::QuoteError> 
 }
 
 fn scan_failed(command: &str, error: &anyhow::Error, stderr: &str) -> FixError {
-    let mut tail = Tail::new(16 << 10);
+    let mut tail = TailBuffer::new(16 << 10);
     tail.push(stderr.as_bytes());
     let detail = format!("`{command}` gave no sound scan: {error:#}.\n{}", tail.excerpt());
     FixStopReason::ScanFailed.because(detail.trim_end()).into()

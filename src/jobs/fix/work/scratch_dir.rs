@@ -7,14 +7,14 @@ use anyhow::Result;
 use crate::git::repository::Repository;
 use crate::git::{raw_files, scratch_copies, workspace};
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::model::ids::RunId;
 
 /// The folder for one process's trees. It goes when the process ends, or else when the next one starts.
 pub struct ScratchDir {
     pub id: RunId,
     pub folder: PathBuf,
-    _lock: Lock,
+    _lock: FileLock,
 }
 
 impl ScratchDir {
@@ -27,7 +27,7 @@ impl ScratchDir {
         ));
         let folder = workspace::place(home, &id);
         files::make_folder(&folder)?;
-        let lock = Lock::wait(&folder.join("lock"))?;
+        let lock = FileLock::wait(&folder.join("lock"))?;
         Ok(ScratchDir {
             id,
             folder,
@@ -43,10 +43,10 @@ impl Drop for ScratchDir {
 }
 
 /// Removes the folders of processes that are gone. No new folder is made while the lock that it returns is held.
-fn remove_abandoned(home: &Path) -> Result<Lock> {
-    let runs_lock = Lock::wait(&home.join("runs.lock"))?;
+fn remove_abandoned(home: &Path) -> Result<FileLock> {
+    let runs_lock = FileLock::wait(&home.join("runs.lock"))?;
     for folder in files::paths_in(&home.join("runs")) {
-        if !Lock::is_held(&folder.join("lock")) {
+        if !FileLock::is_held(&folder.join("lock")) {
             files::remove(&folder)?;
         }
     }

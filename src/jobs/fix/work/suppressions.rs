@@ -39,13 +39,13 @@ fn pattern(alternatives: &[&str]) -> Regex {
 
 /// One directive in a file, and the code that it applies to.
 #[derive(PartialEq)]
-struct Directive<'a> {
+struct SuppressionDirective<'a> {
     text: &'a str,
     /// The code before it on its line, or else the next line.
     covers: &'a str,
 }
 
-fn directives<'a>(text: &'a str, pattern: &Regex) -> Vec<Directive<'a>> {
+fn directives<'a>(text: &'a str, pattern: &Regex) -> Vec<SuppressionDirective<'a>> {
     let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let mut directives = Vec::new();
     for (at, line) in lines.iter().enumerate() {
@@ -56,7 +56,7 @@ fn directives<'a>(text: &'a str, pattern: &Regex) -> Vec<Directive<'a>> {
         } else {
             lines.get(at + 1).unwrap_or(&"")
         };
-        directives.push(Directive {
+        directives.push(SuppressionDirective {
             text,
             covers: covers.trim_end_matches(['#', '/', ' ']),
         });
@@ -98,7 +98,7 @@ pub fn widened(old: &str, new: &str, own: Option<&[&str]>) -> Option<String> {
 }
 
 /// Whether `now` covers the code that `was` did, or `was` covered code that the fix may rewrite.
-fn covers_the_same(was: &Directive, now: &Directive, own: Option<&[&str]>) -> bool {
+fn covers_the_same(was: &SuppressionDirective, now: &SuppressionDirective, own: Option<&[&str]>) -> bool {
     let Some(lines) = own else { return true };
     was.covers == now.covers || (!was.covers.is_empty() && lines.iter().any(|line| line.starts_with(was.covers)))
 }
@@ -115,7 +115,7 @@ fn first_widened(old: &str, new: &str, pattern: &Regex, own: Option<&[&str]>) ->
         }
     }
     for now in changed {
-        let is_its_origin = |was: &Directive| narrows(now.text, was.text) && covers_the_same(was, &now, own);
+        let is_its_origin = |was: &SuppressionDirective| narrows(now.text, was.text) && covers_the_same(was, &now, own);
         let Some(at) = unpaired.iter().position(is_its_origin) else {
             return Some(now.text.to_owned());
         };
@@ -134,7 +134,7 @@ fn first_moved_end(old: &str, new: &str, own: Option<&[&str]>) -> Option<String>
     if new_ends.len() != old_ends.len() && has_fewer_starts {
         return None;
     }
-    let stays = |was: &Directive| {
+    let stays = |was: &SuppressionDirective| {
         new_ends
             .iter()
             .any(|now| now.text == was.text && covers_the_same(was, now, own))

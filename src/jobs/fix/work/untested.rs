@@ -5,11 +5,11 @@ use std::fs;
 
 use anyhow::Result;
 
-use super::inventory::Sources;
+use super::inventory::FilesToScan;
 use crate::agents::example_tests::subject_of;
 use crate::host::process::cores::on_every_core;
 use crate::jobs::fix::rules::class::{RiskClass, protection};
-use crate::jobs::fix::rules::finding::{MISSING_TEST, RawFinding};
+use crate::jobs::fix::rules::finding::{MISSING_TEST, RawScanFinding};
 use crate::model::ids::sha256;
 use crate::model::scope::split;
 use crate::proof::layout::{self, FileRole, is_among};
@@ -22,7 +22,7 @@ const ENTRY_POINTS: &str =
 const ROOTS: [&str; 4] = ["__init__", "lib", "mod", "index"];
 
 /// What is kept of a file once it has been parsed.
-struct FileNames<'a> {
+struct IdentifiersInFile<'a> {
     path: &'a str,
     content: String,
     /// Every word of a test file, or the names that a file of the product defines.
@@ -30,7 +30,7 @@ struct FileNames<'a> {
     is_a_test: bool,
 }
 
-pub fn check(sources: &Sources) -> Result<Vec<RawFinding>> {
+pub fn check(sources: &FilesToScan) -> Result<Vec<RawScanFinding>> {
     let paths: Vec<_> = sources
         .own
         .iter()
@@ -38,13 +38,13 @@ pub fn check(sources: &Sources) -> Result<Vec<RawFinding>> {
         .filter(|path| Language::of(path).is_some())
         .collect();
     let files = on_every_core(&paths, |path| Ok(read(sources, path)))?;
-    let mut tests_by_word = BTreeMap::<&str, Vec<&FileNames>>::new();
+    let mut tests_by_word = BTreeMap::<&str, Vec<&IdentifiersInFile>>::new();
     for test in files.iter().filter(|file| file.is_a_test) {
         for word in &test.names {
             tests_by_word.entry(word).or_default().push(test);
         }
     }
-    let is_tested = |file: &&FileNames| {
+    let is_tested = |file: &&IdentifiersInFile| {
         let mut tests = file
             .names
             .iter()
@@ -55,18 +55,18 @@ pub fn check(sources: &Sources) -> Result<Vec<RawFinding>> {
     let untested = files
         .iter()
         .filter(|file| !file.is_a_test && !is_tested(file))
-        .map(|file| RawFinding {
+        .map(|file| RawScanFinding {
             assertion: MISSING_TEST.to_owned(),
             target: Some(file.path.to_owned()),
             message: "No test names anything that it defines".to_owned(),
             content: file.content.clone(),
-            ..RawFinding::default()
+            ..RawScanFinding::default()
         });
     Ok(untested.collect())
 }
 
 /// Parses a test file, or a file of the product that needs a test. Any other file gives `None`.
-fn read<'a>(sources: &Sources, path: &'a str) -> Option<FileNames<'a>> {
+fn read<'a>(sources: &FilesToScan, path: &'a str) -> Option<IdentifiersInFile<'a>> {
     if !sources.has_file(path) {
         return None;
     }
@@ -92,7 +92,7 @@ fn read<'a>(sources: &Sources, path: &'a str) -> Option<FileNames<'a>> {
     } else {
         return None;
     };
-    Some(FileNames {
+    Some(IdentifiersInFile {
         path,
         content,
         names,
@@ -101,7 +101,7 @@ fn read<'a>(sources: &Sources, path: &'a str) -> Option<FileNames<'a>> {
 }
 
 /// Whether a name in `test` could be one from the file at `path`.
-fn reaches(test: &FileNames, path: &str) -> bool {
+fn reaches(test: &IdentifiersInFile, path: &str) -> bool {
     let language = Language::of(path);
     if Language::of(test.path) != language {
         return false;

@@ -10,24 +10,24 @@ use super::runners::FixConfig;
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::class::RiskClass;
-use crate::jobs::fix::rules::contract::{FixContract, Fixer};
-use crate::jobs::fix::rules::record::{Candidate, FixVerification, RejectionCause};
+use crate::jobs::fix::rules::contract::{FixContract, FixerKind};
+use crate::jobs::fix::rules::record::{FixCandidate, FixRejectionCause, FixVerification};
 use crate::jobs::fix::rules::stop::FixStopReason;
 use crate::model::ids::{Revision, TreeId};
 use crate::proof::fix_check::{FixCheck, SuiteResult};
 
 /// What one invocation has measured, so that an accepted candidate's run is the next attempt's baseline.
 #[derive(Default)]
-pub struct Measurements {
+pub struct SuiteResultCache {
     suite_results: Mutex<BTreeMap<TreeId, SuiteResult>>,
     toolchain: Mutex<Option<Vec<String>>>,
 }
 
 /// The run of the project's tests on one candidate, and on the tree before it.
-pub struct CandidateCheck<'a> {
+pub struct FixCandidateCheck<'a> {
     pub config: &'a FixConfig,
     pub check_runner: &'a CheckRunner,
-    pub known: &'a Measurements,
+    pub known: &'a SuiteResultCache,
     pub contract: &'a FixContract,
     pub before: &'a Revision,
     /// Whether `before` is the user's own code, with no fix in it yet.
@@ -35,12 +35,12 @@ pub struct CandidateCheck<'a> {
     pub cancel_token: &'a CancelToken,
 }
 
-impl CandidateCheck<'_> {
+impl FixCandidateCheck<'_> {
     /// Stops the loop, before anything is paid for, if no test could speak against a fix that is not our own.
     pub fn ensure_tests_can_judge(&self) -> Result<(), FixError> {
         let mut verifier = FixCheck::open(self.check_runner, self.before, self.cancel_token, &self.config.progress)?;
         let before = self.baseline(&mut verifier, self.before)?;
-        if self.contract.fixer == Fixer::BuiltIn {
+        if self.contract.fixer == FixerKind::BuiltIn {
             return Ok(());
         }
         let foreign = if before.passed() > 0 && self.is_base {
@@ -58,7 +58,7 @@ impl CandidateCheck<'_> {
     pub fn run(
         &self,
         after: &Revision,
-        candidate: &Candidate,
+        candidate: &FixCandidate,
         record: &mut Option<FixVerification>,
     ) -> Result<(), FixError> {
         let mut verifier = FixCheck::open(self.check_runner, after, self.cancel_token, &self.config.progress)?;
@@ -86,7 +86,7 @@ impl CandidateCheck<'_> {
         };
         let mut old = self.baseline(verifier, suite_source)?;
         if class == RiskClass::R3 && old.passed() == 0 {
-            return Err(RejectionCause::Policy
+            return Err(FixRejectionCause::Policy
                 .because("R3 needs the whole suite, and no test passes here")
                 .into());
         }
@@ -97,7 +97,7 @@ impl CandidateCheck<'_> {
         let mut new = verifier.candidate(after, &old)?;
         let stale = verifier.stale_code(&old, &new)?;
         if let Some(why) = &stale
-            && self.contract.fixer != Fixer::BuiltIn
+            && self.contract.fixer != FixerKind::BuiltIn
         {
             return Err(unsafe_verifier(why));
         }
@@ -113,13 +113,13 @@ impl CandidateCheck<'_> {
         record.failed_before = record.first_failures.len();
         record.first_failures.truncate(5);
         if let Some(broken) = broken {
-            return Err(RejectionCause::Regression
+            return Err(FixRejectionCause::Regression
                 .because(format!("it breaks what passed: {broken}"))
                 .into());
         }
         if let Some(target) = &self.contract.test_for {
             let caught = verifier.catch_a_mutant(after, [&old, &new], target)?;
-            record.mutant_caught = Some(caught.map_err(|why| RejectionCause::WeakTest.because(why))?);
+            record.mutant_caught = Some(caught.map_err(|why| FixRejectionCause::WeakTest.because(why))?);
         }
         Ok(())
     }

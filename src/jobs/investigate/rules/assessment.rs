@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::claim_text::{NUMBER, echoes, fill, quoted};
-use super::claims::{Cited, ClaimEvidence, ClaimVerdict, JobClaim, Label, Presentation};
-use super::job::{Analysis, AnalysisKind, InvestigationJob};
+use super::claims::{
+    ClaimCaveat, ClaimCitation, ClaimEvidence, ClaimVerdict, InvestigationClaim, InvestigationSummary,
+};
+use super::job::{DataAnalysis, DataAnalysisKind, InvestigationRecord};
 
 const MAX_EVIDENCE: usize = 32;
 
@@ -15,13 +17,13 @@ pub type SourceTextReader<'a> = &'a dyn Fn(&str, Option<usize>) -> Result<String
 
 /// Checks a claim's evidence against the record, fills its values into the statement, and labels it.
 pub fn assess(
-    job: &InvestigationJob,
+    job: &InvestigationRecord,
     subject: String,
     verdict: ClaimVerdict,
     statement: &str,
-    cited: Vec<Cited>,
+    cited: Vec<ClaimCitation>,
     read: SourceTextReader,
-) -> Result<JobClaim, String> {
+) -> Result<InvestigationClaim, String> {
     let needs_evidence = !matches!(verdict, ClaimVerdict::Insufficient | ClaimVerdict::NotComparable);
     if cited.len() > MAX_EVIDENCE || (cited.is_empty() && needs_evidence) {
         return Err(format!("this verdict needs from 1 to {MAX_EVIDENCE} items of evidence"));
@@ -38,15 +40,16 @@ pub fn assess(
     })?;
 
     let labels = claim_labels(job, &evidence);
-    let differs =
-        |other: &&JobClaim| other.verdict != verdict && other.subject.trim().eq_ignore_ascii_case(subject.trim());
+    let differs = |other: &&InvestigationClaim| {
+        other.verdict != verdict && other.subject.trim().eq_ignore_ascii_case(subject.trim())
+    };
     let conflicts_with = job
         .claims
         .iter()
         .filter(differs)
         .map(|other| other.id.clone())
         .collect();
-    Ok(JobClaim {
+    Ok(InvestigationClaim {
         id,
         subject,
         verdict,
@@ -63,21 +66,24 @@ fn numbered<'a>(evidence: &'a [ClaimEvidence], number: &str) -> Option<&'a Claim
     evidence.get(number.checked_sub(1)?)
 }
 
-fn claim_labels(job: &InvestigationJob, evidence: &[ClaimEvidence]) -> BTreeSet<Label> {
+fn claim_labels(job: &InvestigationRecord, evidence: &[ClaimEvidence]) -> BTreeSet<ClaimCaveat> {
     let mut labels: BTreeSet<_> = evidence.iter().flat_map(|item| &item.labels).copied().collect();
     // One independent item is enough to break a circle.
-    if evidence.iter().any(|item| !item.labels.contains(&Label::Circular)) {
-        labels.remove(&Label::Circular);
+    if evidence
+        .iter()
+        .any(|item| !item.labels.contains(&ClaimCaveat::Circular))
+    {
+        labels.remove(&ClaimCaveat::Circular);
     }
     if leaves_out_another_try(job, evidence) {
-        labels.insert(Label::AdaptiveSelection);
+        labels.insert(ClaimCaveat::AdaptiveSelection);
     }
-    labels.insert(Label::ModelJudgement);
+    labels.insert(ClaimCaveat::ModelJudgement);
     labels
 }
 
 /// Whether the job has an analysis that is not cited, and that is another try at one that is.
-fn leaves_out_another_try(job: &InvestigationJob, evidence: &[ClaimEvidence]) -> bool {
+fn leaves_out_another_try(job: &InvestigationRecord, evidence: &[ClaimEvidence]) -> bool {
     let cited_ids = evidence.iter().filter_map(|item| item.cited.analysis.as_ref());
     let cited: Vec<_> = cited_ids.filter_map(|id| job.analysis(id).ok()).collect();
     let mut uncited = job
@@ -87,13 +93,16 @@ fn leaves_out_another_try(job: &InvestigationJob, evidence: &[ClaimEvidence]) ->
     uncited.any(|other| cited.iter().any(|analysis| are_tries_at_one_thing(analysis, other)))
 }
 
-fn are_tries_at_one_thing(first: &Analysis, second: &Analysis) -> bool {
-    let all_of_its_kind_are = matches!(first.kind, AnalysisKind::ChildRun | AnalysisKind::HoldoutEvaluation);
+fn are_tries_at_one_thing(first: &DataAnalysis, second: &DataAnalysis) -> bool {
+    let all_of_its_kind_are = matches!(
+        first.kind,
+        DataAnalysisKind::ChildRun | DataAnalysisKind::HoldoutEvaluation
+    );
     first.kind == second.kind && (first.name == second.name || first.reads == second.reads || all_of_its_kind_are)
 }
 
 /// Fills the claims' values into the summary that ends a job.
-pub fn present(job: &InvestigationJob, summary: &str) -> Result<Presentation, String> {
+pub fn present(job: &InvestigationRecord, summary: &str) -> Result<InvestigationSummary, String> {
     if job.claims.is_empty() {
         return Err("assess at least one claim first, if only as insufficient".to_owned());
     }
@@ -102,12 +111,12 @@ pub fn present(job: &InvestigationJob, summary: &str) -> Result<Presentation, St
         let claim = job.claims.iter().find(|claim| claim.id == id)?;
         Some((key.to_owned(), numbered(&claim.evidence, number)?))
     };
-    fill(summary, find).map(|summary| Presentation { summary })
+    fill(summary, find).map(|summary| InvestigationSummary { summary })
 }
 
-fn check(job: &InvestigationJob, cited: Cited, read: SourceTextReader) -> Result<ClaimEvidence, String> {
+fn check(job: &InvestigationRecord, cited: ClaimCitation, read: SourceTextReader) -> Result<ClaimEvidence, String> {
     let (shown, labels) = match &cited {
-        Cited {
+        ClaimCitation {
             analysis: Some(id),
             pointer: Some(pointer),
             source: None,
@@ -119,11 +128,11 @@ fn check(job: &InvestigationJob, cited: Cited, read: SourceTextReader) -> Result
             let analysis = job.analysis(id)?;
             let mut labels: BTreeSet<_> = analysis.labels.iter().copied().collect();
             if is_chosen(job, analysis, pointer) {
-                labels.insert(Label::Chosen);
+                labels.insert(ClaimCaveat::Chosen);
             }
             (computed(analysis, pointer)?, labels)
         }
-        Cited {
+        ClaimCitation {
             analysis: None,
             source: Some(id),
             part,
@@ -139,7 +148,7 @@ fn check(job: &InvestigationJob, cited: Cited, read: SourceTextReader) -> Result
             }
             (quoted(&read(id, *part)?, quote, number.as_deref())?, labels_of(job, id))
         }
-        Cited {
+        ClaimCitation {
             analysis: None,
             source: Some(id),
             part: Some(part),
@@ -148,13 +157,13 @@ fn check(job: &InvestigationJob, cited: Cited, read: SourceTextReader) -> Result
             digitised: Some(value),
             ..
         } => {
-            if !job.artifacts.contains_key(&InvestigationJob::page_of(id, *part)) {
+            if !job.artifacts.contains_key(&InvestigationRecord::page_of(id, *part)) {
                 return Err(format!(
                     "page {part} of {id} was never rendered, so nothing can have been read off it"
                 ));
             }
             let mut labels = labels_of(job, id);
-            labels.insert(Label::Digitised);
+            labels.insert(ClaimCaveat::Digitised);
             (format!("≈{value}"), labels)
         }
         _ => {
@@ -167,8 +176,8 @@ fn check(job: &InvestigationJob, cited: Cited, read: SourceTextReader) -> Result
 }
 
 /// Whether the value is a parameter that the model gave a child run, which the run's report may simply repeat.
-fn is_chosen(job: &InvestigationJob, analysis: &Analysis, pointer: &str) -> bool {
-    if analysis.kind != AnalysisKind::ChildRun {
+fn is_chosen(job: &InvestigationRecord, analysis: &DataAnalysis, pointer: &str) -> bool {
+    if analysis.kind != DataAnalysisKind::ChildRun {
         return false;
     }
     let as_number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
@@ -183,26 +192,26 @@ fn is_chosen(job: &InvestigationJob, analysis: &Analysis, pointer: &str) -> bool
         .any(|(name, value)| job.context.parameters.get(name) != Some(value) && as_number(value) == Some(cited))
 }
 
-fn labels_of(job: &InvestigationJob, source: &str) -> BTreeSet<Label> {
+fn labels_of(job: &InvestigationRecord, source: &str) -> BTreeSet<ClaimCaveat> {
     // What is not a source is one of the workflow's own files.
     let Ok(source) = job.source(source) else {
-        return [Label::Circular].into();
+        return [ClaimCaveat::Circular].into();
     };
     let mut labels = BTreeSet::new();
     if source.work.retracted == Some(true) {
-        labels.insert(Label::Retracted);
+        labels.insert(ClaimCaveat::Retracted);
     }
     if source.work.doi.is_none() && source.work.arxiv.is_none() {
-        labels.insert(Label::Uncatalogued);
+        labels.insert(ClaimCaveat::Uncatalogued);
     }
     if !source.incomplete.is_empty() {
-        labels.insert(Label::IncompleteExtraction);
+        labels.insert(ClaimCaveat::IncompleteExtraction);
     }
     labels
 }
 
 /// The value at `pointer` in an analysis's result, unless its code merely spells that value out.
-fn computed(analysis: &Analysis, pointer: &str) -> Result<String, String> {
+fn computed(analysis: &DataAnalysis, pointer: &str) -> Result<String, String> {
     let value = match analysis.result.pointer(pointer) {
         Some(value) if analysis.error.is_none() && (value.is_number() || value.is_boolean()) => value,
         _ => return Err(format!("{} has no number at {pointer:?}", analysis.id)),

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::claims::{ClaimEvidence, TextSpan};
+use super::claims::{ClaimEvidence, ClaimTextSpan};
 
 const NUMBER_WORDS: &str = "eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty \
     sixty seventy eighty ninety hundred thousand million billion trillion";
@@ -86,7 +86,7 @@ pub fn quoted(retained: &str, quote: &str, number: Option<&str>) -> Result<Strin
 pub fn fill<'a>(
     text: &str,
     find: impl Fn(&str) -> Option<(String, &'a ClaimEvidence)>,
-) -> Result<Vec<TextSpan>, String> {
+) -> Result<Vec<ClaimTextSpan>, String> {
     if text.trim().is_empty() || text.len() > MAX_TEXT {
         return Err(format!("a text has from 1 to {MAX_TEXT} characters"));
     }
@@ -101,17 +101,17 @@ pub fn fill<'a>(
                 "{{{{{key}}}}} must stand apart from any sign, letter or other value"
             ));
         }
-        spans.push(TextSpan {
+        spans.push(ClaimTextSpan {
             text: words.into(),
             from: None,
         });
-        spans.push(TextSpan {
+        spans.push(ClaimTextSpan {
             text: evidence.shown.clone(),
             from: Some(from),
         });
         rest = after;
     }
-    spans.push(TextSpan {
+    spans.push(ClaimTextSpan {
         text: rest.into(),
         from: None,
     });
@@ -177,12 +177,12 @@ fn first_number(text: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::jobs::investigate::rules::claims::Cited;
+    use crate::jobs::investigate::rules::claims::ClaimCitation;
 
     #[test]
     fn a_text_holds_no_number_or_quotation_of_the_models_own() {
         let evidence = ClaimEvidence {
-            cited: Cited::default(),
+            cited: ClaimCitation::default(),
             shown: "0.5".into(),
             labels: BTreeSet::new(),
         };
@@ -202,7 +202,7 @@ mod tests {
     #[test]
     fn fuzzed_statements_lose_no_word() {
         let evidence = ClaimEvidence {
-            cited: Cited::default(),
+            cited: ClaimCitation::default(),
             shown: "0.5".into(),
             labels: BTreeSet::new(),
         };

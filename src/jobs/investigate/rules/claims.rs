@@ -19,7 +19,8 @@ pub enum ClaimVerdict {
 /// A caveat on a claim, a piece of evidence or an analysis. The runner sets it, and the model cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Label {
+#[schemars(rename = "Label")]
+pub enum ClaimCaveat {
     ModelJudgement,
     Digitised,
     Chosen,
@@ -38,7 +39,8 @@ pub enum Label {
 /// `source`, `part` and `digitised`, for a value that you have read off a rendered page.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Cited {
+#[schemars(rename = "Cited")]
+pub struct ClaimCitation {
     pub analysis: Option<String>,
     /// A JSON pointer to a number in its result.
     pub pointer: Option<String>,
@@ -55,55 +57,58 @@ pub struct Cited {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ClaimEvidence {
     #[serde(flatten)]
-    pub cited: Cited,
+    pub cited: ClaimCitation,
     /// What stands for it in a text.
     pub shown: String,
-    pub labels: BTreeSet<Label>,
+    pub labels: BTreeSet<ClaimCaveat>,
 }
 
 /// A verdict on one subject, with the evidence for it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct JobClaim {
+#[schemars(rename = "JobClaim")]
+pub struct InvestigationClaim {
     pub id: String,
     pub subject: String,
     pub verdict: ClaimVerdict,
-    pub statement: Vec<TextSpan>,
+    pub statement: Vec<ClaimTextSpan>,
     pub evidence: Vec<ClaimEvidence>,
-    pub labels: BTreeSet<Label>,
+    pub labels: BTreeSet<ClaimCaveat>,
     /// The claims on the same subject that have another verdict.
     pub conflicts_with: Vec<String>,
 }
 
 /// The model's words, or with `from` a value that the runner has filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct TextSpan {
+#[schemars(rename = "TextSpan")]
+pub struct ClaimTextSpan {
     pub text: String,
     pub from: Option<String>,
 }
 
 /// The summary with which a job ends.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Presentation {
-    pub summary: Vec<TextSpan>,
+#[schemars(rename = "Presentation")]
+pub struct InvestigationSummary {
+    pub summary: Vec<ClaimTextSpan>,
 }
 
-impl Label {
+impl ClaimCaveat {
     pub fn meaning(self) -> &'static str {
         match self {
-            Label::ModelJudgement => "The verdict and its wording are a model's. Only the values were checked.",
-            Label::Digitised => "A model read the value off an image, so it is approximate.",
-            Label::Chosen => "A model chose the value, as a parameter of a child run.",
-            Label::Uncatalogued => "It is from an address that a model chose, and no catalogue vouches for it.",
-            Label::Circular => "It rests only on the outputs of the run under investigation.",
-            Label::AdaptiveSelection => {
+            ClaimCaveat::ModelJudgement => "The verdict and its wording are a model's. Only the values were checked.",
+            ClaimCaveat::Digitised => "A model read the value off an image, so it is approximate.",
+            ClaimCaveat::Chosen => "A model chose the value, as a parameter of a child run.",
+            ClaimCaveat::Uncatalogued => "It is from an address that a model chose, and no catalogue vouches for it.",
+            ClaimCaveat::Circular => "It rests only on the outputs of the run under investigation.",
+            ClaimCaveat::AdaptiveSelection => {
                 "Other tries at it, or other scripts on the same data, were run and are not cited."
             }
-            Label::Exploratory => "It was made after the holdout data had been used.",
-            Label::NotReproduced => "A second run gave another result.",
-            Label::ReadsNoData => "The code opened none of the data.",
-            Label::Holdout => "It comes from frozen code on the holdout data.",
-            Label::Retracted => "The source has been retracted or withdrawn.",
-            Label::IncompleteExtraction => "Part of the source could not be read.",
+            ClaimCaveat::Exploratory => "It was made after the holdout data had been used.",
+            ClaimCaveat::NotReproduced => "A second run gave another result.",
+            ClaimCaveat::ReadsNoData => "The code opened none of the data.",
+            ClaimCaveat::Holdout => "It comes from frozen code on the holdout data.",
+            ClaimCaveat::Retracted => "The source has been retracted or withdrawn.",
+            ClaimCaveat::IncompleteExtraction => "Part of the source could not be read.",
         }
     }
 }

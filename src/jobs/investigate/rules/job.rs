@@ -6,49 +6,50 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::claims::{JobClaim, Label, Presentation};
+use super::claims::{ClaimCaveat, InvestigationClaim, InvestigationSummary};
 use super::policy::{InvestigationPolicy, InvestigationUsage};
 
 /// Stored files, by their paths within a run or a job.
-pub type Artifacts = BTreeMap<String, StoredArtifact>;
+pub type ArtifactsByPath = BTreeMap<String, StoredArtifact>;
 
 /// The values that a workflow is executed with, by name.
-pub type Parameters = BTreeMap<String, Value>;
+pub type WorkflowParameters = BTreeMap<String, Value>;
 
 /// The whole record of one investigation.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Job")]
-pub struct InvestigationJob {
+pub struct InvestigationRecord {
     pub id: String,
     pub owner: String,
     pub workflow_id: String,
     pub run_id: String,
-    pub status: JobStatus,
+    pub status: InvestigationStatus,
     pub stop_reason: Option<String>,
-    pub stage: JobStage,
+    pub stage: InvestigationStage,
     /// As it was when the job began.
     pub policy: InvestigationPolicy,
     pub policy_revision: u64,
     /// Who drives it. A scripted engine says so here.
     pub engine: String,
-    pub context: WorkflowRun,
+    pub context: ScienceWorkflowRun,
     /// Evaluations on the same holdout data by earlier jobs.
     pub earlier_holdout_uses: u64,
-    pub artifacts: Artifacts,
+    pub artifacts: ArtifactsByPath,
     pub usage: InvestigationUsage,
     pub plans: Vec<Vec<String>>,
-    pub decisions: Vec<JobDecision>,
+    pub decisions: Vec<AnsweredToolCall>,
     pub sources: Vec<LiteratureSource>,
-    pub claims: Vec<JobClaim>,
-    pub analyses: Vec<Analysis>,
-    pub presentation: Option<Presentation>,
+    pub claims: Vec<InvestigationClaim>,
+    pub analyses: Vec<DataAnalysis>,
+    pub presentation: Option<InvestigationSummary>,
     pub errors: Vec<String>,
 }
 
 /// Whether a job is at work, and if not, why not.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum JobStatus {
+#[schemars(rename = "JobStatus")]
+pub enum InvestigationStatus {
     Queued,
     Running,
     /// Its supervisor died.
@@ -64,7 +65,8 @@ pub enum JobStatus {
 /// The kind of work that a job did last.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum JobStage {
+#[schemars(rename = "JobStage")]
+pub enum InvestigationStage {
     Context,
     Plan,
     Computation,
@@ -75,21 +77,22 @@ pub enum JobStage {
 
 /// One execution of a workflow, sealed.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct WorkflowRun {
+#[schemars(rename = "WorkflowRun")]
+pub struct ScienceWorkflowRun {
     pub report_id: String,
     pub workflow_id: String,
     pub question: String,
     pub command: String,
-    pub parameters: Parameters,
+    pub parameters: WorkflowParameters,
     pub outputs: Vec<String>,
     pub max_seconds: u64,
     /// Of the first output.
     pub report_sha256: String,
     pub input_sha256: BTreeMap<String, String>,
     /// The workflow's files, and its outputs.
-    pub files: Artifacts,
+    pub files: ArtifactsByPath,
     /// Kept, and never served or exported.
-    pub holdout: Artifacts,
+    pub holdout: ArtifactsByPath,
     pub folder: String,
     pub storage: String,
     pub finished_at: String,
@@ -107,7 +110,8 @@ pub struct StoredArtifact {
 
 /// One tool call that the runner has answered.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct JobDecision {
+#[schemars(rename = "JobDecision")]
+pub struct AnsweredToolCall {
     pub step: u64,
     pub tool: String,
     /// The start of them.
@@ -118,7 +122,8 @@ pub struct JobDecision {
 /// Which tool made an analysis. `generated` is a script that the model wrote.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum AnalysisKind {
+#[schemars(rename = "AnalysisKind")]
+pub enum DataAnalysisKind {
     #[default]
     Generated,
     Description,
@@ -129,9 +134,10 @@ pub enum AnalysisKind {
 
 /// One computation that a job ran, whether or not it succeeded.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Analysis {
+#[schemars(rename = "Analysis")]
+pub struct DataAnalysis {
     pub id: String,
-    pub kind: AnalysisKind,
+    pub kind: DataAnalysisKind,
     /// In the model's words. Several with one name are tries at one thing.
     pub name: String,
     /// The run that a child is linked to, or the analysis that was frozen for the holdout.
@@ -142,7 +148,7 @@ pub struct Analysis {
     /// The artifacts that it opened.
     pub reads: Vec<String>,
     pub files: Vec<String>,
-    pub labels: Vec<Label>,
+    pub labels: Vec<ClaimCaveat>,
     pub runtime: String,
 }
 
@@ -181,17 +187,17 @@ pub struct LiteratureSource {
     pub incomplete: Vec<String>,
 }
 
-impl JobStatus {
+impl InvestigationStatus {
     pub fn is_final(self) -> bool {
         matches!(
             self,
-            JobStatus::Complete | JobStatus::Cancelled | JobStatus::BudgetExhausted
+            InvestigationStatus::Complete | InvestigationStatus::Cancelled | InvestigationStatus::BudgetExhausted
         )
     }
 }
 
-impl InvestigationJob {
-    pub fn analysis(&self, id: &str) -> Result<&Analysis, String> {
+impl InvestigationRecord {
+    pub fn analysis(&self, id: &str) -> Result<&DataAnalysis, String> {
         self.analyses
             .iter()
             .find(|analysis| analysis.id == id)
@@ -206,7 +212,7 @@ impl InvestigationJob {
     }
 
     /// The analysis that an artifact came of.
-    pub fn maker_of(&self, path: &str) -> Option<&Analysis> {
+    pub fn analysis_producing(&self, path: &str) -> Option<&DataAnalysis> {
         let name = path.strip_prefix("analyses/").or(path.strip_prefix("exports/"))?;
         let id = name.split(['/', '-']).next()?;
         self.analysis(id).ok()

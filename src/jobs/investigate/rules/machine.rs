@@ -7,13 +7,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::claims::{JobClaim, Presentation};
-use super::job::{Analysis, Artifacts, InvestigationJob, JobDecision, JobStatus, LiteratureSource};
-use super::policy::{BudgetKind, InvestigationUsage};
-use super::tools::ToolCall;
-use crate::model::control::Control;
+use super::claims::{InvestigationClaim, InvestigationSummary};
+use super::job::{
+    AnsweredToolCall, ArtifactsByPath, DataAnalysis, InvestigationRecord, InvestigationStatus, LiteratureSource,
+};
+use super::policy::{InvestigationBudgetKind, InvestigationUsage};
+use super::tools::UncheckedToolCall;
+use crate::model::control::ControlRequest;
 use crate::model::limits::{Budget, LimitKind};
-use crate::model::machine::{Machine, Refusal};
+use crate::model::machine::{InputRefusal, Machine};
 use crate::model::restart::RestartPolicy;
 use crate::model::settings::Settings;
 use crate::model::spelling::spelled;
@@ -24,17 +26,17 @@ const MAX_EMPTY_TURNS: u32 = 3;
 
 /// What a job's journal begins with.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Start {
-    pub job: InvestigationJob,
+pub struct InvestigationStart {
+    pub job: InvestigationRecord,
     pub settings: Settings,
 }
 
 /// A job's record, with what the runner needs to carry it on.
 #[derive(Clone)]
-pub struct Investigation {
-    pub job: InvestigationJob,
+pub struct InvestigationState {
+    pub job: InvestigationRecord,
     pub settings: Settings,
-    pub pending: VecDeque<ToolCall>,
+    pub pending: VecDeque<UncheckedToolCall>,
     /// What the engine is told next.
     pub results: Vec<Value>,
     pub is_pausing: bool,
@@ -45,66 +47,66 @@ pub struct Investigation {
 
 /// What the runner has made of one tool call.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct ToolReceipt {
+pub struct ToolCallReceipt {
     pub result: Value,
     pub error: Option<String>,
     pub used: InvestigationUsage,
-    pub artifacts: Artifacts,
+    pub artifacts: ArtifactsByPath,
     pub plan: Option<Vec<String>>,
-    pub analysis: Option<Analysis>,
+    pub analysis: Option<DataAnalysis>,
     pub source: Option<LiteratureSource>,
-    pub claim: Option<JobClaim>,
-    pub presentation: Option<Presentation>,
+    pub claim: Option<InvestigationClaim>,
+    pub presentation: Option<InvestigationSummary>,
 }
 
 /// An input is its own event, if the rules take it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Event {
+pub enum InvestigationEvent {
     Began,
     /// `stop` is a reason to pause: the engine cannot work now.
     Asked {
-        calls: Result<Vec<ToolCall>, String>,
+        calls: Result<Vec<UncheckedToolCall>, String>,
         used: InvestigationUsage,
         stop: Option<String>,
     },
-    Executed(Box<ToolReceipt>),
+    Executed(Box<ToolCallReceipt>),
     /// A tool call that is still to do. What it has used stays used.
     CutOff {
         used: InvestigationUsage,
-        analysis: Option<Box<Analysis>>,
+        analysis: Option<Box<DataAnalysis>>,
     },
     PauseAsked,
     Crashed(String),
-    Stopped(JobStatus, String),
+    Stopped(InvestigationStatus, String),
 }
 
 /// The work that a job can have due. Each holds the count of its kind so far.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Work {
+pub enum InvestigationWork {
     Ask(u64),
     Execute(u64),
 }
 
-impl Event {
+impl InvestigationEvent {
     /// The event that stops a job at once.
-    pub fn stopped_by(control: Control) -> Event {
+    pub fn stopped_by(control: ControlRequest) -> InvestigationEvent {
         let status = match control {
-            Control::Pause => JobStatus::Paused,
-            Control::Cancel => JobStatus::Cancelled,
+            ControlRequest::Pause => InvestigationStatus::Paused,
+            ControlRequest::Cancel => InvestigationStatus::Cancelled,
         };
-        Event::Stopped(status, control.cause().to_owned())
+        InvestigationEvent::Stopped(status, control.cause().to_owned())
     }
 }
 
-impl Machine for Investigation {
-    type Start = Start;
-    type Input = Event;
-    type Event = Event;
-    type Work = Work;
+impl Machine for InvestigationState {
+    type Start = InvestigationStart;
+    type Input = InvestigationEvent;
+    type Event = InvestigationEvent;
+    type Work = InvestigationWork;
 
-    fn new(_: Timestamp, Start { job, settings }: Start) -> Self {
-        Investigation {
+    fn new(_: Timestamp, InvestigationStart { job, settings }: InvestigationStart) -> Self {
+        InvestigationState {
             job,
             settings,
             pending: VecDeque::new(),
@@ -115,46 +117,50 @@ impl Machine for Investigation {
         }
     }
 
-    fn decide(&self, now: Timestamp, input: Event) -> Result<Vec<Event>, Refusal> {
+    fn decide(&self, now: Timestamp, input: InvestigationEvent) -> Result<Vec<InvestigationEvent>, InputRefusal> {
         let status = self.job.status;
         match &input {
-            Event::Began | Event::PauseAsked | Event::Stopped(..) if status.is_final() => {
+            InvestigationEvent::Began | InvestigationEvent::PauseAsked | InvestigationEvent::Stopped(..)
+                if status.is_final() =>
+            {
                 let why = self.job.stop_reason.as_deref().unwrap_or("it is complete.");
-                return Err(Refusal(format!("This job has ended: {why}")));
+                return Err(InputRefusal(format!("This job has ended: {why}")));
             }
-            Event::Executed(_) if self.pending.is_empty() => return Err(Refusal("no call is pending".to_owned())),
+            InvestigationEvent::Executed(_) if self.pending.is_empty() => {
+                return Err(InputRefusal("no call is pending".to_owned()));
+            }
             _ => {}
         }
         let mut ahead = self.clone();
         ahead.apply(now, &input);
         // A request to pause comes in mid-step, and takes effect only once the step is saved.
-        let is_between_steps = !matches!(input, Event::PauseAsked);
+        let is_between_steps = !matches!(input, InvestigationEvent::PauseAsked);
         let mut events = vec![input];
         if is_between_steps
-            && ahead.job.status == JobStatus::Running
+            && ahead.job.status == InvestigationStatus::Running
             && let Some((status, why)) = ahead.due_stop()
         {
-            events.push(Event::Stopped(status, why));
+            events.push(InvestigationEvent::Stopped(status, why));
         }
         Ok(events)
     }
 
-    fn apply(&mut self, _: Timestamp, event: &Event) {
+    fn apply(&mut self, _: Timestamp, event: &InvestigationEvent) {
         let job = &mut self.job;
         match event {
-            Event::Began => {
+            InvestigationEvent::Began => {
                 // Only a crash leaves a job running.
-                self.crashes = if job.status == JobStatus::Running {
+                self.crashes = if job.status == InvestigationStatus::Running {
                     self.crashes + 1
                 } else {
                     0
                 };
-                job.status = JobStatus::Running;
+                job.status = InvestigationStatus::Running;
                 job.stop_reason = None;
                 self.is_pausing = false;
                 self.empty_turns = 0;
             }
-            Event::Asked { calls, used, stop } => {
+            InvestigationEvent::Asked { calls, used, stop } => {
                 job.usage.add(*used);
                 self.crashes = 0;
                 match calls {
@@ -170,53 +176,53 @@ impl Machine for Investigation {
                         self.empty_turns += 1;
                     }
                 }
-                if stop.is_some() && job.status == JobStatus::Running {
-                    job.status = JobStatus::Paused;
+                if stop.is_some() && job.status == InvestigationStatus::Running {
+                    job.status = InvestigationStatus::Paused;
                     job.stop_reason = stop.clone();
                 }
             }
-            Event::Executed(receipt) => self.record(*receipt.clone()),
-            Event::CutOff { used, analysis } => {
+            InvestigationEvent::Executed(receipt) => self.record(*receipt.clone()),
+            InvestigationEvent::CutOff { used, analysis } => {
                 job.usage.add(*used);
                 if let Some(analysis) = analysis {
                     job.analyses.push(*analysis.clone());
                 }
             }
-            Event::PauseAsked => self.is_pausing = true,
-            Event::Crashed(error) => {
+            InvestigationEvent::PauseAsked => self.is_pausing = true,
+            InvestigationEvent::Crashed(error) => {
                 job.errors.push(format!("The runner failed: {error}"));
                 self.crashes += 1;
             }
-            Event::Stopped(status, why) => {
+            InvestigationEvent::Stopped(status, why) => {
                 job.status = *status;
                 job.stop_reason = Some(why.clone());
             }
         }
     }
 
-    fn input_for(message: Value) -> Option<Event> {
-        match Control::deserialize(&message) {
-            Ok(Control::Pause) => Some(Event::PauseAsked),
-            Ok(Control::Cancel) => Some(Event::stopped_by(Control::Cancel)),
+    fn input_for(message: Value) -> Option<InvestigationEvent> {
+        match ControlRequest::deserialize(&message) {
+            Ok(ControlRequest::Pause) => Some(InvestigationEvent::PauseAsked),
+            Ok(ControlRequest::Cancel) => Some(InvestigationEvent::stopped_by(ControlRequest::Cancel)),
             // Release 0.1.0 left the event itself in the inbox.
             Err(_) => serde_json::from_value(message).ok(),
         }
     }
 
-    fn next(&self) -> Vec<Work> {
-        if self.job.status != JobStatus::Running {
+    fn next(&self) -> Vec<InvestigationWork> {
+        if self.job.status != InvestigationStatus::Running {
             return Vec::new();
         }
         let usage = self.job.usage;
         if self.pending.is_empty() {
-            vec![Work::Ask(usage.provider_calls)]
+            vec![InvestigationWork::Ask(usage.provider_calls)]
         } else {
-            vec![Work::Execute(usage.steps)]
+            vec![InvestigationWork::Execute(usage.steps)]
         }
     }
 }
 
-impl Investigation {
+impl InvestigationState {
     /// What is left of its `max_seconds`.
     pub fn time_left(&self) -> Duration {
         let used = Duration::from_millis(self.job.usage.milliseconds);
@@ -226,10 +232,10 @@ impl Investigation {
     /// It is `None` while the journal says that the job is running.
     pub fn stop(&self) -> Option<Stop> {
         let status = self.job.status;
-        if status == JobStatus::Running {
+        if status == InvestigationStatus::Running {
             return None;
         }
-        let way_on = if status.is_final() {
+        let next_action = if status.is_final() {
             NextAction::Ended
         } else {
             NextAction::Resume
@@ -237,7 +243,7 @@ impl Investigation {
         Some(Stop {
             status: spelled(&status).to_uppercase(),
             cause: self.job.stop_reason.clone(),
-            way_on,
+            next_action,
         })
     }
 
@@ -269,10 +275,10 @@ impl Investigation {
     }
 
     /// Answers the first pending call with its receipt.
-    fn record(&mut self, receipt: ToolReceipt) {
+    fn record(&mut self, receipt: ToolCallReceipt) {
         let Some(call) = self.pending.pop_front() else { return };
         let job = &mut self.job;
-        let ToolReceipt {
+        let ToolCallReceipt {
             result,
             error,
             used,
@@ -297,7 +303,7 @@ impl Investigation {
         };
         self.results
             .push(json!({"id": call.id, "name": tool, "result": result, "error": error}));
-        job.decisions.push(JobDecision {
+        job.decisions.push(AnsweredToolCall {
             step,
             tool,
             arguments,
@@ -322,26 +328,26 @@ impl Investigation {
             }
             job.claims.push(claim);
         }
-        if presentation.is_some() && job.status != JobStatus::Cancelled {
+        if presentation.is_some() && job.status != InvestigationStatus::Cancelled {
             job.presentation = presentation;
-            job.status = JobStatus::Complete;
+            job.status = InvestigationStatus::Complete;
             job.stop_reason = None;
         }
         self.crashes = 0;
     }
 
     /// Why the next piece of work may not start. The other three budgets fail a tool, and let the job go on.
-    fn due_stop(&self) -> Option<(JobStatus, String)> {
+    fn due_stop(&self) -> Option<(InvestigationStatus, String)> {
         let is_a_turn_next = self.pending.is_empty();
-        let kinds: &[BudgetKind] = if is_a_turn_next {
+        let kinds: &[InvestigationBudgetKind] = if is_a_turn_next {
             &[
-                BudgetKind::Steps,
-                BudgetKind::Seconds,
-                BudgetKind::ProviderCalls,
-                BudgetKind::Tokens,
+                InvestigationBudgetKind::Steps,
+                InvestigationBudgetKind::Seconds,
+                InvestigationBudgetKind::ProviderCalls,
+                InvestigationBudgetKind::Tokens,
             ]
         } else {
-            &[BudgetKind::Steps, BudgetKind::Seconds]
+            &[InvestigationBudgetKind::Steps, InvestigationBudgetKind::Seconds]
         };
         // Every crash but the latest has had its restart.
         let may_restart = self.crashes == 0 || RestartPolicy::default().allows(self.crashes - 1);
@@ -349,22 +355,22 @@ impl Investigation {
             .iter()
             .find_map(|kind| self.job.policy.budgets.spent(*kind, &self.job.usage))
         {
-            Some((JobStatus::BudgetExhausted, format!("Its budget {spent}.")))
+            Some((InvestigationStatus::BudgetExhausted, format!("Its budget {spent}.")))
         } else if is_a_turn_next && let Some(why) = self.why_cost_forbids_a_turn() {
-            Some((JobStatus::BudgetExhausted, why))
+            Some((InvestigationStatus::BudgetExhausted, why))
         } else if self.empty_turns >= MAX_EMPTY_TURNS {
             Some((
-                JobStatus::Failed,
+                InvestigationStatus::Failed,
                 format!("Its engine gave no tool call {MAX_EMPTY_TURNS} times in a row."),
             ))
         } else if !may_restart {
             Some((
-                JobStatus::Failed,
+                InvestigationStatus::Failed,
                 format!("The runner died {} times at the same step.", self.crashes),
             ))
         } else {
             self.is_pausing
-                .then(|| (JobStatus::Paused, Control::Pause.cause().to_owned()))
+                .then(|| (InvestigationStatus::Paused, ControlRequest::Pause.cause().to_owned()))
         }
     }
 }

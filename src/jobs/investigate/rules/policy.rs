@@ -19,13 +19,14 @@ pub struct InvestigationPolicy {
     pub allow_followup_runs: bool,
     /// Each covers its subdomains. With none, any public host may be read.
     pub allowed_domains: Vec<String>,
-    pub budgets: Budgets,
+    pub budgets: InvestigationBudgets,
 }
 
 /// Each is for a whole job, with its retries, resumes and children. Zero allows none.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Budgets {
+#[schemars(rename = "Budgets")]
+pub struct InvestigationBudgets {
     /// Tool calls.
     pub max_steps: u64,
     pub max_provider_calls: u64,
@@ -75,14 +76,14 @@ impl Default for InvestigationPolicy {
             allow_generated_code: false,
             allow_followup_runs: false,
             allowed_domains: Vec::new(),
-            budgets: Budgets::default(),
+            budgets: InvestigationBudgets::default(),
         }
     }
 }
 
-impl Default for Budgets {
+impl Default for InvestigationBudgets {
     fn default() -> Self {
-        Budgets {
+        InvestigationBudgets {
             max_steps: 60,
             max_provider_calls: 25,
             max_tokens: 1_000_000,
@@ -96,7 +97,7 @@ impl Default for Budgets {
 
 /// One of the seven budgets.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum BudgetKind {
+pub enum InvestigationBudgetKind {
     Steps,
     Seconds,
     ProviderCalls,
@@ -106,50 +107,50 @@ pub enum BudgetKind {
     ChildRuns,
 }
 
-impl BudgetKind {
-    pub const ALL: [BudgetKind; 7] = {
-        use BudgetKind::*;
+impl InvestigationBudgetKind {
+    pub const ALL: [InvestigationBudgetKind; 7] = {
+        use InvestigationBudgetKind::*;
         [Steps, Seconds, ProviderCalls, Tokens, Sources, DownloadBytes, ChildRuns]
     };
 
     /// Its key in a policy.
     pub fn key(self) -> &'static str {
         match self {
-            BudgetKind::Steps => "max_steps",
-            BudgetKind::Seconds => "max_seconds",
-            BudgetKind::ProviderCalls => "max_provider_calls",
-            BudgetKind::Tokens => "max_tokens",
-            BudgetKind::Sources => "max_sources",
-            BudgetKind::DownloadBytes => "max_download_bytes",
-            BudgetKind::ChildRuns => "max_child_runs",
+            InvestigationBudgetKind::Steps => "max_steps",
+            InvestigationBudgetKind::Seconds => "max_seconds",
+            InvestigationBudgetKind::ProviderCalls => "max_provider_calls",
+            InvestigationBudgetKind::Tokens => "max_tokens",
+            InvestigationBudgetKind::Sources => "max_sources",
+            InvestigationBudgetKind::DownloadBytes => "max_download_bytes",
+            InvestigationBudgetKind::ChildRuns => "max_child_runs",
         }
     }
 }
 
-impl Budgets {
+impl InvestigationBudgets {
     /// The budget of this kind, for a job that has used so much.
-    pub fn budget(&self, kind: BudgetKind, used: &InvestigationUsage) -> Budget {
+    pub fn budget(&self, kind: InvestigationBudgetKind, used: &InvestigationUsage) -> Budget {
         let (limit, spent) = self.limit_and_spent(kind, used);
         Budget::new(Limit::AtMost(limit as f64), spent as f64)
     }
 
     /// The words that follow "the budget" in a message, if this one is spent.
-    pub fn spent(&self, kind: BudgetKind, used: &InvestigationUsage) -> Option<String> {
+    pub fn spent(&self, kind: InvestigationBudgetKind, used: &InvestigationUsage) -> Option<String> {
         let (limit, _) = self.limit_and_spent(kind, used);
         self.budget(kind, used)
             .is_spent()
             .then(|| format!("{}, of {limit}, is spent", kind.key()))
     }
 
-    fn limit_and_spent(&self, kind: BudgetKind, used: &InvestigationUsage) -> (u64, u64) {
+    fn limit_and_spent(&self, kind: InvestigationBudgetKind, used: &InvestigationUsage) -> (u64, u64) {
         match kind {
-            BudgetKind::Steps => (self.max_steps, used.steps),
-            BudgetKind::Seconds => (self.max_seconds, used.milliseconds / 1000),
-            BudgetKind::ProviderCalls => (self.max_provider_calls, used.provider_calls),
-            BudgetKind::Tokens => (self.max_tokens, used.tokens),
-            BudgetKind::Sources => (self.max_sources, used.sources),
-            BudgetKind::DownloadBytes => (self.max_download_bytes, used.download_bytes),
-            BudgetKind::ChildRuns => (self.max_child_runs, used.child_runs),
+            InvestigationBudgetKind::Steps => (self.max_steps, used.steps),
+            InvestigationBudgetKind::Seconds => (self.max_seconds, used.milliseconds / 1000),
+            InvestigationBudgetKind::ProviderCalls => (self.max_provider_calls, used.provider_calls),
+            InvestigationBudgetKind::Tokens => (self.max_tokens, used.tokens),
+            InvestigationBudgetKind::Sources => (self.max_sources, used.sources),
+            InvestigationBudgetKind::DownloadBytes => (self.max_download_bytes, used.download_bytes),
+            InvestigationBudgetKind::ChildRuns => (self.max_child_runs, used.child_runs),
         }
     }
 }

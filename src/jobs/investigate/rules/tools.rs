@@ -4,14 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::claims::{Cited, ClaimVerdict};
-use super::job::{JobStage, Parameters};
+use super::claims::{ClaimCitation, ClaimVerdict};
+use super::job::{InvestigationStage, WorkflowParameters};
 use super::policy::InvestigationPolicy;
 
 // One call as the engine wrote it, before its name and arguments are checked.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Call")]
-pub struct ToolCall {
+pub struct UncheckedToolCall {
     pub id: String,
     pub name: String,
     /// A JSON object, written as a string.
@@ -23,9 +23,9 @@ pub struct ToolCall {
 // The engine's answer in one turn.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Turn")]
-pub struct AgentTurn {
+pub struct InvestigatorTurn {
     /// They are executed in order, and their results come with the next handoff.
-    pub tool_calls: Vec<ToolCall>,
+    pub tool_calls: Vec<UncheckedToolCall>,
 }
 
 // A call whose name and arguments are known to be right.
@@ -43,7 +43,7 @@ pub enum InvestigationTool {
         subject: String,
         verdict: ClaimVerdict,
         statement: String,
-        evidence: Vec<Cited>,
+        evidence: Vec<ClaimCitation>,
     },
     /// End with a summary, in which {{C1.2}} stands for the second item of the evidence of claim C1. Write no other number.
     InvestigateFinish { summary: String },
@@ -66,10 +66,13 @@ pub enum InvestigationTool {
     /// Write part of an analysis's result as CSV. `pointer` is a JSON pointer.
     ScienceExport { analysis: String, pointer: String },
     /// Run the workflow again as it was sealed, with these parameters changed.
-    ScienceChildRun { name: String, parameters: Parameters },
+    ScienceChildRun {
+        name: String,
+        parameters: WorkflowParameters,
+    },
     /// Ten results a page, from 1.
     LiteratureSearch {
-        service: Catalogue,
+        service: LiteratureCatalogue,
         query: String,
         page: Option<usize>,
     },
@@ -90,13 +93,14 @@ pub enum InvestigationTool {
 // A service that can be searched for publications.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Catalogue {
+#[schemars(rename = "Catalogue")]
+pub enum LiteratureCatalogue {
     Arxiv,
     Crossref,
     Openalex,
 }
 
-impl ToolCall {
+impl UncheckedToolCall {
     /// Whatever is not exactly a known tool is refused.
     pub fn tool(&self) -> Result<InvestigationTool, String> {
         let arguments = match &self.arguments {
@@ -110,13 +114,13 @@ impl ToolCall {
     }
 
     /// The stage that a job is in once this call has succeeded, if the call changes it.
-    pub fn stage(&self) -> Option<JobStage> {
+    pub fn stage(&self) -> Option<InvestigationStage> {
         Some(match self.name.split_once('_')? {
-            ("investigate", "plan") => JobStage::Plan,
-            ("investigate", "assess") => JobStage::Assessment,
-            ("investigate", "finish") => JobStage::Presentation,
-            ("science", _) => JobStage::Computation,
-            ("literature", _) => JobStage::Literature,
+            ("investigate", "plan") => InvestigationStage::Plan,
+            ("investigate", "assess") => InvestigationStage::Assessment,
+            ("investigate", "finish") => InvestigationStage::Presentation,
+            ("science", _) => InvestigationStage::Computation,
+            ("literature", _) => InvestigationStage::Literature,
             _ => return None,
         })
     }

@@ -4,22 +4,22 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::context::InvestigationContext;
-use crate::agents::ask::{AgentQuestion, AgentReply, NoAnswer};
+use crate::agents::ask::{AgentQuestion, AgentReply, NoAnswerReason};
 use crate::agents::attempt::AgentOutcome;
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
 use crate::agents::prompt;
 use crate::checks::CheckRunner;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::suspension::Stopwatch;
 use crate::host::secrets::redaction;
-use crate::jobs::investigate::rules::job::{Analysis, figure_type};
-use crate::jobs::investigate::rules::machine::{Event, Investigation};
+use crate::jobs::investigate::rules::job::{DataAnalysis, figure_type};
+use crate::jobs::investigate::rules::machine::{InvestigationEvent, InvestigationState};
 use crate::jobs::investigate::rules::policy::{InvestigationPolicy, InvestigationUsage};
-use crate::jobs::investigate::rules::tools::{self, AgentTurn, ToolCall};
+use crate::jobs::investigate::rules::tools::{self, InvestigatorTurn, UncheckedToolCall};
 use crate::model::answer;
 use crate::model::check_config::CheckConfig;
 use crate::model::fault::Fault;
@@ -31,7 +31,7 @@ const MAX_CALLS: usize = 16;
 const MAX_RESULT: usize = 1500;
 
 /// What the engine is given for one turn.
-struct TurnPrompt<'a> {
+struct InvestigatorPrompt<'a> {
     prompt: &'a str,
     schema: &'a Value,
     handoff: &'a Value,
@@ -40,15 +40,15 @@ struct TurnPrompt<'a> {
 /// Runs the engine, or reads back what it wrote before a crash.
 pub fn ask(
     job_context: &InvestigationContext,
-    state: &Investigation,
+    state: &InvestigationState,
     policy: &InvestigationPolicy,
     deadline_keeper: &dyn DeadlineKeeper,
     cancel_token: &CancelToken,
-) -> Result<Event, Fault> {
+) -> Result<InvestigationEvent, Fault> {
     let route = state.settings.investigator_route();
     let number = state.job.usage.provider_calls as usize + 1;
     let binding = digest(&(&state.job.id, number), 16);
-    let schema = generate::<AgentTurn>();
+    let schema = generate::<InvestigatorTurn>();
     let handoff = redaction::document(&handoff(state, policy, &binding))?;
     let prompt = prompt::render_standalone(
         include_str!("../../../../config/prompts/investigator.md"),
@@ -66,7 +66,7 @@ pub fn ask(
         pause_token: &job_context.pause_token,
         deadline_keeper,
     };
-    let turn = TurnPrompt {
+    let turn = InvestigatorPrompt {
         prompt: &prompt,
         schema: &schema,
         handoff: &handoff,
@@ -78,14 +78,14 @@ pub fn ask(
     let used = usage_of(&reply, &prompt, &started)?;
     let (calls, is_unable) = match reply.answer {
         Ok(answer) => (read_calls(&answer, &binding), false),
-        Err(NoAnswer::Interrupted) => (Err("its engine was interrupted".to_owned()), false),
-        Err(NoAnswer::NoReport(why)) => (Err(why), false),
-        Err(NoAnswer::EngineFailed(why)) => (Err(why), true),
-        Err(NoAnswer::Fault(fault)) => (Err(fault.to_string()), true),
+        Err(NoAnswerReason::Interrupted) => (Err("its engine was interrupted".to_owned()), false),
+        Err(NoAnswerReason::NoReport(why)) => (Err(why), false),
+        Err(NoAnswerReason::EngineFailed(why)) => (Err(why), true),
+        Err(NoAnswerReason::Fault(fault)) => (Err(fault.to_string()), true),
     };
     let calls = calls.map_err(|why| redaction::start(&why, 2000));
     let stop = if is_unable { calls.as_ref().err().cloned() } else { None };
-    Ok(Event::Asked { calls, used, stop })
+    Ok(InvestigationEvent::Asked { calls, used, stop })
 }
 
 fn usage_of(reply: &AgentReply, prompt: &str, started: &Stopwatch) -> Result<InvestigationUsage> {
@@ -104,8 +104,8 @@ fn usage_of(reply: &AgentReply, prompt: &str, started: &Stopwatch) -> Result<Inv
     })
 }
 
-fn read_calls(answer: &str, binding: &str) -> Result<Vec<ToolCall>, String> {
-    let AgentTurn { tool_calls } = answer::read(answer, binding)?;
+fn read_calls(answer: &str, binding: &str) -> Result<Vec<UncheckedToolCall>, String> {
+    let InvestigatorTurn { tool_calls } = answer::read(answer, binding)?;
     if !(1..=MAX_CALLS).contains(&tool_calls.len()) {
         return Err(format!("give from 1 to {MAX_CALLS} tool_calls"));
     }
@@ -114,9 +114,9 @@ fn read_calls(answer: &str, binding: &str) -> Result<Vec<ToolCall>, String> {
 
 fn launch(
     job_context: &InvestigationContext,
-    state: &Investigation,
+    state: &InvestigationState,
     call: &AgentCall,
-    turn: &TurnPrompt,
+    turn: &InvestigatorPrompt,
     cancel_token: &CancelToken,
 ) -> Result<AgentOutcome, Fault> {
     let scratch_dir = tempfile::tempdir_in(job_context.sandboxes.scratch())?;
@@ -157,7 +157,7 @@ fn launch(
         handoff: turn.handoff,
         check_runner: &check_runner,
         tree: &tree,
-        dependencies: &Dependencies::none(&tree.dir),
+        dependencies: &DependencyPaths::none(&tree.dir),
         files: &tree.fresh_files()?,
     };
     let (outcome, _denials) = call.launch(&task, cancel_token)?;
@@ -165,7 +165,7 @@ fn launch(
 }
 
 /// Every turn is a fresh session, so this is all that the engine knows.
-fn handoff(state: &Investigation, current_policy: &InvestigationPolicy, binding: &str) -> Value {
+fn handoff(state: &InvestigationState, current_policy: &InvestigationPolicy, binding: &str) -> Value {
     let job = &state.job;
     let run = &job.context;
     let mut tools = tools::definitions(&job.policy);
@@ -200,7 +200,7 @@ fn handoff(state: &Investigation, current_policy: &InvestigationPolicy, binding:
     })
 }
 
-fn summary_of(analysis: &Analysis) -> Value {
+fn summary_of(analysis: &DataAnalysis) -> Value {
     let is_long = analysis.result.to_string().len() > MAX_RESULT;
     let result = if is_long {
         json!("long: use investigate_read")

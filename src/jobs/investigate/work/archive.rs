@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::host::fs::archive::MANIFEST;
-use crate::jobs::investigate::rules::job::InvestigationJob;
+use crate::jobs::investigate::rules::job::InvestigationRecord;
 use crate::model::ids::sha256;
 
 const MAX_FILE: u64 = 1 << 30;
@@ -16,7 +16,7 @@ const REPORT: &str = "report.json";
 
 /// What one pass over an archive has found.
 #[derive(Default)]
-struct Contents {
+struct ArchiveContents {
     /// The SHA-256 of each file, by its path.
     digests: BTreeMap<String, String>,
     manifest: Option<Vec<u8>>,
@@ -25,7 +25,7 @@ struct Contents {
 
 /// Returns the number of the archive's files, and its manifest's digest. Nothing is unpacked.
 pub fn verify(file: &Path) -> Result<(usize, String)> {
-    let Contents {
+    let ArchiveContents {
         mut digests,
         manifest,
         report,
@@ -34,7 +34,7 @@ pub fn verify(file: &Path) -> Result<(usize, String)> {
     digests.remove(MANIFEST);
     let listed: BTreeMap<String, String> = serde_json::from_slice(&manifest).context(MANIFEST)?;
     let report = report.context("it has no report.json")?;
-    let job: InvestigationJob = serde_json::from_slice(&report).context(REPORT)?;
+    let job: InvestigationRecord = serde_json::from_slice(&report).context(REPORT)?;
 
     let ensure_digest = |path: &str, wanted: &str| {
         let found = digests.get(path).with_context(|| format!("{path} is missing"))?;
@@ -53,8 +53,8 @@ pub fn verify(file: &Path) -> Result<(usize, String)> {
     Ok((digests.len(), sha256(&manifest)))
 }
 
-fn read(file: &Path) -> Result<Contents> {
-    let mut contents = Contents::default();
+fn read(file: &Path) -> Result<ArchiveContents> {
+    let mut contents = ArchiveContents::default();
     for entry in tar::Archive::new(File::open(file)?).entries()? {
         let entry = entry?;
         let path = entry.path()?.to_string_lossy().trim_start_matches("./").to_owned();

@@ -3,10 +3,10 @@
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::tool_step::ToolStep;
-use crate::jobs::investigate::rules::job::Analysis;
+use super::tool_step::ToolCallInProgress;
+use crate::jobs::investigate::rules::job::DataAnalysis;
 
-pub fn export(step: &mut ToolStep, analysis: &Analysis, pointer: &str) -> Result<Value> {
+pub fn export(step: &mut ToolCallInProgress, analysis: &DataAnalysis, pointer: &str) -> Result<Value> {
     let rows = match analysis.result.pointer(pointer) {
         Some(Value::Object(columns)) if columns.values().all(Value::is_array) => rows_of_columns(columns),
         Some(Value::Object(fields)) => vec![header(fields), fields.values().cloned().collect()],

@@ -4,16 +4,16 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
 use super::context::InvestigationContext;
-use super::tool_step::ToolStep;
-use super::usage_meter::UsageMeter;
+use super::tool_step::ToolCallInProgress;
+use super::usage_meter::ToolCallUsageMeter;
 use super::{agent_turn, csv_export, literature, science};
 use crate::agents::call::DeadlineKeeper;
 use crate::host::process::cancel::CancelToken;
 use crate::host::secrets::redaction;
 use crate::jobs::investigate::rules::assessment;
-use crate::jobs::investigate::rules::job::JobStatus;
-use crate::jobs::investigate::rules::machine::{Event, Investigation, ToolReceipt};
-use crate::jobs::investigate::rules::tools::{self, InvestigationTool, ToolCall};
+use crate::jobs::investigate::rules::job::InvestigationStatus;
+use crate::jobs::investigate::rules::machine::{InvestigationEvent, InvestigationState, ToolCallReceipt};
+use crate::jobs::investigate::rules::tools::{self, InvestigationTool, UncheckedToolCall};
 use crate::model::fault::Fault;
 
 /// The number of characters that one read gives.
@@ -23,31 +23,31 @@ impl InvestigationContext {
     /// The standing policy is read again each time, so a change to it takes effect at the next step.
     pub fn work(
         &self,
-        state: &Investigation,
+        state: &InvestigationState,
         deadline_keeper: &dyn DeadlineKeeper,
         cancel_token: &CancelToken,
-    ) -> Result<Event, Fault> {
-        if let Some(used) = UsageMeter::left_in(&self.folder)? {
-            return Ok(Event::CutOff { used, analysis: None });
+    ) -> Result<InvestigationEvent, Fault> {
+        if let Some(used) = ToolCallUsageMeter::left_in(&self.folder)? {
+            return Ok(InvestigationEvent::CutOff { used, analysis: None });
         }
         let policy = self.service.policy(&state.job.workflow_id)?.policy;
         if !policy.delegates() {
-            return Ok(Event::Stopped(
-                JobStatus::Revoked,
+            return Ok(InvestigationEvent::Stopped(
+                InvestigationStatus::Revoked,
                 "The standing policy no longer allows it.".to_owned(),
             ));
         }
         let Some(call) = state.pending.front() else {
             return agent_turn::ask(self, state, &policy, deadline_keeper, cancel_token);
         };
-        let ((outcome, mut receipt), milliseconds) = UsageMeter::around(&self.folder, |meter| {
-            let mut step = ToolStep {
+        let ((outcome, mut receipt), milliseconds) = ToolCallUsageMeter::around(&self.folder, |meter| {
+            let mut step = ToolCallInProgress {
                 job_context: self,
                 job: &state.job,
                 policy: &policy,
                 cancel_token,
                 meter,
-                receipt: ToolReceipt::default(),
+                receipt: ToolCallReceipt::default(),
             };
             let outcome = dispatch(&mut step, call);
             (outcome, step.receipt)
@@ -55,7 +55,7 @@ impl InvestigationContext {
         receipt.used.milliseconds = milliseconds;
         match outcome {
             Err(_) if cancel_token.is_cancelled() => {
-                return Ok(Event::CutOff {
+                return Ok(InvestigationEvent::CutOff {
                     used: receipt.used,
                     analysis: receipt.analysis.map(Box::new),
                 });
@@ -63,11 +63,11 @@ impl InvestigationContext {
             Err(error) => receipt.error = Some(redaction::start(&format!("{error:#}"), 3000)),
             Ok(result) => receipt.result = result,
         }
-        Ok(Event::Executed(receipt.into()))
+        Ok(InvestigationEvent::Executed(receipt.into()))
     }
 }
 
-fn dispatch(step: &mut ToolStep, call: &ToolCall) -> Result<Value> {
+fn dispatch(step: &mut ToolCallInProgress, call: &UncheckedToolCall) -> Result<Value> {
     let job = step.job;
     let refused = |why: String| anyhow!(why);
     if let Some(setting) =
@@ -124,7 +124,7 @@ fn dispatch(step: &mut ToolStep, call: &ToolCall) -> Result<Value> {
 }
 
 /// The text of one of the workflow's files, or of a part of a source. What a model has written cannot be quoted.
-fn quotable_text(step: &ToolStep, source: &str, part: Option<usize>) -> Result<String> {
+fn quotable_text(step: &ToolCallInProgress, source: &str, part: Option<usize>) -> Result<String> {
     if step.job.context.files.contains_key(source) {
         return Ok(String::from_utf8_lossy(&step.read(source)?).into_owned());
     }

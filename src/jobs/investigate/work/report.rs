@@ -7,18 +7,18 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::host::secrets::markdown::text;
 use crate::host::secrets::redaction;
-use crate::jobs::investigate::rules::claims::{ClaimEvidence, JobClaim, Label, TextSpan};
-use crate::jobs::investigate::rules::job::{InvestigationJob, LiteratureSource, figure_type};
+use crate::jobs::investigate::rules::claims::{ClaimCaveat, ClaimEvidence, ClaimTextSpan, InvestigationClaim};
+use crate::jobs::investigate::rules::job::{InvestigationRecord, LiteratureSource, figure_type};
 use crate::model::ids::list;
 use crate::model::spelling::{spelled, worded};
 
 /// The paths of its figures and rendered pages, each with its media type.
-pub fn figures(job: &InvestigationJob) -> impl Iterator<Item = (&String, &'static str)> {
+pub fn figures(job: &InvestigationRecord) -> impl Iterator<Item = (&String, &'static str)> {
     job.artifacts.keys().filter_map(|path| Some((path, figure_type(path)?)))
 }
 
 /// What each label that the job uses means.
-pub fn legend(job: &InvestigationJob) -> BTreeMap<String, &'static str> {
+pub fn legend(job: &InvestigationRecord) -> BTreeMap<String, &'static str> {
     let mut used = Vec::new();
     for claim in &job.claims {
         used.extend(&claim.labels);
@@ -35,7 +35,7 @@ pub fn legend(job: &InvestigationJob) -> BTreeMap<String, &'static str> {
 }
 
 /// A statement as one text, in which each value is followed by the evidence that it came from.
-pub fn words(spans: &[TextSpan], escape: impl Fn(&str) -> String) -> String {
+pub fn words(spans: &[ClaimTextSpan], escape: impl Fn(&str) -> String) -> String {
     let mut statement = String::new();
     for span in spans {
         statement += &span.text;
@@ -46,7 +46,7 @@ pub fn words(spans: &[TextSpan], escape: impl Fn(&str) -> String) -> String {
     escape(&statement)
 }
 
-fn labels<'a>(labels: impl IntoIterator<Item = &'a Label>) -> String {
+fn labels<'a>(labels: impl IntoIterator<Item = &'a ClaimCaveat>) -> String {
     list(labels.into_iter().map(worded))
 }
 
@@ -64,7 +64,7 @@ fn origin(ClaimEvidence { cited, .. }: &ClaimEvidence) -> String {
     )
 }
 
-pub fn markdown(job: &InvestigationJob) -> Result<String, fmt::Error> {
+pub fn markdown(job: &InvestigationRecord) -> Result<String, fmt::Error> {
     let mut page = String::new();
     write_opening(&mut page, job)?;
     writeln!(page, "## Claims")?;
@@ -96,7 +96,7 @@ pub fn markdown(job: &InvestigationJob) -> Result<String, fmt::Error> {
     Ok(page)
 }
 
-fn write_opening(page: &mut String, job: &InvestigationJob) -> fmt::Result {
+fn write_opening(page: &mut String, job: &InvestigationRecord) -> fmt::Result {
     let run = &job.context;
     writeln!(
         page,
@@ -126,7 +126,7 @@ fn write_opening(page: &mut String, job: &InvestigationJob) -> fmt::Result {
     Ok(())
 }
 
-fn write_claim(page: &mut String, claim: &JobClaim) -> fmt::Result {
+fn write_claim(page: &mut String, claim: &InvestigationClaim) -> fmt::Result {
     writeln!(
         page,
         "\n### {} {}: {}\n",
@@ -152,7 +152,7 @@ fn write_claim(page: &mut String, claim: &JobClaim) -> fmt::Result {
     Ok(())
 }
 
-fn write_analyses(page: &mut String, job: &InvestigationJob) -> fmt::Result {
+fn write_analyses(page: &mut String, job: &InvestigationRecord) -> fmt::Result {
     let holdout_uses = job.usage.holdout_uses + job.earlier_holdout_uses;
     writeln!(
         page,
@@ -180,7 +180,7 @@ fn write_analyses(page: &mut String, job: &InvestigationJob) -> fmt::Result {
     Ok(())
 }
 
-fn write_steps(page: &mut String, job: &InvestigationJob) -> fmt::Result {
+fn write_steps(page: &mut String, job: &InvestigationRecord) -> fmt::Result {
     writeln!(page, "\n## Steps\n")?;
     for step in &job.decisions {
         let failure = match &step.error {
@@ -225,7 +225,7 @@ fn identity(source: &LiteratureSource) -> String {
     list(parts)
 }
 
-pub fn bibtex(job: &InvestigationJob) -> String {
+pub fn bibtex(job: &InvestigationRecord) -> String {
     job.sources.iter().map(bibtex_entry).collect()
 }
 

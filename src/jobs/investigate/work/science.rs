@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 
 use super::context::InvestigationContext;
 use super::script_sandbox::ScriptSandbox;
-use super::tool_step::ToolStep;
+use super::tool_step::ToolCallInProgress;
 use super::workflow;
 use crate::host::secrets::redaction::{line, start};
-use crate::jobs::investigate::rules::claims::Label;
-use crate::jobs::investigate::rules::job::{Analysis, AnalysisKind, InvestigationJob, Parameters};
-use crate::jobs::investigate::rules::policy::BudgetKind;
+use crate::jobs::investigate::rules::claims::ClaimCaveat;
+use crate::jobs::investigate::rules::job::{DataAnalysis, DataAnalysisKind, InvestigationRecord, WorkflowParameters};
+use crate::jobs::investigate::rules::policy::InvestigationBudgetKind;
 
 const PROGRAMS: [(&str, &str); 2] = [
     ("harness.py", include_str!("../../../../config/science/harness.py")),
@@ -30,7 +30,7 @@ const MAX_HOLDOUT_DEPTH: usize = 3;
 
 /// What one run of a script leaves behind.
 #[derive(PartialEq, Deserialize)]
-struct Outcome {
+struct ScriptOutcome {
     result: Value,
     reads: Vec<String>,
     runtime: String,
@@ -38,21 +38,21 @@ struct Outcome {
     files: BTreeMap<String, Vec<u8>>,
 }
 
-pub fn describe(step: &mut ToolStep, path: &str) -> Result<Value> {
+pub fn describe(step: &mut ToolCallInProgress, path: &str) -> Result<Value> {
     let code = format!(
         "import tables\nresult = tables.describe(INPUTS / {})\n",
         quoted_artifact(step, path)?
     );
-    let analysis = Analysis {
-        kind: AnalysisKind::Description,
+    let analysis = DataAnalysis {
+        kind: DataAnalysisKind::Description,
         name: path.into(),
         code: Some(code),
-        ..Analysis::default()
+        ..DataAnalysis::default()
     };
     analyse(step, analysis)
 }
 
-pub fn plot(step: &mut ToolStep, path: &str, x: &str, y: &[String], has_lines: bool) -> Result<Value> {
+pub fn plot(step: &mut ToolCallInProgress, path: &str, x: &str, y: &[String], has_lines: bool) -> Result<Value> {
     let arguments = format!(
         "INPUTS / {}, {}, {}, {}",
         quoted_artifact(step, path)?,
@@ -64,17 +64,17 @@ pub fn plot(step: &mut ToolStep, path: &str, x: &str, y: &[String], has_lines: b
     let code = format!("import matplotlib, tables\nresult = tables.plot({arguments})\n");
     analyse(
         step,
-        Analysis {
-            kind: AnalysisKind::Plot,
+        DataAnalysis {
+            kind: DataAnalysisKind::Plot,
             name,
             code: Some(code),
-            ..Analysis::default()
+            ..DataAnalysis::default()
         },
     )
 }
 
 /// The path of an artifact as a JSON string, which Python reads as a string too.
-fn quoted_artifact(step: &ToolStep, path: &str) -> Result<Value> {
+fn quoted_artifact(step: &ToolCallInProgress, path: &str) -> Result<Value> {
     ensure!(
         step.job.artifacts.contains_key(path),
         "{path:?} is not one of the artifacts"
@@ -82,55 +82,60 @@ fn quoted_artifact(step: &ToolStep, path: &str) -> Result<Value> {
     Ok(json!(path))
 }
 
-pub fn python(step: &mut ToolStep, name: &str, code: String) -> Result<Value> {
+pub fn python(step: &mut ToolCallInProgress, name: &str, code: String) -> Result<Value> {
     ensure!(code.len() <= MAX_CODE, "a script may have {} KiB", MAX_CODE >> 10);
     analyse(
         step,
-        Analysis {
+        DataAnalysis {
             name: name.into(),
             code: Some(code),
-            ..Analysis::default()
+            ..DataAnalysis::default()
         },
     )
 }
 
-pub fn evaluate(step: &mut ToolStep, frozen: &Analysis) -> Result<Value> {
+pub fn evaluate(step: &mut ToolCallInProgress, frozen: &DataAnalysis) -> Result<Value> {
     ensure!(!step.job.context.holdout.is_empty(), "the workflow has no holdout data");
-    let is_sound = frozen.kind == AnalysisKind::Generated
+    let is_sound = frozen.kind == DataAnalysisKind::Generated
         && frozen.error.is_none()
-        && !frozen.labels.contains(&Label::NotReproduced);
+        && !frozen.labels.contains(&ClaimCaveat::NotReproduced);
     ensure!(
         is_sound,
         "only a script that has run, and has reproduced, can be frozen"
     );
     step.job_context.service.note_holdout_use(step.job)?;
     step.receipt.used.holdout_uses = 1;
-    let analysis = Analysis {
-        kind: AnalysisKind::HoldoutEvaluation,
+    let analysis = DataAnalysis {
+        kind: DataAnalysisKind::HoldoutEvaluation,
         name: frozen.name.clone(),
         parent: Some(frozen.id.clone()),
         code: frozen.code.clone(),
-        labels: vec![Label::Holdout],
-        ..Analysis::default()
+        labels: vec![ClaimCaveat::Holdout],
+        ..DataAnalysis::default()
     };
     analyse(step, analysis)
 }
 
-pub fn child_run(step: &mut ToolStep, name: &str, changes: Parameters) -> Result<Value> {
-    if let Some(spent) = step.job.policy.budgets.spent(BudgetKind::ChildRuns, &step.job.usage) {
+pub fn child_run(step: &mut ToolCallInProgress, name: &str, changes: WorkflowParameters) -> Result<Value> {
+    if let Some(spent) = step
+        .job
+        .policy
+        .budgets
+        .spent(InvestigationBudgetKind::ChildRuns, &step.job.usage)
+    {
         bail!("the budget {spent}");
     }
     let run = &step.job.context;
     let parameters = workflow::overlay(&run.parameters, changes)?;
     step.receipt.used.child_runs = 1;
     step.meter.note(step.receipt.used)?;
-    let analysis = Analysis {
-        kind: AnalysisKind::ChildRun,
+    let analysis = DataAnalysis {
+        kind: DataAnalysisKind::ChildRun,
         name: name.into(),
         parent: Some(run.report_id.clone()),
         result: json!({"parameters": parameters}),
         runtime: run.command.clone(),
-        ..Analysis::default()
+        ..DataAnalysis::default()
     };
     record(step, analysis, |step, analysis| {
         let InvestigationContext { sandboxes, storage, .. } = step.job_context;
@@ -145,14 +150,14 @@ pub fn child_run(step: &mut ToolStep, name: &str, changes: Parameters) -> Result
     })
 }
 
-fn analyse(step: &mut ToolStep, analysis: Analysis) -> Result<Value> {
+fn analyse(step: &mut ToolCallInProgress, analysis: DataAnalysis) -> Result<Value> {
     record(step, analysis, run_script)
 }
 
 /// Runs the analysis's code, and again to see whether it reproduces. It returns the files that the first run wrote.
-fn run_script(step: &ToolStep, analysis: &mut Analysis) -> Result<BTreeMap<String, Vec<u8>>> {
+fn run_script(step: &ToolCallInProgress, analysis: &mut DataAnalysis) -> Result<BTreeMap<String, Vec<u8>>> {
     let code = analysis.code.as_deref().unwrap_or_default();
-    let has_holdout = analysis.kind == AnalysisKind::HoldoutEvaluation;
+    let has_holdout = analysis.kind == DataAnalysisKind::HoldoutEvaluation;
     let given = inputs(step, code, has_holdout)?;
     let mut first = match execute(step, code, &given) {
         // What it prints or raises could be the holdout data.
@@ -160,7 +165,7 @@ fn run_script(step: &ToolStep, analysis: &mut Analysis) -> Result<BTreeMap<Strin
         outcome => outcome?,
     };
     let is_reproduced =
-        analysis.kind == AnalysisKind::Plot || execute(step, code, &given).is_ok_and(|second| second == first);
+        analysis.kind == DataAnalysisKind::Plot || execute(step, code, &given).is_ok_and(|second| second == first);
     step.cancel_token.ensure_not_cancelled()?;
     if let Some(id) = &analysis.parent
         && let Ok(frozen) = step.job.analysis(id)
@@ -179,7 +184,7 @@ fn run_script(step: &ToolStep, analysis: &mut Analysis) -> Result<BTreeMap<Strin
     Ok(first.files)
 }
 
-fn ensure_no_holdout_leaks(outcome: &Outcome, code: &str, frozen: &Analysis) -> Result<()> {
+fn ensure_no_holdout_leaks(outcome: &ScriptOutcome, code: &str, frozen: &DataAnalysis) -> Result<()> {
     ensure!(
         outcome.reads.iter().any(|path| path.starts_with("holdout/")),
         "it opened none of the holdout data"
@@ -193,7 +198,7 @@ fn ensure_no_holdout_leaks(outcome: &Outcome, code: &str, frozen: &Analysis) -> 
     Ok(())
 }
 
-fn is_known_data(job: &InvestigationJob, path: &str) -> bool {
+fn is_known_data(job: &InvestigationRecord, path: &str) -> bool {
     job.artifacts.contains_key(path)
         || path
             .strip_prefix("holdout/")
@@ -201,18 +206,21 @@ fn is_known_data(job: &InvestigationJob, path: &str) -> bool {
 }
 
 /// The labels of an analysis that opened `reads`. A file passes on the labels of the analysis that made it.
-fn labels_for(job: &InvestigationJob, reads: &[String], is_reproduced: bool) -> Vec<Label> {
-    let inherits = |path: &String, label| job.maker_of(path).is_some_and(|maker| maker.labels.contains(&label));
+fn labels_for(job: &InvestigationRecord, reads: &[String], is_reproduced: bool) -> Vec<ClaimCaveat> {
+    let inherits = |path: &String, label| {
+        job.analysis_producing(path)
+            .is_some_and(|maker| maker.labels.contains(&label))
+    };
     let mut labels = Vec::new();
-    if !is_reproduced || reads.iter().any(|path| inherits(path, Label::NotReproduced)) {
-        labels.push(Label::NotReproduced);
+    if !is_reproduced || reads.iter().any(|path| inherits(path, ClaimCaveat::NotReproduced)) {
+        labels.push(ClaimCaveat::NotReproduced);
     }
-    if reads.iter().all(|path| inherits(path, Label::ReadsNoData)) {
-        labels.push(Label::ReadsNoData);
+    if reads.iter().all(|path| inherits(path, ClaimCaveat::ReadsNoData)) {
+        labels.push(ClaimCaveat::ReadsNoData);
     }
-    let is_circular = |path: &String| path.starts_with("outputs/") || inherits(path, Label::Circular);
+    let is_circular = |path: &String| path.starts_with("outputs/") || inherits(path, ClaimCaveat::Circular);
     if !reads.is_empty() && reads.iter().all(is_circular) {
-        labels.push(Label::Circular);
+        labels.push(ClaimCaveat::Circular);
     }
     labels
 }
@@ -237,9 +245,9 @@ fn count_numbers(value: &Value, known: &str, depth: usize) -> Option<usize> {
 /// Puts an analysis on record, whether or not `work` fails. `work` fills it in, and returns the files to keep with
 /// it.
 fn record(
-    step: &mut ToolStep,
-    mut analysis: Analysis,
-    work: impl FnOnce(&ToolStep, &mut Analysis) -> Result<BTreeMap<String, Vec<u8>>>,
+    step: &mut ToolCallInProgress,
+    mut analysis: DataAnalysis,
+    work: impl FnOnce(&ToolCallInProgress, &mut DataAnalysis) -> Result<BTreeMap<String, Vec<u8>>>,
 ) -> Result<Value> {
     let id = format!("A{}", step.job.analyses.len() + 1);
     analysis.id = id.clone();
@@ -247,7 +255,7 @@ fn record(
     let job = step.job;
     let holdout_uses = job.usage.holdout_uses + step.job_context.service.holdout_uses_by_others(&job.id, &job.context);
     if holdout_uses > 0 {
-        analysis.labels.push(Label::Exploratory);
+        analysis.labels.push(ClaimCaveat::Exploratory);
     }
     let outcome = work(step, &mut analysis).and_then(|files| keep_files(step, &mut analysis, files));
     if let Err(error) = &outcome {
@@ -259,7 +267,11 @@ fn record(
     Ok(answer)
 }
 
-fn keep_files(step: &mut ToolStep, analysis: &mut Analysis, files: BTreeMap<String, Vec<u8>>) -> Result<()> {
+fn keep_files(
+    step: &mut ToolCallInProgress,
+    analysis: &mut DataAnalysis,
+    files: BTreeMap<String, Vec<u8>>,
+) -> Result<()> {
     for (name, bytes) in files {
         let path = format!("analyses/{}/{name}", analysis.id);
         analysis.files.push(path.clone());
@@ -269,7 +281,7 @@ fn keep_files(step: &mut ToolStep, analysis: &mut Analysis, files: BTreeMap<Stri
 }
 
 /// A sandbox that holds the script and the job's artifacts, for both of the script's runs.
-fn inputs(step: &ToolStep, code: &str, has_holdout: bool) -> Result<ScriptSandbox> {
+fn inputs(step: &ToolCallInProgress, code: &str, has_holdout: bool) -> Result<ScriptSandbox> {
     let InvestigationContext { sandboxes, storage, .. } = step.job_context;
     let sandbox = sandboxes.for_untrusted_code()?;
     for (path, artifact) in &step.job.artifacts {
@@ -287,7 +299,7 @@ fn inputs(step: &ToolStep, code: &str, has_holdout: bool) -> Result<ScriptSandbo
     Ok(sandbox)
 }
 
-fn execute(step: &ToolStep, code: &str, given: &ScriptSandbox) -> Result<Outcome> {
+fn execute(step: &ToolCallInProgress, code: &str, given: &ScriptSandbox) -> Result<ScriptOutcome> {
     let sandboxes = &step.job_context.sandboxes;
     let mut sandbox = sandboxes.with_inputs_of(given)?;
     let needs_packages = PACKAGES.iter().any(|package| code.contains(package));
@@ -304,6 +316,6 @@ fn execute(step: &ToolStep, code: &str, given: &ScriptSandbox) -> Result<Outcome
         MAX_RESULT >> 10
     );
     let files = sandbox.output_files()?;
-    let outcome: Outcome = serde_json::from_slice(&outcome_json).context("its result is not finite JSON")?;
-    Ok(Outcome { files, ..outcome })
+    let outcome: ScriptOutcome = serde_json::from_slice(&outcome_json).context("its result is not finite JSON")?;
+    Ok(ScriptOutcome { files, ..outcome })
 }

@@ -10,14 +10,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tempfile::TempDir;
 
 use crate::git::repository::state_folder;
-use crate::host::fs::files::{self, Tail};
-use crate::host::fs::lock::Lock;
+use crate::host::fs::files::{self, TailBuffer};
+use crate::host::fs::lock::FileLock;
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::{Flow, LaunchEnv, ProcessLaunch};
+use crate::host::process::{LaunchEnv, OutputReaderDecision, ProcessLaunch};
 use crate::host::sandbox::bubblewrap;
-use crate::host::sandbox::machine::MachinePolicy;
-use crate::host::sandbox::policy::{Network, PathRule, SandboxPolicy};
-use crate::host::secrets::environment::Environment;
+use crate::host::sandbox::machine::HostSandboxPolicy;
+use crate::host::sandbox::policy::{NetworkAccess, SandboxPathRule, SandboxPolicy};
+use crate::host::secrets::environment::ProcessEnvironment;
 use crate::host::ticker;
 use crate::model::ids::digest;
 
@@ -31,7 +31,7 @@ const MAX_FILES: usize = 200;
 const DISK_CHECK_PERIOD: Duration = Duration::from_millis(100);
 
 /// What every script sandbox of one job or run shares.
-pub struct ScriptSandboxes {
+pub struct ScriptSandboxFactory {
     scratch: PathBuf,
     machine: SandboxPolicy,
     /// A Python that has the packages, if a person has named one.
@@ -42,25 +42,25 @@ pub struct ScriptSandboxes {
 pub struct ScriptSandbox {
     folder: TempDir,
     policy: SandboxPolicy,
-    pub env: Environment,
+    pub env: ProcessEnvironment,
     /// Further `ulimit` commands.
     limits: String,
 }
 
-impl ScriptSandboxes {
+impl ScriptSandboxFactory {
     /// `hidden` are the folders that hold a holdout or a record.
-    pub fn new(scratch: PathBuf, hidden: &[PathBuf], python: Option<PathBuf>) -> Result<ScriptSandboxes> {
+    pub fn new(scratch: PathBuf, hidden: &[PathBuf], python: Option<PathBuf>) -> Result<ScriptSandboxFactory> {
         bubblewrap().map_err(|why| anyhow!("An investigation needs bubblewrap, so nothing was run: {why}"))?;
         files::remove(&scratch)?;
         files::make_folder(&scratch)?;
-        let mut machine = MachinePolicy::detect(&scratch)?.policy;
+        let mut machine = HostSandboxPolicy::detect(&scratch)?.policy;
         if let Some(python) = &python {
             machine.show_program(python);
         }
         for folder in hidden {
-            machine.set(folder, PathRule::Concealed);
+            machine.set(folder, SandboxPathRule::Concealed);
         }
-        Ok(ScriptSandboxes {
+        Ok(ScriptSandboxFactory {
             scratch,
             machine,
             python,
@@ -78,13 +78,13 @@ impl ScriptSandboxes {
             files::make_folder(&folder.path().join(name))?;
         }
         let mut policy = self.machine.clone();
-        policy.set("/cell/in", PathRule::Read(folder.path().join("in")));
-        policy.set("/cell/own", PathRule::Write(folder.path().join("own")));
+        policy.set("/cell/in", SandboxPathRule::Read(folder.path().join("in")));
+        policy.set("/cell/own", SandboxPathRule::Write(folder.path().join("own")));
         Ok(ScriptSandbox {
             folder,
             policy,
             limits: String::new(),
-            env: Environment::inherited().without_credentials(&[""; 0]),
+            env: ProcessEnvironment::inherited().without_credentials(&[""; 0]),
         })
     }
 
@@ -94,13 +94,14 @@ impl ScriptSandboxes {
         // Shared mappings count only against the address space.
         sandbox.limits = format!("ulimit -v {}; ulimit -n 128;", MAX_MEMORY_KIB * 2);
         for (path, rule) in self.machine.effective() {
-            if rule == PathRule::Empty {
-                sandbox.policy.set(path, PathRule::Concealed);
+            if rule == SandboxPathRule::Empty {
+                sandbox.policy.set(path, SandboxPathRule::Concealed);
             }
         }
-        sandbox
-            .policy
-            .set("/dev/shm", PathRule::Write(sandbox.folder.path().join("own/tmp")));
+        sandbox.policy.set(
+            "/dev/shm",
+            SandboxPathRule::Write(sandbox.folder.path().join("own/tmp")),
+        );
         let fixed = "HOME=/cell/own/tmp TMPDIR=/cell/own/tmp LANG=C.UTF-8 PYTHONHASHSEED=0 SOURCE_DATE_EPOCH=0 MPLBACKEND=agg \
                      OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=1";
         let search = std::env::join_paths(sandbox.env.search_path())?;
@@ -120,7 +121,7 @@ impl ScriptSandboxes {
         let mut sandbox = self.for_untrusted_code()?;
         sandbox
             .policy
-            .set("/cell/in", PathRule::Read(first.folder.path().join("in")));
+            .set("/cell/in", SandboxPathRule::Read(first.folder.path().join("in")));
         Ok(sandbox)
     }
 
@@ -147,11 +148,11 @@ impl ScriptSandboxes {
         files::make_folder(&place)?;
         let lock_file = place.with_extension("lock");
         let place = place.canonicalize()?;
-        let _lock = Lock::wait(&lock_file)?;
+        let _lock = FileLock::wait(&lock_file)?;
         if !place.join("ready").exists() {
             let mut sandbox = self.for_a_workflow()?;
-            sandbox.policy.set(&place, PathRule::Write(place.clone()));
-            sandbox.policy.network = Network::Open;
+            sandbox.policy.set(&place, SandboxPathRule::Write(place.clone()));
+            sandbox.policy.network = NetworkAccess::Open;
             sandbox.env.set("VENV", place.join("venv"));
             sandbox.add_input("science.txt", PACKAGES.as_bytes())?;
             let script = r#"python3 -m venv --clear "$VENV" && "$VENV/bin/pip" install -q --only-binary :all: -r /cell/in/science.txt"#;
@@ -197,7 +198,7 @@ impl ScriptSandbox {
         );
         let own = self.folder.path().join("own");
         let cancel_token = &cancel_token.child();
-        let mut output = Tail::new(16 << 10);
+        let mut output = TailBuffer::new(16 << 10);
         let mut output_size = 0;
         let launch = ProcessLaunch {
             limit: Some(limit),
@@ -215,9 +216,9 @@ impl ScriptSandbox {
                 output.push(chunk);
                 output_size += chunk.len();
                 Ok(if output_size > MAX_OUTPUT {
-                    Flow::EndWithin(Duration::ZERO)
+                    OutputReaderDecision::EndWithin(Duration::ZERO)
                 } else {
-                    Flow::Continue
+                    OutputReaderDecision::Continue
                 })
             })
         })?;
@@ -264,7 +265,7 @@ impl ScriptSandbox {
     }
 }
 
-impl Drop for ScriptSandboxes {
+impl Drop for ScriptSandboxFactory {
     fn drop(&mut self) {
         files::remove(&self.scratch).ok();
     }

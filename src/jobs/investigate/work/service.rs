@@ -10,16 +10,18 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 pub use super::names::ensure_name;
-use super::script_sandbox::ScriptSandboxes;
-use super::storage::Storage;
+use super::script_sandbox::ScriptSandboxFactory;
+use super::storage::ArtifactStorage;
 use super::workflow::{self, ScienceWorkflow};
 use crate::git::repository::Repository;
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
-use crate::host::fs::records::Records;
+use crate::host::fs::lock::FileLock;
+use crate::host::fs::records::RecordsFolder;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::investigate::rules::job::{InvestigationJob, JobStage, JobStatus, Parameters, WorkflowRun};
-use crate::jobs::investigate::rules::machine::{Investigation, Start};
+use crate::jobs::investigate::rules::job::{
+    InvestigationRecord, InvestigationStage, InvestigationStatus, ScienceWorkflowRun, WorkflowParameters,
+};
+use crate::jobs::investigate::rules::machine::{InvestigationStart, InvestigationState};
 use crate::jobs::investigate::rules::policy::{InvestigationPolicy, InvestigationUsage, PolicyRevision};
 use crate::journal::database::{self, Journal, WriterLock};
 use crate::model::settings::Settings;
@@ -49,7 +51,7 @@ pub struct InvestigationService {
     pub root: PathBuf,
     pub owner: String,
     pub config: InvestigationConfig,
-    records: Records,
+    records: RecordsFolder,
 }
 
 /// The message for a job, a run, a workflow or an artifact that the owner does not have.
@@ -72,7 +74,7 @@ impl InvestigationService {
         let root = root.canonicalize()?;
         let records = match Repository::around(&root) {
             Ok(repository) if repository.root == root => repository.records(RECORDS),
-            _ => Records::within(&root, RECORDS),
+            _ => RecordsFolder::within(&root, RECORDS),
         };
         records.refresh_links();
         Ok(InvestigationService {
@@ -99,13 +101,13 @@ impl InvestigationService {
 
     /// Takes the owner's lock. It is held while a policy is set, and while a dependency is made or a deletion is
     /// decided.
-    fn lock(&self) -> Result<Lock> {
+    fn lock(&self) -> Result<FileLock> {
         fs::DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(self.folder(""))?;
         self.records.prepare()?;
-        Lock::wait(&self.folder("lock"))
+        FileLock::wait(&self.folder("lock"))
     }
 
     /// The ids of the workflows at the top of the project, or in its `workflows`.
@@ -176,20 +178,20 @@ impl InvestigationService {
         folders
     }
 
-    pub fn sandboxes(&self, scratch: PathBuf, run: &WorkflowRun) -> Result<ScriptSandboxes> {
+    pub fn sandboxes(&self, scratch: PathBuf, run: &ScienceWorkflowRun) -> Result<ScriptSandboxFactory> {
         let hidden = self.hidden_folders(&run.folder, &run.storage);
         let python = self.config.python.as_ref().map(|python| self.root.join(python));
-        ScriptSandboxes::new(scratch, &hidden, python)
+        ScriptSandboxFactory::new(scratch, &hidden, python)
     }
 
-    pub fn storage(&self, run: &WorkflowRun) -> Result<Storage> {
+    pub fn storage(&self, run: &ScienceWorkflowRun) -> Result<ArtifactStorage> {
         // The default store goes where the records go, so the path that a run noted for it may be out of date.
         let noted = Path::new(&run.storage);
         let is_ours = noted.iter().any(|part| part == ".autocode" || part == ".git");
         if is_ours && noted.ends_with(Path::new(RECORDS).join(OBJECTS)) {
-            Storage::open(&self.records.find(OBJECTS).to_string_lossy(), &self.owner)
+            ArtifactStorage::open(&self.records.find(OBJECTS).to_string_lossy(), &self.owner)
         } else {
-            Storage::open(&run.storage, &self.owner)
+            ArtifactStorage::open(&run.storage, &self.owner)
         }
     }
 
@@ -207,12 +209,12 @@ impl InvestigationService {
     pub fn execute(
         &self,
         workflow: &ScienceWorkflow,
-        changes: Parameters,
+        changes: WorkflowParameters,
         cancel_token: &CancelToken,
-    ) -> Result<WorkflowRun> {
+    ) -> Result<ScienceWorkflowRun> {
         let location = self.storage_location();
         let id = fresh_id("run");
-        let storage = Storage::open(&location, &self.owner)?;
+        let storage = ArtifactStorage::open(&location, &self.owner)?;
         // Taking the lock makes the owner's folders. It is not held while the workflow runs.
         drop(self.lock()?);
         let sealed = workflow.seal(&id, changes, &location, &storage);
@@ -224,7 +226,12 @@ impl InvestigationService {
     }
 
     /// Executes a run whose inputs are sealed, stores its outputs and writes its record.
-    fn finish_run(&self, mut run: WorkflowRun, storage: &Storage, cancel_token: &CancelToken) -> Result<WorkflowRun> {
+    fn finish_run(
+        &self,
+        mut run: ScienceWorkflowRun,
+        storage: &ArtifactStorage,
+        cancel_token: &CancelToken,
+    ) -> Result<ScienceWorkflowRun> {
         let sandboxes = self.sandboxes(self.folder("scratch").join(&run.report_id), &run)?;
         let outputs =
             workflow::execute(&run, &run.parameters, &sandboxes, storage, cancel_token).context("the workflow")?;
@@ -242,7 +249,7 @@ impl InvestigationService {
         Ok(run)
     }
 
-    pub fn run(&self, id: &str) -> Result<WorkflowRun> {
+    pub fn run(&self, id: &str) -> Result<ScienceWorkflowRun> {
         let Ok(bytes) = fs::read(self.record_path("run", id)?) else {
             bail!(no_such("run"))
         };
@@ -250,7 +257,7 @@ impl InvestigationService {
     }
 
     /// Makes a job of a run, under the standing policy as it is now. `engine` says who will drive it.
-    pub fn enqueue(&self, run_id: &str, settings: Settings, engine: Option<&str>) -> Result<InvestigationJob> {
+    pub fn enqueue(&self, run_id: &str, settings: Settings, engine: Option<&str>) -> Result<InvestigationRecord> {
         let _lock = self.lock()?;
         let run = self.run(run_id)?;
         let PolicyRevision { revision, policy, .. } = self.policy(&run.workflow_id)?;
@@ -259,15 +266,15 @@ impl InvestigationService {
             "No model is called until the policy has both enabled and share_with_provider."
         );
         let id = fresh_id("job");
-        let job = InvestigationJob {
+        let job = InvestigationRecord {
             earlier_holdout_uses: self.holdout_uses_by_others(&id, &run),
             id,
             owner: self.owner.clone(),
             workflow_id: run.workflow_id.clone(),
             run_id: run_id.to_owned(),
-            status: JobStatus::Queued,
+            status: InvestigationStatus::Queued,
             stop_reason: None,
-            stage: JobStage::Context,
+            stage: InvestigationStage::Context,
             policy,
             policy_revision: revision,
             engine: engine.map_or_else(|| settings.investigator_route().to_string(), str::to_owned),
@@ -285,9 +292,9 @@ impl InvestigationService {
         let folder = self.record_path("job", &job.id)?;
         files::make_folder(&folder)?;
         let writer_lock = WriterLock::wait(&folder)?;
-        Journal::<Investigation>::create(
+        Journal::<InvestigationState>::create(
             writer_lock,
-            Start {
+            InvestigationStart {
                 job: job.clone(),
                 settings,
             },
@@ -297,7 +304,7 @@ impl InvestigationService {
     }
 
     /// A use is noted by the data's digest and outside its job, so that deleting the job does not undo it.
-    pub fn note_holdout_use(&self, job: &InvestigationJob) -> Result<()> {
+    pub fn note_holdout_use(&self, job: &InvestigationRecord) -> Result<()> {
         for artifact in job.context.holdout.values() {
             let folder = self.folder("holdout").join(&artifact.sha256);
             files::put(&folder.join(format!("{}-{}", job.id, job.usage.steps)), "")?;
@@ -305,7 +312,7 @@ impl InvestigationService {
         Ok(())
     }
 
-    pub fn holdout_uses_by_others(&self, job_id: &str, run: &WorkflowRun) -> u64 {
+    pub fn holdout_uses_by_others(&self, job_id: &str, run: &ScienceWorkflowRun) -> u64 {
         let mut uses = BTreeSet::new();
         for artifact in run.holdout.values() {
             let folder = self.folder("holdout").join(&artifact.sha256);
@@ -330,28 +337,28 @@ impl InvestigationService {
     }
 
     /// The job with this id, or `None` if the owner has none.
-    pub fn find(&self, id: &str) -> Result<Option<InvestigationJob>> {
+    pub fn find(&self, id: &str) -> Result<Option<InvestigationRecord>> {
         let Some(folder) = self.find_job_folder(id) else {
             return Ok(None);
         };
         // The lock is tested on both sides of the read, so that a job which has just ended does not look dead.
         let was_held = WriterLock::is_held(&folder);
-        let Some(state) = database::read::<Investigation>(&folder)? else {
+        let Some(state) = database::read::<InvestigationState>(&folder)? else {
             return Ok(None);
         };
         let mut job = state.job;
-        if job.status == JobStatus::Running && !was_held && !WriterLock::is_held(&folder) {
-            job.status = JobStatus::Interrupted;
+        if job.status == InvestigationStatus::Running && !was_held && !WriterLock::is_held(&folder) {
+            job.status = InvestigationStatus::Interrupted;
         }
         Ok(Some(job))
     }
 
     /// The job with this id, which must exist.
-    pub fn get(&self, id: &str) -> Result<InvestigationJob> {
+    pub fn get(&self, id: &str) -> Result<InvestigationRecord> {
         self.find(id)?.with_context(|| no_such("job"))
     }
 
-    fn all(&self) -> impl Iterator<Item = Result<InvestigationJob>> {
+    fn all(&self) -> impl Iterator<Item = Result<InvestigationRecord>> {
         let folders = files::entries(&self.folder("job"));
         folders
             .filter(|entry| database::file(&entry.path()).exists())
@@ -359,7 +366,7 @@ impl InvestigationService {
     }
 
     /// Newest first. One damaged job must not hide the others.
-    pub fn list(&self, workflow_id: Option<&str>) -> Result<Vec<InvestigationJob>> {
+    pub fn list(&self, workflow_id: Option<&str>) -> Result<Vec<InvestigationRecord>> {
         let mut jobs = Vec::new();
         for job in self.all() {
             match job {
@@ -373,7 +380,7 @@ impl InvestigationService {
     }
 
     /// The verified bytes of an artifact, or `None` if the job has none at this path.
-    pub fn find_artifact(&self, job: &InvestigationJob, path: &str) -> Result<Option<Vec<u8>>> {
+    pub fn find_artifact(&self, job: &InvestigationRecord, path: &str) -> Result<Option<Vec<u8>>> {
         let storage = self.storage(&job.context)?;
         let Some(artifact) = job.artifacts.get(path) else {
             return Ok(None);
@@ -382,7 +389,7 @@ impl InvestigationService {
     }
 
     /// The verified bytes of an artifact, which must exist.
-    pub fn artifact(&self, job: &InvestigationJob, path: &str) -> Result<Vec<u8>> {
+    pub fn artifact(&self, job: &InvestigationRecord, path: &str) -> Result<Vec<u8>> {
         self.find_artifact(job, path)?.with_context(|| no_such("artifact"))
     }
 

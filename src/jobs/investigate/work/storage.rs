@@ -25,14 +25,14 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 /// One owner's part of a store.
-pub struct Storage {
+pub struct ArtifactStorage {
     store: Arc<dyn ObjectStore>,
     prefix: Path,
 }
 
-impl Storage {
+impl ArtifactStorage {
     /// `place` is an absolute path, or `s3://BUCKET/PREFIX`, whose endpoint and keys are in the usual `AWS_` variables.
-    pub fn open(place: &str, owner: &str) -> Result<Storage> {
+    pub fn open(place: &str, owner: &str) -> Result<ArtifactStorage> {
         let (store, prefix): (Arc<dyn ObjectStore>, _) = match place.strip_prefix("s3://") {
             Some(rest) => {
                 let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
@@ -46,7 +46,7 @@ impl Storage {
                 )
             }
         };
-        Ok(Storage {
+        Ok(ArtifactStorage {
             store,
             prefix: Path::from(format!("{prefix}/workflows/investigations/{owner}")),
         })

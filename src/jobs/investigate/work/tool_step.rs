@@ -3,24 +3,24 @@
 use anyhow::{Context, Result};
 
 use super::context::InvestigationContext;
-use super::usage_meter::UsageMeter;
+use super::usage_meter::ToolCallUsageMeter;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::investigate::rules::job::{InvestigationJob, StoredArtifact};
-use crate::jobs::investigate::rules::machine::ToolReceipt;
+use crate::jobs::investigate::rules::job::{InvestigationRecord, StoredArtifact};
+use crate::jobs::investigate::rules::machine::ToolCallReceipt;
 use crate::jobs::investigate::rules::policy::InvestigationPolicy;
 
 /// One tool call under way.
-pub struct ToolStep<'a> {
+pub struct ToolCallInProgress<'a> {
     pub job_context: &'a InvestigationContext,
-    pub job: &'a InvestigationJob,
+    pub job: &'a InvestigationRecord,
     /// The workflow's policy as it is now. A job may do only what both this and its own snapshot allow.
     pub policy: &'a InvestigationPolicy,
     pub cancel_token: &'a CancelToken,
-    pub meter: &'a UsageMeter,
-    pub receipt: ToolReceipt,
+    pub meter: &'a ToolCallUsageMeter,
+    pub receipt: ToolCallReceipt,
 }
 
-impl ToolStep<'_> {
+impl ToolCallInProgress<'_> {
     /// The verified bytes of an artifact, which may be one that this call has just made.
     pub fn read(&self, path: &str) -> Result<Vec<u8>> {
         let artifact = self.job.artifacts.get(path).or(self.receipt.artifacts.get(path));

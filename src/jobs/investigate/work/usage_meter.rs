@@ -16,13 +16,13 @@ const FILE: &str = "meter.json";
 const TICK: Duration = Duration::from_secs(1);
 
 /// The running count of what one tool call has used, which is written to a file every second.
-pub struct UsageMeter {
+pub struct ToolCallUsageMeter {
     file: PathBuf,
     started: Stopwatch,
     used: Mutex<InvestigationUsage>,
 }
 
-impl UsageMeter {
+impl ToolCallUsageMeter {
     /// Takes the reading of a tool that never returned.
     pub fn left_in(folder: &Path) -> Result<Option<InvestigationUsage>> {
         let Ok(reading) = fs::read(folder.join(FILE)) else {
@@ -33,8 +33,8 @@ impl UsageMeter {
     }
 
     /// Runs `work` with a meter, and also returns the milliseconds that it took.
-    pub fn around<T>(folder: &Path, work: impl FnOnce(&UsageMeter) -> T) -> Result<(T, u64)> {
-        let meter = &UsageMeter {
+    pub fn around<T>(folder: &Path, work: impl FnOnce(&ToolCallUsageMeter) -> T) -> Result<(T, u64)> {
+        let meter = &ToolCallUsageMeter {
             file: folder.join(FILE),
             started: Stopwatch::start(),
             used: Mutex::default(),

@@ -10,12 +10,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::names::ensure_name;
-use super::script_sandbox::ScriptSandboxes;
-use super::storage::Storage;
+use super::script_sandbox::ScriptSandboxFactory;
+use super::storage::ArtifactStorage;
 use crate::git::sandbox_policy::is_key;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::investigate::rules::job::{Artifacts, Parameters, WorkflowRun};
+use crate::jobs::investigate::rules::job::{ArtifactsByPath, ScienceWorkflowRun, WorkflowParameters};
 use crate::model::ids::sha256;
 use crate::model::scope::is_secret;
 
@@ -26,14 +26,14 @@ const MAX_FILES: usize = 2000;
 /// The content of `workflow.toml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Definition {
+struct ScienceWorkflowDefinition {
     command: String,
     #[serde(default)]
     question: String,
     #[serde(default)]
-    parameters: Parameters,
+    parameters: WorkflowParameters,
     #[serde(default)]
-    inputs: BTreeMap<String, InputRole>,
+    inputs: BTreeMap<String, WorkflowInputRole>,
     outputs: Vec<String>,
     max_seconds: Option<u64>,
 }
@@ -41,7 +41,7 @@ struct Definition {
 /// Whether an input is given to the workflow, or is held out for a later evaluation.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum InputRole {
+enum WorkflowInputRole {
     Working,
     Holdout,
 }
@@ -50,10 +50,10 @@ enum InputRole {
 pub struct ScienceWorkflow {
     pub id: String,
     pub folder: PathBuf,
-    definition: Definition,
+    definition: ScienceWorkflowDefinition,
 }
 
-impl Definition {
+impl ScienceWorkflowDefinition {
     fn validate(&self) -> Result<()> {
         ensure!(
             !self.outputs.is_empty(),
@@ -88,15 +88,21 @@ impl ScienceWorkflow {
         let text = files::read_text(fs::File::open(folder.join(FILE))?, files::MAX_SETTINGS_MIB)?;
         let folder = folder.canonicalize()?;
         let id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let definition: Definition = toml::from_str(&text)?;
+        let definition: ScienceWorkflowDefinition = toml::from_str(&text)?;
         ensure_name(&id).context("its folder's name is its id")?;
         definition.validate()?;
         Ok(ScienceWorkflow { id, folder, definition })
     }
 
     /// Stores the workflow's files, and returns the run as it is before it has been executed.
-    pub fn seal(&self, id: &str, changes: Parameters, place: &str, storage: &Storage) -> Result<WorkflowRun> {
-        let Definition {
+    pub fn seal(
+        &self,
+        id: &str,
+        changes: WorkflowParameters,
+        place: &str,
+        storage: &ArtifactStorage,
+    ) -> Result<ScienceWorkflowRun> {
+        let ScienceWorkflowDefinition {
             command,
             question,
             parameters,
@@ -113,14 +119,14 @@ impl ScienceWorkflow {
                 .with_context(|| format!("the input {path} is not a regular file there"))?;
             input_sha256.insert(path.clone(), sha256(bytes));
         }
-        let mut holdout = Artifacts::new();
-        for (path, _) in inputs.iter().filter(|(_, role)| **role == InputRole::Holdout) {
+        let mut holdout = ArtifactsByPath::new();
+        for (path, _) in inputs.iter().filter(|(_, role)| **role == WorkflowInputRole::Holdout) {
             holdout.insert(
                 path.clone(),
                 storage.put(id, contents.remove(path).unwrap_or_default())?,
             );
         }
-        let mut files = Artifacts::new();
+        let mut files = ArtifactsByPath::new();
         for (path, bytes) in contents {
             let digest = sha256(&bytes);
             if let Some((original, _)) = holdout.iter().find(|(_, held)| held.sha256 == digest) {
@@ -128,7 +134,7 @@ impl ScienceWorkflow {
             }
             files.insert(format!("workflow/{path}"), storage.put(id, bytes)?);
         }
-        Ok(WorkflowRun {
+        Ok(ScienceWorkflowRun {
             report_id: id.to_owned(),
             workflow_id: self.id.clone(),
             question: question.clone(),
@@ -186,7 +192,7 @@ fn kind_of(value: &Value) -> Option<&'static str> {
 }
 
 /// Applies `changes` to the declared parameters. Only a declared one can change, and only to a value of its kind.
-pub fn overlay(declared: &Parameters, changes: Parameters) -> Result<Parameters> {
+pub fn overlay(declared: &WorkflowParameters, changes: WorkflowParameters) -> Result<WorkflowParameters> {
     let mut parameters = declared.clone();
     for (name, value) in changes {
         let old = parameters
@@ -204,10 +210,10 @@ pub fn overlay(declared: &Parameters, changes: Parameters) -> Result<Parameters>
 
 /// Executes a sealed run, and returns its outputs. Parameters go in as variables, so none is ever read as shell.
 pub fn execute(
-    run: &WorkflowRun,
-    parameters: &Parameters,
-    sandboxes: &ScriptSandboxes,
-    storage: &Storage,
+    run: &ScienceWorkflowRun,
+    parameters: &WorkflowParameters,
+    sandboxes: &ScriptSandboxFactory,
+    storage: &ArtifactStorage,
     cancel_token: &CancelToken,
 ) -> Result<Vec<(String, Vec<u8>)>> {
     let mut sandbox = sandboxes.for_a_workflow()?;

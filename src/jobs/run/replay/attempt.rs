@@ -4,26 +4,30 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::io::{RecordedOutput, ReplayIo};
+use super::io::{RecordedAttemptOutput, ReplayIo};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::event::{AttemptOutcome, Event, Rejection, Spend, Validation};
-use crate::jobs::run::rules::types::input::{AttemptResult, Input};
+use crate::jobs::run::rules::types::event::{
+    AcceptedTestReport, AttemptOutcome, AttemptSpend, ReportRejection, RunEvent,
+};
+use crate::jobs::run::rules::types::input::{AttemptResult, RunInput};
 use crate::jobs::run::rules::types::pause::Pause;
-use crate::jobs::run::rules::types::recovery::{Delay, RecoverableFault};
-use crate::model::attempt::{AttemptEnding, AttemptStop, ToolRun};
-use crate::model::edits::Edits;
+use crate::jobs::run::rules::types::recovery::{LaunchDelayReason, RecoverableFault};
+use crate::model::attempt::{AgentShellCommand, AttemptEnding, AttemptStopReason};
+use crate::model::edits::AttemptEdits;
 use crate::model::ids::AttemptId;
 use crate::model::usage::{EngineError, EngineErrorKind};
 
-pub fn ended<'a>(mut events: impl Iterator<Item = &'a Event>) -> Option<(&'a AttemptId, AttemptOutcome, &'a Spend)> {
+pub fn ended<'a>(
+    mut events: impl Iterator<Item = &'a RunEvent>,
+) -> Option<(&'a AttemptId, AttemptOutcome, &'a AttemptSpend)> {
     events.find_map(|event| match event {
-        Event::AttemptEnded { id, outcome, spend } => Some((id, *outcome, spend)),
+        RunEvent::AttemptEnded { id, outcome, spend } => Some((id, *outcome, spend)),
         _ => None,
     })
 }
 
 /// `lane` holds the events of the attempt's own member, or of the run if it is no member's.
-pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -> Result<Option<Input>> {
+pub fn input(state: &RunState, lane: &[&RunEvent], replay_io: &mut impl ReplayIo) -> Result<Option<RunInput>> {
     let Some((id, outcome, spend)) = ended(lane.iter().copied()) else {
         return Ok(None);
     };
@@ -31,50 +35,53 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
         return Ok(None);
     };
     let has_answered = matches!(outcome, AttemptOutcome::Accepted | AttemptOutcome::Rejected);
-    let RecordedOutput { answer, mut tools } = if has_answered {
+    let RecordedAttemptOutput { answer, mut tools } = if has_answered {
         replay_io.report(launch)?
     } else {
-        RecordedOutput::default()
+        RecordedAttemptOutput::default()
     };
-    let mut transport = None;
+    let mut fingerprint = None;
     let mut denials = Vec::new();
-    let mut edits = Edits::Discarded(Vec::new());
+    let mut edits = AttemptEdits::Discarded(Vec::new());
     for event in lane.iter().copied().cloned() {
         match (event, &mut edits) {
-            (Event::EngineIdentified { transport: found, .. }, _) => transport = Some(found),
-            (Event::Denied(met) | Event::Paused(Pause::Denied { denials: met, .. }), _) => denials = met,
-            (Event::Edited { source, changes }, _) => {
-                edits = Edits::Kept {
+            (RunEvent::EngineIdentified { fingerprint: found, .. }, _) => fingerprint = Some(found),
+            (RunEvent::Denied(met) | RunEvent::Paused(Pause::Denied { denials: met, .. }), _) => denials = met,
+            (RunEvent::Edited { source, changes }, _) => {
+                edits = AttemptEdits::Kept {
                     source,
                     changes,
                     scope_violation: None,
                 }
             }
-            (Event::ReproDrafted(source), _) => {
-                edits = Edits::Kept {
+            (RunEvent::ReproDrafted(source), _) => {
+                edits = AttemptEdits::Kept {
                     source,
                     changes: Vec::new(),
                     scope_violation: None,
                 }
             }
-            (Event::ScopeViolated(undone), Edits::Kept { scope_violation, .. }) => *scope_violation = Some(undone),
-            (Event::ScopeViolated(undone), _) => {
+            (RunEvent::ScopeViolated(undone), AttemptEdits::Kept { scope_violation, .. }) => {
+                *scope_violation = Some(undone)
+            }
+            (RunEvent::ScopeViolated(undone), _) => {
                 let source = match &launch.member {
                     Some(id) => state.as_member(id).source().clone(),
                     None => state.source().clone(),
                 };
-                edits = Edits::Kept {
+                edits = AttemptEdits::Kept {
                     source,
                     changes: Vec::new(),
                     scope_violation: Some(undone),
                 };
             }
             (
-                Event::Validated(Validation { observed, .. }) | Event::ReportRejected(Rejection { observed, .. }),
+                RunEvent::Validated(AcceptedTestReport { observed, .. })
+                | RunEvent::ReportRejected(ReportRejection { observed, .. }),
                 edits,
             ) => {
                 tools = observed.tools;
-                if let Edits::Discarded(edited) = edits {
+                if let AttemptEdits::Discarded(edited) = edits {
                     *edited = observed.edited;
                 }
             }
@@ -83,7 +90,7 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
     }
     if spend.is_unpriced_work {
         // The rules asked only whether any tool had run.
-        tools.push(ToolRun {
+        tools.push(AgentShellCommand {
             command: String::new(),
             exit_code: None,
         });
@@ -94,12 +101,12 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
         AttemptOutcome::Failed | AttemptOutcome::TimedOut => {
             let mut from_the_end = lane
                 .iter()
-                .skip_while(|event| !matches!(event, Event::AttemptEnded { .. }));
+                .skip_while(|event| !matches!(event, RunEvent::AttemptEnded { .. }));
             failure(from_the_end.nth(1).copied())
         }
         _ => AttemptEnding::Interrupted,
     };
-    Ok(Some(Input::Attempted(Box::new(AttemptResult {
+    Ok(Some(RunInput::Attempted(Box::new(AttemptResult {
         id: id.clone(),
         usage: spend.usage,
         model: spend.model_used.clone(),
@@ -108,7 +115,7 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
         duration: Duration::try_from_secs_f64(spend.seconds).unwrap_or_default(),
         exit_code: spend.exit_code,
         ending,
-        transport,
+        fingerprint,
         denials,
         tools,
         edits,
@@ -117,25 +124,28 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
 }
 
 /// The event after an attempt's end says as much of its failure as the rules went by.
-fn failure(next_event: Option<&Event>) -> AttemptEnding {
-    let no_report = |detail: &str| AttemptEnding::Stopped(AttemptStop::NoReport(detail.to_owned()));
+fn failure(next_event: Option<&RunEvent>) -> AttemptEnding {
+    let no_report = |detail: &str| AttemptEnding::Stopped(AttemptStopReason::NoReport(detail.to_owned()));
     match next_event.cloned() {
-        Some(Event::FaultOccurred(RecoverableFault::Timeout { stall, .. })) => AttemptEnding::Stalled(stall),
+        Some(RunEvent::FaultOccurred(RecoverableFault::Timeout { timeout, .. })) => AttemptEnding::Stalled(timeout),
         Some(
-            Event::FaultOccurred(RecoverableFault::Capacity { error, .. }) | Event::Paused(Pause::Engine { error, .. }),
+            RunEvent::FaultOccurred(RecoverableFault::Capacity { error, .. })
+            | RunEvent::Paused(Pause::Engine { error, .. }),
         ) => AttemptEnding::Failed(error),
-        Some(Event::Delayed {
-            reason: Delay::RateLimit,
+        Some(RunEvent::Delayed {
+            reason: LaunchDelayReason::RateLimit,
             seconds,
         }) => AttemptEnding::Failed(EngineError {
             kind: EngineErrorKind::RateLimit,
             message: String::new(),
             retry_after_seconds: Some(seconds),
         }),
-        Some(Event::Paused(Pause::Denied { failure, .. })) => no_report(failure.split_once(": ").unwrap_or_default().1),
-        Some(Event::Paused(Pause::NoReport { detail, .. })) => no_report(&detail),
-        Some(Event::Paused(Pause::Budget(_))) => AttemptEnding::Stopped(AttemptStop::OverCostCap),
-        Some(Event::Paused(Pause::Sandbox(why))) => AttemptEnding::Stopped(AttemptStop::Sandbox(why)),
+        Some(RunEvent::Paused(Pause::Denied { failure, .. })) => {
+            no_report(failure.split_once(": ").unwrap_or_default().1)
+        }
+        Some(RunEvent::Paused(Pause::NoReport { detail, .. })) => no_report(&detail),
+        Some(RunEvent::Paused(Pause::Budget(_))) => AttemptEnding::Stopped(AttemptStopReason::OverCostCap),
+        Some(RunEvent::Paused(Pause::Sandbox(why))) => AttemptEnding::Stopped(AttemptStopReason::Sandbox(why)),
         _ => no_report(""),
     }
 }

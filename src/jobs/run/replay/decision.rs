@@ -2,18 +2,20 @@
 //! Tokens are those of the moment, as a person would type them.
 
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::action::{Action, Approval, ResumeRequest, RevisionRequest};
-use crate::jobs::run::rules::types::event::Event;
-use crate::jobs::run::rules::types::input::Input;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::action::{Approval, PersonAction, PlanRevisionRequest, ResumeRequest};
+use crate::jobs::run::rules::types::event::RunEvent;
+use crate::jobs::run::rules::types::input::RunInput;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::CriterionId;
 use crate::model::person::Person;
 
 /// Different actions can leave the same first events, so these are all that fit, the likeliest first.
-pub fn inputs(state: &RunState, command: &str, recorded: &[Event]) -> Vec<Input> {
+pub fn inputs(state: &RunState, command: &str, recorded: &[RunEvent]) -> Vec<RunInput> {
     let events = || recorded.iter().map(|event| event.opened().1);
     let by = events().find_map(|event| match event {
-        Event::Approved { by: Some(by), .. } | Event::Resumed { by, .. } | Event::Queued(_, by) => Some(by.clone()),
+        RunEvent::Approved { by: Some(by), .. } | RunEvent::Resumed { by, .. } | RunEvent::Queued(_, by) => {
+            Some(by.clone())
+        }
         _ => None,
     });
     let by = Person {
@@ -25,73 +27,78 @@ pub fn inputs(state: &RunState, command: &str, recorded: &[Event]) -> Vec<Input>
         retry_builders: Vec::new(),
         ..named.clone()
     };
-    let resumes = [named, plain].map(|resume| Action::Resume(Box::new(resume)));
+    let resumes = [named, plain].map(|resume| PersonAction::Resume(Box::new(resume)));
     let mut actions = Vec::from_iter(decided(state, &events().collect::<Vec<_>>()));
     actions.extend(resumes);
     // A pause leaves no trace on a run that is already stopping.
     if recorded.is_empty() {
-        actions.push(Action::Pause);
+        actions.push(PersonAction::Pause);
     }
     actions
         .into_iter()
-        .map(|action| Input::Act(action, by.clone()))
+        .map(|action| RunInput::Act(action, by.clone()))
         .collect()
 }
 
 /// The action, if it is not a resume.
-fn decided(state: &RunState, events: &[&Event]) -> Option<Action> {
+fn decided(state: &RunState, events: &[&RunEvent]) -> Option<PersonAction> {
     let mut answers = Vec::new();
     let mut accepted = Vec::new();
     let mut rejected = Vec::new();
     let mut closed = Vec::new();
     for event in events.iter().copied().cloned() {
         match event {
-            Event::Answered { id, answer } => answers.push((id, answer)),
-            Event::Approved { approval, by: Some(_) } => match approval {
+            RunEvent::Answered { id, answer } => answers.push((id, answer)),
+            RunEvent::Approved { approval, by: Some(_) } => match approval {
                 Approval::Review { criterion, .. } => accepted.push(criterion),
                 Approval::Rejection { criterion, .. } => rejected.push(criterion),
                 Approval::FindingClosed { finding } => closed.push(finding),
                 Approval::Plan { .. } => {
-                    return Some(Action::Approve {
+                    return Some(PersonAction::Approve {
                         token: state.plan_token(),
                     });
                 }
-                Approval::Completion => return Some(Action::AcceptCompletion),
-                Approval::UncontainedToolsAccepted => return Some(Action::AllowUncontained),
-                Approval::Abandon { attempt } => return Some(Action::Abandon(attempt)),
+                Approval::Completion => return Some(PersonAction::AcceptCompletion),
+                Approval::UncontainedToolsAccepted => return Some(PersonAction::AllowUncontained),
+                Approval::Abandon { attempt } => return Some(PersonAction::Abandon(attempt)),
                 _ => {}
             },
-            Event::Queued(RevisionRequest::Feedback(feedback), _) if !rejected.is_empty() => {
-                return Some(Action::RejectReview {
+            RunEvent::Queued(PlanRevisionRequest::Feedback(feedback), _) if !rejected.is_empty() => {
+                return Some(PersonAction::RejectReview {
                     notes: notes(rejected, &feedback),
                     token: state.review_token(),
                 });
             }
-            Event::Queued(revise, _) => return Some(Action::Revise(revise)),
+            RunEvent::Queued(revise, _) => return Some(PersonAction::Revise(revise)),
             // It was queued already.
-            Event::Dequeued => return state.queued.last().map(|(revise, _)| Action::Revise(revise.clone())),
-            Event::Responded(response) => {
+            RunEvent::Dequeued => {
+                return state
+                    .queued
+                    .last()
+                    .map(|(revise, _)| PersonAction::Revise(revise.clone()));
+            }
+            RunEvent::Responded(response) => {
                 let request = state.request.as_ref()?;
-                return Some(Action::Respond {
+                return Some(PersonAction::Respond {
                     request: request.id(),
                     token: request.token(state),
                     response,
                 });
             }
-            Event::PauseAsked(_) => return Some(Action::Pause),
-            Event::Moved(Step::Cancelled) => return Some(Action::Cancel),
+            RunEvent::PauseAsked(_) => return Some(PersonAction::Pause),
+            RunEvent::Moved(RunStep::Cancelled) => return Some(PersonAction::Cancel),
             _ => {}
         }
     }
     if !answers.is_empty() {
-        Some(Action::Answer { answers, token: None })
+        Some(PersonAction::Answer { answers, token: None })
     } else if !accepted.is_empty() {
-        Some(Action::AcceptReview {
+        Some(PersonAction::AcceptReview {
             criteria: accepted,
             token: state.review_token(),
         })
     } else if !closed.is_empty() {
-        Some(Action::CloseFindings(closed))
+        Some(PersonAction::CloseFindings(closed))
     } else {
         None
     }
@@ -109,16 +116,16 @@ fn notes(criteria: Vec<CriterionId>, feedback: &str) -> Vec<(CriterionId, String
     notes
 }
 
-fn resume(state: &RunState, recorded: &[Event]) -> ResumeRequest {
+fn resume(state: &RunState, recorded: &[RunEvent]) -> ResumeRequest {
     let mut resume = ResumeRequest {
         settings: state.settings.clone(),
         ..ResumeRequest::default()
     };
-    for (member, event) in recorded.iter().map(Event::opened) {
+    for (member, event) in recorded.iter().map(RunEvent::opened) {
         // Grants come first, and are for the first member that is named.
         let named = match event {
-            Event::Deferred { milestone, .. } => Some(milestone),
-            Event::Approved { .. } | Event::Released => member,
+            RunEvent::Deferred { milestone, .. } => Some(milestone),
+            RunEvent::Approved { .. } | RunEvent::Released => member,
             _ => None,
         };
         if let Some(id) = named
@@ -127,8 +134,8 @@ fn resume(state: &RunState, recorded: &[Event]) -> ResumeRequest {
             resume.retry_builders.push(id.clone());
         }
         match event {
-            Event::Configured(settings) => resume.settings = (**settings).clone(),
-            Event::Approved { approval, .. } => match approval {
+            RunEvent::Configured(settings) => resume.settings = (**settings).clone(),
+            RunEvent::Approved { approval, .. } => match approval {
                 Approval::Paths { paths } => resume.grant_paths = paths.clone(),
                 Approval::Recoveries { count } => resume.grant_recoveries = Some(*count),
                 // A retry of the stage allows all that one of the report does, so only a second is the report's.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::incident::without_incidentals;
 
 /// Times and places, a command's output, and the digests that rest on those.
@@ -39,7 +39,7 @@ pub struct FieldDiff {
 }
 
 /// The index of the first event in which two lists differ.
-pub fn first_unlike(recorded: &[Event], replayed: &[Event]) -> Option<usize> {
+pub fn first_difference(recorded: &[RunEvent], replayed: &[RunEvent]) -> Option<usize> {
     let is_unlike = |index: &usize| {
         let then = recorded.get(*index);
         let now = replayed.get(*index);
@@ -48,7 +48,7 @@ pub fn first_unlike(recorded: &[Event], replayed: &[Event]) -> Option<usize> {
     (0..recorded.len().max(replayed.len())).find(is_unlike)
 }
 
-pub fn fields(recorded: Option<&Event>, replayed: Option<&Event>) -> Vec<FieldDiff> {
+pub fn fields(recorded: Option<&RunEvent>, replayed: Option<&RunEvent>) -> Vec<FieldDiff> {
     let mut found = Vec::new();
     let then = comparable(recorded);
     let now = comparable(replayed);
@@ -98,7 +98,7 @@ fn compare(path: String, then: &Value, now: &Value, found: &mut Vec<FieldDiff>) 
     }
 }
 
-fn comparable(event: Option<&Event>) -> Value {
+fn comparable(event: Option<&RunEvent>) -> Value {
     let mut value = json!(event);
     strip_incidental("", &mut value);
     value
@@ -136,7 +136,7 @@ mod tests {
     use crate::model::ids::Revision;
     use crate::model::receipt::Receipt;
 
-    fn suite(exit_code: i32, noise: u64) -> Event {
+    fn suite(exit_code: i32, noise: u64) -> RunEvent {
         let receipt = Receipt {
             exit_code: Some(exit_code),
             duration_ms: noise,
@@ -145,13 +145,13 @@ mod tests {
             tail: noise.to_string(),
             ..Receipt::default()
         };
-        Event::Preflighted(Some(receipt))
+        RunEvent::Preflighted(Some(receipt))
     }
 
-    fn adopted(commit: &str, tree: &str) -> Event {
+    fn adopted(commit: &str, tree: &str) -> RunEvent {
         let commit = commit.repeat(40);
         let tree = tree.repeat(40);
-        Event::Adopted(Revision {
+        RunEvent::Adopted(Revision {
             commit: commit.as_str().into(),
             tree: tree.as_str().into(),
             submodules: [].into(),
@@ -161,15 +161,18 @@ mod tests {
     #[test]
     fn times_output_and_commit_ids_are_no_difference() {
         assert_eq!(
-            first_unlike(&[suite(0, 1), adopted("a", "c")], &[suite(0, 2), adopted("b", "c")]),
+            first_difference(&[suite(0, 1), adopted("a", "c")], &[suite(0, 2), adopted("b", "c")]),
             None
         );
     }
 
     #[test]
     fn an_exit_code_a_tree_and_a_missing_event_are() {
-        assert_eq!(first_unlike(&[adopted("a", "c")], &[adopted("a", "d")]), Some(0));
-        assert_eq!(first_unlike(&[suite(0, 1), Event::Landed], &[suite(0, 1)]), Some(1));
+        assert_eq!(first_difference(&[adopted("a", "c")], &[adopted("a", "d")]), Some(0));
+        assert_eq!(
+            first_difference(&[suite(0, 1), RunEvent::Landed], &[suite(0, 1)]),
+            Some(1)
+        );
         let differing = FieldDiff {
             path: "preflighted.exit_code".into(),
             recorded: json!(0),

@@ -10,5 +10,5 @@ pub mod event_diff;
 mod io;
 mod step;
 
-pub use io::{RecordedOutput, ReplayIo};
-pub use step::{StepResult, name, name_of_work, play};
+pub use io::{RecordedAttemptOutput, ReplayIo};
+pub use step::{ReplayStepResult, name, name_of_work, play};

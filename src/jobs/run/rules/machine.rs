@@ -5,34 +5,34 @@ use serde_json::Value;
 
 use super::decide;
 use super::state::{RunState, apply};
-use super::types::event::{Event, Start};
-use super::types::input::{Input, Work};
-use crate::model::machine::{Machine, Refusal};
+use super::types::event::{RunEvent, RunStart};
+use super::types::input::{RunInput, RunWork};
+use crate::model::machine::{InputRefusal, Machine};
 
 impl Machine for RunState {
-    type Start = Start;
-    type Input = Input;
-    type Event = Event;
-    type Work = Work;
+    type Start = RunStart;
+    type Input = RunInput;
+    type Event = RunEvent;
+    type Work = RunWork;
 
-    fn new(at: Timestamp, start: Start) -> RunState {
+    fn new(at: Timestamp, start: RunStart) -> RunState {
         RunState::at_start(at, start)
     }
 
-    fn decide(&self, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
+    fn decide(&self, now: Timestamp, input: RunInput) -> Result<Vec<RunEvent>, InputRefusal> {
         decide::decide(self, now, input)
     }
 
-    fn apply(&mut self, at: Timestamp, event: &Event) {
+    fn apply(&mut self, at: Timestamp, event: &RunEvent) {
         apply::apply(self, at, event);
     }
 
-    fn input_for(message: Value) -> Option<Input> {
+    fn input_for(message: Value) -> Option<RunInput> {
         let (action, by) = serde_json::from_value(message).ok()?;
-        Some(Input::Act(action, by))
+        Some(RunInput::Act(action, by))
     }
 
-    fn next(&self) -> Vec<Work> {
+    fn next(&self) -> Vec<RunWork> {
         self.work_due()
     }
 }

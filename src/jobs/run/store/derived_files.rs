@@ -17,11 +17,11 @@ use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::activity::ActivityLog;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisEvidence;
-use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::Status;
-use crate::jobs::run::rules::types::event::Event;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::types::event::RunEvent;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::journal::database::JournalFollower;
 use crate::model::ids::{Role, digest};
 
@@ -38,11 +38,11 @@ pub type EvidencePageRenderer = Box<dyn Fn(&RunState) -> Result<String> + Send>;
 /// Follows a run's journal, and keeps the files that are derived from it up to date.
 pub struct DerivedFiles {
     activity: ActivityLog,
-    writer: Option<(Sender<Update>, JoinHandle<()>)>,
+    writer: Option<(Sender<DerivedFileUpdate>, JoinHandle<()>)>,
 }
 
 /// A state for the writer's thread to write, with the lines of activity since the last.
-struct Update {
+struct DerivedFileUpdate {
     state: RunState,
     new_activity: String,
     /// This is dropped once the state is written, which wakes whoever waits for that.
@@ -84,7 +84,7 @@ impl Drop for DerivedFiles {
 }
 
 impl DerivedFileWriter {
-    fn follow(mut self, updates: &Receiver<Update>) {
+    fn follow(mut self, updates: &Receiver<DerivedFileUpdate>) {
         let mut next_write = Instant::now();
         while let Ok(mut update) = updates.recv() {
             self.activity += &update.new_activity;
@@ -114,7 +114,7 @@ impl DerivedFileWriter {
             }
         }
         if let Some(statement) = &state.analysis.statement
-            && state.start.workflow.first_stage() == Step::Stage(Role::Analyst)
+            && state.start.workflow.first_stage() == RunStep::Stage(Role::Analyst)
         {
             files::replace(
                 &self.folder.join(DOCUMENT),
@@ -123,7 +123,7 @@ impl DerivedFileWriter {
         }
         self.live_info.supervisor_alive = state.driven;
         self.live_info.completion_current = state.completion.is_some();
-        let status = redaction::json(&Status::new(state, &self.live_info))?;
+        let status = redaction::json(&RunStatus::new(state, &self.live_info))?;
         files::replace(&self.folder.join("state.json"), status + "\n")?;
         files::replace(&self.folder.join("activity.jsonl"), &self.activity)?;
         if let Some(evidence) = evidence {
@@ -153,7 +153,7 @@ struct RenderedEvidence {
 impl RenderedEvidence {
     /// Returns `None` unless the run is complete.
     fn of(state: &RunState) -> Result<Option<RenderedEvidence>> {
-        if let Some(evidence) = Evidence::of(state) {
+        if let Some(evidence) = RunEvidence::of(state) {
             return Ok(Some(RenderedEvidence {
                 json: redaction::json(&evidence)?,
                 markdown: markdown::render(&evidence)?,
@@ -176,7 +176,7 @@ impl JournalFollower<RunState> for DerivedFiles {
         self.activity.started(state);
     }
 
-    fn applied(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+    fn applied(&mut self, at: Timestamp, event: &RunEvent, state: &RunState) {
         self.activity.record(at, event, state);
     }
 
@@ -185,7 +185,7 @@ impl JournalFollower<RunState> for DerivedFiles {
         let (sender, written) = bounded(0);
         // While the run goes on, the sender is dropped here, so that nothing waits for the write.
         let awaited = (!state.driven).then_some(sender);
-        let update = Update {
+        let update = DerivedFileUpdate {
             state: state.clone(),
             new_activity: take(&mut self.activity.text),
             awaited,

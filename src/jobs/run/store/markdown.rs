@@ -5,13 +5,13 @@ use std::fmt::{self, Write};
 use crate::host::secrets::markdown::text;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, AnalysisReport};
-use crate::jobs::run::rules::summaries::cost::Cost;
-use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::cost::RunCost;
+use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::types::analysis::ReviewComment;
 use crate::model::spelling::spelled;
 use crate::proof::markdown::{MAX_ROWS, write_proof};
 
-pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
+pub fn render(evidence: &RunEvidence) -> Result<String, fmt::Error> {
     let mut page = String::new();
     let label = if evidence.unproven { " (unproven)" } else { "" };
     writeln!(
@@ -63,7 +63,7 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
             "| {} | {} | {} | {} |",
             row.id,
             text(row.criterion),
-            row.standing(),
+            row.status_label(),
             text(row.evidence)
         )?;
     }
@@ -175,7 +175,7 @@ fn write_analysis(
     Ok(())
 }
 
-fn finish(mut page: String, gaps: &[String], cost: &Cost) -> Result<String, fmt::Error> {
+fn finish(mut page: String, gaps: &[String], cost: &RunCost) -> Result<String, fmt::Error> {
     writeln!(page, "\n## Not verified\n")?;
     for gap in gaps {
         writeln!(page, "- {}", text(gap))?;

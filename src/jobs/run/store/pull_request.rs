@@ -7,7 +7,7 @@ use regex_lite::{Captures, Regex};
 
 use super::markdown;
 use crate::host::secrets::redaction::{line, redact};
-use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 
 const UNPROVEN: &str = " (unproven)";
 /// GitHub's limits are in characters. Counting the body's bytes errs on the safe side.
@@ -28,7 +28,7 @@ pub struct PullRequestContext<'a> {
 
 /// Puts a space of no width into each mention, reference to an issue, and order to skip CI.
 /// GitHub finds those after it has read the Markdown, so a backslash does not stop it.
-pub fn disarmed(text: &str) -> String {
+pub fn without_github_triggers(text: &str) -> String {
     static TRIGGER: LazyLock<Regex> = LazyLock::new(|| {
         let shapes = r"(?i)@[a-z0-9]|(#|\bGH-|/issues/|/pull/|/discussions/)\d|\[(skip |no ci|ci skip|actions skip)|skip-checks:";
         Regex::new(shapes).expect("the pattern is valid")
@@ -42,15 +42,18 @@ pub fn disarmed(text: &str) -> String {
 
 /// Whether an agent's commit messages can be published as they are.
 pub fn is_harmless(messages: &str) -> bool {
-    disarmed(&redact(messages)) == messages
+    without_github_triggers(&redact(messages)) == messages
 }
 
 /// The plan's outcome, on one line.
-pub fn subject(evidence: &Evidence) -> String {
-    line(&disarmed(&line(evidence.outcome, MAX_TITLE)), MAX_TITLE - 1)
+pub fn subject(evidence: &RunEvidence) -> String {
+    line(
+        &without_github_triggers(&line(evidence.outcome, MAX_TITLE)),
+        MAX_TITLE - 1,
+    )
 }
 
-pub fn title(evidence: &Evidence, chosen: Option<&str>) -> String {
+pub fn title(evidence: &RunEvidence, chosen: Option<&str>) -> String {
     let mut title = chosen.map_or_else(|| subject(evidence), str::to_owned);
     if evidence.unproven {
         title += UNPROVEN;
@@ -62,7 +65,7 @@ pub fn unlabelled(title: &str) -> &str {
     title.trim_end_matches(UNPROVEN)
 }
 
-pub fn body(evidence: &Evidence, context: &PullRequestContext) -> Result<String> {
+pub fn body(evidence: &RunEvidence, context: &PullRequestContext) -> Result<String> {
     let mut opening = Vec::new();
     if let Some(issue) = &context.closes {
         opening.push(format!("Closes {issue}"));
@@ -90,7 +93,7 @@ pub fn body(evidence: &Evidence, context: &PullRequestContext) -> Result<String>
     let opening: String = opening.iter().map(|paragraph| format!("{paragraph}\n\n")).collect();
     let ending = format!("\n{STAMP}{} -->\n", context.commit);
     let page = fitted(
-        &disarmed(&markdown::render(evidence)?),
+        &without_github_triggers(&markdown::render(evidence)?),
         MAX_BODY - opening.len() - ending.len(),
     );
     Ok(opening + &page + &ending)
@@ -127,7 +130,10 @@ mod tests {
         let parted = r"@|bo @|org/team fixes \#|1 a/b#|2 gh-|3 https://h/a/b/issues/|4 /pull/|5 [skip| ci] [CI ski|p] skip-checks|: true";
         let armed = parted.replace('|', "");
         let parted = parted.replace('|', "\u{200b}");
-        assert_eq!([disarmed(&armed), disarmed(&parted)], [parted.clone(), parted]);
+        assert_eq!(
+            [without_github_triggers(&armed), without_github_triggers(&parted)],
+            [parted.clone(), parted]
+        );
         assert!(is_harmless("# Title\n\nC# @ 5 high-5 #é @é"));
     }
 

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::host::fs::records::Records;
+use crate::host::fs::records::RecordsFolder;
 use crate::jobs::run::rules::state::RunState;
 use crate::journal::database;
 
 /// Every run, newest first, each read when it is reached.
-pub fn all(records: &Records) -> impl Iterator<Item = (PathBuf, Result<RunState>)> + use<> {
+pub fn all(records: &RecordsFolder) -> impl Iterator<Item = (PathBuf, Result<RunState>)> + use<> {
     records.all().into_iter().filter_map(|folder| {
         let state = database::read(&folder).transpose()?;
         Some((folder, state))
@@ -17,7 +17,7 @@ pub fn all(records: &Records) -> impl Iterator<Item = (PathBuf, Result<RunState>
 }
 
 /// The one unfinished run, else the newest.
-pub fn current(records: &Records) -> Option<(PathBuf, Result<RunState>)> {
+pub fn current(records: &RecordsFolder) -> Option<(PathBuf, Result<RunState>)> {
     let is_unfinished =
         |(_, state): &(PathBuf, Result<RunState>)| state.as_ref().is_ok_and(|state| !state.is_finished());
     let mut runs = all(records);

@@ -48,20 +48,20 @@ impl RunWatcher {
 }
 
 /// Lets a command sleep until a run has changed.
-pub struct ChangeSignal {
+pub struct RunChangeSignal {
     _watcher: RunWatcher,
     changes: Receiver<()>,
 }
 
-impl ChangeSignal {
-    pub fn on(run_dir: &Path) -> Result<ChangeSignal> {
+impl RunChangeSignal {
+    pub fn on(run_dir: &Path) -> Result<RunChangeSignal> {
         let (sender, changes) = bounded(1);
         let mut watcher = RunWatcher::new(move |_| {
             // A full channel already holds word of a change.
             sender.try_send(()).ok();
         })?;
         watcher.watch(run_dir)?;
-        Ok(ChangeSignal {
+        Ok(RunChangeSignal {
             _watcher: watcher,
             changes,
         })

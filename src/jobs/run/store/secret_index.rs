@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::journal::database::JournalFollower;
 use crate::journal::folders;
 
@@ -34,9 +34,9 @@ struct SecretLocation {
 pub struct SecretIndex(pub PathBuf);
 
 impl JournalFollower<RunState> for SecretIndex {
-    fn applied(&mut self, _: Timestamp, event: &Event, _: &RunState) {
+    fn applied(&mut self, _: Timestamp, event: &RunEvent, _: &RunState) {
         let mut captures = logs_in(&json!(event));
-        if let Event::AttemptEnded { id, .. } = event.opened().1 {
+        if let RunEvent::AttemptEnded { id, .. } = event.opened().1 {
             captures.extend(
                 [folders::PROMPT, folders::STDOUT].map(|name| format!("{}/{name}", folders::attempt_folder(id))),
             );
@@ -85,7 +85,7 @@ impl SecretIndex {
 }
 
 /// From now on, this process takes out the secrets that were seen in the run.
-pub fn recall(run_dir: &Path) {
+pub fn load_secrets(run_dir: &Path) {
     let lines = fs::read(run_dir.join(FILE)).unwrap_or_default();
     for SecretLocation { file, offset, length } in lines.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice) {
         let path = run_dir.join(file);

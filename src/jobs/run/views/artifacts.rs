@@ -61,7 +61,7 @@ pub fn find(run_dir: &Path, state: &RunState, name: &str) -> Option<RunArtifact>
 impl RunArtifact {
     pub fn read(&self, repository: &Repository) -> Result<String> {
         let text = String::from_utf8_lossy(&fs::read(&self.path)?).into_owned();
-        secrets::recall(repository, &self.run_dir, &self.settings);
+        secrets::load_secrets(repository, &self.run_dir, &self.settings);
         Ok(if self.is_derived {
             text
         } else {

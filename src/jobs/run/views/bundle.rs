@@ -13,7 +13,7 @@ use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::summaries::status::RunStatus;
 use crate::jobs::run::store::secret_index;
 use crate::journal::database::{self, WriterLock};
 use crate::journal::folders;
@@ -30,14 +30,14 @@ const MARGIN: usize = 16 << 10;
 
 /// The files of one bug report, and what had to be left out of it.
 #[derive(Default, Serialize)]
-pub struct Bundle {
-    pub files: Vec<BundleMember>,
-    pub left_out: Vec<Omission>,
+pub struct BugReportBundle {
+    pub files: Vec<BundleFile>,
+    pub left_out: Vec<OmittedBundleFile>,
 }
 
 /// One file in a bundle.
 #[derive(Serialize)]
-pub struct BundleMember {
+pub struct BundleFile {
     pub path: String,
     pub holds: &'static str,
     pub bytes: usize,
@@ -49,26 +49,26 @@ pub struct BundleMember {
 
 /// A file that is not in a bundle, and why.
 #[derive(Serialize)]
-pub struct Omission {
+pub struct OmittedBundleFile {
     pub path: String,
     pub why: String,
 }
 
 /// The text of a member, with its secrets out, and whether it has lost its start.
-type Content = Result<(String, bool)>;
+type BundleFileContent = Result<(String, bool)>;
 
-impl Bundle {
+impl BugReportBundle {
     /// `facts` are about the machine. What matters most goes in first, and the newest before the older.
-    pub fn of(repository: &Repository, run_dir: &Path, facts: &Value, with_source: bool) -> Bundle {
+    pub fn of(repository: &Repository, run_dir: &Path, facts: &Value, with_source: bool) -> BugReportBundle {
         let (records, fault) = database::salvage(run_dir);
         let state = database::read::<RunState>(run_dir).and_then(|state| state.context("it has no journal"));
-        secrets::recall(
+        secrets::load_secrets(
             repository,
             run_dir,
             state.as_ref().map_or(&Settings::default(), |state| &state.settings),
         );
         remember_webhooks(&records);
-        let mut bundle = Bundle::default();
+        let mut bundle = BugReportBundle::default();
         bundle.add(
             "about.json",
             "versions, and what `autocode doctor` finds",
@@ -159,16 +159,16 @@ impl Bundle {
         self.add(name, holds, content);
     }
 
-    fn add(&mut self, path: &str, holds: &'static str, content: Content) {
+    fn add(&mut self, path: &str, holds: &'static str, content: BundleFileContent) {
         if let Err(error) = self.try_to_add(path, holds, content) {
             self.omit(path, format!("{error:#}"));
         }
     }
 
-    fn try_to_add(&mut self, path: &str, holds: &'static str, content: Content) -> Result<()> {
+    fn try_to_add(&mut self, path: &str, holds: &'static str, content: BundleFileContent) -> Result<()> {
         let (text, cut) = content?;
         self.has_room(text.len())?;
-        self.files.push(BundleMember {
+        self.files.push(BundleFile {
             path: path.to_owned(),
             holds,
             bytes: text.len(),
@@ -186,7 +186,7 @@ impl Bundle {
 
     fn omit(&mut self, path: &str, why: String) {
         let why = redaction::redact(why.lines().next().unwrap_or_default());
-        self.left_out.push(Omission {
+        self.left_out.push(OmittedBundleFile {
             path: path.to_owned(),
             why,
         });
@@ -202,17 +202,17 @@ fn remember_webhooks(records: &[Value]) {
     }
 }
 
-fn status_document(repository: &Repository, run_dir: &Path, state: &RunState) -> Content {
+fn status_document(repository: &Repository, run_dir: &Path, state: &RunState) -> BundleFileContent {
     let live_info = live_info::of(repository, run_dir, state, WriterLock::is_held(run_dir))?;
-    document(&json!(Status::new(state, &live_info)))
+    document(&json!(RunStatus::new(state, &live_info)))
 }
 
-fn saved_status_document(run_dir: &Path) -> Content {
+fn saved_status_document(run_dir: &Path) -> BundleFileContent {
     let bytes = fs::read(run_dir.join("state.json"))?;
     document(&serde_json::from_slice(&bytes)?)
 }
 
-fn patch_of(repository: &Repository, state: &RunState) -> Content {
+fn patch_of(repository: &Repository, state: &RunState) -> BundleFileContent {
     let draft = state.analysis.draft.as_ref().filter(|_| state.is_analysing());
     let patch = repository.diff(&state.start.origin().commit, &draft.unwrap_or(state.source()).commit)?;
     Ok(last_lines(redaction::redact_by_line(&patch) + "\n", MAX_RECORD))
@@ -247,7 +247,7 @@ fn attempts(run_dir: &Path) -> Vec<AttemptId> {
     all
 }
 
-fn document(value: &Value) -> Content {
+fn document(value: &Value) -> BundleFileContent {
     Ok((serde_json::to_string_pretty(&cleaned(value)?)? + "\n", false))
 }
 
@@ -279,7 +279,7 @@ fn cleaned(value: &Value) -> Result<Value> {
     Ok(value)
 }
 
-fn end_of(path: &Path, most: usize) -> Content {
+fn end_of(path: &Path, most: usize) -> BundleFileContent {
     let (bytes, start) = files::read_end(path, (most + MARGIN) as u64)?;
     let text = String::from_utf8_lossy(&bytes);
     let text = if path.extension().is_some_and(|ending| ending == "jsonl") {

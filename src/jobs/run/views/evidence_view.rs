@@ -9,19 +9,19 @@ use super::diff::{self, FileDiff};
 use crate::git::repository::Repository;
 use crate::git::sandbox_policy;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, AnalysisReport, Conclusion};
-use crate::jobs::run::rules::summaries::cost::Cost;
-use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::analysis_report::{AnalysisConclusion, AnalysisEvidence, AnalysisReport};
+use crate::jobs::run::rules::summaries::cost::RunCost;
+use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::summaries::plan_summary::PlanNote;
 use crate::jobs::run::rules::summaries::review_summary::{named_tests, owners, planned_checks};
 use crate::jobs::run::rules::types::contract::Criterion;
-use crate::jobs::run::rules::types::findings::LedgerEntry;
-use crate::jobs::run::rules::types::report::{CriterionResult, Observation};
+use crate::jobs::run::rules::types::findings::FindingLedgerEntry;
+use crate::jobs::run::rules::types::report::{CriterionResult, EndToEndObservation};
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::{CommitId, MilestoneId, RunId, some_of};
 use crate::model::proof_record::{ProofRecord, ProvingTest};
 use crate::model::receipt::CheckResult;
-use crate::model::schema::Moment;
+use crate::model::schema::UtcTimestamp;
 
 /// The latest round that was validated. Until there is one, it holds only the criteria and the diff so far.
 #[derive(Serialize, JsonSchema)]
@@ -30,7 +30,7 @@ pub struct EvidenceView<'a> {
     pub run_id: &'a RunId,
     pub request: &'a str,
     pub workflow: Workflow,
-    pub conclusion: Option<Conclusion>,
+    pub conclusion: Option<AnalysisConclusion>,
     #[serde(rename = "study")]
     pub analysis: Option<AnalysisReport<'a>>,
     pub outcome: Option<&'a str>,
@@ -44,7 +44,7 @@ pub struct EvidenceView<'a> {
     /// The run has changed its source since, or its plan is being revised.
     pub superseded: bool,
     pub criteria: Vec<CriterionView<'a>>,
-    pub flow: Option<&'a Observation>,
+    pub flow: Option<&'a EndToEndObservation>,
     pub passed_checks: usize,
     pub failed_checks: usize,
     /// The checks and tests that nothing ties to one criterion.
@@ -55,7 +55,7 @@ pub struct EvidenceView<'a> {
     pub remarks: Vec<PlanNote>,
     /// Empty until the run is complete.
     pub not_verified: Vec<String>,
-    pub open_findings: Vec<&'a LedgerEntry>,
+    pub open_findings: Vec<&'a FindingLedgerEntry>,
     pub approvals: Vec<SignedDecision>,
     pub cost: String,
     /// Null if Git no longer has the source.
@@ -84,7 +84,7 @@ pub struct CriterionView<'a> {
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Signed")]
 pub struct SignedDecision {
-    #[schemars(with = "Moment")]
+    #[schemars(with = "UtcTimestamp")]
     pub at: Timestamp,
     pub what: String,
     pub who: String,
@@ -103,7 +103,7 @@ impl<'a> EvidenceView<'a> {
         };
         let validation = round.validation.as_ref();
         let proof = round.proof.as_ref();
-        let evidence = Evidence::of(state);
+        let evidence = RunEvidence::of(state);
         let base = &state.start.origin().commit;
         let source = &validation
             .map_or(state.source(), |validation| &validation.source)
@@ -148,7 +148,7 @@ impl<'a> EvidenceView<'a> {
             run_id: &state.start.run_id,
             request: &state.start.request,
             workflow: state.start.workflow,
-            conclusion: Conclusion::of(state),
+            conclusion: AnalysisConclusion::of(state),
             analysis: AnalysisReport::of(state),
             outcome: contract.map(|contract| contract.outcome.as_str()),
             complete: state.completion.is_some(),
@@ -172,7 +172,7 @@ impl<'a> EvidenceView<'a> {
             not_verified,
             open_findings: state.ledger.open().collect(),
             approvals: approvals.collect(),
-            cost: Cost::of(state).to_string(),
+            cost: RunCost::of(state).to_string(),
             diff: repository
                 .diff_by_file(base, source)
                 .ok()

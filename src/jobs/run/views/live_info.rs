@@ -8,8 +8,8 @@ use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::types::event::{AttemptOutcome, Start};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::event::{AttemptOutcome, RunStart};
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::work::check_replay;
 use crate::journal::live_file;
 
@@ -34,12 +34,12 @@ pub fn of(repository: &Repository, run_dir: &Path, state: &RunState, supervisor_
         supervisor_alive,
         lacks_a_branch,
         active_stages,
-        completion_current: state.step() == Step::Complete && is_unchanged(repository, run_dir, state)?,
+        completion_current: state.step() == RunStep::Complete && is_unchanged(repository, run_dir, state)?,
         ..places(repository, run_dir, &state.start)
     })
 }
 
-pub fn places(repository: &Repository, run_dir: &Path, start: &Start) -> LiveRunInfo {
+pub fn places(repository: &Repository, run_dir: &Path, start: &RunStart) -> LiveRunInfo {
     let workspace = Workspace::of(repository, &start.workspace()).tree.dir;
     LiveRunInfo {
         project: repository.root.display().to_string(),

@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::timeline::Timeline;
+use super::timeline::TimelineRecorder;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::messages::{self, ProgressMessage};
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::journal::database::{JournalFollower, JournalReader, WriterLock};
-use crate::model::schema::Moment;
+use crate::model::schema::UtcTimestamp;
 
 const MAX_MESSAGES: usize = 100;
 
@@ -29,7 +29,7 @@ pub struct LiveRun {
 pub struct RunHistory {
     /// The latest messages, oldest first.
     pub messages: VecDeque<NumberedMessage>,
-    pub timeline: Timeline,
+    pub timeline: TimelineRecorder,
     pub updated_at: Timestamp,
 }
 
@@ -39,7 +39,7 @@ pub struct RunHistory {
 pub struct NumberedMessage {
     /// Counts from 1 through the whole run.
     pub number: u64,
-    #[schemars(with = "Moment")]
+    #[schemars(with = "UtcTimestamp")]
     pub at: Timestamp,
     #[serde(flatten)]
     pub message: ProgressMessage,
@@ -99,7 +99,7 @@ impl JournalFollower<RunState> for RunHistory {
         self.updated_at = state.started_at;
     }
 
-    fn applied(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+    fn applied(&mut self, at: Timestamp, event: &RunEvent, state: &RunState) {
         self.updated_at = at;
         self.timeline.record(at, event, state);
         for message in messages::progress(event, state)

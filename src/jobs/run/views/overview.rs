@@ -12,30 +12,32 @@ use crate::jobs::run::rules::state::proving;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::messages::{self, RUNNER, speaker};
 use crate::jobs::run::rules::summaries::plan_summary::{self, PlanComparison, PlanNote};
-use crate::jobs::run::rules::summaries::status::Status;
-use crate::jobs::run::rules::types::input::Work;
+use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::types::input::RunWork;
 use crate::model::clocks::ClockReading;
 use crate::model::ids::{AttemptId, MilestoneId, Role};
 use crate::model::machine::Machine;
-use crate::model::schema::Moment;
+use crate::model::schema::UtcTimestamp;
 
 /// The most rows of each list that grows with the run. `status --json` has them whole.
 const MAX_ROWS: usize = 200;
 
 /// Every key of `status --json`, and more. `attempts` and `incidents` hold only the latest 200.
 #[derive(Serialize, JsonSchema)]
-pub struct Overview<'a> {
+#[schemars(rename = "Overview")]
+pub struct RunOverview<'a> {
     #[serde(flatten)]
-    pub status: Status<'a>,
+    pub status: RunStatus<'a>,
     pub attempt_count: usize,
-    #[schemars(with = "Moment")]
+    #[schemars(with = "UtcTimestamp")]
     pub updated_at: Timestamp,
     /// It will pause when the work under way is saved.
     pub pausing: bool,
     /// It waits for a review of a source or a log that has changed since, so it needs a resume first.
     pub stale_review: bool,
     pub at_work: Vec<ActiveActor>,
-    pub briefing: Option<PlanSummary>,
+    #[serde(rename = "briefing")]
+    pub plan_summary: Option<PlanSummary>,
     pub timeline: TimelineChart,
     /// The latest 100, oldest first.
     pub messages: &'a VecDeque<NumberedMessage>,
@@ -68,20 +70,20 @@ pub struct PlanSummary {
     pub comparisons: Vec<PlanComparison>,
 }
 
-impl<'a> Overview<'a> {
-    pub fn of(snapshot: RunSnapshot<'a>, live_info: &'a LiveRunInfo, stale_review: bool) -> Overview<'a> {
+impl<'a> RunOverview<'a> {
+    pub fn of(snapshot: RunSnapshot<'a>, live_info: &'a LiveRunInfo, stale_review: bool) -> RunOverview<'a> {
         let RunSnapshot { state, history, .. } = snapshot;
-        let mut status = Status::new(state, live_info);
+        let mut status = RunStatus::new(state, live_info);
         status.attempts.drain(..state.attempts.len().saturating_sub(MAX_ROWS));
         status.incidents = &state.incidents[state.incidents.len().saturating_sub(MAX_ROWS)..];
-        Overview {
+        RunOverview {
             status,
             attempt_count: state.attempts.len(),
             updated_at: history.updated_at,
             pausing: state.driven && state.pause_asked.is_some(),
             stale_review,
             at_work: at_work(snapshot, live_info),
-            briefing: state.planning.contract.as_ref().map(|contract| PlanSummary {
+            plan_summary: state.planning.contract.as_ref().map(|contract| PlanSummary {
                 token: state.plan_token(),
                 approved: state.planning.approved,
                 approvable: proving::unstated(state).is_none(),
@@ -108,8 +110,8 @@ pub fn at_work(snapshot: RunSnapshot, live_info: &LiveRunInfo) -> Vec<ActiveActo
         seconds,
         clocks: None,
     };
-    let describe = |member: Option<&MilestoneId>, work: &Work| match work {
-        Work::Attempt(id) => {
+    let describe = |member: Option<&MilestoneId>, work: &RunWork| match work {
+        RunWork::Attempt(id) => {
             let who = speaker(state.attempt(id)?.launch.role, member);
             let clocks = live_info
                 .active_stages
@@ -127,7 +129,7 @@ pub fn at_work(snapshot: RunSnapshot, live_info: &LiveRunInfo) -> Vec<ActiveActo
                 clocks,
             })
         }
-        Work::Wait => {
+        RunWork::Wait => {
             let batch_member = member.and_then(|id| state.batch.as_ref()?.member(id));
             let lane = batch_member.map_or(state.lane(), |member| &member.lane);
             let wait = lane.recovery.wait.as_ref()?;
@@ -143,8 +145,8 @@ pub fn at_work(snapshot: RunSnapshot, live_info: &LiveRunInfo) -> Vec<ActiveActo
                 .into(),
         )),
     };
-    let row = |work: &Work| match work {
-        Work::Member(id, work) => describe(Some(id), work),
+    let row = |work: &RunWork| match work {
+        RunWork::Member(id, work) => describe(Some(id), work),
         _ => describe(None, work),
     };
     state.next().iter().filter_map(row).collect()

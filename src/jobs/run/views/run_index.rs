@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::live_run::{LiveRun, RunSnapshot};
 use super::summary::RunSummary;
-use crate::host::fs::records::Records;
+use crate::host::fs::records::RecordsFolder;
 use crate::journal::database::{self, JournalVersion, WriterLock};
 use crate::journal::folders;
 
@@ -18,19 +18,19 @@ const WORTH_KEEPING: i64 = 2000;
 
 /// The runs of one project, each with what was last read of it.
 pub struct RunIndex {
-    records: Records,
-    entries: Mutex<BTreeMap<PathBuf, Arc<Mutex<Entry>>>>,
+    records: RecordsFolder,
+    entries: Mutex<BTreeMap<PathBuf, Arc<Mutex<RunIndexEntry>>>>,
 }
 
 #[derive(Default)]
-struct Entry {
+struct RunIndexEntry {
     /// The summary, with the journal's version and whether the run had a supervisor when it was made.
     summary: Option<((JournalVersion, bool), RunSummary)>,
     live_run: Option<LiveRun>,
 }
 
 impl RunIndex {
-    pub fn of(records: Records) -> RunIndex {
+    pub fn of(records: RecordsFolder) -> RunIndex {
         RunIndex {
             records,
             entries: Mutex::default(),
@@ -75,12 +75,12 @@ impl RunIndex {
         self.entry(run_dir).lock().look(run_dir, see)
     }
 
-    fn entry(&self, run_dir: &Path) -> Arc<Mutex<Entry>> {
+    fn entry(&self, run_dir: &Path) -> Arc<Mutex<RunIndexEntry>> {
         self.entries.lock().entry(run_dir.to_owned()).or_default().clone()
     }
 }
 
-impl Entry {
+impl RunIndexEntry {
     fn look<T>(&mut self, run_dir: &Path, see: impl FnOnce(RunSnapshot) -> Result<T>) -> Result<T> {
         let mut live_run = self.live_run.take().unwrap_or_else(|| LiveRun::new(run_dir.to_owned()));
         let snapshot = live_run.look()?;

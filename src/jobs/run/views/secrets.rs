@@ -12,8 +12,8 @@ use crate::model::scope;
 use crate::model::settings::Settings;
 
 /// Remembers the secrets that the run's supervisors saw, and those in the project's own secret files.
-pub fn recall(repository: &Repository, run_dir: &Path, settings: &Settings) {
-    secret_index::recall(run_dir);
+pub fn load_secrets(repository: &Repository, run_dir: &Path, settings: &Settings) {
+    secret_index::load_secrets(run_dir);
     sandbox_policy::listed(repository, settings).ok();
     for path in files::paths_in(&repository.root) {
         if scope::is_secret(&path.to_string_lossy())

@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::live_run::RunSnapshot;
 use crate::host::secrets::redaction::line;
-use crate::jobs::run::rules::summaries::analysis_report::Conclusion;
+use crate::jobs::run::rules::summaries::analysis_report::AnalysisConclusion;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::summaries::status::RunStatus;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::RunId;
-use crate::model::schema::Moment;
+use crate::model::schema::UtcTimestamp;
 
 const WIDTH: usize = 200;
 
@@ -21,7 +21,7 @@ const WIDTH: usize = 200;
 #[schemars(rename = "Summary")]
 pub struct RunSummary {
     pub run_id: String,
-    pub group: RunGroup,
+    pub group: RunListGroup,
     /// The start of the request, on one line.
     pub task: String,
     /// As in `status --json`, or `UNREADABLE`.
@@ -36,12 +36,12 @@ pub struct RunSummary {
     pub cost_usd: f64,
     pub unpriced_stages: usize,
     pub workflow: Workflow,
-    pub conclusion: Option<Conclusion>,
+    pub conclusion: Option<AnalysisConclusion>,
     pub unproven: bool,
     pub merged: bool,
-    #[schemars(with = "Option<Moment>")]
+    #[schemars(with = "Option<UtcTimestamp>")]
     pub started_at: Option<Timestamp>,
-    #[schemars(with = "Option<Moment>")]
+    #[schemars(with = "Option<UtcTimestamp>")]
     pub updated_at: Option<Timestamp>,
 }
 
@@ -50,7 +50,7 @@ pub struct RunSummary {
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Group")]
-pub enum RunGroup {
+pub enum RunListGroup {
     #[default]
     NeedsYou,
     Running,
@@ -71,13 +71,13 @@ impl RunSummary {
             completion_current: true,
             ..LiveRunInfo::default()
         };
-        let status = Status::new(state, &live_info);
+        let status = RunStatus::new(state, &live_info);
         RunSummary {
             run_id: status.run_id.to_string(),
             group: match status.needs {
-                Some(_) => RunGroup::NeedsYou,
-                None if state.is_finished() => RunGroup::Finished,
-                None => RunGroup::Running,
+                Some(_) => RunListGroup::NeedsYou,
+                None if state.is_finished() => RunListGroup::Finished,
+                None => RunListGroup::Running,
             },
             task: line(status.request, WIDTH),
             status: status.status,

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::messages::{runners_work, speaker};
-use crate::jobs::run::rules::types::event::{AttemptOutcome, Event};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::event::{AttemptOutcome, RunEvent};
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{AttemptId, Role};
 use crate::model::reason::ProofVerdict;
 use crate::model::receipt::CheckOrigin;
@@ -18,7 +18,7 @@ const MAX_SPANS: usize = 300;
 
 /// Follows a run's events, and notes who worked when.
 #[derive(Default)]
-pub struct Timeline {
+pub struct TimelineRecorder {
     /// The seconds of work so far.
     worked: f64,
     /// The time of the supervisor's last event, while there is one at work.
@@ -26,14 +26,14 @@ pub struct Timeline {
     /// The time of the last command, all of whose events share it.
     invoked_at: Timestamp,
     /// The latest spans, oldest first.
-    spans: VecDeque<PlacedSpan>,
+    spans: VecDeque<TimelineSpanInLane>,
     /// When the run stopped, the latest first.
     stops: VecDeque<f64>,
-    runner: Option<RunnerWork>,
+    runner: Option<RunnerActivity>,
 }
 
 /// A span, with the lane that it is drawn in.
-struct PlacedSpan {
+struct TimelineSpanInLane {
     /// The role orders the lanes. The runner has none, and its lane comes last.
     role: Option<Role>,
     lane_name: String,
@@ -42,7 +42,7 @@ struct PlacedSpan {
 
 /// What the runner itself is doing.
 #[derive(Clone, Copy)]
-struct RunnerWork {
+struct RunnerActivity {
     label: &'static str,
     has_failed: bool,
 }
@@ -80,12 +80,12 @@ pub struct TimelineSpan {
     pub outcome: AttemptOutcome,
 }
 
-impl Timeline {
+impl TimelineRecorder {
     /// `state` is the one that `event` led to.
-    pub fn record(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+    pub fn record(&mut self, at: Timestamp, event: &RunEvent, state: &RunState) {
         match event.opened().1 {
-            Event::Invoked { .. } => self.invoked_at = at,
-            Event::Proceeded => self.running_since = Some(at),
+            RunEvent::Invoked { .. } => self.invoked_at = at,
+            RunEvent::Proceeded => self.running_since = Some(at),
             _ => {}
         }
         // A command may come long after a supervisor has died, so it does not move the clock.
@@ -103,18 +103,18 @@ impl Timeline {
         }
     }
 
-    fn follow_attempts(&mut self, event: &Event, state: &RunState) {
+    fn follow_attempts(&mut self, event: &RunEvent, state: &RunState) {
         match event {
-            Event::AttemptStarted(launch) => {
+            RunEvent::AttemptStarted(launch) => {
                 let own = state.attempt(&launch.id).and_then(|attempt| attempt.milestones.first());
                 let name = speaker(launch.role, own.filter(|_| launch.role == Role::Builder));
                 self.begin(Some(launch.role), name, Some(launch.id.clone()), &launch.id.0);
             }
-            Event::AttemptWithdrawn => self.spans.retain(|PlacedSpan { span, .. }| {
+            RunEvent::AttemptWithdrawn => self.spans.retain(|TimelineSpanInLane { span, .. }| {
                 span.outcome != AttemptOutcome::Running || span.attempt_id.iter().all(|id| state.attempt(id).is_some())
             }),
-            Event::AttemptEnded { id, outcome, spend } => self.end(Some(id), *outcome, spend.seconds),
-            Event::ReportRejected(rejection) => {
+            RunEvent::AttemptEnded { id, outcome, spend } => self.end(Some(id), *outcome, spend.seconds),
+            RunEvent::ReportRejected(rejection) => {
                 if let Some(span) = self.latest(Some(&rejection.attempt)) {
                     span.outcome = AttemptOutcome::Rejected;
                 }
@@ -123,11 +123,11 @@ impl Timeline {
         }
     }
 
-    fn follow_runner(&mut self, event: &Event, state: &RunState) {
+    fn follow_runner(&mut self, event: &RunEvent, state: &RunState) {
         if let Some(runner) = &mut self.runner {
             runner.has_failed |= match event {
-                Event::Checked(check) => !check.receipt.passed() && check.origin != CheckOrigin::FailingSuite,
-                Event::Proved(_) => state
+                RunEvent::Checked(check) => !check.receipt.passed() && check.origin != CheckOrigin::FailingSuite,
+                RunEvent::Proved(_) => state
                     .round()
                     .proof
                     .iter()
@@ -142,14 +142,14 @@ impl Timeline {
         if let Some(runner) = self.runner {
             let outcome = if runner.has_failed {
                 AttemptOutcome::Failed
-            } else if state.pause().is_some() || state.step() == Step::Cancelled {
+            } else if state.pause().is_some() || state.step() == RunStep::Cancelled {
                 AttemptOutcome::Interrupted
             } else {
                 AttemptOutcome::Accepted
             };
             self.end(None, outcome, 0.);
         }
-        self.runner = label.map(|label| RunnerWork {
+        self.runner = label.map(|label| RunnerActivity {
             label,
             has_failed: false,
         });
@@ -169,7 +169,7 @@ impl Timeline {
             to: self.worked,
             outcome: AttemptOutcome::Running,
         };
-        self.spans.push_back(PlacedSpan { role, lane_name, span });
+        self.spans.push_back(TimelineSpanInLane { role, lane_name, span });
     }
 
     /// An attempt's own `seconds` cover what it did after its supervisor's last event.
@@ -199,7 +199,7 @@ impl Timeline {
         let mut spans = Vec::from_iter(&self.spans);
         spans.sort_by_key(|placed| (placed.role.is_none(), placed.role));
         let mut lanes: Vec<TimelineLane> = Vec::new();
-        for PlacedSpan {
+        for TimelineSpanInLane {
             lane_name: name, span, ..
         } in spans
         {

@@ -12,7 +12,7 @@ use crate::agents::attempt::{AgentAttempt, AgentOutcome};
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
 use crate::agents::{self, example_tests, fingerprint};
 use crate::checks::CheckRunner;
-use crate::git::dependencies::Dependencies;
+use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
 use crate::git::tree::Tree;
 use crate::git::workspace::{BuilderEdits, Workspace};
@@ -25,7 +25,7 @@ use crate::jobs::run::rules::summaries::handoff;
 use crate::jobs::run::rules::types::analysis::AnalysisStatement;
 use crate::jobs::run::rules::types::contract::Milestone;
 use crate::jobs::run::rules::types::event::AttemptLaunch;
-use crate::jobs::run::rules::types::input::{AttemptResult, Input};
+use crate::jobs::run::rules::types::input::{AttemptResult, RunInput};
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::report::{BuildReport, PlanReport};
 use crate::jobs::run::rules::types::report_schema;
@@ -33,10 +33,10 @@ use crate::jobs::run::store::disk_reserve;
 use crate::journal::folders;
 use crate::model::answer;
 use crate::model::attempt::AttemptEnding;
-use crate::model::edits::Edits;
+use crate::model::edits::AttemptEdits;
 use crate::model::fault::Fault;
 use crate::model::ids::Role;
-use crate::model::sandbox::Denial;
+use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::{Engine, EngineFingerprint};
 
 /// Runs the attempt that is due, or recovers it if it was launched before.
@@ -45,7 +45,7 @@ pub fn attempt(
     state: &RunState,
     cancel_token: &CancelToken,
     deadline_keeper: &dyn DeadlineKeeper,
-) -> Result<Input, Fault> {
+) -> Result<RunInput, Fault> {
     let launch = state.running().context("no attempt is due")?;
     let engine = launch.route.engine.clone().context("the role has no engine")?;
     let attempt = AgentAttempt {
@@ -53,7 +53,7 @@ pub fn attempt(
         folder: check_runner.run_dir.join(folders::attempt_folder(&launch.id)),
     };
     let separate_workspace = separate_workspace(check_runner, state, launch);
-    let stage = Stage {
+    let stage = PreparedAttempt {
         check_runner,
         workspace: separate_workspace.as_ref().unwrap_or(&check_runner.workspace),
         state,
@@ -67,10 +67,12 @@ pub fn attempt(
     }
     // Since it was admitted, a person may have changed the source, a route or a limit.
     if state.uninspected {
-        return Ok(Input::Withdrawn(None));
+        return Ok(RunInput::Withdrawn(None));
     }
     match stage.launch() {
-        Err(fault) if !stage.attempt.was_launched() => Ok(Input::Withdrawn(Some(check_runner.explain(fault).into()))),
+        Err(fault) if !stage.attempt.was_launched() => {
+            Ok(RunInput::Withdrawn(Some(check_runner.explain(fault).into())))
+        }
         outcome => outcome,
     }
 }
@@ -90,7 +92,7 @@ fn separate_workspace(check_runner: &CheckRunner, state: &RunState, launch: &Att
 }
 
 /// One attempt, with everything that is needed to launch it or to recover it.
-struct Stage<'a> {
+struct PreparedAttempt<'a> {
     check_runner: &'a CheckRunner,
     /// Where the attempt builds, if it does.
     workspace: &'a Workspace,
@@ -105,18 +107,18 @@ struct Stage<'a> {
 #[derive(Default)]
 struct AttemptFacts {
     edited: Vec<String>,
-    transport: Option<EngineFingerprint>,
-    denials: Vec<Denial>,
+    fingerprint: Option<EngineFingerprint>,
+    denials: Vec<SandboxDenial>,
     /// When it ended, if a person has had its tree since.
     ended: Option<SystemTime>,
 }
 
-impl Stage<'_> {
+impl PreparedAttempt<'_> {
     fn builds(&self) -> bool {
         self.launch.role.edits() && !self.launch.is_repair
     }
 
-    fn recover(&self) -> Result<Input> {
+    fn recover(&self) -> Result<RunInput> {
         let mut outcome = if self
             .state
             .attempt(&self.launch.id)
@@ -128,7 +130,7 @@ impl Stage<'_> {
             match self.recover_outcome() {
                 Ok(outcome) => outcome,
                 Err(why) => {
-                    return Ok(Input::Halted(Pause::Uncertain {
+                    return Ok(RunInput::Halted(Pause::Uncertain {
                         attempt: self.launch.id.clone(),
                         why: format!("{why:#}"),
                     }));
@@ -163,26 +165,26 @@ impl Stage<'_> {
         Ok(outcome)
     }
 
-    fn launch(&self) -> Result<Input, Fault> {
-        let Stage {
+    fn launch(&self) -> Result<RunInput, Fault> {
+        let PreparedAttempt {
             check_runner, state, ..
         } = *self;
         let engine = agents::choose(Some(&self.attempt.engine))?;
-        let transport = fingerprint::identify(&engine)?;
+        let fingerprint = fingerprint::identify(&engine)?;
         if let Some(fault) = check_runner.lack_of_room() {
             return Err(fault);
         }
-        if let Some(pause) = transport
+        if let Some(pause) = fingerprint
             .as_ref()
             .and_then(|now| self.pause_for_engine_change(&engine, now))
         {
-            return Ok(Input::Withdrawn(Some(pause)));
+            return Ok(RunInput::Withdrawn(Some(pause)));
         }
         let own_tree = &self.workspace.tree;
         if self.builds() && self.launch.member.is_some() && own_tree.dir.exists() {
             let source = self.workspace.observe(state.source())?;
             if source.tree != state.source().tree {
-                return Ok(Input::Edited {
+                return Ok(RunInput::Edited {
                     tree: own_tree.dir.display().to_string(),
                     source,
                 });
@@ -211,7 +213,7 @@ impl Stage<'_> {
                 role: self.launch.role,
                 error: rejection.error.clone(),
             };
-            return Ok(Input::Withdrawn(Some(pause)));
+            return Ok(RunInput::Withdrawn(Some(pause)));
         }
         let task = AgentTask {
             prompt: &prompt,
@@ -240,7 +242,7 @@ impl Stage<'_> {
             outcome,
             AttemptFacts {
                 edited,
-                transport,
+                fingerprint,
                 denials,
                 ended: None,
             },
@@ -266,11 +268,11 @@ impl Stage<'_> {
         outcome: AgentOutcome,
         AttemptFacts {
             edited,
-            transport,
+            fingerprint,
             denials,
             ended,
         }: AttemptFacts,
-    ) -> Result<Input> {
+    ) -> Result<RunInput> {
         let AgentOutcome {
             ending,
             usage,
@@ -284,9 +286,9 @@ impl Stage<'_> {
         let edits = if self.builds() {
             self.take_edits(answer, ended)?
         } else {
-            Edits::Discarded(edited)
+            AttemptEdits::Discarded(edited)
         };
-        Ok(Input::Attempted(Box::new(AttemptResult {
+        Ok(RunInput::Attempted(Box::new(AttemptResult {
             id: self.launch.id.clone(),
             faults: faults(&self.check_runner.repository, self.state, self.launch, answer, &edits)?,
             edits,
@@ -295,7 +297,7 @@ impl Stage<'_> {
             ending,
             usage,
             model,
-            transport,
+            fingerprint,
             denials,
             duration,
             exit_code,
@@ -304,13 +306,16 @@ impl Stage<'_> {
     }
 
     /// If a candidate has broken the set-up, the replay will say so. Until then its agents get the base's.
-    fn dependencies(&self) -> Result<Arc<Dependencies>, Fault> {
-        if let Ok(dependencies) = self.check_runner.provide(self.state.source(), self.cancel_token)? {
+    fn dependencies(&self) -> Result<Arc<DependencyPaths>, Fault> {
+        if let Ok(dependencies) = self
+            .check_runner
+            .dependencies_for(self.state.source(), self.cancel_token)?
+        {
             return Ok(dependencies);
         }
         let of_the_base = self
             .check_runner
-            .provide(self.state.start.origin(), self.cancel_token)?;
+            .dependencies_for(self.state.start.origin(), self.cancel_token)?;
         of_the_base.map_err(Fault::setup_failed)
     }
 
@@ -328,14 +333,14 @@ impl Stage<'_> {
 
     /// The prompt, and the handoff that it holds. What is too long for a prompt is written to `files`.
     fn prompt(&self, tree: &Tree, files: &Path, schema: &Value) -> Result<(String, Value), Fault> {
-        let Stage {
+        let PreparedAttempt {
             check_runner,
             state,
             launch,
             ..
         } = *self;
         let mut handoff = handoff::of(state, launch);
-        handoff::slim(&mut handoff, |name, content| {
+        handoff::shorten_lists(&mut handoff, |name, content| {
             // The run's folder is out of an agent's sight, so it gets a copy.
             let kept = check_runner.run_dir.join("context");
             files::make_folder(&kept)?;
@@ -355,8 +360,8 @@ impl Stage<'_> {
         Ok((prompt::render(launch, &handoff, schema, &examples)?, handoff))
     }
 
-    fn take_edits(&self, answer: &str, ended: Option<SystemTime>) -> Result<Edits> {
-        let Stage {
+    fn take_edits(&self, answer: &str, ended: Option<SystemTime>) -> Result<AttemptEdits> {
+        let PreparedAttempt {
             check_runner,
             state,
             launch,
@@ -384,11 +389,11 @@ pub fn faults(
     state: &RunState,
     launch: &AttemptLaunch,
     answer: &str,
-    edits: &Edits,
+    edits: &AttemptEdits,
 ) -> Result<Vec<String>> {
     if let Some(Ok(statement)) = AnalysisStatement::read(launch.role, answer, &launch.binding) {
         let RunState { analysis, start, .. } = state;
-        let draft = if let Edits::Kept { source, .. } = edits {
+        let draft = if let AttemptEdits::Kept { source, .. } = edits {
             Some(source)
         } else {
             analysis.draft.as_ref()

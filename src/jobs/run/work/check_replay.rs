@@ -26,7 +26,7 @@ pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelT
     let mut conditions = None;
     if may_be_reused
         && check_runner.settings.farm.is_none()
-        && let Ok(dependencies) = check_runner.provide(state.source(), cancel_token)?
+        && let Ok(dependencies) = check_runner.dependencies_for(state.source(), cancel_token)?
     {
         conditions = Some(check_runner.conditions(&dependencies));
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use regex_lite::Regex;
 
 use crate::git::repository::Repository;
-use crate::jobs::run::rules::types::analysis::{AnalysisStatement, Citation};
+use crate::jobs::run::rules::types::analysis::{AnalysisStatement, SourceCitation};
 use crate::model::ids::Revision;
 use crate::proof::syntax::Language;
 
@@ -79,7 +79,7 @@ pub fn faults(
 }
 
 /// Whether any file that `mention` could mean has its lines, in either revision.
-fn is_there(repository: &Repository, mention: &Mention, revisions: [&Revision; 2]) -> Result<bool> {
+fn is_there(repository: &Repository, mention: &FileLineMention, revisions: [&Revision; 2]) -> Result<bool> {
     let [first, last] = mention.lines;
     for file in &mention.files {
         for revision in revisions {
@@ -96,7 +96,7 @@ fn is_there(repository: &Repository, mention: &Mention, revisions: [&Revision; 2
 
 /// A place where prose refers to a file and a range of its lines.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Mention<'a> {
+struct FileLineMention<'a> {
     name: &'a str,
     lines: [usize; 2],
     /// The files that it could mean, since prose often names a file by its last parts.
@@ -105,7 +105,7 @@ struct Mention<'a> {
 
 /// Finds each `file:line` in `text`. A name that is no path of the project counts only if it looks like one, which
 /// `example.com:443` and a system library's frame do not.
-fn mentions<'a>(text: &'a str, paths: &'a BTreeSet<String>) -> impl Iterator<Item = Mention<'a>> {
+fn mentions<'a>(text: &'a str, paths: &'a BTreeSet<String>) -> impl Iterator<Item = FileLineMention<'a>> {
     MENTION.captures_iter(text).filter_map(|found| {
         let word = found.get(1)?;
         let name = word.as_str().trim_start_matches("./");
@@ -128,12 +128,12 @@ fn mentions<'a>(text: &'a str, paths: &'a BTreeSet<String>) -> impl Iterator<Ite
                 .map(|digits| digits.as_str().parse().unwrap_or(usize::MAX))
         };
         let lines = [line(2)?, line(3).or(line(2))?];
-        (!files.is_empty()).then_some(Mention { name, lines, files })
+        (!files.is_empty()).then_some(FileLineMention { name, lines, files })
     })
 }
 
 /// White space does not count, since a model seldom keeps it.
-fn misquotation(Citation { line, quote, .. }: &Citation, text: &str) -> Option<String> {
+fn misquotation(SourceCitation { line, quote, .. }: &SourceCitation, text: &str) -> Option<String> {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let quote = squeezed(quote);
     let mut whole = String::new();
@@ -164,7 +164,7 @@ mod tests {
     #[test]
     fn a_quote_must_begin_on_its_line_whatever_its_white_space() {
         let fault = |line, quote: &str| {
-            let citation = Citation {
+            let citation = SourceCitation {
                 file: String::new(),
                 line,
                 quote: quote.into(),

@@ -12,24 +12,24 @@ use crate::agents::call::DeadlineKeeper;
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::rules::types::proof_part::ProofPart;
 use crate::model::fault::Fault;
 
 /// Does any piece of the runner's own work, as a replay needs to. In a run, each actor calls the function for its own.
-pub fn perform(check_runner: &CheckRunner, state: &RunState, work: &Work, cancel_token: &CancelToken) -> Input {
+pub fn perform(check_runner: &CheckRunner, state: &RunState, work: &RunWork, cancel_token: &CancelToken) -> RunInput {
     match work {
-        Work::Inspect => inspect(check_runner, state, cancel_token),
-        Work::Survey => survey(check_runner, state),
-        Work::Combine => combine(check_runner, state),
-        Work::Land => land(check_runner, state),
-        Work::Preflight => preflight(check_runner, state, cancel_token),
-        Work::Reproduce => try_reproduction(check_runner, state, cancel_token),
-        Work::Verify => verify(check_runner, state, cancel_token),
-        Work::Check(_) => replay_check(check_runner, state, cancel_token),
-        Work::Prove(part) => prove(check_runner, state, *part, cancel_token),
-        Work::Attempt(_) | Work::Wait | Work::Member(..) => {
-            halted(check_runner, anyhow!("{work:?} is not the runner's own work").into())
+        RunWork::Inspect => inspect(check_runner, state, cancel_token),
+        RunWork::Survey => survey(check_runner, state),
+        RunWork::Combine => combine(check_runner, state),
+        RunWork::Land => land(check_runner, state),
+        RunWork::Preflight => preflight(check_runner, state, cancel_token),
+        RunWork::Reproduce => try_reproduction(check_runner, state, cancel_token),
+        RunWork::Verify => verify(check_runner, state, cancel_token),
+        RunWork::Check(_) => replay_check(check_runner, state, cancel_token),
+        RunWork::Prove(part) => prove(check_runner, state, *part, cancel_token),
+        RunWork::Attempt(_) | RunWork::Wait | RunWork::Member(..) => {
+            fault_input(check_runner, anyhow!("{work:?} is not the runner's own work").into())
         }
     }
 }
@@ -40,9 +40,9 @@ pub fn run_attempt(
     state: &RunState,
     deadline_keeper: &dyn DeadlineKeeper,
     cancel_token: &CancelToken,
-) -> Input {
+) -> RunInput {
     attempt::attempt(check_runner, state, cancel_token, deadline_keeper)
-        .unwrap_or_else(|fault| halted(check_runner, fault))
+        .unwrap_or_else(|fault| fault_input(check_runner, fault))
 }
 
 /// How much of the lane's delay has yet to pass.
@@ -53,60 +53,64 @@ pub fn delay_left(state: &RunState) -> Duration {
     }
 }
 
-pub fn inspect(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+pub fn inspect(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {
     if_there_is_room(check_runner, || inspection::run(check_runner, state, cancel_token))
 }
 
-pub fn survey(check_runner: &CheckRunner, state: &RunState) -> Input {
+pub fn survey(check_runner: &CheckRunner, state: &RunState) -> RunInput {
     if_there_is_room(check_runner, || {
-        milestone_survey::run(check_runner, state).map(Input::Surveyed)
+        milestone_survey::run(check_runner, state).map(RunInput::Surveyed)
     })
 }
 
-pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Input {
+pub fn combine(check_runner: &CheckRunner, state: &RunState) -> RunInput {
     if_there_is_room(check_runner, || integration::combine(check_runner, state))
 }
 
-pub fn land(check_runner: &CheckRunner, state: &RunState) -> Input {
+pub fn land(check_runner: &CheckRunner, state: &RunState) -> RunInput {
     if_there_is_room(check_runner, || integration::land(check_runner, state))
 }
 
-pub fn preflight(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+pub fn preflight(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {
     if_there_is_room(check_runner, || preflight::run(check_runner, state, cancel_token))
 }
 
-pub fn try_reproduction(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+pub fn try_reproduction(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {
     if_there_is_room(check_runner, || {
-        reproduction::observe(check_runner, state, cancel_token).map(|result| Input::ReproductionTried(result.into()))
+        reproduction::observe(check_runner, state, cancel_token)
+            .map(|result| RunInput::ReproductionTried(result.into()))
     })
 }
 
-pub fn verify(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+pub fn verify(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {
     if_there_is_room(check_runner, || {
-        prove::of_a_review(check_runner, state, cancel_token).map(|proof| Input::Verified(proof.into()))
+        prove::of_a_review(check_runner, state, cancel_token).map(|proof| RunInput::Verified(proof.into()))
     })
 }
 
-pub fn replay_check(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+pub fn replay_check(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {
     if_there_is_room(check_runner, || {
-        check_replay::next(check_runner, state, cancel_token).map(Input::Checked)
+        check_replay::next(check_runner, state, cancel_token).map(RunInput::Checked)
     })
 }
 
-pub fn prove(check_runner: &CheckRunner, state: &RunState, part: ProofPart, cancel_token: &CancelToken) -> Input {
+pub fn prove(check_runner: &CheckRunner, state: &RunState, part: ProofPart, cancel_token: &CancelToken) -> RunInput {
     if_there_is_room(check_runner, || {
-        prove::prove(check_runner, state, part, cancel_token).map(Input::Proved)
+        prove::prove(check_runner, state, part, cancel_token).map(RunInput::Proved)
     })
 }
 
 /// Does `work`, unless a disk that it writes to is nearly full.
-fn if_there_is_room<E: Into<Fault>>(check_runner: &CheckRunner, work: impl FnOnce() -> Result<Input, E>) -> Input {
+fn if_there_is_room<E: Into<Fault>>(
+    check_runner: &CheckRunner,
+    work: impl FnOnce() -> Result<RunInput, E>,
+) -> RunInput {
     if let Some(fault) = check_runner.lack_of_room() {
-        return halted(check_runner, fault);
+        return fault_input(check_runner, fault);
     }
-    work().unwrap_or_else(|error| halted(check_runner, error.into()))
+    work().unwrap_or_else(|error| fault_input(check_runner, error.into()))
 }
 
-fn halted(check_runner: &CheckRunner, fault: Fault) -> Input {
-    Input::Halted(check_runner.explain(fault).into())
+fn fault_input(check_runner: &CheckRunner, fault: Fault) -> RunInput {
+    RunInput::Halted(check_runner.explain(fault).into())
 }

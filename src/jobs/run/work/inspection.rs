@@ -6,11 +6,11 @@ use super::check_replay;
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::{Input, Inspection};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::input::{RunInput, SourceInspection};
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::fault::Fault;
 
-pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<Input, Fault> {
+pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<RunInput, Fault> {
     let source = if state.is_about_a_commit() {
         state.source().clone()
     } else {
@@ -21,17 +21,17 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
     }
     let mut changes = Vec::new();
     let mut left_out = Vec::new();
-    if state.step() == Step::Gate && state.start.against.is_some() {
+    if state.step() == RunStep::Gate && state.start.against.is_some() {
         changes = check_runner
             .repository
             .changes(&state.start.origin().tree, &source.tree)?;
-    } else if !state.is_analysing() && (state.step() == Step::Gate || state.settings.package.is_some()) {
+    } else if !state.is_analysing() && (state.step() == RunStep::Gate || state.settings.package.is_some()) {
         changes = check_runner.repository.changes(&state.start.base.tree, &source.tree)?;
     }
-    if state.step() == Step::Gate && !state.is_analysing() {
+    if state.step() == RunStep::Gate && !state.is_analysing() {
         left_out = check_runner.workspace.left_out()?;
     }
-    Ok(Input::Inspected(Inspection {
+    Ok(RunInput::Inspected(SourceInspection {
         source,
         damaged: check_replay::damaged(&check_runner.run_dir, state),
         changes,

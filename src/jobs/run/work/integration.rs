@@ -7,30 +7,30 @@ use anyhow::{Context, Result, bail};
 
 use super::attempt::commit_message;
 use crate::checks::CheckRunner;
-use crate::git::integration::Patch;
+use crate::git::integration::BatchMemberPatch;
 use crate::git::workspace::BEFORE_ANY_BATCH;
 use crate::host::process::cores;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::batch::{Batch, BatchMember};
-use crate::jobs::run::rules::types::batch_status::MemberProgress;
-use crate::jobs::run::rules::types::input::Input;
-use crate::model::edits::{CombinedWork, SavedWork};
+use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
+use crate::jobs::run::rules::types::input::RunInput;
+use crate::model::edits::{CombinedBatchCommits, SavedBuilderWork};
 
 /// What one member's worktree holds when the batch is combined.
-struct GatheredMember {
+struct MemberWorktreeContents {
     /// The member's tree, if a person has edited it since its Builder ended.
     edited_tree: Option<PathBuf>,
-    work: MemberWork,
+    work: BatchMemberWork,
 }
 
-enum MemberWork {
+enum BatchMemberWork {
     /// The member is built, so its patch goes into the combined work.
-    Built(Patch),
+    Built(BatchMemberPatch),
     /// The member was deferred, so its work is only kept.
-    Unused(SavedWork),
+    Unused(SavedBuilderWork),
 }
 
-pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Result<Input> {
+pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Result<RunInput> {
     let batch = state.batch.as_ref().context("there is no batch")?;
     let onto = check_runner.workspace.observe(&batch.baseline)?;
     let gathered = cores::at_once(batch.members.iter(), |member| {
@@ -42,9 +42,9 @@ pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Result<Input> {
     for member in gathered {
         edited_trees.extend(member.edited_tree);
         match member.work {
-            MemberWork::Built(patch) => patches.push(patch),
-            MemberWork::Unused(saved) if saved.from != saved.to => unused.push(saved),
-            MemberWork::Unused(_) => {}
+            BatchMemberWork::Built(patch) => patches.push(patch),
+            BatchMemberWork::Unused(saved) if saved.from != saved.to => unused.push(saved),
+            BatchMemberWork::Unused(_) => {}
         }
     }
     if onto.tree != batch.baseline.tree || onto.submodules != batch.baseline.submodules {
@@ -53,17 +53,22 @@ pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Result<Input> {
     let outcome = check_runner
         .repository
         .combine(&batch.baseline, onto, patches)?
-        .map(|combined| CombinedWork { unused, ..combined });
+        .map(|combined| CombinedBatchCommits { unused, ..combined });
     if let Ok(combined) = &outcome {
         check_runner.workspace.keep_combined(batch.number, combined)?;
     }
-    Ok(Input::Combined {
+    Ok(RunInput::Combined {
         edited: edited_trees.iter().map(|dir| dir.display().to_string()).collect(),
         outcome,
     })
 }
 
-fn gather(check_runner: &CheckRunner, state: &RunState, batch: &Batch, member: &BatchMember) -> Result<GatheredMember> {
+fn gather(
+    check_runner: &CheckRunner,
+    state: &RunState,
+    batch: &Batch,
+    member: &BatchMember,
+) -> Result<MemberWorktreeContents> {
     let workspace = check_runner
         .workspace
         .of_member(&state.start.workspace(), batch.number, &member.id);
@@ -81,27 +86,27 @@ fn gather(check_runner: &CheckRunner, state: &RunState, batch: &Batch, member: &
         milestone,
         member.lane.assignment.build.as_ref().map_or("", |build| &build.summary),
     );
-    let work = if member.progress() == MemberProgress::Built {
-        MemberWork::Built(
+    let work = if member.progress() == BatchMemberProgress::Built {
+        BatchMemberWork::Built(
             check_runner
                 .repository
                 .patch_of(&member.id, &batch.baseline, &now, message)?,
         )
     } else {
         let from = batch.baseline.commit.clone();
-        MemberWork::Unused(SavedWork {
+        BatchMemberWork::Unused(SavedBuilderWork {
             milestone: member.id.clone(),
             from,
             to: now.commit,
         })
     };
-    Ok(GatheredMember {
+    Ok(MemberWorktreeContents {
         edited_tree: (now.tree != built.tree).then_some(workspace.tree.dir),
         work,
     })
 }
 
-pub fn land(check_runner: &CheckRunner, state: &RunState) -> Result<Input> {
+pub fn land(check_runner: &CheckRunner, state: &RunState) -> Result<RunInput> {
     let (number, onto, source) = match (&state.batch, state.analysis.reproduction_tries.last()) {
         (
             Some(Batch {
@@ -116,5 +121,5 @@ pub fn land(check_runner: &CheckRunner, state: &RunState) -> Result<Input> {
     };
     check_runner.workspace.land(number, onto, source)?;
     check_runner.discard(Path::new(&state.start.workspace().batch_place(number)))?;
-    Ok(Input::Landed)
+    Ok(RunInput::Landed)
 }

@@ -8,24 +8,24 @@ use crate::jobs::run::rules::state::RunState;
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
 use crate::model::proof_record::ProofClaim;
-use crate::model::reason::ReasonCode;
+use crate::model::reason::ProofReasonCode;
 use crate::model::receipt::CheckOrigin;
-use crate::proof::change::Change;
+use crate::proof::change::SourceChange;
 use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::{flaky_check, pipeline};
 
 /// The reasons of a proof that say that something fails, or could not be seen to pass. The others judge how well the
 /// change is proven, which the run has settled.
-const BREAKAGES: [ReasonCode; 9] = [
-    ReasonCode::TestFails,
-    ReasonCode::Unstable,
-    ReasonCode::Regression,
-    ReasonCode::ForcedPass,
-    ReasonCode::NotRun,
-    ReasonCode::RunnerFailed,
-    ReasonCode::OutOfReach,
-    ReasonCode::StepUnverified,
-    ReasonCode::StaleCopy,
+const BREAKAGES: [ProofReasonCode; 9] = [
+    ProofReasonCode::TestFails,
+    ProofReasonCode::Unstable,
+    ProofReasonCode::Regression,
+    ProofReasonCode::ForcedPass,
+    ProofReasonCode::NotRun,
+    ProofReasonCode::RunnerFailed,
+    ProofReasonCode::OutOfReach,
+    ProofReasonCode::StepUnverified,
+    ProofReasonCode::StaleCopy,
 ];
 
 /// What breaks in `merged`, each as a message. `before` is what the merge is made to.
@@ -77,7 +77,7 @@ pub fn breakages(
         needs_a_proven_test: false,
         allowed,
     };
-    let change = Change::between(&check_runner.repository, before, merged)?;
+    let change = SourceChange::between(&check_runner.repository, before, merged)?;
     let proof = pipeline::run(&mut suite_runner, &claim, &change)?;
     // Without names, nothing tells an old failure from a new one. Only a suite that the run found failing is excused.
     if let Some((CheckOrigin::Suite, receipt)) = failing_suite

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::check_replay::is_intact;
 use crate::checks::CheckRunner;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::checkpoint::Checkpoint;
+use crate::jobs::run::rules::types::checkpoint::MilestoneCheckpoint;
 use crate::jobs::run::rules::types::input::MilestoneSurvey;
 use crate::model::edits::FileChange;
 use crate::model::scope::{is_within, overlap};
@@ -47,7 +47,7 @@ pub fn run(check_runner: &CheckRunner, state: &RunState) -> Result<MilestoneSurv
 ///
 /// `changes` lead from its checkpoint to the source. `opaque` are the source's links and submodules.
 fn drift(
-    checkpoint: &Checkpoint,
+    checkpoint: &MilestoneCheckpoint,
     changes: Option<&[FileChange]>,
     opaque: &[&String],
     run_dir: &Path,

@@ -8,7 +8,7 @@ use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::trusted_tool::TrustedTool;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::types::input::RunInput;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::model::fault::Fault;
 use crate::model::package::test_command;
@@ -17,11 +17,11 @@ use crate::proof::output;
 use crate::proof::runners::junit;
 use crate::proof::suite::ProjectFiles;
 
-pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<Input, Fault> {
-    check_runner.forget_provisions()?;
-    let dependencies = match check_runner.provide(state.source(), cancel_token)? {
+pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<RunInput, Fault> {
+    check_runner.clear_setup_cache()?;
+    let dependencies = match check_runner.dependencies_for(state.source(), cancel_token)? {
         Ok(dependencies) => dependencies,
-        Err(receipt) => return Ok(Input::Halted(Pause::SetupFailed(receipt.into()))),
+        Err(receipt) => return Ok(RunInput::Halted(Pause::SetupFailed(receipt.into()))),
     };
     let slot = check_runner.slot(state.source(), &dependencies, cancel_token)?;
     if let Some(fault) = foreign_import(check_runner, &slot.tree, &dependencies, "preflight", cancel_token)? {
@@ -32,7 +32,7 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
         .or_else(|| ProjectFiles::in_copy(&slot.tree, entries.keys(), &dependencies).command());
     drop(slot);
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
-        return Ok(Input::Preflighted(None));
+        return Ok(RunInput::Preflighted(None));
     };
     let log = check_runner.fresh_log("preflight")?;
     let job = check_runner.job(state.source(), &junit::without_report(command.trim()));
@@ -42,11 +42,11 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
     let output = fs::read(check_runner.run_dir.join(&log))?;
     Ok(
         match output::obstacle(&receipt, &String::from_utf8_lossy(&output), &state.start.request) {
-            Some(why) if receipt.denials.is_empty() => Input::Halted(Pause::SuiteCannotRun {
+            Some(why) if receipt.denials.is_empty() => RunInput::Halted(Pause::SuiteCannotRun {
                 receipt: receipt.into(),
                 why,
             }),
-            _ => Input::Preflighted(Some(receipt)),
+            _ => RunInput::Preflighted(Some(receipt)),
         },
     )
 }

@@ -9,8 +9,8 @@ use crate::jobs::run::rules::state::{RunState, proving};
 use crate::jobs::run::rules::types::proof_part::{ProofPart, ProofPartResult};
 use crate::model::fault::{Fault, FaultKind};
 use crate::model::proof_record::{ProofClaim, ProofRecord};
-use crate::model::reason::ReasonCode;
-use crate::proof::change::Change;
+use crate::model::reason::ProofReasonCode;
+use crate::proof::change::SourceChange;
 use crate::proof::pipeline::{self, ProofOutcome};
 use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
@@ -62,8 +62,8 @@ pub fn prove(
         ProofPart::Mutation => {
             let proof = state.round().proof.as_ref().context("nothing is proven yet")?;
             let mut suite_runner = open_on_the_candidate()?;
-            let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
-            Ok(ProofPartResult::Mutation(mutation::again::run(
+            let change = SourceChange::between(&check_runner.repository, &claim.base, &claim.candidate)?;
+            Ok(ProofPartResult::Mutation(mutation::after_proof::run(
                 &mut suite_runner,
                 &change,
                 proof,
@@ -94,11 +94,11 @@ fn prove_by_tests(
     // A project with no suite can have gained one only through a change to its code.
     if state.baseline.is_none() && !changes_code(check_runner, claim)? {
         let mut record = ProofRecord::default();
-        record.add_reason(ReasonCode::NoRunner, pipeline::NO_RUNNER, "");
+        record.add_reason(ProofReasonCode::NoRunner, pipeline::NO_RUNNER, "");
         return Ok(record);
     }
     let mut suite_runner = SuiteRunner::open(check_runner, &claim.base, cancel_token, &|_| {})?;
-    let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
+    let change = SourceChange::between(&check_runner.repository, &claim.base, &claim.candidate)?;
     let ProofOutcome {
         mut record,
         suite,

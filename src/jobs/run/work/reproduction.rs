@@ -6,14 +6,14 @@ use crate::checks::CheckRunner;
 use crate::git::compose::TreeEdit;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::analysis::{ReproductionResult, Symptom};
+use crate::jobs::run::rules::types::analysis::{BugSymptom, ReproductionResult};
 use crate::model::edits::FileChange;
 use crate::model::fault::Fault;
 use crate::model::ids::{Revision, some_of};
 use crate::model::proof_record::{ProofClaim, ProofRecord, TestId, TestOutcome};
-use crate::model::reason::ReasonCode;
+use crate::model::reason::ProofReasonCode;
 use crate::model::scope;
-use crate::proof::change::{Change, ChangeSide, Manifests};
+use crate::proof::change::{ChangeSide, ManifestSide, SourceChange};
 use crate::proof::commands::Suite;
 use crate::proof::layout::{self, FileRole};
 use crate::proof::measure::{MeasuredSuite, SuiteSurvey};
@@ -33,7 +33,7 @@ pub fn observe(
     let repository = &check_runner.repository;
     let untouched = state.source();
     let draft = state.analysis.draft.as_ref().unwrap_or(untouched);
-    let tests = Change::between(repository, untouched, draft)?.before(Manifests::Old)?;
+    let tests = SourceChange::between(repository, untouched, draft)?.before(ManifestSide::Old)?;
     let kept = repository.changes(&untouched.tree, &tests.tree)?;
     let dropped = repository.changes(&tests.tree, &draft.tree)?;
     let paths = |changes: &[FileChange]| changes.iter().map(|change| change.path.clone()).collect::<Vec<_>>();
@@ -119,7 +119,7 @@ fn try_with_added_files(
     let tests: Vec<_> = result.tests().cloned().collect();
     let passes = match &result.failures[..] {
         [
-            Symptom {
+            BugSymptom {
                 name: command,
                 test: None,
                 ..
@@ -181,7 +181,7 @@ fn observe_by_name(
             .objections
             .extend(unstable.map(|test| format!("{} does not fail every time.", test.name)));
     }
-    let symptom = |test: TestId| Symptom {
+    let symptom = |test: TestId| BugSymptom {
         name: test.name.clone(),
         output: first.detail(&test),
         test: Some(test),
@@ -238,7 +238,7 @@ fn observe_by_exit_code(
         }
         output = receipt.tail;
     }
-    result.failures.push(Symptom {
+    result.failures.push(BugSymptom {
         name: command.to_owned(),
         test: None,
         output,
@@ -256,7 +256,7 @@ pub fn hold_to(
 ) -> Result<(), Fault> {
     const PURPOSE: &str = "the reproduction as it was written, on the candidate";
     let repository = &suite_runner.check_runner.repository;
-    let since = Change::between(repository, &result.source, &claim.candidate)?;
+    let since = SourceChange::between(repository, &result.source, &claim.candidate)?;
     let restored = since.with_old_tests(false)?;
     let is_edited = restored.tree != claim.candidate.tree;
     let is_excused = |test: &TestId| {
@@ -282,7 +282,7 @@ pub fn hold_to(
             failing.push((&test.name, results.detail(test)));
         }
     }
-    for Symptom { name: command, .. } in result.failures.iter().filter(|symptom| symptom.test.is_none()) {
+    for BugSymptom { name: command, .. } in result.failures.iter().filter(|symptom| symptom.test.is_none()) {
         let receipt = suite_runner.check(
             &unnamed_steps::with_old_tests(&since, &claim.allowed)?,
             PURPOSE,
@@ -294,7 +294,7 @@ pub fn hold_to(
     }
     for (name, detail) in failing {
         record.add_reason(
-            ReasonCode::TestFails,
+            ProofReasonCode::TestFails,
             format!("{name} still fails, as it was written to reproduce the bug."),
             &detail,
         );

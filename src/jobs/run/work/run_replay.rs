@@ -16,30 +16,30 @@ use crate::git::workspace;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::replay::event_diff::{self, FieldDiff};
-use crate::jobs::run::replay::{self, RecordedOutput, ReplayIo, StepResult};
+use crate::jobs::run::replay::{self, RecordedAttemptOutput, ReplayIo, ReplayStepResult};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::messages::{self, ProgressMessage};
-use crate::jobs::run::rules::types::event::{AttemptLaunch, Event, Start};
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::event::{AttemptLaunch, RunEvent, RunStart};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::journal::database::{JournalFollower, JournalReader};
 use crate::journal::folders;
 use crate::model::attempt::AttemptEnding;
-use crate::model::edits::Edits;
+use crate::model::edits::AttemptEdits;
 use crate::model::ids::{CommitId, Revision, RunId};
-use crate::model::machine::{Machine, Refusal};
+use crate::model::machine::{InputRefusal, Machine};
 
 /// The whole journal of a run, ready to be replayed.
-pub struct Recording {
+pub struct RecordedRun {
     run_dir: PathBuf,
     first: RunState,
     pub last: RunState,
-    history: History,
+    history: RecordedRunHistory,
 }
 
 #[derive(Default)]
-struct History {
+struct RecordedRunHistory {
     first: Option<RunState>,
-    commits: Vec<(Timestamp, Vec<Event>)>,
+    commits: Vec<(Timestamp, Vec<RunEvent>)>,
     sources: BTreeSet<CommitId>,
     /// The logs that the run's evidence has rested on.
     logs: BTreeSet<String>,
@@ -53,7 +53,7 @@ pub struct ReplayComparison {
     pub checks: usize,
     pub proofs: usize,
     pub differences: Vec<ReplayDifference>,
-    pub not_replayed: Vec<SkippedStep>,
+    pub not_replayed: Vec<SkippedReplayStep>,
 }
 
 /// One step that did not come out as it was recorded.
@@ -71,7 +71,7 @@ pub struct ReplayDifference {
 #[derive(Serialize)]
 pub struct ReplaySide {
     /// The first event that the other side does not have.
-    pub event: Option<Event>,
+    pub event: Option<RunEvent>,
     /// The whole step, as a person is told of it.
     pub messages: Vec<ProgressMessage>,
     /// Why the rules did not take a person's decision.
@@ -80,7 +80,7 @@ pub struct ReplaySide {
 
 /// A step that rested on something that cannot be brought about again.
 #[derive(Serialize)]
-pub struct SkippedStep {
+pub struct SkippedReplayStep {
     pub record: usize,
     pub step: String,
     pub why: &'static str,
@@ -97,7 +97,7 @@ pub struct ReplayEnv<'a> {
     pub progress: &'a dyn Fn(&str),
 }
 
-struct Player<'a> {
+struct RunReplayer<'a> {
     replay_env: &'a ReplayEnv<'a>,
     run_dir: &'a Path,
     check_runner: Option<CheckRunner>,
@@ -105,13 +105,13 @@ struct Player<'a> {
     held: Option<Revision>,
 }
 
-impl JournalFollower<RunState> for History {
+impl JournalFollower<RunState> for RecordedRunHistory {
     fn started(&mut self, state: &RunState) {
         self.sources.insert(state.source().commit.clone());
         self.first = Some(state.clone());
     }
 
-    fn applied(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+    fn applied(&mut self, at: Timestamp, event: &RunEvent, state: &RunState) {
         self.sources.insert(state.source().commit.clone());
         for member in state.batch.iter().flat_map(|batch| &batch.members) {
             self.sources.insert(member.lane.source.commit.clone());
@@ -127,13 +127,13 @@ impl JournalFollower<RunState> for History {
     }
 }
 
-impl Recording {
-    pub fn read(run_dir: &Path) -> Result<Recording> {
+impl RecordedRun {
+    pub fn read(run_dir: &Path) -> Result<RecordedRun> {
         let mut reader = JournalReader::default();
-        let mut history = History::default();
+        let mut history = RecordedRunHistory::default();
         reader.catch_up(run_dir, &mut history)?;
         let (first, last) = history.first.take().zip(reader.state).context("the journal is empty")?;
-        Ok(Recording {
+        Ok(RecordedRun {
             run_dir: run_dir.into(),
             first,
             last,
@@ -151,14 +151,14 @@ impl Recording {
             );
         }
         let log_copies = self.copy_logs_to(replay_env.logs)?;
-        let mut player = Player {
+        let mut replayer = RunReplayer {
             replay_env,
             run_dir: &self.run_dir,
             check_runner: None,
             held: None,
         };
-        let comparison = self.compare(&mut player);
-        drop(player);
+        let comparison = self.compare(&mut replayer);
+        drop(replayer);
         for copy in &log_copies {
             files::remove(copy)?;
         }
@@ -183,10 +183,10 @@ impl Recording {
         Ok(copies)
     }
 
-    fn compare(&self, player: &mut Player) -> Result<ReplayComparison> {
+    fn compare(&self, replayer: &mut RunReplayer) -> Result<ReplayComparison> {
         let mut state = self.first.clone();
         // A batch looks for its members' trees below this.
-        state.start.home = workspace::place(&player.replay_env.home, &player.replay_env.id)
+        state.start.home = workspace::place(&replayer.replay_env.home, &replayer.replay_env.id)
             .display()
             .to_string();
         let mut comparison = ReplayComparison::default();
@@ -195,11 +195,11 @@ impl Recording {
         for (at, events) in &self.history.commits {
             let mut rest = &events[..];
             while !rest.is_empty() {
-                let result = replay::play(&state, *at, rest, player)?;
+                let result = replay::play(&state, *at, rest, replayer)?;
                 let length = comparison.add_step(&state, *at, rest, record, result);
                 // Each supervisor has had a check runner of its own, with the settings of that time.
-                if rest[0] == Event::Proceeded {
-                    player.check_runner = None;
+                if rest[0] == RunEvent::Proceeded {
+                    replayer.check_runner = None;
                 }
                 for event in &rest[..length] {
                     state.apply(*at, event);
@@ -218,28 +218,28 @@ impl ReplayComparison {
         &mut self,
         state: &RunState,
         at: Timestamp,
-        recorded: &[Event],
+        recorded: &[RunEvent],
         record: usize,
-        result: StepResult,
+        result: ReplayStepResult,
     ) -> usize {
         match result {
-            StepResult::Same(length) => {
+            ReplayStepResult::Same(length) => {
                 self.count(&recorded[..length]);
                 return length;
             }
-            StepResult::Skipped(why) => {
-                self.not_replayed.push(SkippedStep {
+            ReplayStepResult::Skipped(why) => {
+                self.not_replayed.push(SkippedReplayStep {
                     record,
                     step: replay::name(state, recorded),
                     why,
                 });
             }
-            StepResult::Different(outcome) => {
+            ReplayStepResult::Different(outcome) => {
                 let (replayed, refusal) = match outcome {
                     Ok(events) => (events, None),
-                    Err(Refusal(why)) => (Vec::new(), Some(why)),
+                    Err(InputRefusal(why)) => (Vec::new(), Some(why)),
                 };
-                let index = event_diff::first_unlike(recorded, &replayed).unwrap_or(0);
+                let index = event_diff::first_difference(recorded, &replayed).unwrap_or(0);
                 self.count(&replayed);
                 self.differences.push(ReplayDifference {
                     record: record + index,
@@ -256,14 +256,14 @@ impl ReplayComparison {
         recorded.len()
     }
 
-    fn count(&mut self, events: &[Event]) {
+    fn count(&mut self, events: &[RunEvent]) {
         for event in events {
             match event.opened().1 {
-                Event::AttemptEnded { .. } => self.attempts += 1,
-                Event::Invoked { .. } => self.decisions += 1,
-                Event::Preflighted(Some(_)) => self.checks += 1,
-                Event::Checked(check) => self.checks += usize::from(!check.reused),
-                Event::Proved(_) | Event::ReproductionTried(_) => self.proofs += 1,
+                RunEvent::AttemptEnded { .. } => self.attempts += 1,
+                RunEvent::Invoked { .. } => self.decisions += 1,
+                RunEvent::Preflighted(Some(_)) => self.checks += 1,
+                RunEvent::Checked(check) => self.checks += usize::from(!check.reused),
+                RunEvent::Proved(_) | RunEvent::ReproductionTried(_) => self.proofs += 1,
                 _ => {}
             }
         }
@@ -271,7 +271,7 @@ impl ReplayComparison {
 }
 
 impl ReplaySide {
-    fn of(before: &RunState, at: Timestamp, events: &[Event], index: usize) -> ReplaySide {
+    fn of(before: &RunState, at: Timestamp, events: &[RunEvent], index: usize) -> ReplaySide {
         let mut state = before.clone();
         let mut told = Vec::new();
         for event in events {
@@ -291,7 +291,7 @@ impl ReplayEnv<'_> {
     /// A replay's checks run on this machine, and never in the checkout.
     fn check_runner(&self, state: &RunState) -> CheckRunner {
         let mut own = state.clone();
-        own.start = Start {
+        own.start = RunStart {
             run_id: self.id.clone(),
             home: self.home.clone(),
             in_place: false,
@@ -305,9 +305,9 @@ impl ReplayEnv<'_> {
     }
 }
 
-impl ReplayIo for Player<'_> {
+impl ReplayIo for RunReplayer<'_> {
     /// Reading an engine's output needs only our adapter, and not its program.
-    fn report(&mut self, launch: &AttemptLaunch) -> Result<RecordedOutput> {
+    fn report(&mut self, launch: &AttemptLaunch) -> Result<RecordedAttemptOutput> {
         let folder = self.run_dir.join(folders::attempt_folder(&launch.id));
         let attempt = AgentAttempt {
             engine: launch.route.engine.clone().context("no engine")?,
@@ -330,17 +330,23 @@ impl ReplayIo for Player<'_> {
                 launch.id
             )
         })?;
-        Ok(RecordedOutput {
+        Ok(RecordedAttemptOutput {
             tools: tools.unwrap_or_default(),
             answer,
         })
     }
 
-    fn faults(&self, state: &RunState, launch: &AttemptLaunch, answer: &str, edits: &Edits) -> Result<Vec<String>> {
+    fn faults(
+        &self,
+        state: &RunState,
+        launch: &AttemptLaunch,
+        answer: &str,
+        edits: &AttemptEdits,
+    ) -> Result<Vec<String>> {
         attempt::faults(self.replay_env.repository, state, launch, answer, edits)
     }
 
-    fn perform(&mut self, state: &RunState, work: &Work) -> Result<Input> {
+    fn perform(&mut self, state: &RunState, work: &RunWork) -> Result<RunInput> {
         let ReplayEnv {
             cancel_token, progress, ..
         } = self.replay_env;

@@ -10,12 +10,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::inventory::Sources;
+use super::inventory::FilesToScan;
 use crate::host::secrets::redaction::line;
 use crate::jobs::fix::rules::class::RiskClass;
-use crate::jobs::fix::rules::finding::{ByteEdit, Fix, RawFinding};
-use places::{IndexedText, SarifLocation};
-use wire::{ArtifactLocation, Log, Region, Report, Run};
+use crate::jobs::fix::rules::finding::{ByteEdit, RawScanFinding, SuggestedFix};
+use places::{LineIndexedText, ResolvedSarifLocation};
+use wire::{SarifArtifactLocation, SarifLog, SarifRegion, SarifResult, SarifRun};
 
 const MAX_RESULTS: usize = 200_000;
 /// A warning with one of these words is about a file that was not wholly scanned.
@@ -23,22 +23,22 @@ const UNREAD: [&str; 6] = ["syntax error", "parse", "parsing", "skipped", "timeo
 const MAX_MESSAGE: usize = 400;
 
 /// Turns the results of one SARIF run into findings, and keeps the files that it has read for them.
-struct Reader<'a> {
-    run: &'a Run,
-    sources: &'a Sources,
+struct SarifReader<'a> {
+    run: &'a SarifRun,
+    sources: &'a FilesToScan,
     /// Where the scanner saw the project.
     roots: &'a [&'a Path],
-    files: BTreeMap<String, IndexedText>,
+    files: BTreeMap<String, LineIndexedText>,
 }
 
 /// Reads the findings in a scanner's output. `sources` are the files that were scanned.
-pub fn read(bytes: &[u8], sources: &Sources, roots: &[&Path]) -> Result<Vec<RawFinding>> {
+pub fn read(bytes: &[u8], sources: &FilesToScan, roots: &[&Path]) -> Result<Vec<RawScanFinding>> {
     ensure!(
         !bytes.starts_with(b"\xff\xfe"),
         "its output is UTF-16, and SARIF is UTF-8"
     );
     let json = &mut serde_json::Deserializer::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes));
-    let log: Log =
+    let log: SarifLog =
         serde_path_to_error::deserialize(&mut *json).map_err(|error| anyhow!("its output is not SARIF: {error}"))?;
     json.end().context("its output is not SARIF")?;
     ensure!(
@@ -57,7 +57,7 @@ pub fn read(bytes: &[u8], sources: &Sources, roots: &[&Path]) -> Result<Vec<RawF
             found.len() + results.len() <= MAX_RESULTS,
             "it has more than {MAX_RESULTS} results"
         );
-        let mut reader = Reader {
+        let mut reader = SarifReader {
             run,
             sources,
             roots,
@@ -71,9 +71,9 @@ pub fn read(bytes: &[u8], sources: &Sources, roots: &[&Path]) -> Result<Vec<RawF
     Ok(found)
 }
 
-impl Reader<'_> {
+impl SarifReader<'_> {
     /// What the scanner says that it could not read. That is not clean, so it is a finding too.
-    fn unread_files(&mut self) -> Result<Vec<RawFinding>> {
+    fn unread_files(&mut self) -> Result<Vec<RawScanFinding>> {
         let mut found = Vec::new();
         for invocation in &self.run.invocations {
             ensure!(invocation.exit_signal_name.is_none(), "it says that a signal ended it");
@@ -95,7 +95,7 @@ impl Reader<'_> {
         Ok(found)
     }
 
-    fn finding(&mut self, rule: &str, result: &Report) -> Result<RawFinding> {
+    fn finding(&mut self, rule: &str, result: &SarifResult) -> Result<RawScanFinding> {
         let tool = self
             .run
             .tool
@@ -111,35 +111,35 @@ impl Reader<'_> {
             .run
             .tags_of(result)
             .filter_map(|tag| RiskClass::parse(tag.strip_prefix("autocode:")?));
-        let mut finding = RawFinding {
+        let mut finding = RawScanFinding {
             assertion: line(&format!("{tool}/{rule}"), 120),
             message: line(&self.run.message_of(result), MAX_MESSAGE),
             class: tags.max(),
-            ..RawFinding::default()
+            ..RawScanFinding::default()
         };
         let region = location.and_then(|location| location.region.as_ref());
         finding.at = region.and_then(|region| Some((region.start_line?, region.start_column.unwrap_or(1))));
         let place = match location {
             Some(location) => self.resolve(&location.artifact_location)?,
-            None => SarifLocation::Nowhere,
+            None => ResolvedSarifLocation::Nowhere,
         };
         let obstacle = match place {
-            SarifLocation::Within(path) if self.sources.has_file(&path) => {
+            ResolvedSarifLocation::Within(path) if self.sources.has_file(&path) => {
                 self.read_line(&mut finding, &path, region)?;
                 finding.target = Some(path);
                 finding.fix = self.first_fix(result)?;
                 return Ok(finding);
             }
-            SarifLocation::Within(path) => {
+            ResolvedSarifLocation::Within(path) => {
                 finding.target = Some(path);
                 "that is no regular file of the project's own, as a path from its top"
             }
-            SarifLocation::Remote(address) => {
+            ResolvedSarifLocation::Remote(address) => {
                 finding.class = finding.class.max(Some(RiskClass::R5));
                 finding.target = Some(line(&address, MAX_MESSAGE));
                 "it is not in the repository"
             }
-            SarifLocation::Nowhere => "it names no file, so it can only be reported",
+            ResolvedSarifLocation::Nowhere => "it names no file, so it can only be reported",
         };
         finding.obstacle = Some(obstacle.to_owned());
         finding.is_foreign = true;
@@ -147,7 +147,7 @@ impl Reader<'_> {
     }
 
     /// Gives a finding the text of its line, and the digest of its file.
-    fn read_line(&mut self, finding: &mut RawFinding, path: &str, region: Option<&Region>) -> Result<()> {
+    fn read_line(&mut self, finding: &mut RawScanFinding, path: &str, region: Option<&SarifRegion>) -> Result<()> {
         let is_utf_16 = self.run.counts_utf_16();
         let file = self.file(path)?;
         if finding.at.is_none()
@@ -164,7 +164,7 @@ impl Reader<'_> {
     }
 
     /// The first fix that fits. All are read, since any of them that leads outside the project fails the scan.
-    fn first_fix(&mut self, result: &Report) -> Result<Option<Fix>> {
+    fn first_fix(&mut self, result: &SarifResult) -> Result<Option<SuggestedFix>> {
         let mut first = None;
         for fix in &result.fixes {
             let edits = self.edits(fix)?;
@@ -172,15 +172,15 @@ impl Reader<'_> {
                 first = edits;
             }
         }
-        Ok(first.map(Fix::Edits))
+        Ok(first.map(SuggestedFix::Edits))
     }
 
     /// The edits of a fix, or `None` if it does not fit the files as they are.
-    fn edits(&mut self, fix: &wire::Fix) -> Result<Option<Vec<ByteEdit>>> {
+    fn edits(&mut self, fix: &wire::SarifFix) -> Result<Option<Vec<ByteEdit>>> {
         let is_utf_16 = self.run.counts_utf_16();
         let mut edits = Vec::new();
         for change in &fix.artifact_changes {
-            let SarifLocation::Within(path) = self.resolve(&change.artifact_location)? else {
+            let ResolvedSarifLocation::Within(path) = self.resolve(&change.artifact_location)? else {
                 return Ok(None);
             };
             if !self.sources.has_file(&path) {
@@ -215,22 +215,22 @@ impl Reader<'_> {
         Ok((is_in_order && !edits.is_empty()).then_some(edits))
     }
 
-    fn resolve(&self, location: &ArtifactLocation) -> Result<SarifLocation> {
+    fn resolve(&self, location: &SarifArtifactLocation) -> Result<ResolvedSarifLocation> {
         let location = self.run.locate(location);
         // Some scanners write a plain path, in which a `%` or a `#` means only itself.
         if let Some(uri) = &location.uri
             && self.run.base_of(location).is_none()
             && self.sources.has_file(uri)
         {
-            return Ok(SarifLocation::Within(uri.clone()));
+            return Ok(ResolvedSarifLocation::Within(uri.clone()));
         }
         places::resolve(self.run, location, self.roots)
     }
 
-    fn file(&mut self, path: &str) -> Result<&IndexedText> {
+    fn file(&mut self, path: &str) -> Result<&LineIndexedText> {
         if !self.files.contains_key(path) {
             let bytes = fs::read(self.sources.root.join(path)).with_context(|| format!("cannot read {path}"))?;
-            self.files.insert(path.to_owned(), IndexedText::new(bytes));
+            self.files.insert(path.to_owned(), LineIndexedText::new(bytes));
         }
         Ok(&self.files[path])
     }

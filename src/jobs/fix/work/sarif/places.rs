@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use url::Url;
 
-use super::wire::{ArtifactLocation, Region, Run};
+use super::wire::{SarifArtifactLocation, SarifRegion, SarifRun};
 use crate::host::fs::files;
 use crate::model::ids::sha256;
 
 const MAX_BASES: usize = 16;
 
 /// Where a SARIF location points.
-pub enum SarifLocation {
+pub enum ResolvedSarifLocation {
     Nowhere,
     Within(String),
     /// A web address, as a scanner of running systems gives.
@@ -22,9 +22,9 @@ pub enum SarifLocation {
 }
 
 /// A base that the log does not define is the first of `roots`. The error is for whatever leads outside them all.
-pub fn resolve(run: &Run, location: &ArtifactLocation, roots: &[&Path]) -> Result<SarifLocation> {
+pub fn resolve(run: &SarifRun, location: &SarifArtifactLocation, roots: &[&Path]) -> Result<ResolvedSarifLocation> {
     let Some(uri) = &location.uri else {
-        return Ok(SarifLocation::Nowhere);
+        return Ok(ResolvedSarifLocation::Nowhere);
     };
     let steps: Vec<_> = successors(Some(location), |inner| run.base_of(inner))
         .take(MAX_BASES)
@@ -43,7 +43,7 @@ pub fn resolve(run: &Run, location: &ArtifactLocation, roots: &[&Path]) -> Resul
             .with_context(|| format!("{step:?} is not a URI"))?;
     }
     if matches!(url.scheme(), "http" | "https") {
-        return Ok(SarifLocation::Remote(url.into()));
+        return Ok(ResolvedSarifLocation::Remote(url.into()));
     }
     let path = if url.scheme() == "file" {
         url.to_file_path().unwrap_or_default()
@@ -52,29 +52,31 @@ pub fn resolve(run: &Run, location: &ArtifactLocation, roots: &[&Path]) -> Resul
     };
     // An encoded slash becomes one only now, after the URI's own dots were resolved.
     match roots.iter().find_map(|root| path.strip_prefix(root).ok()) {
-        Some(below) if below == "" => Ok(SarifLocation::Nowhere),
-        Some(below) if files::stays_below(below) => Ok(SarifLocation::Within(below.to_string_lossy().into_owned())),
+        Some(below) if below == "" => Ok(ResolvedSarifLocation::Nowhere),
+        Some(below) if files::stays_below(below) => {
+            Ok(ResolvedSarifLocation::Within(below.to_string_lossy().into_owned()))
+        }
         _ => Err(anyhow!("it names {:?}, which is outside the repository", url.as_str())),
     }
 }
 
 /// A file's bytes, indexed so that lines and columns can be turned into offsets.
-pub struct IndexedText {
+pub struct LineIndexedText {
     bytes: Vec<u8>,
     pub sha256: String,
     /// Where each line starts. A byte-order mark is part of none.
     starts: Vec<usize>,
 }
 
-impl IndexedText {
-    pub fn new(bytes: Vec<u8>) -> IndexedText {
+impl LineIndexedText {
+    pub fn new(bytes: Vec<u8>) -> LineIndexedText {
         let first = if bytes.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
         let later = bytes
             .iter()
             .enumerate()
             .filter(|(_, byte)| **byte == b'\n')
             .map(|(at, _)| at + 1);
-        IndexedText {
+        LineIndexedText {
             starts: [first].into_iter().chain(later).collect(),
             sha256: sha256(&bytes),
             bytes,
@@ -100,7 +102,7 @@ impl IndexedText {
     }
 
     /// The bytes of a region. It is `None` if the region is not wholly within the file, or splits a character.
-    pub fn range(&self, region: &Region, is_utf_16: bool) -> Option<Range<usize>> {
+    pub fn range(&self, region: &SarifRegion, is_utf_16: bool) -> Option<Range<usize>> {
         let offset = |given: Option<isize>| usize::try_from(given?).ok();
         let range = if let Some(line) = region.start_line {
             let start = self.byte_at(line, region.start_column.unwrap_or(1), is_utf_16)?;
@@ -151,7 +153,7 @@ mod tests {
 
     #[test]
     fn a_region_is_found_past_a_mark_wide_characters_and_crlf() {
-        let text = IndexedText::new("\u{feff}a😀b\r\ncd".into());
+        let text = LineIndexedText::new("\u{feff}a😀b\r\ncd".into());
         let cut = |region, is_utf_16| {
             text.range(&from_value(region).unwrap(), is_utf_16)
                 .map(|range| str::from_utf8(&text.bytes[range]).unwrap())

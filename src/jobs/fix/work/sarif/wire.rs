@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-/// Declares SARIF objects under their names in the standard. Any field may be missing or null.
+/// Declares the objects of the SARIF standard. Any field may be missing or null.
 macro_rules! objects {
     ($($name:ident { $($field:ident: $kind:ty),* })*) => {$(
         #[derive(Default, Deserialize)]
@@ -15,36 +15,36 @@ macro_rules! objects {
 }
 
 objects! {
-    Log { version: String, runs: Vec<Run> }
-    Run {
-        tool: Tool, invocations: Vec<Invocation>, results: Option<Vec<Report>>, artifacts: Vec<Artifact>,
-        original_uri_base_ids: BTreeMap<String, ArtifactLocation>, column_kind: Option<String>
+    SarifLog { version: String, runs: Vec<SarifRun> }
+    SarifRun {
+        tool: SarifTool, invocations: Vec<SarifInvocation>, results: Option<Vec<SarifResult>>, artifacts: Vec<SarifArtifact>,
+        original_uri_base_ids: BTreeMap<String, SarifArtifactLocation>, column_kind: Option<String>
     }
-    Tool { driver: Driver }
-    Driver { name: String, rules: Vec<Rule> }
-    Rule { id: String, message_strings: BTreeMap<String, Message>, properties: Value }
-    Invocation {
+    SarifTool { driver: SarifDriver }
+    SarifDriver { name: String, rules: Vec<SarifRule> }
+    SarifRule { id: String, message_strings: BTreeMap<String, SarifMessage>, properties: Value }
+    SarifInvocation {
         execution_successful: Option<bool>, exit_signal_name: Option<String>,
-        tool_execution_notifications: Vec<Report>,
-        tool_configuration_notifications: Vec<Report>
+        tool_execution_notifications: Vec<SarifResult>,
+        tool_configuration_notifications: Vec<SarifResult>
     }
-    Artifact { location: ArtifactLocation, hashes: BTreeMap<String, String> }
-    Report {
+    SarifArtifact { location: SarifArtifactLocation, hashes: BTreeMap<String, String> }
+    SarifResult {
         rule_id: Option<String>, rule_index: Option<isize>, rule: Value, kind: Option<String>, level: Option<String>,
-        baseline_state: Option<String>, message: Message, locations: Vec<Location>, fixes: Vec<Fix>,
+        baseline_state: Option<String>, message: SarifMessage, locations: Vec<SarifLocation>, fixes: Vec<SarifFix>,
         suppressions: Option<Vec<Value>>, properties: Value
     }
-    Message { text: Option<String>, id: Option<String>, arguments: Vec<String> }
-    Location { physical_location: Option<PhysicalLocation> }
-    PhysicalLocation { artifact_location: ArtifactLocation, region: Option<Region> }
-    ArtifactLocation { uri: Option<String>, uri_base_id: Option<String>, index: Option<isize> }
-    Region {
+    SarifMessage { text: Option<String>, id: Option<String>, arguments: Vec<String> }
+    SarifLocation { physical_location: Option<SarifPhysicalLocation> }
+    SarifPhysicalLocation { artifact_location: SarifArtifactLocation, region: Option<SarifRegion> }
+    SarifArtifactLocation { uri: Option<String>, uri_base_id: Option<String>, index: Option<isize> }
+    SarifRegion {
         start_line: Option<usize>, start_column: Option<usize>, end_line: Option<usize>, end_column: Option<usize>,
         char_offset: Option<isize>, char_length: usize, byte_offset: Option<isize>, byte_length: usize
     }
-    Fix { artifact_changes: Vec<ArtifactChange> }
-    ArtifactChange { artifact_location: ArtifactLocation, replacements: Vec<Replacement> }
-    Replacement { deleted_region: Region, inserted_content: Option<Message> }
+    SarifFix { artifact_changes: Vec<SarifArtifactChange> }
+    SarifArtifactChange { artifact_location: SarifArtifactLocation, replacements: Vec<SarifReplacement> }
+    SarifReplacement { deleted_region: SarifRegion, inserted_content: Option<SarifMessage> }
 }
 
 /// A scanner in Go writes null for an empty list.
@@ -57,15 +57,15 @@ fn at<T>(items: &[T], index: Option<isize>) -> Option<&T> {
     items.get(usize::try_from(index?).ok()?)
 }
 
-impl Invocation {
-    pub fn notifications(&self) -> impl Iterator<Item = &Report> {
+impl SarifInvocation {
+    pub fn notifications(&self) -> impl Iterator<Item = &SarifResult> {
         self.tool_execution_notifications
             .iter()
             .chain(&self.tool_configuration_notifications)
     }
 }
 
-impl Report {
+impl SarifResult {
     pub fn is_a_finding(&self) -> bool {
         let is_accepted =
             |suppression: &Value| suppression["status"].as_str().is_none_or(|status| status == "accepted");
@@ -75,8 +75,8 @@ impl Report {
     }
 }
 
-impl Run {
-    pub fn rule_of<'a>(&'a self, result: &'a Report) -> &'a str {
+impl SarifRun {
+    pub fn rule_of<'a>(&'a self, result: &'a SarifResult) -> &'a str {
         let listed = || at(&self.tool.driver.rules, result.rule_index).map(|rule| rule.id.as_str());
         let named = result.rule_id.as_deref().or(result.rule["id"].as_str());
         match named.or_else(listed) {
@@ -85,14 +85,14 @@ impl Run {
         }
     }
 
-    fn descriptor(&self, result: &Report) -> Option<&Rule> {
+    fn descriptor(&self, result: &SarifResult) -> Option<&SarifRule> {
         let rules = &self.tool.driver.rules;
         let id = self.rule_of(result);
         at(rules, result.rule_index).or_else(|| rules.iter().find(|rule| rule.id == id))
     }
 
-    pub fn message_of(&self, result: &Report) -> String {
-        let Message { text, id, arguments } = &result.message;
+    pub fn message_of(&self, result: &SarifResult) -> String {
+        let SarifMessage { text, id, arguments } = &result.message;
         let listed = || self.descriptor(result)?.message_strings.get(id.as_ref()?)?.text.clone();
         let template = text
             .clone()
@@ -101,7 +101,7 @@ impl Run {
         fill_in(&template, arguments)
     }
 
-    pub fn tags_of<'a>(&'a self, result: &'a Report) -> impl Iterator<Item = &'a str> {
+    pub fn tags_of<'a>(&'a self, result: &'a SarifResult) -> impl Iterator<Item = &'a str> {
         let bags = [&result.properties]
             .into_iter()
             .chain(self.descriptor(result).map(|rule| &rule.properties));
@@ -119,19 +119,19 @@ impl Run {
     }
 
     /// A location may be no more than the index of an artifact.
-    pub fn locate<'a>(&'a self, location: &'a ArtifactLocation) -> &'a ArtifactLocation {
+    pub fn locate<'a>(&'a self, location: &'a SarifArtifactLocation) -> &'a SarifArtifactLocation {
         match at(&self.artifacts, location.index) {
             Some(listed) if location.uri.is_none() => &listed.location,
             _ => location,
         }
     }
 
-    pub fn base_of(&self, location: &ArtifactLocation) -> Option<&ArtifactLocation> {
+    pub fn base_of(&self, location: &SarifArtifactLocation) -> Option<&SarifArtifactLocation> {
         self.original_uri_base_ids.get(location.uri_base_id.as_ref()?)
     }
 
     /// What the scanner says that the file held when it was scanned.
-    pub fn sha256_of(&self, location: &ArtifactLocation) -> Option<String> {
+    pub fn sha256_of(&self, location: &SarifArtifactLocation) -> Option<String> {
         let by_name = || {
             self.artifacts
                 .iter()

@@ -8,8 +8,8 @@ use super::endpoints::endpoint;
 use super::fetcher::{self, FetchedPage};
 use crate::host::secrets::redaction::line;
 use crate::jobs::investigate::rules::job::Publication;
-use crate::jobs::investigate::rules::tools::Catalogue;
-use crate::jobs::investigate::work::tool_step::ToolStep;
+use crate::jobs::investigate::rules::tools::LiteratureCatalogue;
+use crate::jobs::investigate::work::tool_step::ToolCallInProgress;
 
 const PAGE: usize = 10;
 /// Past 10,000 results, Crossref and OpenAlex page only by cursor.
@@ -28,8 +28,8 @@ pub struct CatalogueEntry {
 
 /// The number of results in all, and those on this page.
 pub fn search(
-    step: &mut ToolStep,
-    catalogue: Catalogue,
+    step: &mut ToolCallInProgress,
+    catalogue: LiteratureCatalogue,
     query: &str,
     page: usize,
 ) -> Result<(u64, Vec<CatalogueEntry>)> {
@@ -41,7 +41,7 @@ pub fn search(
     let skipped = ((page - 1) * PAGE).to_string();
     let page = page.to_string();
     match catalogue {
-        Catalogue::Arxiv => {
+        LiteratureCatalogue::Arxiv => {
             // Without a field, arXiv would take each word as an alternative.
             let every_word = query
                 .split_whitespace()
@@ -56,13 +56,13 @@ pub fn search(
                 &[("search_query", query), ("start", &skipped), ("max_results", &size)],
             )
         }
-        Catalogue::Crossref => ask(
+        LiteratureCatalogue::Crossref => ask(
             step,
             catalogue,
             &["works"],
             &[("query.bibliographic", query), ("offset", &skipped), ("rows", &size)],
         ),
-        Catalogue::Openalex => ask(
+        LiteratureCatalogue::Openalex => ask(
             step,
             catalogue,
             &["works"],
@@ -72,12 +72,12 @@ pub fn search(
 }
 
 /// Asks the catalogue that `target` belongs to. A plain URL has none, so its entry holds only that URL.
-pub fn look_up(step: &mut ToolStep, target: &str) -> Result<CatalogueEntry> {
+pub fn look_up(step: &mut ToolCallInProgress, target: &str) -> Result<CatalogueEntry> {
     let doi = target.strip_prefix("doi:").or(target.strip_prefix("https://doi.org/"));
     let (_, mut entries) = if let Some(id) = target.strip_prefix("arxiv:") {
-        ask(step, Catalogue::Arxiv, &[], &[("id_list", id)])?
+        ask(step, LiteratureCatalogue::Arxiv, &[], &[("id_list", id)])?
     } else if let Some(doi) = doi {
-        ask(step, Catalogue::Crossref, &["works", doi], &[])?
+        ask(step, LiteratureCatalogue::Crossref, &["works", doi], &[])?
     } else {
         (
             1,
@@ -96,8 +96,8 @@ pub fn look_up(step: &mut ToolStep, target: &str) -> Result<CatalogueEntry> {
 
 /// Sends one request. The answer is kept as an artifact, as the record of what the service said.
 fn ask(
-    step: &mut ToolStep,
-    catalogue: Catalogue,
+    step: &mut ToolCallInProgress,
+    catalogue: LiteratureCatalogue,
     path: &[&str],
     query: &[(&str, &str)],
 ) -> Result<(u64, Vec<CatalogueEntry>)> {
@@ -113,14 +113,14 @@ fn ask(
     for (name, value) in query {
         url.query_pairs_mut().append_pair(name, value);
     }
-    if catalogue == Catalogue::Crossref
+    if catalogue == LiteratureCatalogue::Crossref
         && let Some(address) = &config.contact_email
     {
         url.query_pairs_mut().append_pair("mailto", address);
     }
     let page = fetcher::get(step, url.as_str())?;
     step.keep(format!("catalogues/{}", step.job.usage.steps + 1), page.bytes.clone())?;
-    if catalogue == Catalogue::Arxiv {
+    if catalogue == LiteratureCatalogue::Arxiv {
         read_atom(&page)
     } else {
         read_json(&page, catalogue)
@@ -138,9 +138,9 @@ fn read_atom(page: &FetchedPage) -> Result<(u64, Vec<CatalogueEntry>)> {
     found.context("arXiv's answer is not Atom")
 }
 
-fn read_json(page: &FetchedPage, catalogue: Catalogue) -> Result<(u64, Vec<CatalogueEntry>)> {
+fn read_json(page: &FetchedPage, catalogue: LiteratureCatalogue) -> Result<(u64, Vec<CatalogueEntry>)> {
     if let Err(error) = page.ensure_succeeded() {
-        if catalogue == Catalogue::Openalex && matches!(page.status, 401 | 409 | 429) {
+        if catalogue == LiteratureCatalogue::Openalex && matches!(page.status, 401 | 409 | 429) {
             return Err(error.context("OpenAlex wants a key with allowance left, in OPENALEX_API_KEY"));
         }
         return Err(error);
@@ -148,7 +148,7 @@ fn read_json(page: &FetchedPage, catalogue: Catalogue) -> Result<(u64, Vec<Catal
     let text = String::from_utf8_lossy(&page.bytes);
     let answer: Value = serde_json::from_str(&text).context("the service's answer is not JSON")?;
     let (total, entries) = match (catalogue, &answer["message"]) {
-        (Catalogue::Openalex, _) => (
+        (LiteratureCatalogue::Openalex, _) => (
             &answer["meta"]["count"],
             items(&answer["results"]).map(of_openalex).collect(),
         ),

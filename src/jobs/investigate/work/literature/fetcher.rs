@@ -9,15 +9,15 @@ use ureq::unversioned::transport::DefaultConnector;
 use url::Url;
 
 use super::endpoints::catalogue_at;
-use super::pace::Pace;
-use super::public_only::PublicOnly;
+use super::public_only::PublicAddressResolver;
+use super::rate_limit::HostRequestPermit;
 use crate::host::net::http_client;
-use crate::host::sandbox::hosts::Host;
+use crate::host::sandbox::hosts::HostPattern;
 use crate::host::secrets::redaction::{self, line};
-use crate::jobs::investigate::rules::policy::BudgetKind;
-use crate::jobs::investigate::rules::tools::Catalogue;
+use crate::jobs::investigate::rules::policy::InvestigationBudgetKind;
+use crate::jobs::investigate::rules::tools::LiteratureCatalogue;
 use crate::jobs::investigate::work::service::InvestigationConfig;
-use crate::jobs::investigate::work::tool_step::ToolStep;
+use crate::jobs::investigate::work::tool_step::ToolCallInProgress;
 
 const MAX_REDIRECTS: usize = 8;
 const MAX_DOCUMENT: u64 = 40 << 20;
@@ -34,7 +34,7 @@ pub struct FetchedPage {
 }
 
 /// The headers of an answer that the fetcher acts on.
-struct Headers {
+struct FetchedHeaders {
     location: Option<String>,
     retry_after: Option<Duration>,
     content_length: Option<u64>,
@@ -42,15 +42,15 @@ struct Headers {
     advertised_gap: Option<u64>,
 }
 
-impl Headers {
-    fn read(headers: &HeaderMap) -> Headers {
+impl FetchedHeaders {
+    fn read(headers: &HeaderMap) -> FetchedHeaders {
         let text = |name: &str| headers.get(name)?.to_str().ok();
         let number = |name: &str| text(name)?.trim().trim_end_matches('s').parse::<u64>().ok();
         let advertised_gap = match (number("x-rate-limit-interval"), number("x-rate-limit-limit")) {
             (Some(seconds), Some(requests)) => seconds.saturating_mul(1000).checked_div(requests),
             _ => None,
         };
-        Headers {
+        FetchedHeaders {
             location: text("location").map(str::to_owned),
             retry_after: number("retry-after").map(Duration::from_secs),
             content_length: number("content-length"),
@@ -71,7 +71,7 @@ impl FetchedPage {
 
 /// Follows redirects, and retries a busy server. An answer of 400 or more is returned too, since a service explains
 /// itself in it.
-pub fn get(step: &mut ToolStep, address: &str) -> Result<FetchedPage> {
+pub fn get(step: &mut ToolCallInProgress, address: &str) -> Result<FetchedPage> {
     let mut url = Url::parse(address).with_context(|| format!("{address:?} is not a URL"))?;
     let mut redirects = 0;
     let mut retries = 0;
@@ -92,7 +92,7 @@ pub fn get(step: &mut ToolStep, address: &str) -> Result<FetchedPage> {
             continue;
         }
         // OpenAlex says 403 when it is asked too fast, and 429 when the day's allowance is spent.
-        let is_openalex = catalogue_at(&step.job_context.service.config, &url) == Some(Catalogue::Openalex);
+        let is_openalex = catalogue_at(&step.job_context.service.config, &url) == Some(LiteratureCatalogue::Openalex);
         let too_fast = if is_openalex { 403 } else { 429 };
         let is_busy = page.status >= 500 || page.status == too_fast;
         let wait = headers.retry_after.unwrap_or(Duration::from_secs(1 << retries));
@@ -117,7 +117,7 @@ fn without_key(mut url: Url) -> Url {
 }
 
 /// Sends one request, and charges what it reads to the step.
-fn request(step: &mut ToolStep, url: Url) -> Result<(FetchedPage, Headers)> {
+fn request(step: &mut ToolCallInProgress, url: Url) -> Result<(FetchedPage, FetchedHeaders)> {
     ensure_allowed(step, &url)?;
     let left = download_bytes_left(step)?;
     let catalogue = catalogue_at(&step.job_context.service.config, &url);
@@ -128,11 +128,11 @@ fn request(step: &mut ToolStep, url: Url) -> Result<(FetchedPage, Headers)> {
     }
     let client = client_for(step, &url);
 
-    let pace = Pace::wait(&url, catalogue, step.cancel_token)?;
+    let pace = HostRequestPermit::wait(&url, catalogue, step.cancel_token)?;
     let sent = client.get(url_with_key.as_str()).call();
     let mut response =
         sent.map_err(|error| anyhow!("cannot reach {url}: {}", redaction::redact(&error.to_string())))?;
-    let headers = Headers::read(response.headers());
+    let headers = FetchedHeaders::read(response.headers());
     let limit = left.min(MAX_DOCUMENT);
     let is_said_to_be_too_large = headers.content_length.is_some_and(|length| length > limit);
     let mut bytes = Vec::new();
@@ -168,7 +168,7 @@ fn request(step: &mut ToolStep, url: Url) -> Result<(FetchedPage, Headers)> {
     ))
 }
 
-fn ensure_allowed(step: &ToolStep, url: &Url) -> Result<()> {
+fn ensure_allowed(step: &ToolCallInProgress, url: &Url) -> Result<()> {
     let is_plain = matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none();
     ensure!(is_plain, "only http and https, with no user name, can be fetched");
     let host = url.host_str().unwrap_or_default();
@@ -180,24 +180,24 @@ fn ensure_allowed(step: &ToolStep, url: &Url) -> Result<()> {
 }
 
 /// Fails if none are left.
-fn download_bytes_left(step: &ToolStep) -> Result<u64> {
+fn download_bytes_left(step: &ToolCallInProgress) -> Result<u64> {
     let budgets = &step.job.policy.budgets;
     let mut used = step.job.usage;
     used.add(step.receipt.used);
-    if let Some(spent) = budgets.spent(BudgetKind::DownloadBytes, &used) {
+    if let Some(spent) = budgets.spent(InvestigationBudgetKind::DownloadBytes, &used) {
         bail!("the budget {spent}");
     }
     Ok(budgets.max_download_bytes.saturating_sub(used.download_bytes))
 }
 
-fn api_key(catalogue: Option<Catalogue>) -> Option<String> {
-    if catalogue != Some(Catalogue::Openalex) {
+fn api_key(catalogue: Option<LiteratureCatalogue>) -> Option<String> {
+    if catalogue != Some(LiteratureCatalogue::Openalex) {
         return None;
     }
     std::env::var("OPENALEX_API_KEY").ok().filter(|key| !key.is_empty())
 }
 
-fn client_for(step: &ToolStep, url: &Url) -> ureq::Agent {
+fn client_for(step: &ToolCallInProgress, url: &Url) -> ureq::Agent {
     let seconds_left = step
         .job
         .policy
@@ -214,13 +214,13 @@ fn client_for(step: &ToolStep, url: &Url) -> ureq::Agent {
     if is_trusted(&step.job_context.service.config, url) {
         settings.into()
     } else {
-        ureq::Agent::with_parts(settings, DefaultConnector::new(), PublicOnly)
+        ureq::Agent::with_parts(settings, DefaultConnector::new(), PublicAddressResolver)
     }
 }
 
 /// Whether the configuration names this host, which may then have a private address.
 fn is_trusted(config: &InvestigationConfig, url: &Url) -> bool {
-    let Some(host) = Host::parse(&url.origin().ascii_serialization()) else {
+    let Some(host) = HostPattern::parse(&url.origin().ascii_serialization()) else {
         return false;
     };
     let endpoints = [&config.arxiv_url, &config.crossref_url, &config.openalex_url]
@@ -228,6 +228,6 @@ fn is_trusted(config: &InvestigationConfig, url: &Url) -> bool {
         .flatten();
     let mut trusted = endpoints
         .chain(&config.trusted_hosts)
-        .filter_map(|name| Host::parse(name));
+        .filter_map(|name| HostPattern::parse(name));
     trusted.any(|trusted| trusted.covers(&host))
 }

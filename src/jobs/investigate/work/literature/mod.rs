@@ -3,8 +3,8 @@
 mod catalogues;
 mod endpoints;
 mod fetcher;
-mod pace;
 mod public_only;
+mod rate_limit;
 
 use std::time::Duration;
 
@@ -12,11 +12,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::tool_step::ToolStep;
+use super::tool_step::ToolCallInProgress;
 use crate::host::secrets::redaction::line;
-use crate::jobs::investigate::rules::job::{InvestigationJob, LiteratureSource};
-use crate::jobs::investigate::rules::policy::BudgetKind;
-use crate::jobs::investigate::rules::tools::Catalogue;
+use crate::jobs::investigate::rules::job::{InvestigationRecord, LiteratureSource};
+use crate::jobs::investigate::rules::policy::InvestigationBudgetKind;
+use crate::jobs::investigate::rules::tools::LiteratureCatalogue;
 use catalogues::CatalogueEntry;
 use fetcher::FetchedPage;
 
@@ -26,7 +26,7 @@ const MAX_EXTRACT: usize = 16 << 20;
 
 /// What the parser makes of a document.
 #[derive(Default, Serialize, Deserialize)]
-struct Extract {
+struct ExtractedDocument {
     title: String,
     /// The title and the text of each page or section.
     parts: Vec<(String, String)>,
@@ -35,22 +35,22 @@ struct Extract {
     incomplete: Vec<String>,
 }
 
-impl Extract {
-    fn failed(why: &str) -> Extract {
-        Extract {
+impl ExtractedDocument {
+    fn failed(why: &str) -> ExtractedDocument {
+        ExtractedDocument {
             incomplete: vec![line(why, 400)],
-            ..Extract::default()
+            ..ExtractedDocument::default()
         }
     }
 }
 
-pub fn search(step: &mut ToolStep, service: Catalogue, query: &str, page: usize) -> Result<Value> {
+pub fn search(step: &mut ToolCallInProgress, service: LiteratureCatalogue, query: &str, page: usize) -> Result<Value> {
     let (total, entries) = catalogues::search(step, service, query, page)?;
     let hit = |entry: &CatalogueEntry| json!({"work": entry.work, "abstract": line(&entry.summary, 400)});
     Ok(json!({"total": total, "page": page, "untrusted_results": entries.iter().map(hit).collect::<Vec<_>>()}))
 }
 
-pub fn fetch(step: &mut ToolStep, target: &str, via: Option<String>) -> Result<Value> {
+pub fn fetch(step: &mut ToolCallInProgress, target: &str, via: Option<String>) -> Result<Value> {
     let job = step.job;
     if let Some(id) = &via {
         job.source(id).map_err(|why| anyhow!(why))?;
@@ -58,7 +58,7 @@ pub fn fetch(step: &mut ToolStep, target: &str, via: Option<String>) -> Result<V
     if let Some(known) = job.sources.iter().find(|source| source.work.target == target) {
         return Ok(json!(known));
     }
-    if let Some(spent) = job.policy.budgets.spent(BudgetKind::Sources, &job.usage) {
+    if let Some(spent) = job.policy.budgets.spent(InvestigationBudgetKind::Sources, &job.usage) {
         bail!("the budget {spent}");
     }
     let entry = catalogues::look_up(step, target)?;
@@ -82,7 +82,7 @@ pub fn fetch(step: &mut ToolStep, target: &str, via: Option<String>) -> Result<V
             step.cancel_token.ensure_not_cancelled()?;
             // What a catalogue says of a work is worth keeping even without its text.
             ensure!(!source.work.title.is_empty(), "{failures}");
-            Extract::failed(&format!("Its full text could not be had: {failures}"))
+            ExtractedDocument::failed(&format!("Its full text could not be had: {failures}"))
         }
     };
     if !entry.summary.is_empty() {
@@ -119,7 +119,7 @@ pub fn fetch(step: &mut ToolStep, target: &str, via: Option<String>) -> Result<V
 }
 
 /// The first of `urls` that answers with success. The error says why each one failed.
-fn download_first(step: &mut ToolStep, urls: &[String]) -> Result<FetchedPage, String> {
+fn download_first(step: &mut ToolCallInProgress, urls: &[String]) -> Result<FetchedPage, String> {
     let mut failures = Vec::new();
     for url in urls {
         match download(step, url) {
@@ -130,22 +130,22 @@ fn download_first(step: &mut ToolStep, urls: &[String]) -> Result<FetchedPage, S
     Err(failures.join("; "))
 }
 
-fn download(step: &mut ToolStep, url: &str) -> Result<FetchedPage> {
+fn download(step: &mut ToolCallInProgress, url: &str) -> Result<FetchedPage> {
     let page = fetcher::get(step, url)?;
     page.ensure_succeeded()?;
     Ok(page)
 }
 
 /// A page that cannot be parsed is still a source, whose extract says so.
-fn extract_from(step: &ToolStep, page: &FetchedPage) -> Result<Extract> {
+fn extract_from(step: &ToolCallInProgress, page: &FetchedPage) -> Result<ExtractedDocument> {
     let arguments = format!("read {}", shlex::try_quote(page.url.as_str())?);
     let parsed = parse(step, &page.bytes, &arguments, "extract.json");
     let extract = parsed.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
-    Ok(extract.unwrap_or_else(|error| Extract::failed(&format!("It could not be parsed: {error:#}"))))
+    Ok(extract.unwrap_or_else(|error| ExtractedDocument::failed(&format!("It could not be parsed: {error:#}"))))
 }
 
 /// Runs the parser on a document in a sandbox, and returns the file `product` that it wrote.
-fn parse(step: &ToolStep, document: &[u8], arguments: &str, product: &str) -> Result<Vec<u8>> {
+fn parse(step: &ToolCallInProgress, document: &[u8], arguments: &str, product: &str) -> Result<Vec<u8>> {
     let mut sandbox = step.job_context.sandboxes.for_untrusted_code()?;
     sandbox.add_input("documents.py", PARSER.as_bytes())?;
     sandbox.add_input("document", document)?;
@@ -166,13 +166,13 @@ fn parse(step: &ToolStep, document: &[u8], arguments: &str, product: &str) -> Re
     Ok(bytes)
 }
 
-fn stored_extract(step: &ToolStep, source: &str) -> Result<Extract> {
+fn stored_extract(step: &ToolCallInProgress, source: &str) -> Result<ExtractedDocument> {
     step.job.source(source).map_err(|why| anyhow!(why))?;
     let bytes = step.read(&format!("sources/{source}/extract.json"))?;
     Ok(serde_json::from_slice(&bytes)?)
 }
 
-pub fn text_of(step: &ToolStep, source: &str, part: usize) -> Result<String> {
+pub fn text_of(step: &ToolCallInProgress, source: &str, part: usize) -> Result<String> {
     let parts = stored_extract(step, source)?.parts;
     let (_, text) = parts
         .get(part.wrapping_sub(1))
@@ -180,17 +180,17 @@ pub fn text_of(step: &ToolStep, source: &str, part: usize) -> Result<String> {
     Ok(text.clone())
 }
 
-pub fn render(step: &mut ToolStep, source: &str, part: usize) -> Result<Value> {
+pub fn render(step: &mut ToolCallInProgress, source: &str, part: usize) -> Result<Value> {
     // This fails for a part that the source does not have.
     text_of(step, source, part)?;
     let original = step.read(&format!("sources/{source}/original"))?;
     let image = parse(step, &original, &format!("render {part}"), "page.png")?;
-    let path = InvestigationJob::page_of(source, part);
+    let path = InvestigationRecord::page_of(source, part);
     step.keep(path.clone(), image)?;
     Ok(json!({"image": path}))
 }
 
-pub fn references(step: &ToolStep, source: &str, offset: usize) -> Result<Value> {
+pub fn references(step: &ToolCallInProgress, source: &str, offset: usize) -> Result<Value> {
     let links = stored_extract(step, source)?.links;
     let shown = links
         .iter()

@@ -7,9 +7,9 @@ use ureq::unversioned::transport::NextTimeout;
 
 /// Checks the very addresses that are then connected to, so a name cannot change its answer in between.
 #[derive(Debug)]
-pub struct PublicOnly;
+pub struct PublicAddressResolver;
 
-impl Resolver for PublicOnly {
+impl Resolver for PublicAddressResolver {
     fn resolve(
         &self,
         uri: &http::Uri,

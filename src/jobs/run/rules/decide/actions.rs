@@ -1,74 +1,76 @@
 //! What a person's actions do, and when they are refused.
 
-use super::Transition;
+use super::RunTransition;
 use crate::jobs::run::rules::state::{Attempt, gate, proving};
-use crate::jobs::run::rules::types::action::{Action, Approval};
-use crate::jobs::run::rules::types::event::{AttemptOutcome, Event, Spend};
+use crate::jobs::run::rules::types::action::{Approval, PersonAction};
+use crate::jobs::run::rules::types::event::{AttemptOutcome, AttemptSpend, RunEvent};
 use crate::jobs::run::rules::types::pause::PauseTiming;
 use crate::jobs::run::rules::types::report::TaskKind;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{AttemptId, CriterionId, FindingId, Role, list};
-use crate::model::machine::Refusal;
+use crate::model::machine::InputRefusal;
 use crate::model::person::Person;
 
-impl Transition {
-    pub(super) fn act(&mut self, action: Action, by: Person) -> Result<(), Refusal> {
+impl RunTransition {
+    pub(super) fn act(&mut self, action: PersonAction, by: Person) -> Result<(), InputRefusal> {
         match (self.state.step(), &action) {
-            (Step::Cancelled, Action::Cancel) => return Ok(()),
-            (Step::Cancelled, _) => refuse!("This run was cancelled. Start a new one with `autocode run`."),
-            (Step::Complete, Action::Cancel) => refuse!("This run is complete, so there is nothing to cancel."),
-            (_, Action::Resume(_)) if self.state.merged => return Ok(()),
+            (RunStep::Cancelled, PersonAction::Cancel) => return Ok(()),
+            (RunStep::Cancelled, _) => refuse!("This run was cancelled. Start a new one with `autocode run`."),
+            (RunStep::Complete, PersonAction::Cancel) => {
+                refuse!("This run is complete, so there is nothing to cancel.")
+            }
+            (_, PersonAction::Resume(_)) if self.state.merged => return Ok(()),
             _ if self.state.merged => refuse!("This run is merged. Start a new one with `autocode run`."),
-            _ => self.emit(Event::Invoked {
+            _ => self.emit(RunEvent::Invoked {
                 command: by.command.clone(),
             }),
         }
         if matches!(
             action,
-            Action::Approve { .. } | Action::AcceptReview { .. } | Action::AcceptCompletion
+            PersonAction::Approve { .. } | PersonAction::AcceptReview { .. } | PersonAction::AcceptCompletion
         ) {
             self.check_approver(&by)?;
         }
         match action {
-            Action::Answer { answers, token } => self.answer(answers, token),
-            Action::Approve { token } => self.approve_by_token(token, by),
-            Action::Revise(revise) => self.revise(revise, by),
-            Action::AcceptReview { criteria, token } => self.accept_review(criteria, token, by),
-            Action::RejectReview { notes, token } => {
+            PersonAction::Answer { answers, token } => self.answer(answers, token),
+            PersonAction::Approve { token } => self.approve_by_token(token, by),
+            PersonAction::Revise(revise) => self.revise(revise, by),
+            PersonAction::AcceptReview { criteria, token } => self.accept_review(criteria, token, by),
+            PersonAction::RejectReview { notes, token } => {
                 self.check_review(notes.iter().map(|(id, _)| id), &token)?;
                 self.reject_review(notes, by)
             }
-            Action::CloseFindings(ids) => self.close_findings(ids, &by),
-            Action::AcceptCompletion => self.accept_completion(by),
-            Action::AllowUncontained => {
+            PersonAction::CloseFindings(ids) => self.close_findings(ids, &by),
+            PersonAction::AcceptCompletion => self.accept_completion(by),
+            PersonAction::AllowUncontained => {
                 if !self.state.is_uncontained {
-                    self.emit(Event::Approved {
+                    self.emit(RunEvent::Approved {
                         approval: Approval::UncontainedToolsAccepted,
                         by: Some(by),
                     });
                 }
                 Ok(())
             }
-            Action::Abandon(id) => self.abandon(id, by),
-            Action::Respond {
+            PersonAction::Abandon(id) => self.abandon(id, by),
+            PersonAction::Respond {
                 request,
                 token,
                 response,
             } => self.respond(&request, &token, response),
-            Action::Pause => {
+            PersonAction::Pause => {
                 self.ask_pause(PauseTiming::AtBoundary);
                 Ok(())
             }
-            Action::Resume(resume) => self.resume(*resume, by),
-            Action::Cancel => {
+            PersonAction::Resume(resume) => self.resume(*resume, by),
+            PersonAction::Cancel => {
                 self.set_aside();
-                self.move_to(Step::Cancelled);
+                self.move_to(RunStep::Cancelled);
                 Ok(())
             }
         }
     }
 
-    fn check_approver(&self, by: &Person) -> Result<(), Refusal> {
+    fn check_approver(&self, by: &Person) -> Result<(), InputRefusal> {
         let listed = &self.state.settings.require_approver;
         let email = by.email.as_deref().unwrap_or_default();
         if !listed.is_empty()
@@ -85,7 +87,7 @@ impl Transition {
         Ok(())
     }
 
-    fn answer(&mut self, answers: Vec<(String, String)>, token: Option<String>) -> Result<(), Refusal> {
+    fn answer(&mut self, answers: Vec<(String, String)>, token: Option<String>) -> Result<(), InputRefusal> {
         if let Some(token) = token.filter(|token| token.trim() != self.state.questions_token()) {
             refuse!("The token {token} is stale or mistyped: it does not name the questions that are waiting.");
         }
@@ -106,16 +108,16 @@ impl Transition {
             if matches!(answer.trim(), "" | "...") {
                 refuse!("The answer to {id} is empty.");
             }
-            self.emit(Event::Answered { id, answer });
+            self.emit(RunEvent::Answered { id, answer });
         }
         if self.state.planning.questions.is_empty() {
-            self.move_to(Step::Stage(Role::Planner));
+            self.move_to(RunStep::Stage(Role::Planner));
         }
         Ok(())
     }
 
-    fn approve_by_token(&mut self, token: String, by: Person) -> Result<(), Refusal> {
-        if self.state.step() != Step::Approval {
+    fn approve_by_token(&mut self, token: String, by: Person) -> Result<(), InputRefusal> {
+        if self.state.step() != RunStep::Approval {
             refuse!("No plan is waiting for approval.");
         }
         if token.trim() != self.state.plan_token() {
@@ -130,8 +132,12 @@ impl Transition {
         Ok(())
     }
 
-    fn check_review<'a>(&self, mut ids: impl Iterator<Item = &'a CriterionId>, token: &str) -> Result<(), Refusal> {
-        if self.state.step() != Step::HumanReview {
+    fn check_review<'a>(
+        &self,
+        mut ids: impl Iterator<Item = &'a CriterionId>,
+        token: &str,
+    ) -> Result<(), InputRefusal> {
+        if self.state.step() != RunStep::HumanReview {
             refuse!("Nothing is waiting for a person's review.");
         }
         if token.trim() != self.state.review_token() {
@@ -144,26 +150,26 @@ impl Transition {
         Ok(())
     }
 
-    fn accept_review(&mut self, criteria: Vec<CriterionId>, token: String, by: Person) -> Result<(), Refusal> {
+    fn accept_review(&mut self, criteria: Vec<CriterionId>, token: String, by: Person) -> Result<(), InputRefusal> {
         for criterion in criteria {
             self.check_review([&criterion].into_iter(), &token)?;
             let approval = Approval::Review {
                 criterion,
                 token: token.clone(),
             };
-            self.emit(Event::Approved {
+            self.emit(RunEvent::Approved {
                 approval,
                 by: Some(by.clone()),
             });
         }
-        if self.state.step() == Step::HumanReview && self.state.pending_human_reviews().is_empty() {
+        if self.state.step() == RunStep::HumanReview && self.state.pending_human_reviews().is_empty() {
             self.accept_current();
         }
         Ok(())
     }
 
     /// The gate asks for the runner's receipts all the same, so closing a finding of the runner's passes no check.
-    fn close_findings(&mut self, ids: Vec<FindingId>, by: &Person) -> Result<(), Refusal> {
+    fn close_findings(&mut self, ids: Vec<FindingId>, by: &Person) -> Result<(), InputRefusal> {
         let open: Vec<_> = self.state.ledger.open().map(|entry| entry.id.clone()).collect();
         for finding in ids {
             if open.is_empty() {
@@ -172,12 +178,12 @@ impl Transition {
             if !open.contains(&finding) {
                 refuse!("There is no open finding {finding}. Open: {}.", list(open));
             }
-            self.emit(Event::Approved {
+            self.emit(RunEvent::Approved {
                 approval: Approval::FindingClosed { finding },
                 by: Some(by.clone()),
             });
         }
-        let builder_is_due = self.state.step() == Step::Stage(Role::Builder) && self.state.running().is_none();
+        let builder_is_due = self.state.step() == RunStep::Stage(Role::Builder) && self.state.running().is_none();
         if builder_is_due && self.repair_has_lost_its_findings() {
             self.retry(TaskKind::Validate);
         }
@@ -195,7 +201,7 @@ impl Transition {
     }
 
     /// A person takes the Completion Reviewer's place. The rest of the gate stands.
-    fn accept_completion(&mut self, by: Person) -> Result<(), Refusal> {
+    fn accept_completion(&mut self, by: Person) -> Result<(), InputRefusal> {
         let state = &self.state;
         if state.running().is_some() {
             refuse!("An attempt is unfinished. Resume the run first, so that its work is not lost.");
@@ -203,11 +209,11 @@ impl Transition {
         if state.contract().is_none() || !state.remaining().is_empty() {
             refuse!("The run has not reached its last milestone.");
         }
-        if !matches!(state.step(), Step::Stage(_) | Step::Answers) {
+        if !matches!(state.step(), RunStep::Stage(_) | RunStep::Answers) {
             refuse!("The run is not waiting on an agent's decision.");
         }
         self.set_aside();
-        self.emit(Event::Approved {
+        self.emit(RunEvent::Approved {
             approval: Approval::Completion,
             by: Some(by),
         });
@@ -218,7 +224,7 @@ impl Transition {
         Ok(())
     }
 
-    fn abandon(&mut self, id: AttemptId, by: Person) -> Result<(), Refusal> {
+    fn abandon(&mut self, id: AttemptId, by: Person) -> Result<(), InputRefusal> {
         let member = self
             .state
             .attempt(&id)
@@ -233,7 +239,7 @@ impl Transition {
             refuse!("Only the latest attempt, {}, can be abandoned.", latest.launch.id);
         }
         if !latest.is_abandoned {
-            self.emit(Event::Approved {
+            self.emit(RunEvent::Approved {
                 approval: Approval::Abandon { attempt: id },
                 by: Some(by),
             });
@@ -244,14 +250,14 @@ impl Transition {
     /// Drops whatever the run was doing or held by.
     pub(super) fn set_aside(&mut self) {
         while let Some(id) = self.state.running().map(|launch| launch.id.clone()) {
-            self.emit(Event::AttemptEnded {
+            self.emit(RunEvent::AttemptEnded {
                 id,
                 outcome: AttemptOutcome::Interrupted,
-                spend: Spend::default(),
+                spend: AttemptSpend::default(),
             });
         }
         if self.state.pause().is_some() {
-            self.emit(Event::Released);
+            self.emit(RunEvent::Released);
         }
     }
 }

@@ -1,16 +1,16 @@
 //! The last word on every decision: whether the run goes on, and whether the stage that is due may be paid for.
 
-use super::Transition;
+use super::RunTransition;
 use crate::jobs::run::rules::state::budget::limits_before;
 use crate::jobs::run::rules::state::incident;
 use crate::jobs::run::rules::types::action::Approval;
-use crate::jobs::run::rules::types::event::{AttemptLaunch, Event};
-use crate::jobs::run::rules::types::input::Work;
+use crate::jobs::run::rules::types::event::{AttemptLaunch, RunEvent};
+use crate::jobs::run::rules::types::input::RunWork;
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{AttemptId, Role};
 
-impl Transition {
+impl RunTransition {
     pub(super) fn admit(&mut self, work_has_ended: bool) {
         if self.state.driven {
             match self.state.pause_asked {
@@ -25,7 +25,7 @@ impl Transition {
             && !self.state.uninspected
             && let Some((pause, by)) = self.state.resumed.clone()
         {
-            self.emit(Event::Approved {
+            self.emit(RunEvent::Approved {
                 approval: Approval::Resume { pause },
                 by: Some(by),
             });
@@ -34,9 +34,9 @@ impl Transition {
 
     /// Whether a stop now would cut nothing short but a wait.
     pub(super) fn is_at_a_boundary(&self, work_has_ended: bool) -> bool {
-        let is_worth_finishing = |work: &Work| match work {
-            Work::Member(_, work) => **work != Work::Wait,
-            Work::Attempt(_) => true,
+        let is_worth_finishing = |work: &RunWork| match work {
+            RunWork::Member(_, work) => **work != RunWork::Wait,
+            RunWork::Attempt(_) => true,
             _ => !work_has_ended && self.state.lane().recovery.wait.is_none(),
         };
         !self.state.work_due().iter().any(is_worth_finishing)
@@ -52,10 +52,10 @@ impl Transition {
         // A member does not start again while the run waits for its siblings to reach a boundary.
         let is_awaited = state.pause_asked > Some(PauseTiming::AfterStage) || !state.queued.is_empty();
         match state.step() {
-            Step::Stage(role) if state.running().is_none() && !(is_awaited && state.focus.is_some()) => {
+            RunStep::Stage(role) if state.running().is_none() && !(is_awaited && state.focus.is_some()) => {
                 self.launch(role)
             }
-            Step::Batch => self.advance_batch(),
+            RunStep::Batch => self.advance_batch(),
             _ => {}
         }
     }
@@ -88,7 +88,7 @@ impl Transition {
         {
             return self.pause(Pause::Incident(failure.clone()));
         }
-        self.emit(Event::AttemptStarted(AttemptLaunch {
+        self.emit(RunEvent::AttemptStarted(AttemptLaunch {
             id: self.next_attempt_id(role),
             role,
             route: state.route(role),
@@ -101,7 +101,7 @@ impl Transition {
     /// A diagnosis of stalled work is worth its price only if that work can follow, so it needs the same room.
     fn role_for_limits(&self, role: Role) -> Role {
         let state = &self.state;
-        let diagnoses_a_stall = state.step() == Step::Stage(Role::Resolver) && state.round().blocked.is_none();
+        let diagnoses_a_stall = state.step() == RunStep::Stage(Role::Resolver) && state.round().blocked.is_none();
         match &state.assignment().task {
             Some(task) if diagnoses_a_stall => task.role(),
             _ => role,

@@ -1,27 +1,27 @@
 //! A workflow's own steps, from its start to the Planner or to the gate.
 
-use super::Transition;
-use super::attempts::Submission;
+use super::RunTransition;
+use super::attempts::SubmittedReport;
 use crate::jobs::run::rules::state::gate;
 use crate::jobs::run::rules::types::analysis::{AnalysisStatement, ReproductionResult};
-use crate::jobs::run::rules::types::event::Event;
-use crate::jobs::run::rules::types::input::Inspection;
+use crate::jobs::run::rules::types::event::RunEvent;
+use crate::jobs::run::rules::types::input::SourceInspection;
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::Role;
 use crate::model::proof_record::ProofRecord;
 
 /// How many reproductions the runner may refute before the bug counts as not reproduced.
 const MAX_REPRODUCTION_TRIES: usize = 3;
 
-impl Transition {
+impl RunTransition {
     pub(super) fn follow_workflow(&mut self) {
         if let Some(step) = self.state.start.workflow.after(self.state.step()) {
             self.move_to(step);
         }
     }
 
-    pub(super) fn analysis_reported(&mut self, submission: &Submission) -> Result<(), String> {
+    pub(super) fn analysis_reported(&mut self, submission: &SubmittedReport) -> Result<(), String> {
         let launch = submission.launch;
         let Some(statement) = AnalysisStatement::read(launch.role, submission.answer, &launch.binding).transpose()?
         else {
@@ -34,9 +34,9 @@ impl Transition {
             ));
         }
         let gives_up = launch.role == Role::Reproducer && statement.failing_tests.is_none();
-        self.emit(Event::AnalysisReported(statement));
+        self.emit(RunEvent::AnalysisReported(statement));
         if gives_up {
-            self.move_to(Step::Gate)
+            self.move_to(RunStep::Gate)
         } else {
             self.follow_workflow()
         }
@@ -44,44 +44,44 @@ impl Transition {
     }
 
     pub(super) fn reproduction_tried(&mut self, tried: ReproductionResult) {
-        if self.state.step() != Step::Reproduce {
+        if self.state.step() != RunStep::Reproduce {
             return;
         }
         let holds = tried.holds();
-        self.emit(Event::ReproductionTried(Box::new(tried)));
+        self.emit(RunEvent::ReproductionTried(Box::new(tried)));
         if holds {
             self.follow_workflow();
         } else if self.state.analysis.reproduction_tries.len() < MAX_REPRODUCTION_TRIES {
             self.escalate(Role::Reproducer);
-            self.move_to(Step::Stage(Role::Reproducer));
+            self.move_to(RunStep::Stage(Role::Reproducer));
         } else {
-            self.move_to(Step::Gate);
+            self.move_to(RunStep::Gate);
         }
     }
 
     pub(super) fn verified(&mut self, proof: Box<ProofRecord>) {
-        if self.state.step() == Step::Verify {
-            self.emit(Event::Proved(ProofPartResult::Tests(proof)));
+        if self.state.step() == RunStep::Verify {
+            self.emit(RunEvent::Proved(ProofPartResult::Tests(proof)));
             self.follow_workflow();
         }
     }
 
-    pub(super) fn inspected_in_an_analysis(&mut self, inspection: Inspection) {
+    pub(super) fn inspected_in_an_analysis(&mut self, inspection: SourceInspection) {
         let is_resumed = self.state.uninspected;
         if inspection.source != self.state.lane().source {
-            self.emit(Event::Adopted(inspection.source.clone()));
+            self.emit(RunEvent::Adopted(inspection.source.clone()));
             // The tests that wait to be tried were written for the source as it was.
-            if self.state.step() == Step::Reproduce {
-                self.move_to(Step::Stage(Role::Reproducer));
+            if self.state.step() == RunStep::Reproduce {
+                self.move_to(RunStep::Stage(Role::Reproducer));
             }
         } else if !inspection.damaged.is_empty() || !is_resumed {
             match gate::conclude(&self.state, inspection) {
-                Some(completion) => self.emit(Event::Completed(completion)),
+                Some(completion) => self.emit(RunEvent::Completed(completion)),
                 None => self.move_to(self.state.start.workflow.steps()[0]),
             }
         }
         if is_resumed {
-            self.emit(Event::Inspected);
+            self.emit(RunEvent::Inspected);
         }
     }
 }

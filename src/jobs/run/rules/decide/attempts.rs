@@ -2,45 +2,45 @@
 
 use serde::de::DeserializeOwned;
 
-use super::Transition;
+use super::RunTransition;
 use super::report_repair::keeps_bad_news;
-use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, Event, ObservedActivity, Spend};
+use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, AttemptSpend, ObservedActivity, RunEvent};
 use crate::jobs::run::rules::types::input::AttemptResult;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::recovery::RecoverableFault;
 use crate::jobs::run::rules::types::report::TaskKind;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::answer;
-use crate::model::attempt::{AttemptEnding, AttemptStop, ToolRun};
-use crate::model::edits::{Edits, ScopeViolation};
+use crate::model::attempt::{AgentShellCommand, AttemptEnding, AttemptStopReason};
+use crate::model::edits::{AttemptEdits, ScopeViolation};
 use crate::model::ids::Role;
-use crate::model::sandbox::Denial;
+use crate::model::sandbox::SandboxDenial;
 use crate::model::usage::{EngineError, EngineErrorKind};
 
 /// How many attempts in a row may leave their scope before the run pauses.
 const MAX_SCOPE_VIOLATIONS: usize = 3;
 
 /// A report, and what else is known about the attempt behind it.
-pub(super) struct Submission<'a> {
+pub(super) struct SubmittedReport<'a> {
     pub launch: &'a AttemptLaunch,
     pub answer: &'a str,
     pub observed: ObservedActivity,
     pub faults: Vec<String>,
-    pub denials: Vec<Denial>,
+    pub denials: Vec<SandboxDenial>,
 }
 
-impl Submission<'_> {
+impl SubmittedReport<'_> {
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
         answer::read(self.answer, &self.launch.binding)
     }
 }
 
-impl Transition {
+impl RunTransition {
     pub(super) fn attempted(&mut self, result: AttemptResult) {
         let Some(attempt) = self.state.attempt(&result.id) else {
             return;
         };
-        let is_cancelled = self.state.step() == Step::Cancelled;
+        let is_cancelled = self.state.step() == RunStep::Cancelled;
         if !is_cancelled && attempt.outcome != AttemptOutcome::Running {
             return;
         }
@@ -48,7 +48,7 @@ impl Transition {
         let is_abandoned = attempt.is_abandoned;
         let role = launch.role;
         let spend = self.spend_of(&result, &launch);
-        let ended = |outcome| Event::AttemptEnded {
+        let ended = |outcome| RunEvent::AttemptEnded {
             id: launch.id.clone(),
             outcome,
             spend: spend.clone(),
@@ -59,19 +59,19 @@ impl Transition {
 
         let AttemptResult {
             ending,
-            transport,
+            fingerprint,
             denials,
             tools,
             edits,
             faults,
             ..
         } = result;
-        if let Some((engine, transport)) = launch.route.engine.as_ref().zip(transport)
+        if let Some((engine, fingerprint)) = launch.route.engine.as_ref().zip(fingerprint)
             && !self.state.engine_fingerprints.contains_key(engine.name())
         {
-            self.emit(Event::EngineIdentified {
+            self.emit(RunEvent::EngineIdentified {
                 engine: engine.name().to_owned(),
-                transport,
+                fingerprint,
             });
         }
         let (edited, scope_violation) = self.record_edits(role, edits);
@@ -100,9 +100,9 @@ impl Transition {
                 self.emit(ended(AttemptOutcome::Failed));
                 self.try_without(denials, format!("The {role} failed: {failure}"));
             }
-            (AttemptEnding::Stalled(stall), _) => {
+            (AttemptEnding::Stalled(timeout), _) => {
                 self.emit(ended(AttemptOutcome::TimedOut));
-                self.emit(Event::FaultOccurred(RecoverableFault::Timeout { role, stall }));
+                self.emit(RunEvent::FaultOccurred(RecoverableFault::Timeout { role, timeout }));
             }
             (AttemptEnding::Failed(error), _) => {
                 self.emit(ended(AttemptOutcome::Failed));
@@ -129,7 +129,7 @@ impl Transition {
                     .first()
                     .map(|rejection| rejection.observed.clone());
                 let observed = original.unwrap_or(ObservedActivity { tools, edited });
-                let submission = Submission {
+                let submission = SubmittedReport {
                     launch: &launch,
                     answer: &answer,
                     observed,
@@ -144,7 +144,7 @@ impl Transition {
         }
     }
 
-    fn spend_of(&self, result: &AttemptResult, launch: &AttemptLaunch) -> Spend {
+    fn spend_of(&self, result: &AttemptResult, launch: &AttemptLaunch) -> AttemptSpend {
         let usage = result.usage;
         let cost = self
             .state
@@ -152,7 +152,7 @@ impl Transition {
             .models
             .cost(&usage, result.model.iter().chain(&launch.route.model));
         let has_answered = matches!(result.ending, AttemptEnding::Answered(_));
-        Spend {
+        AttemptSpend {
             usage,
             estimated_usd: if usage.cost_usd.is_some() { None } else { cost },
             model_used: result.model.clone(),
@@ -166,21 +166,21 @@ impl Transition {
 
     /// Journals what an attempt did to its tree. It returns the files that were changed in a scratch copy, and the
     /// changes that were undone for lying outside the attempt's scope.
-    fn record_edits(&mut self, role: Role, edits: Edits) -> (Vec<String>, Option<ScopeViolation>) {
+    fn record_edits(&mut self, role: Role, edits: AttemptEdits) -> (Vec<String>, Option<ScopeViolation>) {
         match edits {
-            Edits::Discarded(edited) => (edited, None),
-            Edits::Kept {
+            AttemptEdits::Discarded(edited) => (edited, None),
+            AttemptEdits::Kept {
                 source,
                 changes,
                 scope_violation,
             } => {
                 if role == Role::Reproducer {
-                    self.emit(Event::ReproDrafted(source));
+                    self.emit(RunEvent::ReproDrafted(source));
                 } else if source != self.state.lane().source {
-                    self.emit(Event::Edited { source, changes });
+                    self.emit(RunEvent::Edited { source, changes });
                 }
                 if let Some(violation) = &scope_violation {
-                    self.emit(Event::ScopeViolated(violation.clone()));
+                    self.emit(RunEvent::ScopeViolated(violation.clone()));
                 }
                 (Vec::new(), scope_violation)
             }
@@ -188,8 +188,8 @@ impl Transition {
     }
 
     /// Emits `accepted` and what the report leads to. It judges on a copy, so that a rejection leaves no trace.
-    fn try_to_accept(&mut self, submission: &Submission, accepted: Event) -> Result<(), String> {
-        let mut copy = Transition {
+    fn try_to_accept(&mut self, submission: &SubmittedReport, accepted: RunEvent) -> Result<(), String> {
+        let mut copy = RunTransition {
             state: self.state.clone(),
             now: self.now,
             events: Vec::new(),
@@ -201,7 +201,7 @@ impl Transition {
         Ok(())
     }
 
-    fn judge(&mut self, submission: &Submission) -> Result<(), String> {
+    fn judge(&mut self, submission: &SubmittedReport) -> Result<(), String> {
         if let Some(original) = self
             .state
             .lane()
@@ -224,7 +224,7 @@ impl Transition {
 }
 
 /// What there is to say of a failure that a refusal by the sandbox could have caused.
-fn failure_from_a_denial(ending: &AttemptEnding, tools: &[ToolRun]) -> Option<String> {
+fn failure_from_a_denial(ending: &AttemptEnding, tools: &[AgentShellCommand]) -> Option<String> {
     match ending {
         AttemptEnding::Stalled(timeout) => Some(timeout.to_string()),
         AttemptEnding::Failed(EngineError {
@@ -238,7 +238,7 @@ fn failure_from_a_denial(ending: &AttemptEnding, tools: &[ToolRun]) -> Option<St
             message,
             ..
         }) if tools.is_empty() => Some(message.clone()),
-        AttemptEnding::Stopped(AttemptStop::NoReport(detail)) => Some(detail.clone()),
+        AttemptEnding::Stopped(AttemptStopReason::NoReport(detail)) => Some(detail.clone()),
         _ => None,
     }
 }

@@ -1,38 +1,40 @@
 //! A batch, from its members' launches to the landing of their combined work.
 
-use super::Transition;
+use super::RunTransition;
 use crate::jobs::run::rules::types::action::ResumeRequest;
 use crate::jobs::run::rules::types::batch::BatchMember;
-use crate::jobs::run::rules::types::batch_status::MemberProgress;
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::report::BuildStatus;
-use crate::jobs::run::rules::types::step::Step;
-use crate::model::edits::{CombinedWork, Overlap};
+use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::edits::{BatchEditOverlap, CombinedBatchCommits};
 use crate::model::ids::{MilestoneId, Revision, Role, list};
-use crate::model::machine::Refusal;
+use crate::model::machine::InputRefusal;
 
-impl Transition {
-    pub(super) fn member_ids(&self, progress: MemberProgress) -> Vec<MilestoneId> {
+impl RunTransition {
+    pub(super) fn member_ids(&self, progress: BatchMemberProgress) -> Vec<MilestoneId> {
         self.state.members(progress).map(|member| member.id.clone()).collect()
     }
 
     /// A member that stops holds the run only once its siblings have nothing left to do.
     pub(super) fn advance_batch(&mut self) {
-        for id in self.member_ids(MemberProgress::Building) {
-            self.within(&id, Transition::go_on);
+        for id in self.member_ids(BatchMemberProgress::Building) {
+            self.within(&id, RunTransition::go_on);
         }
         if !self.state.members_work().is_empty() {
             return;
         }
         let pause_of = |member: &BatchMember| Some((member.id.clone(), member.lane.pause.clone()?));
-        let first_pause = self.state.members(MemberProgress::Stopped).find_map(pause_of);
+        let first_pause = self.state.members(BatchMemberProgress::Stopped).find_map(pause_of);
         match first_pause {
             Some((milestone, pause)) => self.pause(Pause::Member {
                 milestone,
                 pause: Box::new(pause),
             }),
-            None if self.state.members(MemberProgress::Building).next().is_none() => self.move_to(Step::Combine),
+            None if self.state.members(BatchMemberProgress::Building).next().is_none() => {
+                self.move_to(RunStep::Combine)
+            }
             None => {}
         }
     }
@@ -40,7 +42,7 @@ impl Transition {
     pub(super) fn member_was_edited(&mut self, tree: String, source: Revision) {
         self.withdrawn(None);
         if self.state.batch.as_ref().is_some_and(|batch| batch.accepts_edit) {
-            self.emit(Event::Adopted(source));
+            self.emit(RunEvent::Adopted(source));
         } else {
             self.pause(Pause::StaleBaseline(vec![tree]));
         }
@@ -58,17 +60,21 @@ impl Transition {
         };
         let blocked = self
             .state
-            .members(MemberProgress::Building)
+            .members(BatchMemberProgress::Building)
             .filter(was_blocked)
             .map(|member| member.id.clone());
         for milestone in blocked.collect::<Vec<_>>() {
-            self.emit(Event::Deferred { milestone, route: None });
+            self.emit(RunEvent::Deferred { milestone, route: None });
         }
     }
 
-    pub(super) fn combined(&mut self, edited: Vec<String>, outcome: Result<CombinedWork, Vec<Overlap>>) {
+    pub(super) fn combined(
+        &mut self,
+        edited: Vec<String>,
+        outcome: Result<CombinedBatchCommits, Vec<BatchEditOverlap>>,
+    ) {
         let Some(batch) = &self.state.batch else { return };
-        if self.state.step() != Step::Combine {
+        if self.state.step() != RunStep::Combine {
             return;
         }
         if !edited.is_empty() && !batch.accepts_edit {
@@ -77,35 +83,35 @@ impl Transition {
         match outcome {
             Err(overlaps) => self.pause(Pause::Overlap(overlaps)),
             Ok(combined) => {
-                self.emit(Event::Combined(combined));
-                self.move_to(Step::Land);
+                self.emit(RunEvent::Combined(combined));
+                self.move_to(RunStep::Land);
             }
         }
     }
 
     pub(super) fn landed(&mut self) {
-        if self.state.step() != Step::Land {
+        if self.state.step() != RunStep::Land {
             return;
         }
         if self.state.is_analysing() {
-            self.emit(Event::Reproduced);
+            self.emit(RunEvent::Reproduced);
             return self.follow_workflow();
         }
-        self.emit(Event::Landed);
+        self.emit(RunEvent::Landed);
         if self.state.assignment().group.is_empty() {
             self.schedule();
         } else {
-            self.move_to(Step::Stage(Role::Tester));
+            self.move_to(RunStep::Stage(Role::Tester));
         }
     }
 
     /// The member that a resume's grants are for: the first that it retries, or else the one that the pause is about.
-    pub(super) fn subject_of(&self, resume: &ResumeRequest) -> Result<Option<MilestoneId>, Refusal> {
+    pub(super) fn subject_of(&self, resume: &ResumeRequest) -> Result<Option<MilestoneId>, InputRefusal> {
         let overlaps = matches!(self.state.lane().pause, Some(Pause::Overlap(_)));
         let retriable = self.member_ids(if overlaps {
-            MemberProgress::Built
+            BatchMemberProgress::Built
         } else {
-            MemberProgress::Stopped
+            BatchMemberProgress::Stopped
         });
         if let Some(id) = resume.retry_builders.iter().find(|id| !retriable.contains(id)) {
             if retriable.is_empty() {
@@ -126,23 +132,23 @@ impl Transition {
 
     /// A member that has failed runs again only if the resume names it, or grants it something.
     pub(super) fn release_members(&mut self, resume: &ResumeRequest, subject: Option<&MilestoneId>) {
-        for milestone in self.member_ids(MemberProgress::Built) {
+        for milestone in self.member_ids(BatchMemberProgress::Built) {
             if resume.retry_builders.contains(&milestone) {
-                self.emit(Event::Deferred { milestone, route: None });
+                self.emit(RunEvent::Deferred { milestone, route: None });
             }
         }
         let grants = !resume.grant_paths.is_empty()
             || resume.grant_recoveries.is_some()
             || resume.retry_report.is_some()
             || resume.retry_failed_stage;
-        for id in self.member_ids(MemberProgress::Stopped) {
+        for id in self.member_ids(BatchMemberProgress::Stopped) {
             let is_named = resume.retry_builders.contains(&id) || (grants && subject == Some(&id));
             self.within(&id, |transition| {
                 let is_released = |pause: &Pause| {
                     (is_named || !pause.is_a_failure()) && !pause.holds_against(resume, &transition.state)
                 };
                 if transition.state.pause().is_some_and(is_released) {
-                    transition.emit(Event::Released);
+                    transition.emit(RunEvent::Released);
                 }
             });
         }

@@ -1,19 +1,19 @@
 //! The Completion Reviewer's decision, and whether the evidence lets the run follow it.
 
-use super::Transition;
-use super::attempts::Submission;
+use super::RunTransition;
+use super::attempts::SubmittedReport;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::state::gate::{self, Objection};
+use crate::jobs::run::rules::state::gate::{self, GateObjection};
 use crate::jobs::run::rules::state::plan_check::GIT_STATUS;
 use crate::jobs::run::rules::types::cited_checks::runs_git_status;
-use crate::jobs::run::rules::types::event::{Event, Task};
+use crate::jobs::run::rules::types::event::{MilestoneTask, RunEvent};
 use crate::jobs::run::rules::types::findings::FindingAuthor;
 use crate::jobs::run::rules::types::report::{CompletionDecision, CompletionReview, NextTask, TaskKind};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{FindingId, Role, list};
 
-impl Transition {
-    pub(super) fn reviewed(&mut self, submission: &Submission) -> Result<(), String> {
+impl RunTransition {
+    pub(super) fn reviewed(&mut self, submission: &SubmittedReport) -> Result<(), String> {
         let review: CompletionReview = submission.read()?;
         let launch = submission.launch;
         self.record_findings(
@@ -22,7 +22,7 @@ impl Transition {
             !launch.is_repair,
             review.findings.clone(),
         );
-        self.emit(Event::Reviewed(review.clone()));
+        self.emit(RunEvent::Reviewed(review.clone()));
         let CompletionReview {
             decision,
             reason,
@@ -68,7 +68,7 @@ impl Transition {
                 if requirements.is_empty() {
                     requirements.push(reason);
                 }
-                let task = Task {
+                let task = MilestoneTask {
                     kind,
                     milestone: milestone_id,
                     requirements,
@@ -77,7 +77,11 @@ impl Transition {
                 let has_failed = decision == CompletionDecision::Rework
                     || self.state.replan().is_some()
                     || !gate::objections(&self.state).is_empty();
-                if has_failed { self.mend(task) } else { self.assign(task) }
+                if has_failed {
+                    self.assign_repair(task)
+                } else {
+                    self.assign(task)
+                }
             }
         }
         Ok(())
@@ -89,15 +93,15 @@ impl Transition {
         if !objections.is_empty() {
             let defective = objections
                 .iter()
-                .any(|objection| matches!(objection, Objection::Defect(_)));
-            let reasons: Vec<_> = objections.into_iter().map(Objection::into_text).collect();
-            self.emit(Event::Overruled(reasons.clone()));
+                .any(|objection| matches!(objection, GateObjection::Defect(_)));
+            let reasons: Vec<_> = objections.into_iter().map(GateObjection::into_text).collect();
+            self.emit(RunEvent::Overruled(reasons.clone()));
             self.escalate(Role::CompletionReviewer);
             self.rework(if defective { TaskKind::Build } else { TaskKind::Validate }, reasons);
         } else if self.state.pending_human_reviews().is_empty() {
             self.accept_current();
         } else {
-            self.move_to(Step::HumanReview);
+            self.move_to(RunStep::HumanReview);
         }
     }
 }

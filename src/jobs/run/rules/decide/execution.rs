@@ -1,24 +1,24 @@
 //! One round of a task, up to its review: the Builder, the Tester, the check replay and the proof.
 
-use super::Transition;
-use super::attempts::Submission;
+use super::RunTransition;
+use super::attempts::SubmittedReport;
 use crate::jobs::run::rules::state::plan_check::{GIT_STATUS, is_passable, path_fault};
 use crate::jobs::run::rules::state::{RunState, proving};
 use crate::jobs::run::rules::types::cited_checks::{runs_git_status, was_run};
-use crate::jobs::run::rules::types::event::{Event, Task, Validation};
+use crate::jobs::run::rules::types::event::{AcceptedTestReport, MilestoneTask, RunEvent};
 use crate::jobs::run::rules::types::findings::{FindingAuthor, FindingList};
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
 use crate::jobs::run::rules::types::report::{
-    BuildReport, BuildStatus, Finding, Judgement, Severity, TaskKind, TestReport, TesterVerdict,
+    BuildReport, BuildStatus, Finding, FindingSeverity, TaskKind, TestReport, TesterJudgement, TesterVerdict,
 };
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{AttemptId, Role, list};
 use crate::model::receipt::{CheckOrigin, CheckResult};
 use crate::model::scope;
 
-impl Transition {
-    pub(super) fn built(&mut self, submission: &Submission) -> Result<(), String> {
+impl RunTransition {
+    pub(super) fn built(&mut self, submission: &SubmittedReport) -> Result<(), String> {
         let build: BuildReport = submission.read()?;
         let owned = self.state.owned_paths();
         let wanted: Vec<_> = build
@@ -44,9 +44,9 @@ impl Transition {
                 binding.criterion
             ));
         }
-        self.emit(Event::Built(build.clone()));
+        self.emit(RunEvent::Built(build.clone()));
         match build.status {
-            BuildStatus::Done => self.move_to(Step::Stage(Role::Tester)),
+            BuildStatus::Done => self.move_to(RunStep::Stage(Role::Tester)),
             BuildStatus::Blocked if wanted.is_empty() && !submission.denials.is_empty() => {
                 let failure = format!("The Builder is blocked: {}", build.summary);
                 self.pause(Pause::Denied {
@@ -63,7 +63,7 @@ impl Transition {
         Ok(())
     }
 
-    pub(super) fn tested(&mut self, submission: &Submission) -> Result<(), String> {
+    pub(super) fn tested(&mut self, submission: &SubmittedReport) -> Result<(), String> {
         let report: TestReport = submission.read()?;
         let mut problems = test_problems(&report, &self.state);
         if submission.launch.is_repair
@@ -88,7 +88,7 @@ impl Transition {
             report.findings.clone(),
         );
         let source = self.state.source().clone();
-        self.emit(Event::Validated(Validation {
+        self.emit(RunEvent::Validated(AcceptedTestReport {
             attempt,
             source,
             report,
@@ -101,9 +101,9 @@ impl Transition {
             .iter()
             .any(|check| check.origin != CheckOrigin::FailingSuite);
         if has_a_check {
-            self.move_to(Step::Replay);
+            self.move_to(RunStep::Replay);
         } else if verdict == TesterVerdict::Fail {
-            self.move_to(Step::Stage(Role::CompletionReviewer));
+            self.move_to(RunStep::Stage(Role::CompletionReviewer));
         } else {
             return Err("PASS needs at least one check that the runner can execute again".into());
         }
@@ -111,7 +111,7 @@ impl Transition {
     }
 
     pub(super) fn checked(&mut self, checked: CheckResult) {
-        if self.state.step() != Step::Replay {
+        if self.state.step() != RunStep::Replay {
             return;
         }
         // The Builder is told of each refusal once. If the check meets it again, only a person can help.
@@ -129,9 +129,9 @@ impl Transition {
             }
         }
         let cannot_go_on = checked.origin == CheckOrigin::Setup;
-        self.emit(Event::Checked(checked));
+        self.emit(RunEvent::Checked(checked));
         if cannot_go_on || self.state.round().checked.len() >= self.state.due_checks().len() {
-            self.emit(Event::Replayed);
+            self.emit(RunEvent::Replayed);
             self.replayed();
         }
     }
@@ -154,7 +154,7 @@ impl Transition {
                 findings.into_iter().map(|finding| finding.finding).collect(),
             );
         } else if !refuted.is_empty() {
-            self.move_to(Step::Stage(Role::Tester));
+            self.move_to(RunStep::Stage(Role::Tester));
             let report = serde_json::to_string(&validation.report).unwrap_or_default();
             self.reject(
                 Role::Tester,
@@ -164,14 +164,14 @@ impl Transition {
                 validation.observed,
             );
         } else if validation.report.verdict == TesterVerdict::Pass && proving::due(&self.state).is_some() {
-            self.move_to(Step::Proof);
+            self.move_to(RunStep::Proof);
         } else {
-            self.move_to(Step::Stage(Role::CompletionReviewer));
+            self.move_to(RunStep::Stage(Role::CompletionReviewer));
         }
     }
 
     pub(super) fn proved(&mut self, mut proved: ProofPartResult) {
-        if self.state.step() != Step::Proof {
+        if self.state.step() != RunStep::Proof {
             return;
         }
         if let ProofPartResult::Lifecycle(observed) = &mut proved {
@@ -186,7 +186,7 @@ impl Transition {
                 }
             }
         }
-        self.emit(Event::Proved(proved));
+        self.emit(RunEvent::Proved(proved));
         self.conclude_proof();
     }
 
@@ -207,7 +207,7 @@ impl Transition {
             .map(|finding| finding.finding)
             .collect();
         if defects.is_empty() {
-            self.move_to(Step::Stage(Role::CompletionReviewer));
+            self.move_to(RunStep::Stage(Role::CompletionReviewer));
         } else {
             self.rework(TaskKind::Build, defects);
         }
@@ -223,12 +223,12 @@ impl Transition {
     /// Another round on the current milestone, to mend what `requirements` name.
     pub(super) fn rework(&mut self, kind: TaskKind, requirements: Vec<String>) {
         if let Some(task) = self.task_for_another_round(kind, requirements) {
-            self.mend(task);
+            self.assign_repair(task);
         }
     }
 
     /// In a batch, it is the turn of the first member with a failed criterion, or else with a failed check.
-    fn task_for_another_round(&self, kind: TaskKind, requirements: Vec<String>) -> Option<Task> {
+    fn task_for_another_round(&self, kind: TaskKind, requirements: Vec<String>) -> Option<MilestoneTask> {
         let round = self.state.round();
         let current = self.state.current();
         let result = |id| Some(round.validation.as_ref()?.report.result(id)?.result);
@@ -239,16 +239,19 @@ impl Transition {
                 .and_then(|replay| replay.receipt(command.trim()))
                 .is_some_and(|receipt| !receipt.passed())
         };
-        let judged = current
-            .iter()
-            .find(|milestone| milestone.criteria.iter().any(|id| result(id) == Some(Judgement::Fail)));
+        let judged = current.iter().find(|milestone| {
+            milestone
+                .criteria
+                .iter()
+                .any(|id| result(id) == Some(TesterJudgement::Fail))
+        });
         let at_fault = judged.or_else(|| {
             current
                 .iter()
                 .find(|milestone| milestone.validation_plan.iter().any(fails))
         });
         let milestone = at_fault.copied().or(self.state.milestone())?.id.clone();
-        Some(Task {
+        Some(MilestoneTask {
             kind,
             milestone,
             requirements,
@@ -266,7 +269,7 @@ impl Transition {
     ) {
         if !findings.is_empty() || self.state.ledger.open().any(|entry| entry.source == author) {
             let criteria = self.state.judged_criteria();
-            self.emit(Event::Listed(FindingList {
+            self.emit(RunEvent::Listed(FindingList {
                 author,
                 attempt: attempt.clone(),
                 criteria,
@@ -294,11 +297,11 @@ fn test_problems(report: &TestReport, state: &RunState) -> Vec<String> {
             problems.push(format!("the contract has no criterion {id}, only {}", list(&known)));
         } else if report.criteria[..index].iter().any(|earlier| earlier.id == *id) {
             problems.push(format!("{id} is listed twice"));
-        } else if result.result == Judgement::Pass && result.evidence.trim().is_empty() {
+        } else if result.result == TesterJudgement::Pass && result.evidence.trim().is_empty() {
             problems.push(format!("{id} passes with no evidence"));
         }
     }
-    if report.flow.result == Judgement::Pass && report.flow.evidence.trim().is_empty() {
+    if report.flow.result == TesterJudgement::Pass && report.flow.evidence.trim().is_empty() {
         problems.push("flow passes with no evidence".to_owned());
     }
     if report.verdict != TesterVerdict::Pass {
@@ -321,7 +324,7 @@ fn test_problems(report: &TestReport, state: &RunState) -> Vec<String> {
 
 fn finding_of(CheckResult { receipt, .. }: &CheckResult) -> Finding {
     Finding {
-        severity: Severity::High,
+        severity: FindingSeverity::High,
         finding: format!("`{}` fails when the runner executes it", receipt.command),
         evidence: format!("{}\n{}", receipt.ending(), receipt.tail),
         blocking: true,

@@ -1,16 +1,16 @@
 //! What follows the runner's look at the source and the logs: after a resume, before a review, and at the gate.
 
-use super::Transition;
+use super::RunTransition;
 use crate::jobs::run::rules::state::{gate, package_scope};
-use crate::jobs::run::rules::types::event::Event;
-use crate::jobs::run::rules::types::input::Inspection;
+use crate::jobs::run::rules::types::event::RunEvent;
+use crate::jobs::run::rules::types::input::SourceInspection;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::report::TaskKind;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::Role;
 
-impl Transition {
-    pub(super) fn inspected(&mut self, inspection: Inspection) {
+impl RunTransition {
+    pub(super) fn inspected(&mut self, inspection: SourceInspection) {
         if !self.state.uninspected && !package_scope::is_due_a_check(&self.state) {
             return self.pass_gate(inspection);
         }
@@ -21,37 +21,37 @@ impl Transition {
         let edited = inspection.source != self.state.lane().source && self.state.batch.is_none();
         if edited {
             let round = self.state.round();
-            if self.state.step() == Step::Stage(Role::Builder) && round.repair.is_some() && !round.accepts_edit {
+            if self.state.step() == RunStep::Stage(Role::Builder) && round.repair.is_some() && !round.accepts_edit {
                 return self.pause(Pause::StaleHandoff);
             }
-            self.emit(Event::Adopted(inspection.source));
+            self.emit(RunEvent::Adopted(inspection.source));
         }
         let rests_on_evidence = matches!(
             self.state.step(),
-            Step::Replay
-                | Step::Proof
-                | Step::Stage(Role::CompletionReviewer | Role::Resolver)
-                | Step::HumanReview
-                | Step::Gate
-                | Step::Complete
+            RunStep::Replay
+                | RunStep::Proof
+                | RunStep::Stage(Role::CompletionReviewer | Role::Resolver)
+                | RunStep::HumanReview
+                | RunStep::Gate
+                | RunStep::Complete
         );
         if rests_on_evidence && (edited || !inspection.damaged.is_empty()) {
             self.retry(TaskKind::Validate);
         }
         self.check_package_scope(inspection.changes);
-        self.emit(Event::Inspected);
-        if self.state.step() == Step::Proof {
+        self.emit(RunEvent::Inspected);
+        if self.state.step() == RunStep::Proof {
             self.conclude_proof();
         }
     }
 
-    fn pass_gate(&mut self, inspection: Inspection) {
+    fn pass_gate(&mut self, inspection: SourceInspection) {
         let source = inspection.source.clone();
         match gate::complete(&self.state, inspection) {
-            Ok(completion) => self.emit(Event::Completed(completion)),
+            Ok(completion) => self.emit(RunEvent::Completed(completion)),
             Err(reasons) => {
                 if source != self.state.lane().source {
-                    self.emit(Event::Adopted(source));
+                    self.emit(RunEvent::Adopted(source));
                 }
                 self.retry(TaskKind::Validate);
                 self.pause(Pause::Stale(reasons));

@@ -2,7 +2,7 @@
 
 macro_rules! refuse {
     ($($message:tt)*) => {
-        return Err(Refusal(format!($($message)*)))
+        return Err(InputRefusal(format!($($message)*)))
     };
 }
 
@@ -26,24 +26,24 @@ use jiff::Timestamp;
 
 use super::state::RunState;
 use super::state::apply::apply;
-use super::types::event::Event;
-use super::types::input::Input;
+use super::types::event::RunEvent;
+use super::types::input::RunInput;
 use super::types::pause::{Pause, PauseTiming};
 use super::types::recovery::{RecoverableFault, SupervisedChild};
-use super::types::step::Step;
+use super::types::step::RunStep;
 use crate::model::ids::MilestoneId;
-use crate::model::machine::Refusal;
+use crate::model::machine::InputRefusal;
 
 /// The events that `input` leads to in `state`, or why the rules refuse it.
-pub fn decide(state: &RunState, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
-    let mut transition = Transition {
+pub fn decide(state: &RunState, now: Timestamp, input: RunInput) -> Result<Vec<RunEvent>, InputRefusal> {
+    let mut transition = RunTransition {
         state: state.clone(),
         now,
         events: Vec::new(),
     };
     let ends_work = !matches!(
         input,
-        Input::Act(..) | Input::Proceed | Input::PauseAsked(_) | Input::Crashed(..)
+        RunInput::Act(..) | RunInput::Proceed | RunInput::PauseAsked(_) | RunInput::Crashed(..)
     );
     transition.handle(input)?;
     transition.revise_at_a_boundary(ends_work, state.driven);
@@ -52,55 +52,55 @@ pub fn decide(state: &RunState, now: Timestamp, input: Input) -> Result<Vec<Even
 }
 
 /// A decision in the making. Each event is applied as it is emitted, so later rules see the earlier ones.
-struct Transition {
+struct RunTransition {
     state: RunState,
     now: Timestamp,
-    events: Vec<Event>,
+    events: Vec<RunEvent>,
 }
 
-impl Transition {
-    fn handle(&mut self, input: Input) -> Result<(), Refusal> {
+impl RunTransition {
+    fn handle(&mut self, input: RunInput) -> Result<(), InputRefusal> {
         match input {
-            Input::Act(action, by) => self.act(action, by)?,
-            Input::Merged { target, commit } => {
+            RunInput::Act(action, by) => self.act(action, by)?,
+            RunInput::Merged { target, commit } => {
                 if let Some(target) = target {
-                    self.emit(Event::Targeted(target));
+                    self.emit(RunEvent::Targeted(target));
                 }
-                self.emit(Event::Merged(commit));
+                self.emit(RunEvent::Merged(commit));
             }
-            Input::Proceed => self.proceed(),
-            Input::Member(_, input) if self.state.step() == Step::Cancelled => self.handle(*input)?,
-            Input::Member(id, input) if self.state.step() == Step::Batch => {
+            RunInput::Proceed => self.proceed(),
+            RunInput::Member(_, input) if self.state.step() == RunStep::Cancelled => self.handle(*input)?,
+            RunInput::Member(id, input) if self.state.step() == RunStep::Batch => {
                 self.within(&id, |transition| transition.handle(*input))?
             }
-            Input::Member(..) => {}
+            RunInput::Member(..) => {}
             // An attempt was paid for, so it is heard even if the run has stopped meanwhile. Other work is not.
-            Input::Attempted(attempted) => self.attempted(*attempted),
+            RunInput::Attempted(attempted) => self.attempted(*attempted),
             _ if !self.state.driven => {}
-            Input::PauseAsked(when) => self.ask_pause(when),
-            Input::Crashed(child, error) => self.crashed(child, error),
-            Input::Halted(pause) => self.pause(pause),
-            Input::Withdrawn(reason) => self.withdrawn(reason),
-            Input::Inspected(seen) if self.state.is_analysing() => self.inspected_in_an_analysis(seen),
-            Input::Inspected(seen) => self.inspected(seen),
-            Input::Preflighted(baseline) => self.preflighted(baseline),
-            Input::ReproductionTried(tried) => self.reproduction_tried(*tried),
-            Input::Verified(proof) => self.verified(proof),
-            Input::Checked(checked) => self.checked(checked),
-            Input::Proved(proved) => self.proved(proved),
-            Input::Waited => self.emit(Event::Waited),
-            Input::Surveyed(survey) => self.surveyed(&survey),
-            Input::Combined { edited, outcome } => self.combined(edited, outcome),
-            Input::Edited { tree, source } => self.member_was_edited(tree, source),
-            Input::Landed => self.landed(),
+            RunInput::PauseAsked(when) => self.ask_pause(when),
+            RunInput::Crashed(child, error) => self.crashed(child, error),
+            RunInput::Halted(pause) => self.pause(pause),
+            RunInput::Withdrawn(reason) => self.withdrawn(reason),
+            RunInput::Inspected(seen) if self.state.is_analysing() => self.inspected_in_an_analysis(seen),
+            RunInput::Inspected(seen) => self.inspected(seen),
+            RunInput::Preflighted(baseline) => self.preflighted(baseline),
+            RunInput::ReproductionTried(tried) => self.reproduction_tried(*tried),
+            RunInput::Verified(proof) => self.verified(proof),
+            RunInput::Checked(checked) => self.checked(checked),
+            RunInput::Proved(proved) => self.proved(proved),
+            RunInput::Waited => self.emit(RunEvent::Waited),
+            RunInput::Surveyed(survey) => self.surveyed(&survey),
+            RunInput::Combined { edited, outcome } => self.combined(edited, outcome),
+            RunInput::Edited { tree, source } => self.member_was_edited(tree, source),
+            RunInput::Landed => self.landed(),
         }
         Ok(())
     }
 
-    fn emit(&mut self, event: Event) {
+    fn emit(&mut self, event: RunEvent) {
         apply(&mut self.state, self.now, &event);
         self.events.push(match self.state.focus.clone() {
-            Some(milestone) => Event::Member {
+            Some(milestone) => RunEvent::Member {
                 milestone,
                 event: Box::new(event),
             },
@@ -109,29 +109,29 @@ impl Transition {
     }
 
     /// Applies the rules to one member of the batch.
-    fn within<T>(&mut self, member: &MilestoneId, rules: impl FnOnce(&mut Transition) -> T) -> T {
+    fn within<T>(&mut self, member: &MilestoneId, rules: impl FnOnce(&mut RunTransition) -> T) -> T {
         self.state.focus_on(member);
         let outcome = rules(self);
         self.state.focus = None;
         outcome
     }
 
-    fn move_to(&mut self, step: Step) {
-        self.emit(Event::Moved(step));
+    fn move_to(&mut self, step: RunStep) {
+        self.emit(RunEvent::Moved(step));
     }
 
     fn proceed(&mut self) {
         let state = &self.state;
-        let waits = matches!(state.step(), Step::Answers | Step::Approval | Step::Cancelled);
+        let waits = matches!(state.step(), RunStep::Answers | RunStep::Approval | RunStep::Cancelled);
         if state.pause().is_none() && !waits && !state.merged {
-            self.emit(Event::Proceeded);
+            self.emit(RunEvent::Proceeded);
         }
     }
 
     /// Only a Builder has an actor for each member of a batch, so only its crash names a milestone.
     fn crashed(&mut self, child: SupervisedChild, error: String) {
         let milestone = self.state.focus.clone().filter(|_| child == SupervisedChild::Builder);
-        self.emit(Event::FaultOccurred(RecoverableFault::Crash {
+        self.emit(RunEvent::FaultOccurred(RecoverableFault::Crash {
             child,
             milestone,
             error,
@@ -140,13 +140,13 @@ impl Transition {
 
     fn ask_pause(&mut self, when: PauseTiming) {
         if self.state.driven && self.state.pause_asked < Some(when) {
-            self.emit(Event::PauseAsked(when));
+            self.emit(RunEvent::PauseAsked(when));
         }
     }
 
     fn withdrawn(&mut self, reason: Option<Pause>) {
         if self.state.running().is_some() {
-            self.emit(Event::AttemptWithdrawn);
+            self.emit(RunEvent::AttemptWithdrawn);
             if let Some(pause) = reason {
                 self.pause(pause);
             }

@@ -1,18 +1,18 @@
 //! A `--package` run's change goes to no reviewer while it leaves the package.
 
-use super::Transition;
+use super::RunTransition;
 use crate::jobs::run::rules::state::package_scope;
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::findings::{FindingAuthor, FindingList};
 use crate::jobs::run::rules::types::package_scope::PackageScopeCheck;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::report::TaskKind;
 use crate::model::edits::FileChange;
 use crate::model::ids::Role;
-use crate::model::package::strays;
+use crate::model::package::outside_package;
 use crate::model::scope;
 
-impl Transition {
+impl RunTransition {
     /// `changes` lead from the run's base to its source. A batch is checked once it has landed.
     pub(super) fn check_package_scope(&mut self, changes: Vec<FileChange>) {
         let state = &self.state;
@@ -26,10 +26,10 @@ impl Transition {
             return;
         }
         let changed = changes.into_iter().map(|change| change.path).collect();
-        let strays = strays(name, [&state.start.base, state.source()], changed);
+        let strays = outside_package(name, [&state.start.base, state.source()], changed);
         let finding = (!strays.is_empty()).then(|| package_scope::finding(name, &strays));
         let last_attempt = state.attempts.last().map(|attempt| attempt.launch.id.clone());
-        self.emit(Event::PackageChecked(PackageScopeCheck {
+        self.emit(RunEvent::PackageChecked(PackageScopeCheck {
             source: state.source().clone(),
             strays,
         }));
@@ -38,7 +38,7 @@ impl Transition {
         {
             // The finding names no criterion, so that it blocks every milestone. The list is not fresh, so that it
             // closes no failed check's finding.
-            self.emit(Event::Listed(FindingList {
+            self.emit(RunEvent::Listed(FindingList {
                 author: FindingAuthor::Runner,
                 attempt,
                 criteria: Vec::new(),
@@ -58,7 +58,7 @@ impl Transition {
         if !judges && role != Role::Builder {
             return false;
         }
-        let strays = package_scope::known_strays(state);
+        let strays = package_scope::known_paths_outside(state);
         // No agent is told to undo what a person wrote, or what it may not touch.
         let is_the_builders = |path: &&String| {
             state.assignment().changes.iter().any(|change| change.path == **path)

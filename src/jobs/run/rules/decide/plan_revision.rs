@@ -1,29 +1,29 @@
 //! A person's change to the plan, now or at a live run's next boundary.
 
-use super::Transition;
+use super::RunTransition;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::state::analysis::plan_problem;
 use crate::jobs::run::rules::state::plan_check::problems;
-use crate::jobs::run::rules::types::action::{Approval, RevisionRequest};
-use crate::jobs::run::rules::types::batch_status::MemberProgress;
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::action::{Approval, PlanRevisionRequest};
+use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::plan_revision::UNJUDGED;
 use crate::jobs::run::rules::types::report::TesterVerdict;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{CriterionId, Role};
-use crate::model::machine::Refusal;
+use crate::model::machine::InputRefusal;
 use crate::model::person::Person;
 
-impl Transition {
-    pub(super) fn revise(&mut self, revise: RevisionRequest, by: Person) -> Result<(), Refusal> {
+impl RunTransition {
+    pub(super) fn revise(&mut self, revise: PlanRevisionRequest, by: Person) -> Result<(), InputRefusal> {
         check_revision(&revise, &self.state)?;
         if !self.state.driven {
             check_stopped_at_a_boundary(&self.state)?;
         }
         // A message in the inbox is read again if the supervisor died before it could remove it.
         if self.state.queued.iter().all(|(queued, _)| *queued != revise) {
-            self.emit(Event::Queued(revise, by));
+            self.emit(RunEvent::Queued(revise, by));
         }
         if self.state.driven {
             return Ok(());
@@ -40,8 +40,8 @@ impl Transition {
     fn has_a_built_batch(&self) -> bool {
         let mut unfinished = self
             .state
-            .members(MemberProgress::Building)
-            .chain(self.state.members(MemberProgress::Stopped));
+            .members(BatchMemberProgress::Building)
+            .chain(self.state.members(BatchMemberProgress::Stopped));
         self.state.batch.is_some() && unfinished.next().is_none()
     }
 
@@ -49,7 +49,7 @@ impl Transition {
         let state = &self.state;
         let must_wait = matches!(
             state.step(),
-            Step::Preflight | Step::Reproduce | Step::Verify | Step::Land | Step::Cancelled
+            RunStep::Preflight | RunStep::Reproduce | RunStep::Verify | RunStep::Land | RunStep::Cancelled
         ) || matches!(state.lane().pause, Some(Pause::Requested(_)))
             || state.running().is_some()
             || self.has_a_built_batch();
@@ -60,7 +60,7 @@ impl Transition {
         self.take_up_revisions();
         // What has just ended may have stopped the run on the old plan.
         if !self.state.driven {
-            self.emit(Event::Proceeded);
+            self.emit(RunEvent::Proceeded);
             if let Some(when) = pause_asked {
                 self.ask_pause(when);
             }
@@ -77,7 +77,10 @@ impl Transition {
             .is_some_and(|validation| validation.report.verdict == TesterVerdict::Fail);
         let is_judged = matches!(
             self.state.step(),
-            Step::Stage(Role::Tester | Role::CompletionReviewer) | Step::Replay | Step::Proof | Step::HumanReview
+            RunStep::Stage(Role::Tester | Role::CompletionReviewer)
+                | RunStep::Replay
+                | RunStep::Proof
+                | RunStep::HumanReview
         );
         if is_judged && !has_failed {
             let built: Vec<_> = self
@@ -87,44 +90,44 @@ impl Transition {
                 .map(|milestone| milestone.id.clone())
                 .collect();
             for milestone in built {
-                self.emit(Event::Revoked {
+                self.emit(RunEvent::Revoked {
                     milestone,
                     why: Some(UNJUDGED.to_owned()),
                 });
             }
         }
-        self.emit(Event::Dequeued);
+        self.emit(RunEvent::Dequeued);
         self.set_aside();
         if self.state.batch.is_some() {
-            self.emit(Event::Archived);
+            self.emit(RunEvent::Archived);
         }
         let has_feedback = queued
             .iter()
-            .any(|(revise, _)| matches!(revise, RevisionRequest::Feedback(_)));
+            .any(|(revise, _)| matches!(revise, PlanRevisionRequest::Feedback(_)));
         for (revise, by) in queued {
             match revise {
-                RevisionRequest::Feedback(text) => self.emit(Event::FeedbackGiven(text)),
-                RevisionRequest::Goal(goal) => {
+                PlanRevisionRequest::Feedback(text) => self.emit(RunEvent::FeedbackGiven(text)),
+                PlanRevisionRequest::Goal(goal) => {
                     let approval = Approval::GoalEdit {
                         revision: self.state.planning.revision + 1,
                     };
-                    self.emit(Event::Approved { approval, by: Some(by) });
-                    self.emit(Event::Written((*goal).clone()));
-                    self.emit(Event::Drafted(*goal));
+                    self.emit(RunEvent::Approved { approval, by: Some(by) });
+                    self.emit(RunEvent::Written((*goal).clone()));
+                    self.emit(RunEvent::Drafted(*goal));
                 }
             }
         }
         if self.state.is_analysing() {
             self.move_to(self.state.start.workflow.first_stage());
         } else if has_feedback {
-            self.move_to(Step::Stage(Role::Planner));
+            self.move_to(RunStep::Stage(Role::Planner));
         } else {
-            self.move_to(Step::Stage(Role::PlanReviewer));
+            self.move_to(RunStep::Stage(Role::PlanReviewer));
         }
     }
 
     /// Whatever the new plan says, the milestones of a rejected criterion go back to a Builder.
-    pub(super) fn reject_review(&mut self, notes: Vec<(CriterionId, String)>, by: Person) -> Result<(), Refusal> {
+    pub(super) fn reject_review(&mut self, notes: Vec<(CriterionId, String)>, by: Person) -> Result<(), InputRefusal> {
         if let Some((id, _)) = notes.iter().find(|(_, note)| note.trim().is_empty()) {
             refuse!("The note on {id} is empty.");
         }
@@ -137,7 +140,7 @@ impl Transition {
         let owners: Vec<_> = owners.map(|milestone| milestone.id.clone()).collect();
         let token = self.state.review_token();
         for (criterion, _) in notes.iter().cloned() {
-            self.emit(Event::Approved {
+            self.emit(RunEvent::Approved {
                 approval: Approval::Rejection {
                     criterion,
                     token: token.clone(),
@@ -146,22 +149,22 @@ impl Transition {
             });
         }
         let feedback: Vec<_> = notes.iter().map(|(id, note)| id.rejected(note)).collect();
-        self.revise(RevisionRequest::Feedback(feedback.join("\n")), by)?;
+        self.revise(PlanRevisionRequest::Feedback(feedback.join("\n")), by)?;
         for milestone in owners {
-            self.emit(Event::Revoked { milestone, why: None });
+            self.emit(RunEvent::Revoked { milestone, why: None });
         }
         Ok(())
     }
 }
 
-fn check_revision(revise: &RevisionRequest, state: &RunState) -> Result<(), Refusal> {
+fn check_revision(revise: &PlanRevisionRequest, state: &RunState) -> Result<(), InputRefusal> {
     match revise {
-        RevisionRequest::Feedback(text) if text.trim().is_empty() => refuse!("The feedback is empty."),
-        RevisionRequest::Feedback(_) => {}
-        RevisionRequest::Goal(_) if state.is_analysing() => {
+        PlanRevisionRequest::Feedback(text) if text.trim().is_empty() => refuse!("The feedback is empty."),
+        PlanRevisionRequest::Feedback(_) => {}
+        PlanRevisionRequest::Goal(_) if state.is_analysing() => {
             refuse!("This run has no plan to replace. Give it --feedback.")
         }
-        RevisionRequest::Goal(goal) => {
+        PlanRevisionRequest::Goal(goal) => {
             let problems = problems(goal, state).into_iter().map(|problem| problem.text);
             if let Some(problem) = problems.chain(plan_problem(state, goal)).next() {
                 refuse!("That plan could not start: {problem}");
@@ -172,11 +175,11 @@ fn check_revision(revise: &RevisionRequest, state: &RunState) -> Result<(), Refu
 }
 
 /// A run with no supervisor takes a revision at once, so it must not be in the middle of any work.
-fn check_stopped_at_a_boundary(state: &RunState) -> Result<(), Refusal> {
+fn check_stopped_at_a_boundary(state: &RunState) -> Result<(), InputRefusal> {
     match state.step() {
-        Step::Preflight => refuse!("Planning has not begun, so there is nothing to revise."),
-        Step::Land => refuse!("Work is being integrated. Resume the run first, so that it is not lost."),
-        Step::Reproduce | Step::Verify => refuse!("The runner has not finished its tests. Resume the run first."),
+        RunStep::Preflight => refuse!("Planning has not begun, so there is nothing to revise."),
+        RunStep::Land => refuse!("Work is being integrated. Resume the run first, so that it is not lost."),
+        RunStep::Reproduce | RunStep::Verify => refuse!("The runner has not finished its tests. Resume the run first."),
         _ if state.running().is_some() => {
             refuse!("An attempt is unfinished. Resume the run first, so that its work is not lost.")
         }

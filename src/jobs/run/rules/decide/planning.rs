@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use super::Transition;
-use super::attempts::Submission;
+use super::RunTransition;
+use super::attempts::SubmittedReport;
 use crate::jobs::run::rules::state::analysis::{is_a_small_fix, plan_problem};
 use crate::jobs::run::rules::state::plan_check::{is_plain_id, problems};
 use crate::jobs::run::rules::state::{RunState, carried_work, proving};
 use crate::jobs::run::rules::types::action::Approval;
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::plan_revision::CarriedWork;
 use crate::jobs::run::rules::types::report::{PlanReport, PlanReview, PlanVerdict};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::Role;
 use crate::model::person::Person;
 use crate::model::receipt::Receipt;
-use crate::model::sandbox::Denial;
+use crate::model::sandbox::SandboxDenial;
 
-impl Transition {
+impl RunTransition {
     /// A suite that fails on what the sandbox refuses is shown to a person once, before anything is paid for.
     pub(super) fn preflighted(&mut self, baseline: Option<Receipt>) {
         if let Some(suite) = &baseline
@@ -30,19 +30,19 @@ impl Transition {
                 failure: suite.failure(),
             });
         }
-        self.emit(Event::Preflighted(baseline));
+        self.emit(RunEvent::Preflighted(baseline));
         self.follow_workflow();
     }
 
     /// Whether the latest request to a person was about these very denials.
-    fn has_shown(&self, denials: &[Denial]) -> bool {
+    fn has_shown(&self, denials: &[SandboxDenial]) -> bool {
         let Some(request) = &self.state.request else {
             return false;
         };
         matches!(&request.about, Pause::Denied { denials: shown, .. } if shown == denials)
     }
 
-    pub(super) fn planned(&mut self, submission: &Submission) -> Result<(), String> {
+    pub(super) fn planned(&mut self, submission: &SubmittedReport) -> Result<(), String> {
         let PlanReport { questions, contract } = submission.read()?;
         if !questions.is_empty() {
             let mut ids = BTreeSet::new();
@@ -51,8 +51,8 @@ impl Transition {
                     return Err("each question needs its text, and an id of its own such as Q1".to_owned());
                 }
             }
-            self.move_to(Step::Answers);
-            self.emit(Event::Asked(questions));
+            self.move_to(RunStep::Answers);
+            self.emit(RunEvent::Asked(questions));
             return Ok(());
         }
         let contract = contract.ok_or("the report has neither questions nor a contract")?;
@@ -65,27 +65,27 @@ impl Transition {
         if !problems.is_empty() {
             return Err(format!("the plan could not start:\n- {}", problems.join("\n- ")));
         }
-        self.emit(Event::Drafted(contract));
-        self.move_to(Step::Stage(Role::PlanReviewer));
+        self.emit(RunEvent::Drafted(contract));
+        self.move_to(RunStep::Stage(Role::PlanReviewer));
         Ok(())
     }
 
-    pub(super) fn plan_reviewed(&mut self, submission: &Submission) -> Result<(), String> {
+    pub(super) fn plan_reviewed(&mut self, submission: &SubmittedReport) -> Result<(), String> {
         let review: PlanReview = submission.read()?;
         let verdict = review.verdict;
         if verdict == PlanVerdict::Revise && review.concerns.iter().all(|concern| concern.trim().is_empty()) {
             return Err("REVISE needs at least one concern".to_owned());
         }
-        self.emit(Event::PlanReviewed(review));
+        self.emit(RunEvent::PlanReviewed(review));
         match verdict {
             PlanVerdict::Revise => {
                 if self.state.planning.reviews > 1 {
                     self.escalate(Role::Planner);
                 }
-                self.move_to(Step::Stage(Role::Planner));
+                self.move_to(RunStep::Stage(Role::Planner));
             }
             PlanVerdict::Accept if self.policy_approves() => self.approve(None),
-            PlanVerdict::Accept => self.move_to(Step::Approval),
+            PlanVerdict::Accept => self.move_to(RunStep::Approval),
         }
         Ok(())
     }
@@ -100,7 +100,7 @@ impl Transition {
         (self.state.settings.approve_by_policy || is_a_small_fix(&self.state))
             && keeps_tests
             && planning.dropped().is_empty()
-            && planning.departures().is_empty()
+            && planning.planner_changes().is_empty()
             && proving::unstated(&self.state).is_none()
     }
 
@@ -122,12 +122,12 @@ impl Transition {
         {
             let moves = ledger.moves(old, new, planning.revision, &execution.accepted);
             if !moves.is_empty() {
-                self.emit(Event::Rescoped(moves));
+                self.emit(RunEvent::Rescoped(moves));
             }
         }
         let carried_work = carried_work::carried_work(&self.state);
         let small_fix = by.is_none() && !self.state.settings.approve_by_policy;
-        self.emit(Event::Approved {
+        self.emit(RunEvent::Approved {
             approval: Approval::Plan {
                 token: self.state.plan_token(),
                 small_fix,
@@ -135,7 +135,7 @@ impl Transition {
             by,
         });
         if carried_work != CarriedWork::default() {
-            self.emit(Event::Inherited(carried_work));
+            self.emit(RunEvent::Inherited(carried_work));
         }
         self.schedule();
     }

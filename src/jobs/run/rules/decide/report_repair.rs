@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Transition;
-use crate::jobs::run::rules::types::event::{Event, ObservedActivity, Rejection};
+use super::RunTransition;
+use crate::jobs::run::rules::types::event::{ObservedActivity, ReportRejection, RunEvent};
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::model::answer;
 use crate::model::ids::{AttemptId, Role};
@@ -11,7 +11,7 @@ use crate::model::ids::{AttemptId, Role};
 const MAX_REPAIRS: usize = 2;
 const MAX_REPAIRABLE_BYTES: usize = 128 * 1024;
 
-impl Transition {
+impl RunTransition {
     /// Journals the rejection. Unless the run pauses here, the role's next attempt is a repair.
     pub(super) fn reject(
         &mut self,
@@ -23,13 +23,13 @@ impl Transition {
     ) {
         let report = Some(text).filter(|text| !text.trim().is_empty() && text.len() <= MAX_REPAIRABLE_BYTES);
         let repairable = report.is_some();
-        let rejection = Rejection {
+        let rejection = ReportRejection {
             attempt: attempt.clone(),
             report,
             error: error.clone(),
             observed,
         };
-        self.emit(Event::ReportRejected(rejection));
+        self.emit(RunEvent::ReportRejected(rejection));
         let rejections = self.state.lane().rejections.len();
         if role == Role::Resolver {
             self.act_on_diagnosis();

@@ -1,28 +1,30 @@
 //! The Resolver's rules: what the run recovers from by itself, what it diagnoses, and what it asks a person.
 
-use super::Transition;
-use super::attempts::Submission;
+use super::RunTransition;
+use super::attempts::SubmittedReport;
 use crate::jobs::run::rules::state::budget::limits_before;
 use crate::jobs::run::rules::state::escalation;
-use crate::jobs::run::rules::types::event::{Event, Task};
+use crate::jobs::run::rules::types::event::{MilestoneTask, RunEvent};
 use crate::jobs::run::rules::types::incident::FailedRound;
 use crate::jobs::run::rules::types::pause::Pause;
-use crate::jobs::run::rules::types::person_request::{ACCEPT_REVISION, PersonResponse};
-use crate::jobs::run::rules::types::recovery::{Delay, RecoverableFault};
-use crate::jobs::run::rules::types::report::{Diagnosis, Question, Remedy, Rewording};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::person_request::{ACCEPT_REVISION, ResolverQuestionResponse};
+use crate::jobs::run::rules::types::recovery::{LaunchDelayReason, RecoverableFault};
+use crate::jobs::run::rules::types::report::{
+    ClarifyingQuestion, CriterionRewording, ResolverDiagnosis, ResolverRemedy,
+};
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::Role;
 use crate::model::limits::LimitKind;
-use crate::model::machine::Refusal;
-use crate::model::retry::{Retry, RetryPolicy};
-use crate::model::sandbox::Denial;
+use crate::model::machine::InputRefusal;
+use crate::model::retry::{RetryDecision, RetryPolicy};
+use crate::model::sandbox::SandboxDenial;
 use crate::model::usage::EngineError;
 
 const MAX_DENIALS: u32 = 3;
 const REPLAN: &str =
     "Replan: three rounds have passed no new criterion. Take another approach, or do a smaller part first.";
 
-impl Transition {
+impl RunTransition {
     /// Every pause comes through here, and every request to a person is published here.
     pub(super) fn pause(&mut self, pause: Pause) {
         let attempts = self.state.attempts.len();
@@ -32,9 +34,9 @@ impl Transition {
             .as_ref()
             .is_some_and(|last| last.about == pause && last.attempts == attempts);
         let is_a_question = !is_asked && !matches!(pause, Pause::Requested(_)) && self.state.focus.is_none();
-        self.emit(Event::Paused(pause));
+        self.emit(RunEvent::Paused(pause));
         if is_a_question {
-            self.emit(Event::Published);
+            self.emit(RunEvent::Published);
         }
     }
 
@@ -43,24 +45,26 @@ impl Transition {
             rate_limit_seconds: self.state.budget(LimitKind::RateLimitSeconds).limit,
         };
         match policy.judge(&error, &self.state.lane().recovery.rate_limited) {
-            Retry::AfterRateLimit { seconds } => self.emit(Event::Delayed {
-                reason: Delay::RateLimit,
+            RetryDecision::AfterRateLimit { seconds } => self.emit(RunEvent::Delayed {
+                reason: LaunchDelayReason::RateLimit,
                 seconds,
             }),
-            Retry::AsARecovery => self.emit(Event::FaultOccurred(RecoverableFault::Capacity { role, error })),
-            Retry::Never => self.pause(Pause::Engine { role, error }),
+            RetryDecision::AsARecovery => {
+                self.emit(RunEvent::FaultOccurred(RecoverableFault::Capacity { role, error }))
+            }
+            RetryDecision::Never => self.pause(Pause::Engine { role, error }),
         }
     }
 
     /// Allows one try without what was refused, and three in a row at most. Returns false if the run pauses instead.
-    pub(super) fn try_without(&mut self, denials: Vec<Denial>, failure: String) -> bool {
+    pub(super) fn try_without(&mut self, denials: Vec<SandboxDenial>, failure: String) -> bool {
         let recovery = &self.state.lane().recovery;
         let is_hopeless =
             recovery.denials_in_a_row >= MAX_DENIALS || denials.iter().any(|denial| recovery.denied.contains(denial));
         if is_hopeless {
             self.pause(Pause::Denied { denials, failure });
         } else {
-            self.emit(Event::Denied(denials));
+            self.emit(RunEvent::Denied(denials));
         }
         !is_hopeless
     }
@@ -77,24 +81,24 @@ impl Transition {
                 .limit
                 .is_some_and(|limit| streak >= limit);
         if matches!(fault, RecoverableFault::Capacity { .. }) && self.state.is_in_a_charged_outage() {
-            self.emit(Event::SharedRecovery(fault.clone()));
+            self.emit(RunEvent::SharedRecovery(fault.clone()));
         } else if keeps_stalling || !self.state.restart_policy().allows(self.state.recoveries.used) {
             return self.pause(Pause::Unrecovered(fault));
         } else {
-            self.emit(Event::Recovered(fault.clone()));
+            self.emit(RunEvent::Recovered(fault.clone()));
         }
         let earlier_recoveries = self.state.recoveries.used.saturating_sub(1);
         match fault {
             // After a resume, a person has already let time pass.
             RecoverableFault::Capacity { error, .. } if !self.state.uninspected => {
                 let seconds = RetryPolicy::backoff_seconds(&error, earlier_recoveries);
-                self.emit(Event::Delayed {
-                    reason: Delay::Backoff,
+                self.emit(RunEvent::Delayed {
+                    reason: LaunchDelayReason::Backoff,
                     seconds,
                 });
             }
-            RecoverableFault::Timeout { stall, .. } => {
-                self.extend(stall.clock);
+            RecoverableFault::Timeout { timeout, .. } => {
+                self.extend(timeout.clock);
             }
             _ => {}
         }
@@ -105,7 +109,7 @@ impl Transition {
         let Some(extension) = self.state.extension(kind) else {
             return false;
         };
-        self.emit(Event::Extended(extension));
+        self.emit(RunEvent::Extended(extension));
         true
     }
 
@@ -116,16 +120,16 @@ impl Transition {
         };
         let changes_model = route.model != self.state.route(role).model;
         match self.state.focus.clone() {
-            Some(milestone) if changes_model => self.emit(Event::Deferred {
+            Some(milestone) if changes_model => self.emit(RunEvent::Deferred {
                 milestone,
                 route: Some(route),
             }),
-            _ => self.emit(Event::Escalated { role, route }),
+            _ => self.emit(RunEvent::Escalated { role, route }),
         }
     }
 
     /// Assigns the task that is to mend a failed round. Every third fruitless round is diagnosed, and replanned.
-    pub(super) fn mend(&mut self, mut task: Task) {
+    pub(super) fn assign_repair(&mut self, mut task: MilestoneTask) {
         let failure = FailedRound::of(&self.state, &task.requirements);
         let role = task.role();
         let replans = self.state.replan().is_some();
@@ -133,10 +137,10 @@ impl Transition {
             task.requirements.push(REPLAN.to_owned());
         }
         self.assign(task);
-        self.emit(Event::Failed(failure));
+        self.emit(RunEvent::Failed(failure));
         self.escalate(role);
         if replans {
-            self.move_to(Step::Stage(Role::Resolver));
+            self.move_to(RunStep::Stage(Role::Resolver));
         }
     }
 
@@ -145,19 +149,19 @@ impl Transition {
         if self.state.focus.is_some() {
             return self.pause(Pause::Blocked(why));
         }
-        self.emit(Event::Blocked { role, why });
+        self.emit(RunEvent::Blocked { role, why });
         if limits_before(Role::Resolver, false)
             .iter()
             .any(|kind| self.state.budget(*kind).is_exhausted())
         {
             self.act_on_diagnosis();
         } else {
-            self.move_to(Step::Stage(Role::Resolver));
+            self.move_to(RunStep::Stage(Role::Resolver));
         }
     }
 
-    pub(super) fn diagnosed(&mut self, submission: &Submission) -> Result<(), String> {
-        let mut diagnosis: Diagnosis = submission.read()?;
+    pub(super) fn diagnosed(&mut self, submission: &SubmittedReport) -> Result<(), String> {
+        let mut diagnosis: ResolverDiagnosis = submission.read()?;
         let criteria = self
             .state
             .contract()
@@ -168,7 +172,7 @@ impl Transition {
                     .iter()
                     .any(|old| old.id == new.id && old.criterion != new.criterion)
         });
-        self.emit(Event::Diagnosed(diagnosis));
+        self.emit(RunEvent::Diagnosed(diagnosis));
         self.act_on_diagnosis();
         Ok(())
     }
@@ -177,12 +181,12 @@ impl Transition {
     pub(super) fn act_on_diagnosis(&mut self) {
         let blocked = self.state.round().blocked.clone();
         let diagnosis = self.state.round().diagnosis.clone();
-        let Some(task_role) = self.state.assignment().task.as_ref().map(Task::role) else {
+        let Some(task_role) = self.state.assignment().task.as_ref().map(MilestoneTask::role) else {
             return;
         };
         let question_for_a_person = diagnosis
             .as_ref()
-            .filter(|diagnosis| diagnosis.action == Remedy::AskUser);
+            .filter(|diagnosis| diagnosis.action == ResolverRemedy::AskUser);
         match blocked {
             Some((role, why))
                 if question_for_a_person.is_none_or(|diagnosis| diagnosis.recommended_revision.is_empty()) =>
@@ -191,14 +195,14 @@ impl Transition {
                     format!("\nThe Resolver finds: {}", found.diagnosis)
                 });
                 let question = format!("The {role} is blocked: {why}{advice}\nWhat should be done?");
-                self.move_to(Step::Answers);
-                self.emit(Event::Asked(vec![Question {
+                self.move_to(RunStep::Answers);
+                self.emit(RunEvent::Asked(vec![ClarifyingQuestion {
                     id: "B1".to_owned(),
                     question,
                 }]));
             }
             _ => {
-                self.move_to(Step::Stage(blocked.map_or(task_role, |(role, _)| role)));
+                self.move_to(RunStep::Stage(blocked.map_or(task_role, |(role, _)| role)));
                 if let Some(diagnosis) = question_for_a_person {
                     self.pause(Pause::Consult(diagnosis.clone()));
                 }
@@ -206,7 +210,12 @@ impl Transition {
         }
     }
 
-    pub(super) fn respond(&mut self, id: &str, token: &str, response: PersonResponse) -> Result<(), Refusal> {
+    pub(super) fn respond(
+        &mut self,
+        id: &str,
+        token: &str,
+        response: ResolverQuestionResponse,
+    ) -> Result<(), InputRefusal> {
         let latest = self.state.request.as_ref().filter(|request| request.id() == id.trim());
         match latest.and_then(|request| request.response.as_ref()) {
             Some(taken) if *taken == response => return Ok(()),
@@ -223,22 +232,26 @@ impl Transition {
             );
         }
         let revision = match (&response, &request.about) {
-            (PersonResponse::ProvideInformation(text), _) if matches!(text.trim(), "" | "...") => {
+            (ResolverQuestionResponse::ProvideInformation(text), _) if matches!(text.trim(), "" | "...") => {
                 refuse!("The message is empty.")
             }
-            (PersonResponse::ProvideInformation(text), Pause::Consult(found)) if text.trim() == ACCEPT_REVISION => {
+            (ResolverQuestionResponse::ProvideInformation(text), Pause::Consult(found))
+                if text.trim() == ACCEPT_REVISION =>
+            {
                 found.recommended_revision.clone()
             }
             _ => Vec::new(),
         };
         // Other information leaves a recommendation undecided, so it is asked about again.
         let is_undecided = match (&response, &request.about) {
-            (PersonResponse::ProvideInformation(_), Pause::Consult(found)) => found.recommended_revision != revision,
+            (ResolverQuestionResponse::ProvideInformation(_), Pause::Consult(found)) => {
+                found.recommended_revision != revision
+            }
             _ => false,
         };
-        self.emit(Event::Responded(response));
+        self.emit(RunEvent::Responded(response));
         if is_undecided {
-            self.emit(Event::Published);
+            self.emit(RunEvent::Published);
         }
         if !revision.is_empty() {
             self.reword_criteria(revision);
@@ -247,12 +260,12 @@ impl Transition {
     }
 
     /// Drafts the approved plan again with the Resolver's wording, and sends it to the Plan Reviewer.
-    fn reword_criteria(&mut self, rewordings: Vec<Rewording>) {
+    fn reword_criteria(&mut self, rewordings: Vec<CriterionRewording>) {
         let Some(mut contract) = self.state.contract().cloned() else {
             return;
         };
         for new in rewordings {
-            self.emit(Event::FeedbackGiven(format!(
+            self.emit(RunEvent::FeedbackGiven(format!(
                 "{} must now read: {}",
                 new.id, new.criterion
             )));
@@ -260,8 +273,8 @@ impl Transition {
                 old.criterion = new.criterion.clone();
             }
         }
-        self.emit(Event::Released);
-        self.emit(Event::Drafted(contract));
-        self.move_to(Step::Stage(Role::PlanReviewer));
+        self.emit(RunEvent::Released);
+        self.emit(RunEvent::Drafted(contract));
+        self.move_to(RunStep::Stage(Role::PlanReviewer));
     }
 }

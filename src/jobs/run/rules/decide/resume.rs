@@ -1,27 +1,27 @@
 //! A resume: what it grants, and whether that releases the pause.
 
-use super::Transition;
+use super::RunTransition;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::state::plan_check::path_fault;
 use crate::jobs::run::rules::types::action::{Approval, ResumeRequest};
-use crate::jobs::run::rules::types::batch_status::MemberProgress;
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::report::TaskKind;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::limits::LimitKind;
-use crate::model::machine::Refusal;
+use crate::model::machine::InputRefusal;
 use crate::model::person::Person;
 use crate::model::settings::Settings;
 
-impl Transition {
-    pub(super) fn resume(&mut self, resume: ResumeRequest, by: Person) -> Result<(), Refusal> {
+impl RunTransition {
+    pub(super) fn resume(&mut self, resume: ResumeRequest, by: Person) -> Result<(), InputRefusal> {
         let state = &self.state;
         let old = &state.settings;
         let new = &resume.settings;
         let first = state.start.workflow.steps()[0];
         let starts_over = new.test_command != old.test_command && state.step() != first;
-        if starts_over && (!state.is_analysing() || state.running().is_some() || state.step() == Step::Land) {
+        if starts_over && (!state.is_analysing() || state.running().is_some() || state.step() == RunStep::Land) {
             refuse!("The test command cannot change now: the work rests on the suite as it was measured.");
         }
         // A delay was asked for by another engine, or granted under another limit.
@@ -29,12 +29,12 @@ impl Transition {
             |settings: &Settings| (settings.routes.clone(), settings.limit(LimitKind::RateLimitSeconds));
         if delay_settings(new) != delay_settings(old) {
             self.end_wait();
-            for id in self.member_ids(MemberProgress::Building) {
-                self.within(&id, Transition::end_wait);
+            for id in self.member_ids(BatchMemberProgress::Building) {
+                self.within(&id, RunTransition::end_wait);
             }
         }
         if resume.settings != self.state.settings {
-            self.emit(Event::Configured(Box::new(resume.settings.clone())));
+            self.emit(RunEvent::Configured(Box::new(resume.settings.clone())));
         }
         if starts_over {
             self.move_to(first);
@@ -49,10 +49,10 @@ impl Transition {
         match self.state.pause().zip(status) {
             Some((pause, _)) if pause.holds_against(&resume, &self.state) => {}
             Some((_, pause)) => {
-                self.emit(Event::Resumed { pause, by });
-                self.emit(Event::Released);
+                self.emit(RunEvent::Resumed { pause, by });
+                self.emit(RunEvent::Released);
             }
-            None if self.state.step() == Step::Answers && self.state.planning.approved => {
+            None if self.state.step() == RunStep::Answers && self.state.planning.approved => {
                 // What blocked the work may have been mended outside, which needs no new plan.
                 let blocked_reviewer = self.state.round().review.is_some();
                 self.retry(if blocked_reviewer {
@@ -61,15 +61,15 @@ impl Transition {
                     TaskKind::Build
                 });
             }
-            None if self.state.step() == Step::Approval => self.approve_by_policy(),
+            None if self.state.step() == RunStep::Approval => self.approve_by_policy(),
             None => {}
         }
         Ok(())
     }
 
-    fn record_grants(&mut self, resume: &ResumeRequest, by: &Person) -> Result<(), Refusal> {
+    fn record_grants(&mut self, resume: &ResumeRequest, by: &Person) -> Result<(), InputRefusal> {
         for approval in grants(resume, &self.state)? {
-            self.emit(Event::Approved {
+            self.emit(RunEvent::Approved {
                 approval,
                 by: Some(by.clone()),
             });
@@ -79,13 +79,13 @@ impl Transition {
 
     fn end_wait(&mut self) {
         if self.state.lane().recovery.wait.is_some() {
-            self.emit(Event::Waited);
+            self.emit(RunEvent::Waited);
         }
     }
 }
 
 /// A flag that answers one stop is refused where there is no such stop.
-fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, Refusal> {
+fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, InputRefusal> {
     let mut granted = Vec::new();
     if !resume.grant_paths.is_empty() {
         if state.milestone().is_none() || state.is_finished() || (state.batch.is_some() && state.focus.is_none()) {

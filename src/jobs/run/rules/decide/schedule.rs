@@ -1,17 +1,17 @@
 //! From one accepted step to the next: what is carried forward, and which tasks are assigned.
 
-use super::Transition;
+use super::RunTransition;
 use crate::jobs::run::rules::state::carried_work::PREREQUISITE;
 use crate::jobs::run::rules::state::schedule;
 use crate::jobs::run::rules::types::contract::Milestone;
-use crate::jobs::run::rules::types::event::{Event, Task};
+use crate::jobs::run::rules::types::event::{MilestoneTask, RunEvent};
 use crate::jobs::run::rules::types::input::{MilestoneSurvey, SymlinkTargets};
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::report::TaskKind;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{FindingId, Role};
 
-impl Transition {
+impl RunTransition {
     pub(super) fn accept_current(&mut self) {
         let current: Vec<_> = self
             .state
@@ -20,10 +20,10 @@ impl Transition {
             .map(|milestone| milestone.id.clone())
             .collect();
         for id in current {
-            self.emit(Event::MilestoneAccepted(id));
+            self.emit(RunEvent::MilestoneAccepted(id));
         }
         if self.state.remaining().is_empty() {
-            self.move_to(Step::Gate)
+            self.move_to(RunStep::Gate)
         } else {
             self.schedule()
         }
@@ -36,30 +36,30 @@ impl Transition {
         let is_plain = state.execution.carried.is_empty()
             && state
                 .contract()
-                .is_some_and(|plan| state.ledger.stranded(plan).is_empty())
+                .is_some_and(|plan| state.ledger.unclosable(plan).is_empty())
             && schedule::choose(state, &links).milestones.len() == 1;
         if is_plain {
             self.assign_next(&links)
         } else {
-            self.move_to(Step::Schedule)
+            self.move_to(RunStep::Schedule)
         }
     }
 
     pub(super) fn surveyed(&mut self, survey: &MilestoneSurvey) {
-        if self.state.step() != Step::Schedule {
+        if self.state.step() != RunStep::Schedule {
             return;
         }
         let Some(plan) = self.state.contract().cloned() else {
             return;
         };
-        let stranded = self.state.ledger.stranded(&plan);
+        let stranded = self.state.ledger.unclosable(&plan);
         if !stranded.is_empty() {
             return self.pause(Pause::Stranded(stranded));
         }
         let mut revoked: Vec<_> = survey.drifted.iter().map(|(id, why)| (id, why.as_str())).collect();
         while let Some((id, why)) = revoked.pop() {
             if self.state.execution.carried.contains_key(id) {
-                self.emit(Event::Revoked {
+                self.emit(RunEvent::Revoked {
                     milestone: id.clone(),
                     why: Some(why.to_owned()),
                 });
@@ -71,7 +71,7 @@ impl Transition {
             }
         }
         if !self.state.execution.carried.is_empty() {
-            self.emit(Event::Surveyed);
+            self.emit(RunEvent::Surveyed);
         }
         loop {
             let execution = &self.state.execution;
@@ -81,7 +81,7 @@ impl Transition {
             let Some(id) = carried.map(|milestone| milestone.id.clone()) else {
                 break;
             };
-            self.emit(Event::Carried(id));
+            self.emit(RunEvent::Carried(id));
         }
         self.assign_next(&survey.links);
     }
@@ -94,7 +94,7 @@ impl Transition {
                 Some(next) if next.milestone_id == milestone.id => (next.requirements.clone(), next.findings.clone()),
                 _ => (Vec::new(), Vec::new()),
             };
-            Task {
+            MilestoneTask {
                 kind,
                 milestone: milestone.id.clone(),
                 requirements,
@@ -114,28 +114,28 @@ impl Transition {
         let Some(first) = tasks.first().cloned() else { return };
         let stronger = state.execution.deferred.get(&first.milestone).cloned().flatten();
         if choice.why_serial != state.execution.why_serial {
-            self.emit(Event::Serial(choice.why_serial));
+            self.emit(RunEvent::Serial(choice.why_serial));
         }
         self.assign(first);
         if let Some(route) = stronger {
-            self.emit(Event::Escalated {
+            self.emit(RunEvent::Escalated {
                 role: Role::Builder,
                 route,
             });
         }
         if tasks.len() > 1 {
-            self.emit(Event::Batched(tasks));
-            self.move_to(Step::Batch);
+            self.emit(RunEvent::Batched(tasks));
+            self.move_to(RunStep::Batch);
         }
     }
 
-    pub(super) fn assign(&mut self, task: Task) {
+    pub(super) fn assign(&mut self, task: MilestoneTask) {
         let role = task.role();
-        self.emit(Event::Assigned(Task {
+        self.emit(RunEvent::Assigned(MilestoneTask {
             findings: self.findings_for(task.findings),
             ..task
         }));
-        self.move_to(Step::Stage(role));
+        self.move_to(RunStep::Stage(role));
     }
 
     /// The findings that are named, or else as many of the open ones as a task may have, the blocking ones first.

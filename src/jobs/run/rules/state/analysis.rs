@@ -2,7 +2,7 @@
 
 use super::RunState;
 use crate::jobs::run::rules::types::contract::{Contract, ProofKind};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::scope;
 
@@ -17,7 +17,7 @@ impl RunState {
         if !self.is_analysing() {
             return false;
         }
-        !self.start.workflow.builds() || matches!(self.step(), Step::Gate | Step::Complete)
+        !self.start.workflow.builds() || matches!(self.step(), RunStep::Gate | RunStep::Complete)
     }
 }
 

@@ -4,73 +4,73 @@ use std::mem::take;
 
 use jiff::Timestamp;
 
-use super::{Answer, Approved, Attempt, Execution, RunState, package_scope, proving};
+use super::{ApprovalRecord, Attempt, ExecutionState, QuestionAnswer, RunState, package_scope, proving};
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::analysis::AnalysisState;
 use crate::jobs::run::rules::types::batch::Batch;
-use crate::jobs::run::rules::types::checkpoint::Checkpoint;
+use crate::jobs::run::rules::types::checkpoint::MilestoneCheckpoint;
 use crate::jobs::run::rules::types::contract::Contract;
-use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, Event, Spend, Task};
-use crate::jobs::run::rules::types::incident::{FailedRound, Incident, Repair};
-use crate::jobs::run::rules::types::lane::Assignment;
+use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, AttemptSpend, MilestoneTask, RunEvent};
+use crate::jobs::run::rules::types::incident::{FailedRound, FailureIncident, RepairTarget};
+use crate::jobs::run::rules::types::lane::TaskAssignment;
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
-use crate::jobs::run::rules::types::person_request::{PersonRequest, PersonResponse};
+use crate::jobs::run::rules::types::person_request::{ResolverQuestion, ResolverQuestionResponse};
 use crate::jobs::run::rules::types::plan_revision::UNJUDGED;
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
-use crate::jobs::run::rules::types::recovery::{Delay, RecoverableFault, Wait};
-use crate::jobs::run::rules::types::report::{BuildReport, BuildStatus, CompletionReview, Judgement, TaskKind};
+use crate::jobs::run::rules::types::recovery::{LaunchDelay, LaunchDelayReason, RecoverableFault};
+use crate::jobs::run::rules::types::report::{BuildReport, BuildStatus, CompletionReview, TaskKind, TesterJudgement};
 use crate::jobs::run::rules::types::round::Round;
-use crate::jobs::run::rules::types::step::Step;
-use crate::model::edits::{FileChange, SavedWork};
+use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::edits::{FileChange, SavedBuilderWork};
 use crate::model::ids::{AttemptId, MilestoneId, Revision, Role};
 use crate::model::receipt::{CheckOrigin, ReplayedChecks};
 use crate::model::settings::Settings;
 
-pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
+pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
     match event {
-        Event::Invoked { .. } | Event::Overruled(_) => {}
-        Event::Configured(settings) => configured(state, settings),
-        Event::Proceeded => {
+        RunEvent::Invoked { .. } | RunEvent::Overruled(_) => {}
+        RunEvent::Configured(settings) => configured(state, settings),
+        RunEvent::Proceeded => {
             state.driven = true;
             state.uninspected = true;
             state.pause_asked = None;
             let round = round_mut(state);
             round.saved.append(&mut round.checked);
         }
-        Event::Inspected => {
+        RunEvent::Inspected => {
             state.uninspected = false;
             round_mut(state).accepts_edit = false;
             state.driven &= !is_stop(state.step());
         }
-        Event::PackageChecked(check) => {
+        RunEvent::PackageChecked(check) => {
             if let Some(name) = state.settings.package.as_ref().filter(|_| check.strays.is_empty()) {
                 state.ledger.resolve(&package_scope::finding(name, &[]));
             }
             state.package_check = Some(check.clone());
         }
-        Event::Moved(step) => moved(state, *step),
-        Event::PauseAsked(when) => state.pause_asked = Some(*when),
-        Event::Paused(pause) => paused(state, pause),
-        Event::Published => {
+        RunEvent::Moved(step) => moved(state, *step),
+        RunEvent::PauseAsked(when) => state.pause_asked = Some(*when),
+        RunEvent::Paused(pause) => paused(state, pause),
+        RunEvent::Published => {
             let number = state.request.as_ref().map_or(1, |last| last.number + 1);
             let attempts = state.attempts.len();
             let about = state.pause().cloned();
-            state.request = about.map(|about| PersonRequest {
+            state.request = about.map(|about| ResolverQuestion {
                 number,
                 about,
                 attempts,
                 response: None,
             });
         }
-        Event::Responded(response) => {
-            if let PersonResponse::ProvideInformation(text) = response {
+        RunEvent::Responded(response) => {
+            if let ResolverQuestionResponse::ProvideInformation(text) = response {
                 state.information.push(text.clone());
             }
             if let Some(request) = &mut state.request {
                 request.response = Some(response.clone());
             }
         }
-        Event::Released => {
+        RunEvent::Released => {
             let lane = state.lane_mut();
             if lane.pause.take().is_some_and(|pause| pause.ends_repairs()) {
                 lane.rejections.clear();
@@ -78,63 +78,63 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
             lane.recovery.end_streak();
             lane.recovery.denied.clear();
         }
-        Event::Resumed { pause, by } => state.resumed = Some((pause.clone(), by.clone())),
-        Event::Denied(denials) => {
+        RunEvent::Resumed { pause, by } => state.resumed = Some((pause.clone(), by.clone())),
+        RunEvent::Denied(denials) => {
             let recovery = &mut state.lane_mut().recovery;
             recovery.denied.extend_from_slice(denials);
             recovery.denials_in_a_row += 1;
         }
-        Event::FaultOccurred(fault) => state.lane_mut().recovery.pending = Some(fault.clone()),
-        Event::Recovered(fault) => recovered(state, fault),
-        Event::SharedRecovery(fault) => state.lane_mut().recovery.get_past(fault),
-        Event::Delayed { reason, seconds } => {
+        RunEvent::FaultOccurred(fault) => state.lane_mut().recovery.pending = Some(fault.clone()),
+        RunEvent::Recovered(fault) => recovered(state, fault),
+        RunEvent::SharedRecovery(fault) => state.lane_mut().recovery.get_past(fault),
+        RunEvent::Delayed { reason, seconds } => {
             let recovery = &mut state.lane_mut().recovery;
-            if *reason == Delay::RateLimit {
+            if *reason == LaunchDelayReason::RateLimit {
                 recovery.rate_limited.push(*seconds);
             }
-            recovery.wait = Some(Wait {
+            recovery.wait = Some(LaunchDelay {
                 since: at,
                 seconds: *seconds,
                 reason: *reason,
             });
         }
-        Event::Waited => state.lane_mut().recovery.wait = None,
-        Event::Extended(extension) => state.extensions.push(*extension),
-        Event::Escalated { role, route } => {
+        RunEvent::Waited => state.lane_mut().recovery.wait = None,
+        RunEvent::Extended(extension) => state.extensions.push(*extension),
+        RunEvent::Escalated { role, route } => {
             state.lane_mut().escalated_routes.insert(*role, route.clone());
         }
-        Event::EngineIdentified { engine, transport } => {
-            state.engine_fingerprints.insert(engine.clone(), transport.clone());
+        RunEvent::EngineIdentified { engine, fingerprint } => {
+            state.engine_fingerprints.insert(engine.clone(), fingerprint.clone());
         }
-        Event::Preflighted(baseline) => state.baseline = baseline.clone(),
-        Event::AttemptStarted(launch) => attempt_started(state, at, launch),
-        Event::AttemptWithdrawn => {
+        RunEvent::Preflighted(baseline) => state.baseline = baseline.clone(),
+        RunEvent::AttemptStarted(launch) => attempt_started(state, at, launch),
+        RunEvent::AttemptWithdrawn => {
             let id = state.running().map(|launch| launch.id.clone());
             state.attempts.retain(|attempt| Some(&attempt.launch.id) != id.as_ref());
         }
-        Event::AttemptEnded { id, outcome, spend } => attempt_ended(state, id, *outcome, spend),
-        Event::ReportRejected(rejection) => {
+        RunEvent::AttemptEnded { id, outcome, spend } => attempt_ended(state, id, *outcome, spend),
+        RunEvent::ReportRejected(rejection) => {
             if let Some(attempt) = attempt_mut(state, &rejection.attempt) {
                 attempt.outcome = AttemptOutcome::Rejected;
                 attempt.error = Some(rejection.error.clone());
             }
             state.lane_mut().rejections.push(rejection.clone());
         }
-        Event::ScopeViolated(violation) => assignment_mut(state).scope_violations.push(violation.clone()),
-        Event::ReproDrafted(draft) => state.analysis.draft = Some(draft.clone()),
-        Event::AnalysisReported(statement) => state.analysis.statement = Some(statement.clone()),
-        Event::ReproductionTried(tried) => state.analysis.reproduction_tries.push((**tried).clone()),
-        Event::Reproduced => {
+        RunEvent::ScopeViolated(violation) => assignment_mut(state).scope_violations.push(violation.clone()),
+        RunEvent::ReproDrafted(draft) => state.analysis.draft = Some(draft.clone()),
+        RunEvent::AnalysisReported(statement) => state.analysis.statement = Some(statement.clone()),
+        RunEvent::ReproductionTried(tried) => state.analysis.reproduction_tries.push((**tried).clone()),
+        RunEvent::Reproduced => {
             if let Some(reproduction) = state.analysis.reproduction_tries.pop() {
                 state.lane_mut().continue_from(reproduction.source.clone());
                 state.analysis.reproduction = Some(reproduction);
             }
         }
-        Event::Asked(questions) => state.planning.questions = questions.clone(),
-        Event::Answered { id, answer } => {
+        RunEvent::Asked(questions) => state.planning.questions = questions.clone(),
+        RunEvent::Answered { id, answer } => {
             let planning = &mut state.planning;
             for asked in planning.questions.extract_if(.., |question| question.id == *id) {
-                planning.answers.push(Answer {
+                planning.answers.push(QuestionAnswer {
                     id: asked.id,
                     question: asked.question,
                     answer: answer.clone(),
@@ -143,54 +143,54 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
             planning.reviews = 0;
             planning.approved = false;
         }
-        Event::FeedbackGiven(feedback) => {
+        RunEvent::FeedbackGiven(feedback) => {
             state.planning.feedback.push(feedback.clone());
             state.analysis.reproduction_tries.clear();
             reopen_plan(state);
         }
-        Event::Queued(revise, by) => state.queued.push((revise.clone(), by.clone())),
-        Event::Dequeued => {
+        RunEvent::Queued(revise, by) => state.queued.push((revise.clone(), by.clone())),
+        RunEvent::Dequeued => {
             state.queued.clear();
             // A person who revises may have edited the source too.
             state.uninspected = true;
         }
-        Event::Written(goal) => state.planning.written = Some(goal.clone()),
-        Event::Drafted(contract) => drafted(state, contract),
-        Event::PlanReviewed(review) => {
+        RunEvent::Written(goal) => state.planning.written = Some(goal.clone()),
+        RunEvent::Drafted(contract) => drafted(state, contract),
+        RunEvent::PlanReviewed(review) => {
             state.planning.review = Some(review.clone());
             state.planning.reviews += 1;
         }
-        Event::Approved { approval, by } => {
+        RunEvent::Approved { approval, by } => {
             approved(state, approval);
-            state.approvals.push(Approved {
+            state.approvals.push(ApprovalRecord {
                 at,
                 approval: approval.clone(),
                 by_policy: by.is_none(),
                 by: by.clone(),
             });
         }
-        Event::Rescoped(moves) => {
+        RunEvent::Rescoped(moves) => {
             for finding_move in moves {
                 state.ledger.rescope(finding_move);
             }
         }
-        Event::Inherited(work) => {
+        RunEvent::Inherited(work) => {
             let execution = &mut state.execution;
             execution.carried = work.carried.clone();
             execution.to_revalidate = work.to_revalidate.clone();
             execution.granted_paths = work.granted_paths.clone();
-            execution.bound = work.bound.clone();
+            execution.named_tests = work.named_tests.clone();
         }
-        Event::Surveyed => {
+        RunEvent::Surveyed => {
             let tree = state.source().tree.clone();
             for checkpoint in state.execution.carried.values_mut() {
                 checkpoint.tree = tree.clone();
             }
         }
-        Event::Carried(id) => {
+        RunEvent::Carried(id) => {
             state.execution.accepted.insert(id.clone());
         }
-        Event::Revoked { milestone, why } => {
+        RunEvent::Revoked { milestone, why } => {
             let execution = &mut state.execution;
             execution.accepted.remove(milestone);
             execution.carried.remove(milestone);
@@ -199,37 +199,37 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
                 execution.to_revalidate.insert(milestone.clone(), why.clone());
             }
         }
-        Event::Serial(why) => state.execution.why_serial = why.clone(),
-        Event::Assigned(task) => assigned(state, task),
-        Event::Batched(tasks) => {
+        RunEvent::Serial(why) => state.execution.why_serial = why.clone(),
+        RunEvent::Assigned(task) => assigned(state, task),
+        RunEvent::Batched(tasks) => {
             assignment_mut(state).group = tasks.iter().map(|task| task.milestone.clone()).collect();
             for task in tasks {
                 state.ledger.assign(&task.findings, state.iteration);
             }
             state.batch = Some(Batch::new(state, tasks));
         }
-        Event::Member { milestone, event } => {
+        RunEvent::Member { milestone, event } => {
             state.focus_on(milestone);
             apply(state, at, event);
             state.focus = None;
         }
-        Event::Deferred { milestone, route } => {
+        RunEvent::Deferred { milestone, route } => {
             if let Some(member) = state.batch.as_mut().and_then(|batch| batch.member_mut(milestone)) {
                 member.is_deferred = true;
             }
             state.execution.deferred.insert(milestone.clone(), route.clone());
         }
-        Event::Combined(combined) => {
+        RunEvent::Combined(combined) => {
             if let Some(batch) = &mut state.batch {
                 batch.combined = Some(combined.clone());
             }
         }
-        Event::Landed => state.land(),
-        Event::Archived => state.close_batch("ARCHIVED"),
-        Event::Edited { source, changes } => edited(state, source, changes),
-        Event::Adopted(source) => adopted(state, source),
-        Event::Built(build) => built(state, build),
-        Event::Validated(validation) => {
+        RunEvent::Landed => state.land(),
+        RunEvent::Archived => state.close_batch("ARCHIVED"),
+        RunEvent::Edited { source, changes } => edited(state, source, changes),
+        RunEvent::Adopted(source) => adopted(state, source),
+        RunEvent::Built(build) => built(state, build),
+        RunEvent::Validated(validation) => {
             let round = round_mut(state);
             round.validation = Some(validation.clone());
             round.replay = None;
@@ -237,8 +237,8 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
             round.saved.clear();
             round.proof = None;
         }
-        Event::Checked(checked) => round_mut(state).checked.push(checked.clone()),
-        Event::Replayed => {
+        RunEvent::Checked(checked) => round_mut(state).checked.push(checked.clone()),
+        RunEvent::Replayed => {
             let source = state.source().clone();
             let round = round_mut(state);
             let replay = ReplayedChecks {
@@ -249,27 +249,27 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
             round.refuted.extend(refuted.map(|check| check.receipt.command.clone()));
             round.replay = Some(replay);
         }
-        Event::Proved(result) => proved(state, result),
-        Event::Reviewed(review) => reviewed(state, review),
-        Event::Listed(listing) => state.ledger.record(listing),
-        Event::Failed(failure) => failed(state, failure),
-        Event::Blocked { role, why } => {
+        RunEvent::Proved(result) => proved(state, result),
+        RunEvent::Reviewed(review) => reviewed(state, review),
+        RunEvent::Listed(listing) => state.ledger.record(listing),
+        RunEvent::Failed(failure) => failed(state, failure),
+        RunEvent::Blocked { role, why } => {
             let round = round_mut(state);
             round.blocked = Some((*role, why.clone()));
             round.diagnosis = None;
         }
-        Event::Diagnosed(diagnosis) => round_mut(state).diagnosis = Some(diagnosis.clone()),
-        Event::MilestoneAccepted(id) => milestone_accepted(state, id),
-        Event::Completed(completion) => {
+        RunEvent::Diagnosed(diagnosis) => round_mut(state).diagnosis = Some(diagnosis.clone()),
+        RunEvent::MilestoneAccepted(id) => milestone_accepted(state, id),
+        RunEvent::Completed(completion) => {
             state.completion = Some(completion.clone());
-            moved(state, Step::Complete);
+            moved(state, RunStep::Complete);
         }
-        Event::Targeted(target) => state.merged_into = Some(target.clone()),
-        Event::Merged(_) => state.merged = true,
+        RunEvent::Targeted(target) => state.merged_into = Some(target.clone()),
+        RunEvent::Merged(_) => state.merged = true,
     }
 }
 
-fn assignment_mut(state: &mut RunState) -> &mut Assignment {
+fn assignment_mut(state: &mut RunState) -> &mut TaskAssignment {
     &mut state.lane_mut().assignment
 }
 
@@ -296,27 +296,27 @@ fn configured(state: &mut RunState, settings: &Settings) {
     state.settings = settings.clone();
 }
 
-fn is_stop(step: Step) -> bool {
+fn is_stop(step: RunStep) -> bool {
     matches!(
         step,
-        Step::Answers | Step::Approval | Step::HumanReview | Step::Complete | Step::Cancelled
+        RunStep::Answers | RunStep::Approval | RunStep::HumanReview | RunStep::Complete | RunStep::Cancelled
     )
 }
 
-fn moved(state: &mut RunState, step: Step) {
+fn moved(state: &mut RunState, step: RunStep) {
     let lane = state.lane_mut();
     // The replay is the last part of judging a Tester's report, so its rejections count across it.
     if !matches!(
         (lane.step, step),
-        (_, Step::Replay) | (Step::Replay, Step::Stage(Role::Tester))
+        (_, RunStep::Replay) | (RunStep::Replay, RunStep::Stage(Role::Tester))
     ) {
         lane.rejections.clear();
     }
     lane.step = step;
-    if step != Step::Answers {
+    if step != RunStep::Answers {
         state.planning.questions.clear();
     }
-    if step != Step::Complete {
+    if step != RunStep::Complete {
         state.completion = None;
     }
     state.driven &= !is_stop(step);
@@ -355,11 +355,11 @@ fn attempt_started(state: &mut RunState, at: Timestamp, launch: &AttemptLaunch) 
         outcome: AttemptOutcome::Running,
         is_abandoned: false,
         error: None,
-        spend: Spend::default(),
+        spend: AttemptSpend::default(),
     });
 }
 
-fn attempt_ended(state: &mut RunState, id: &AttemptId, outcome: AttemptOutcome, spend: &Spend) {
+fn attempt_ended(state: &mut RunState, id: &AttemptId, outcome: AttemptOutcome, spend: &AttemptSpend) {
     if let Some(attempt) = attempt_mut(state, id) {
         attempt.outcome = outcome;
         attempt.spend = spend.clone();
@@ -390,7 +390,7 @@ fn reopen_plan(state: &mut RunState) {
     state.lane_mut().rejections.clear();
 }
 
-fn assigned(state: &mut RunState, task: &Task) {
+fn assigned(state: &mut RunState, task: &MilestoneTask) {
     new_round(state);
     if state
         .assignment()
@@ -454,7 +454,7 @@ fn edited(state: &mut RunState, source: &Revision, changes: &[FileChange]) {
         let from = state.lane().checkpoint.clone();
         // Each attempt's commit takes the place of the one before.
         state.steps.pop_if(|last| last.from == from);
-        state.steps.push(SavedWork {
+        state.steps.push(SavedBuilderWork {
             milestone,
             from,
             to: source.commit.clone(),
@@ -492,9 +492,9 @@ fn built(state: &mut RunState, build: &BuildReport) {
     assignment.build = Some(build.clone());
     let milestone_id = assignment.task.as_ref().map(|task| task.milestone.clone());
     let milestone = milestone_id.and_then(|id| state.planning.contract.as_ref()?.milestone(&id));
-    let bound = &mut state.execution.bound;
-    bound.retain(|id, _| milestone.is_none_or(|milestone| !milestone.criteria.contains(id)));
-    bound.extend(
+    let named_tests = &mut state.execution.named_tests;
+    named_tests.retain(|id, _| milestone.is_none_or(|milestone| !milestone.criteria.contains(id)));
+    named_tests.extend(
         build
             .tests
             .iter()
@@ -527,7 +527,7 @@ fn reviewed(state: &mut RunState, review: &CompletionReview) {
         .iter()
         .flat_map(|validation| &validation.report.criteria);
     let passed = results
-        .filter(|result| result.result == Judgement::Pass)
+        .filter(|result| result.result == TesterJudgement::Pass)
         .map(|result| result.id.clone());
     for id in passed.collect::<Vec<_>>() {
         if state.execution.passed.insert(id) {
@@ -553,11 +553,11 @@ fn failed(state: &mut RunState, failure: &FailedRound) {
             .as_ref()
             .map(|validation| validation.attempt.clone()),
     );
-    state.incidents.push(Incident {
+    state.incidents.push(FailureIncident {
         latest: failure.clone(),
         seen_in,
     });
-    round_mut(state).repair = Some(Repair {
+    round_mut(state).repair = Some(RepairTarget {
         failure: failure.clone(),
         is_repeat,
         is_allowed: false,
@@ -566,7 +566,7 @@ fn failed(state: &mut RunState, failure: &FailedRound) {
 
 fn milestone_accepted(state: &mut RunState, id: &MilestoneId) {
     let milestone = state.contract().and_then(|contract| contract.milestone(id));
-    let checkpoint = milestone.map(|milestone| Checkpoint::of(state, milestone));
+    let checkpoint = milestone.map(|milestone| MilestoneCheckpoint::of(state, milestone));
     let execution = &mut state.execution;
     if checkpoint.is_some_and(|checkpoint| execution.checkpoints.insert(id.clone(), checkpoint).is_none()) {
         execution.fruitless_rounds = 0;
@@ -586,9 +586,9 @@ fn approved(state: &mut RunState, approval: &Approval) {
             state.planning.approved = true;
             state.planning.last_approved = state.planning.contract.clone();
             state.planning.written = None;
-            state.execution = Execution::default();
+            state.execution = ExecutionState::default();
             let lane = state.lane_mut();
-            lane.assignment = Assignment::default();
+            lane.assignment = TaskAssignment::default();
             lane.escalated_routes.clear();
         }
         Approval::GoalEdit { .. } => reopen_plan(state),

@@ -4,19 +4,19 @@ use std::mem::take;
 
 use super::RunState;
 use crate::jobs::run::rules::types::batch::{Batch, BatchMember};
-use crate::jobs::run::rules::types::batch_status::{BatchStatus, MemberProgress, MemberStatus};
-use crate::jobs::run::rules::types::event::{AttemptOutcome, Task};
-use crate::jobs::run::rules::types::input::Work;
+use crate::jobs::run::rules::types::batch_status::{BatchMemberProgress, BatchMemberStatus, BatchStatus};
+use crate::jobs::run::rules::types::event::{AttemptOutcome, MilestoneTask};
+use crate::jobs::run::rules::types::input::RunWork;
 use crate::jobs::run::rules::types::lane::Lane;
 use crate::jobs::run::rules::types::report::BuildReport;
-use crate::jobs::run::rules::types::step::Step;
-use crate::model::edits::SavedWork;
+use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::edits::SavedBuilderWork;
 use crate::model::ids::{MilestoneId, Role};
 
 impl Batch {
-    pub fn new(state: &RunState, tasks: &[Task]) -> Batch {
-        let member = |task: &Task| {
-            let mut lane = Lane::new(Step::Stage(Role::Builder), state.source().clone());
+    pub fn new(state: &RunState, tasks: &[MilestoneTask]) -> Batch {
+        let member = |task: &MilestoneTask| {
+            let mut lane = Lane::new(RunStep::Stage(Role::Builder), state.source().clone());
             lane.assignment.task = Some(task.clone());
             BatchMember {
                 id: task.milestone.clone(),
@@ -39,7 +39,7 @@ impl Batch {
         let has_trees = !matches!(status, "INTEGRATED" | "DEFERRED");
         let tree_of =
             |member: &BatchMember| format!("{}/tree", state.start.workspace().member_place(self.number, &member.id));
-        let member_status = |member: &BatchMember| MemberStatus {
+        let member_status = |member: &BatchMember| BatchMemberStatus {
             milestone_id: member.id.clone(),
             status: member.progress(),
             commit: member.lane.source.commit.clone(),
@@ -55,7 +55,7 @@ impl Batch {
 }
 
 impl RunState {
-    pub fn members(&self, progress: MemberProgress) -> impl Iterator<Item = &BatchMember> + Clone {
+    pub fn members(&self, progress: BatchMemberProgress) -> impl Iterator<Item = &BatchMember> + Clone {
         self.batch
             .iter()
             .flat_map(|batch| &batch.members)
@@ -88,20 +88,20 @@ impl RunState {
     }
 
     /// The attempts and waits of the members that are still building.
-    pub fn members_work(&self) -> Vec<Work> {
+    pub fn members_work(&self) -> Vec<RunWork> {
         let Some(batch) = &self.batch else { return Vec::new() };
         let attempts = &self.attempts[batch.first_attempt..];
         let mut all = Vec::new();
-        for member in self.members(MemberProgress::Building) {
+        for member in self.members(BatchMemberProgress::Building) {
             let running = attempts.iter().find(|attempt| {
                 attempt.outcome == AttemptOutcome::Running && attempt.launch.member.as_ref() == Some(&member.id)
             });
             let work = match running {
-                Some(attempt) => Work::Attempt(attempt.launch.id.clone()),
-                None if member.lane.recovery.wait.is_some() && !self.uninspected => Work::Wait,
+                Some(attempt) => RunWork::Attempt(attempt.launch.id.clone()),
+                None if member.lane.recovery.wait.is_some() && !self.uninspected => RunWork::Wait,
                 None => continue,
             };
-            all.push(Work::Member(member.id.clone(), Box::new(work)));
+            all.push(RunWork::Member(member.id.clone(), Box::new(work)));
         }
         all
     }
@@ -111,7 +111,7 @@ impl RunState {
         let Some(combined) = self.batch.as_ref().and_then(|batch| batch.combined.clone()) else {
             return;
         };
-        let built: Vec<_> = self.members(MemberProgress::Built).cloned().collect();
+        let built: Vec<_> = self.members(BatchMemberProgress::Built).cloned().collect();
         let mut summaries = Vec::new();
         for member in &built {
             if let Some(build) = &member.lane.assignment.build {
@@ -141,7 +141,7 @@ impl RunState {
                 let to = lane.source.commit.clone();
                 self.unused_work.insert(
                     id.clone(),
-                    SavedWork {
+                    SavedBuilderWork {
                         milestone: id.clone(),
                         from,
                         to,

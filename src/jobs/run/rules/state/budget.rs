@@ -48,7 +48,7 @@ impl RunState {
         let extension = self
             .extensions
             .iter()
-            .find(|extension| extension.bound == kind && extension.from == configured);
+            .find(|extension| extension.kind == kind && extension.from == configured);
         let extended = match extension {
             Some(extension) if owner != LimitOwner::User => extension.to,
             _ => configured,
@@ -112,10 +112,10 @@ impl RunState {
             .filter(|attempt| attempt.outcome == AttemptOutcome::Accepted);
         let is_allowed = budget.owner != LimitOwner::User
             && to > from.max(budget.spent)
-            && self.extensions.iter().all(|earlier| earlier.bound != kind)
+            && self.extensions.iter().all(|earlier| earlier.kind != kind)
             && accepted.all(|attempt| attempt.spend.is_known())
             && !self.budget(LimitKind::Cost).is_exhausted();
-        (is_allowed && self.is_progressing(kind)).then_some(LimitExtension { bound: kind, from, to })
+        (is_allowed && self.is_progressing(kind)).then_some(LimitExtension { kind, from, to })
     }
 
     fn is_progressing(&self, kind: LimitKind) -> bool {

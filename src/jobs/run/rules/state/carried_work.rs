@@ -1,6 +1,6 @@
 //! Which accepted milestones a revised plan takes as done.
 
-use super::{Execution, RunState};
+use super::{ExecutionState, RunState};
 use crate::jobs::run::rules::types::contract::{Contract, Milestone};
 use crate::jobs::run::rules::types::plan_revision::CarriedWork;
 
@@ -46,13 +46,13 @@ fn goal_of(plan: &Contract) -> Contract {
     }
 }
 
-fn keep_grants_and_tests(work: &mut CarriedWork, execution: &Execution, milestone: &Milestone) {
+fn keep_grants_and_tests(work: &mut CarriedWork, execution: &ExecutionState, milestone: &Milestone) {
     if let Some(paths) = execution.granted_paths.get(&milestone.id) {
         work.granted_paths.insert(milestone.id.clone(), paths.clone());
     }
     for id in &milestone.criteria {
-        if let Some(tests) = execution.bound.get(id) {
-            work.bound.insert(id.clone(), tests.clone());
+        if let Some(tests) = execution.named_tests.get(id) {
+            work.named_tests.insert(id.clone(), tests.clone());
         }
     }
 }
@@ -60,7 +60,7 @@ fn keep_grants_and_tests(work: &mut CarriedWork, execution: &Execution, mileston
 /// Decides on one unchanged milestone. One that was never built is neither carried nor validated.
 fn carry_or_revalidate(
     work: &mut CarriedWork,
-    execution: &Execution,
+    execution: &ExecutionState,
     milestone: &Milestone,
     plan: &Contract,
     has_same_goal: bool,

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::RunState;
-use crate::jobs::run::rules::types::checkpoint::{Checkpoint, PATIENCE};
+use crate::jobs::run::rules::types::checkpoint::{MilestoneCheckpoint, PATIENCE};
 use crate::jobs::run::rules::types::contract::Milestone;
-use crate::jobs::run::rules::types::report::Judgement;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::report::TesterJudgement;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{CriterionId, MilestoneId, Role};
 use crate::model::limits::LimitKind;
 
@@ -19,7 +19,7 @@ pub struct MilestoneProgress<'a> {
     pub passed_criteria: Vec<&'a CriterionId>,
     /// This one included.
     pub rounds_without_progress: u32,
-    pub replan: Option<Replan>,
+    pub replan: Option<ReplanStatus>,
     pub seconds: f64,
     pub budget_seconds: Option<f64>,
 }
@@ -27,7 +27,8 @@ pub struct MilestoneProgress<'a> {
 /// What another round would mean, after several that have passed no new criterion.
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Replan {
+#[schemars(rename = "Replan")]
+pub enum ReplanStatus {
     /// Another round must take another approach.
     Required,
     /// Another round would pause the run.
@@ -50,7 +51,7 @@ impl RunState {
     }
 
     /// What it would mean to follow the current round with another on the same work.
-    pub fn replan(&self) -> Option<Replan> {
+    pub fn replan(&self) -> Option<ReplanStatus> {
         let rounds = self.execution.fruitless_rounds;
         if rounds == 0 || !rounds.is_multiple_of(PATIENCE) || self.reviews_a_new_pass() {
             return None;
@@ -59,24 +60,28 @@ impl RunState {
             .budget(LimitKind::Replans)
             .limit
             .is_some_and(|limit| f64::from(rounds / PATIENCE) > limit);
-        Some(if is_spent { Replan::Spent } else { Replan::Required })
+        Some(if is_spent {
+            ReplanStatus::Spent
+        } else {
+            ReplanStatus::Required
+        })
     }
 
     /// A criterion's first pass counts once it has reached the reviewer, and so has outlived the runner's checks.
     fn reviews_a_new_pass(&self) -> bool {
-        if self.step() != Step::Stage(Role::CompletionReviewer) {
+        if self.step() != RunStep::Stage(Role::CompletionReviewer) {
             return false;
         }
         let Some(validation) = &self.round().validation else {
             return false;
         };
         let mut results = validation.report.criteria.iter();
-        results.any(|result| result.result == Judgement::Pass && !self.execution.passed.contains(&result.id))
+        results.any(|result| result.result == TesterJudgement::Pass && !self.execution.passed.contains(&result.id))
     }
 }
 
-impl Checkpoint {
-    pub fn of(state: &RunState, milestone: &Milestone) -> Checkpoint {
+impl MilestoneCheckpoint {
+    pub fn of(state: &RunState, milestone: &Milestone) -> MilestoneCheckpoint {
         let was_batched = state.assignment().group.len() > 1;
         let mut paths = state.paths_of(milestone);
         let mut logs = Vec::new();
@@ -90,7 +95,7 @@ impl Checkpoint {
         }
         paths.sort();
         paths.dedup();
-        Checkpoint {
+        MilestoneCheckpoint {
             revision: state.planning.revision,
             tree: state.source().tree.clone(),
             paths,

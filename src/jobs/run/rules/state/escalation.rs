@@ -1,7 +1,7 @@
 //! The stronger route that a struggling role moves to, and what its first attempt there should cost.
 
 use super::{Attempt, RunState};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::Role;
 use crate::model::limits::LimitKind;
 use crate::model::settings::{Engine, Route};
@@ -92,7 +92,9 @@ fn stronger_model(state: &RunState, role: Role) -> Option<Route> {
 
 /// The role that is due and its last attempt, if the next is its first on a stronger route.
 pub fn pending(state: &RunState) -> Option<(Role, &Attempt)> {
-    let Step::Stage(role) = state.step() else { return None };
+    let RunStep::Stage(role) = state.step() else {
+        return None;
+    };
     let route = state.lane().escalated_routes.get(&role)?;
     let last = last_attempt(state, role)?;
     (last.launch.route != *route).then_some((role, last))

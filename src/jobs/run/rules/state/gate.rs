@@ -5,32 +5,32 @@ use super::{RunState, package_scope};
 use crate::jobs::run::rules::types::cited_checks::cannot_fail;
 use crate::jobs::run::rules::types::completion::Completion;
 use crate::jobs::run::rules::types::contract::ProofKind;
-use crate::jobs::run::rules::types::input::Inspection;
-use crate::jobs::run::rules::types::report::{CompletionDecision, Judgement, TestReport, TesterVerdict};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::input::SourceInspection;
+use crate::jobs::run::rules::types::report::{CompletionDecision, TestReport, TesterJudgement, TesterVerdict};
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{CriterionId, list};
 use crate::model::receipt::{CheckOrigin, Receipt};
 
 /// A reason not to go on.
 #[derive(Debug, PartialEq)]
-pub enum Objection {
+pub enum GateObjection {
     /// Something was seen to be wrong, so a Builder has work to do.
     Defect(String),
     /// Something was not seen at all, so a Tester has work to do.
     Unverified(String),
 }
 
-impl Objection {
+impl GateObjection {
     pub fn into_text(self) -> String {
         match self {
-            Objection::Defect(text) | Objection::Unverified(text) => text,
+            GateObjection::Defect(text) | GateObjection::Unverified(text) => text,
         }
     }
 }
 
 /// What stands between the current round and the acceptance of what it judged.
-pub fn objections(state: &RunState) -> Vec<Objection> {
-    use Objection::{Defect, Unverified};
+pub fn objections(state: &RunState) -> Vec<GateObjection> {
+    use GateObjection::{Defect, Unverified};
     if let Some(text) = package_scope::objection(state) {
         return vec![Defect(text)];
     }
@@ -46,8 +46,8 @@ pub fn objections(state: &RunState) -> Vec<Objection> {
     let criteria = state.judged_criteria();
     let mut found = objections_to_criteria(state, report, &criteria);
     match report.flow.result {
-        Judgement::Fail => found.push(Defect(format!("the end-to-end flow fails: {}", report.flow.evidence))),
-        Judgement::NotVerified if state.remaining().is_empty() => {
+        TesterJudgement::Fail => found.push(Defect(format!("the end-to-end flow fails: {}", report.flow.evidence))),
+        TesterJudgement::NotVerified if state.remaining().is_empty() => {
             found.push(Unverified("the end-to-end flow is not verified".to_owned()));
         }
         _ => {}
@@ -61,7 +61,7 @@ pub fn objections(state: &RunState) -> Vec<Objection> {
         });
     }
     if let Some(contract) = state.contract() {
-        for id in state.ledger.stranded(contract) {
+        for id in state.ledger.unclosable(contract) {
             found.push(Unverified(format!(
                 "finding {id} is open, and only a person can close it"
             )));
@@ -89,8 +89,8 @@ pub fn objections(state: &RunState) -> Vec<Objection> {
 }
 
 /// An objection for each of the `judged` criteria that the Tester did not see pass.
-fn objections_to_criteria(state: &RunState, report: &TestReport, judged: &[CriterionId]) -> Vec<Objection> {
-    use Objection::{Defect, Unverified};
+fn objections_to_criteria(state: &RunState, report: &TestReport, judged: &[CriterionId]) -> Vec<GateObjection> {
+    use GateObjection::{Defect, Unverified};
     let Some(contract) = state.contract() else {
         return Vec::new();
     };
@@ -102,8 +102,8 @@ fn objections_to_criteria(state: &RunState, report: &TestReport, judged: &[Crite
     {
         let id = &criterion.id;
         match report.result(id).map(|result| (result.result, &result.evidence)) {
-            Some((Judgement::Pass, _)) => {}
-            Some((Judgement::Fail, evidence)) => found.push(Defect(format!("{id} fails: {evidence}"))),
+            Some((TesterJudgement::Pass, _)) => {}
+            Some((TesterJudgement::Fail, evidence)) => found.push(Defect(format!("{id} fails: {evidence}"))),
             // A Tester may honestly leave to a person what only a person can judge.
             _ if criterion.human_review => {}
             _ => found.push(Unverified(format!("{id} is not verified"))),
@@ -163,8 +163,8 @@ fn missing_receipts(state: &RunState) -> Option<String> {
 }
 
 /// The gate of a run that ends with its analysis. A review is of no use without its proof.
-pub fn conclude(state: &RunState, inspection: Inspection) -> Option<Completion> {
-    let is_proven = state.round().proof.is_some() || !state.start.workflow.steps().contains(&Step::Verify);
+pub fn conclude(state: &RunState, inspection: SourceInspection) -> Option<Completion> {
+    let is_proven = state.round().proof.is_some() || !state.start.workflow.steps().contains(&RunStep::Verify);
     let holds =
         state.is_analysing() && state.analysis.statement.is_some() && is_proven && inspection.damaged.is_empty();
     holds.then(|| Completion {
@@ -176,7 +176,7 @@ pub fn conclude(state: &RunState, inspection: Inspection) -> Option<Completion> 
 }
 
 /// The completion gate.
-pub fn complete(state: &RunState, inspection: Inspection) -> Result<Completion, Vec<String>> {
+pub fn complete(state: &RunState, inspection: SourceInspection) -> Result<Completion, Vec<String>> {
     let decision = state.round().review.as_ref().map(|review| review.decision);
     let is_asked_for = decision == Some(CompletionDecision::Complete) || state.round().completion_accepted;
     let conditions = [
@@ -198,7 +198,7 @@ pub fn complete(state: &RunState, inspection: Inspection) -> Result<Completion, 
         .filter(|(holds, _)| !holds)
         .map(|(_, reason)| reason.to_owned());
     let reasons: Vec<_> = unmet
-        .chain(objections(state).into_iter().map(Objection::into_text))
+        .chain(objections(state).into_iter().map(GateObjection::into_text))
         .collect();
     if reasons.is_empty() {
         Ok(Completion {

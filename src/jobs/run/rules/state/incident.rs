@@ -2,7 +2,7 @@
 
 use super::{RunState, proving};
 use crate::jobs::run::rules::types::incident::{FailedRound, without_incidentals};
-use crate::jobs::run::rules::types::report::Judgement;
+use crate::jobs::run::rules::types::report::TesterJudgement;
 use crate::model::ids::{IncidentId, digest, list};
 use crate::model::limits::LimitKind;
 use crate::model::receipt::Receipt;
@@ -59,7 +59,9 @@ impl FailedRound {
             .validation
             .iter()
             .flat_map(|validation| &validation.report.criteria);
-        let failing: Vec<_> = results.filter(|result| result.result == Judgement::Fail).collect();
+        let failing: Vec<_> = results
+            .filter(|result| result.result == TesterJudgement::Fail)
+            .collect();
         let findings: Vec<_> = state
             .ledger
             .blocking(&criteria)

@@ -24,41 +24,41 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::types::action::{Approval, RevisionRequest};
+use super::types::action::{Approval, PlanRevisionRequest};
 use super::types::analysis::AnalysisState;
 use super::types::batch::Batch;
 use super::types::batch_status::BatchStatus;
-use super::types::checkpoint::Checkpoint;
+use super::types::checkpoint::MilestoneCheckpoint;
 use super::types::completion::Completion;
 use super::types::contract::{Contract, Criterion, Milestone};
-use super::types::event::{AttemptLaunch, AttemptOutcome, Spend, Start};
+use super::types::event::{AttemptLaunch, AttemptOutcome, AttemptSpend, RunStart};
 use super::types::findings::FindingLedger;
-use super::types::incident::{Incident, without_incidentals};
-use super::types::input::Work;
-use super::types::lane::{Assignment, Lane};
+use super::types::incident::{FailureIncident, without_incidentals};
+use super::types::input::RunWork;
+use super::types::lane::{Lane, TaskAssignment};
 use super::types::package_scope::PackageScopeCheck;
 use super::types::pause::{Pause, PauseTiming};
-use super::types::person_request::PersonRequest;
+use super::types::person_request::ResolverQuestion;
 use super::types::plan_revision::{self, PlanDifference};
 use super::types::proof_part::ProofPart;
-use super::types::recovery::{ChildPlace, RecoveryCount, SupervisedChild};
-use super::types::report::{Finding, PlanReview, Question, TesterVerdict};
+use super::types::recovery::{RecoveryCount, SupervisedChild, SupervisedChildId};
+use super::types::report::{ClarifyingQuestion, Finding, PlanReview, TesterVerdict};
 use super::types::round::Round;
-use super::types::step::Step;
+use super::types::step::RunStep;
 use crate::model::check_config::CheckConfig;
-use crate::model::edits::SavedWork;
+use crate::model::edits::SavedBuilderWork;
 use crate::model::ids::{AttemptId, CriterionId, MilestoneId, Revision, Role, TreeId, digest};
 use crate::model::lifecycle::LifecycleResult;
 use crate::model::limits::LimitExtension;
 use crate::model::person::Person;
 use crate::model::receipt::{Check, CheckOrigin, Receipt};
-use crate::model::schema::Moment;
+use crate::model::schema::UtcTimestamp;
 use crate::model::settings::{EngineFingerprint, Route, Settings};
 
 /// All that the rules know of a run. It is the fold over the run's events.
 #[derive(Clone, Debug)]
 pub struct RunState {
-    pub start: Start,
+    pub start: RunStart,
     pub started_at: Timestamp,
     pub settings: Settings,
     /// The run's own line of work. Rules reach it through [`RunState::lane`].
@@ -66,11 +66,11 @@ pub struct RunState {
     pub recoveries: RecoveryCount,
     pub pause_asked: Option<PauseTiming>,
     /// The Resolver's latest request, answered or not.
-    pub request: Option<PersonRequest>,
+    pub request: Option<ResolverQuestion>,
     /// The pause that a person has released, until the run has really gone on.
     pub resumed: Option<(String, Person)>,
     /// Revisions that wait for the next boundary.
-    pub queued: Vec<(RevisionRequest, Person)>,
+    pub queued: Vec<(PlanRevisionRequest, Person)>,
     /// What people have told the Resolver.
     pub information: Vec<String>,
     /// A supervisor took the run on, and it has not stopped since.
@@ -88,24 +88,24 @@ pub struct RunState {
     pub extensions: Vec<LimitExtension>,
     /// Each engine as the run first met it.
     pub engine_fingerprints: BTreeMap<String, EngineFingerprint>,
-    pub incidents: Vec<Incident>,
+    pub incidents: Vec<FailureIncident>,
     /// A race can be missed, so a source that has failed once has failed for good.
     pub broken_promises: Vec<(TreeId, LifecycleResult)>,
     pub analysis: AnalysisState,
-    pub planning: Planning,
-    pub execution: Execution,
+    pub planning: PlanningState,
+    pub execution: ExecutionState,
     pub batch: Option<Batch>,
     /// The member of the batch that the input or event at hand is about.
     pub focus: Option<MilestoneId>,
     pub past_batches: Vec<BatchStatus>,
     /// The commits that Builders have put into the source, oldest first.
-    pub steps: Vec<SavedWork>,
+    pub steps: Vec<SavedBuilderWork>,
     /// What parallel Builders made that was not integrated.
-    pub unused_work: BTreeMap<MilestoneId, SavedWork>,
+    pub unused_work: BTreeMap<MilestoneId, SavedBuilderWork>,
     /// How many tasks have been assigned.
     pub iteration: u32,
     pub ledger: FindingLedger,
-    pub approvals: Vec<Approved>,
+    pub approvals: Vec<ApprovalRecord>,
     pub completion: Option<Completion>,
     pub merged: bool,
     pub merged_into: Option<String>,
@@ -113,9 +113,9 @@ pub struct RunState {
 
 /// How far the plan has come, from the first questions to its approval.
 #[derive(Clone, Debug, Default)]
-pub struct Planning {
-    pub questions: Vec<Question>,
-    pub answers: Vec<Answer>,
+pub struct PlanningState {
+    pub questions: Vec<ClarifyingQuestion>,
+    pub answers: Vec<QuestionAnswer>,
     pub feedback: Vec<String>,
     pub contract: Option<Contract>,
     pub revision: u32,
@@ -134,15 +134,15 @@ pub struct Planning {
 
 /// Everything that rests on one approved contract.
 #[derive(Clone, Debug, Default)]
-pub struct Execution {
+pub struct ExecutionState {
     pub why_serial: Option<String>,
     /// Milestones to build serially, each with the stronger route that it needs.
     pub deferred: BTreeMap<MilestoneId, Option<Route>>,
     pub accepted: BTreeSet<MilestoneId>,
     /// The checkpoints of the milestones that were accepted under this plan.
-    pub checkpoints: BTreeMap<MilestoneId, Checkpoint>,
+    pub checkpoints: BTreeMap<MilestoneId, MilestoneCheckpoint>,
     /// The checkpoints of the milestones that were accepted under the plan before.
-    pub carried: BTreeMap<MilestoneId, Checkpoint>,
+    pub carried: BTreeMap<MilestoneId, MilestoneCheckpoint>,
     /// Milestones whose work is in the source, each with the reason that it must be judged again.
     pub to_revalidate: BTreeMap<MilestoneId, String>,
     pub granted_paths: BTreeMap<MilestoneId, Vec<String>>,
@@ -151,7 +151,7 @@ pub struct Execution {
     /// Tasks assigned since a criterion first passed or a milestone was accepted.
     pub fruitless_rounds: u32,
     /// The tests that Builders have named for each criterion.
-    pub bound: BTreeMap<CriterionId, Vec<String>>,
+    pub named_tests: BTreeMap<CriterionId, Vec<String>>,
     /// What the latest proof found, which only another proof can close.
     pub proof_findings: Vec<Finding>,
     /// The round before this one, which explains a rework.
@@ -169,12 +169,12 @@ pub struct Attempt {
     /// A person set its output aside. Its edits are still to be collected, if it has not ended.
     pub is_abandoned: bool,
     pub error: Option<String>,
-    pub spend: Spend,
+    pub spend: AttemptSpend,
 }
 
 /// A person's answer to one of the Planner's questions.
 #[derive(Clone, Debug, Serialize)]
-pub struct Answer {
+pub struct QuestionAnswer {
     pub id: String,
     pub question: String,
     pub answer: String,
@@ -182,8 +182,9 @@ pub struct Answer {
 
 /// An approval, with when and by whom it was given.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Approved {
-    #[schemars(with = "Moment")]
+#[schemars(rename = "Approved")]
+pub struct ApprovalRecord {
+    #[schemars(with = "UtcTimestamp")]
     pub at: Timestamp,
     #[serde(flatten)]
     pub approval: Approval,
@@ -191,7 +192,7 @@ pub struct Approved {
     pub by: Option<Person>,
 }
 
-impl Planning {
+impl PlanningState {
     /// How the draft differs from the plan that was last approved, or else last shown.
     pub fn changes(&self) -> Option<Vec<PlanDifference>> {
         let old = self
@@ -203,7 +204,7 @@ impl Planning {
     }
 
     /// How the Planner has changed what a person wrote.
-    pub fn departures(&self) -> Vec<PlanDifference> {
+    pub fn planner_changes(&self) -> Vec<PlanDifference> {
         match (&self.written, &self.contract) {
             (Some(goal), Some(draft)) => plan_revision::differences(goal, draft),
             _ => Vec::new(),
@@ -233,7 +234,7 @@ impl Planning {
     }
 }
 
-impl Approved {
+impl ApprovalRecord {
     pub fn who(&self) -> String {
         match (&self.by, &self.approval) {
             (Some(person), _) => person.to_string(),
@@ -245,7 +246,7 @@ impl Approved {
 
 impl RunState {
     /// The state before any event.
-    pub fn at_start(at: Timestamp, start: Start) -> Self {
+    pub fn at_start(at: Timestamp, start: RunStart) -> Self {
         RunState {
             started_at: at,
             settings: start.settings.clone(),
@@ -268,8 +269,8 @@ impl RunState {
             incidents: Vec::new(),
             broken_promises: Vec::new(),
             analysis: AnalysisState::default(),
-            planning: Planning::default(),
-            execution: Execution::default(),
+            planning: PlanningState::default(),
+            execution: ExecutionState::default(),
             batch: None,
             focus: None,
             past_batches: Vec::new(),
@@ -277,7 +278,7 @@ impl RunState {
             unused_work: BTreeMap::new(),
             iteration: 0,
             ledger: FindingLedger::default(),
-            approvals: Vec::from_iter(start.uncontained_by.clone().map(|by| Approved {
+            approvals: Vec::from_iter(start.uncontained_by.clone().map(|by| ApprovalRecord {
                 at,
                 approval: Approval::UncontainedToolsAccepted,
                 by_policy: false,
@@ -301,7 +302,7 @@ impl RunState {
         member.map_or(&mut self.own_lane, |member| &mut member.lane)
     }
 
-    pub fn step(&self) -> Step {
+    pub fn step(&self) -> RunStep {
         self.lane().step
     }
 
@@ -313,7 +314,7 @@ impl RunState {
         &self.lane().source
     }
 
-    pub fn assignment(&self) -> &Assignment {
+    pub fn assignment(&self) -> &TaskAssignment {
         &self.lane().assignment
     }
 
@@ -331,7 +332,7 @@ impl RunState {
     }
 
     pub fn is_finished(&self) -> bool {
-        matches!(self.step(), Step::Complete | Step::Cancelled)
+        matches!(self.step(), RunStep::Complete | RunStep::Cancelled)
     }
 
     /// The attempts of the member in focus, or else all.
@@ -357,25 +358,25 @@ impl RunState {
     }
 
     /// Where in the supervision tree `work` runs.
-    pub fn child_for(&self, work: &Work) -> ChildPlace {
+    pub fn child_for(&self, work: &RunWork) -> SupervisedChildId {
         let child = match work {
-            Work::Member(milestone, _) => {
-                return ChildPlace {
+            RunWork::Member(milestone, _) => {
+                return SupervisedChildId {
                     child: SupervisedChild::Builder,
                     milestone: Some(milestone.clone()),
                 };
             }
-            Work::Attempt(id) => match self.attempt(id).map(|attempt| attempt.launch.role) {
+            RunWork::Attempt(id) => match self.attempt(id).map(|attempt| attempt.launch.role) {
                 Some(Role::Builder) => SupervisedChild::Builder,
                 Some(Role::Resolver) => SupervisedChild::Resolver,
                 _ => SupervisedChild::Agent,
             },
-            Work::Combine | Work::Land => SupervisedChild::Builder,
-            Work::Wait => SupervisedChild::Resolver,
-            Work::Inspect | Work::Preflight | Work::Survey | Work::Check(_) => SupervisedChild::CheckReplay,
-            Work::Reproduce | Work::Verify | Work::Prove(ProofPart::Tests) => SupervisedChild::TestProof,
-            Work::Prove(ProofPart::Mutation) => SupervisedChild::MutationRunner,
-            Work::Prove(ProofPart::Lifecycle) => SupervisedChild::LifecycleRunner,
+            RunWork::Combine | RunWork::Land => SupervisedChild::Builder,
+            RunWork::Wait => SupervisedChild::Resolver,
+            RunWork::Inspect | RunWork::Preflight | RunWork::Survey | RunWork::Check(_) => SupervisedChild::CheckReplay,
+            RunWork::Reproduce | RunWork::Verify | RunWork::Prove(ProofPart::Tests) => SupervisedChild::TestProof,
+            RunWork::Prove(ProofPart::Mutation) => SupervisedChild::MutationRunner,
+            RunWork::Prove(ProofPart::Lifecycle) => SupervisedChild::LifecycleRunner,
         };
         child.into()
     }
@@ -451,7 +452,7 @@ impl RunState {
 
     /// The plan's names for a criterion's tests, or else its Builder's.
     pub fn tests_of<'a>(&'a self, criterion: &'a Criterion) -> &'a [String] {
-        match self.execution.bound.get(&criterion.id) {
+        match self.execution.named_tests.get(&criterion.id) {
             Some(named_by_builder) if criterion.tests.is_empty() => named_by_builder,
             _ => &criterion.tests,
         }

@@ -1,14 +1,14 @@
 //! What a run makes of a change that leaves its `--package`.
 
 use super::RunState;
-use crate::jobs::run::rules::types::report::{Finding, Severity};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::report::{Finding, FindingSeverity};
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{Role, some_of};
 
 /// No reviewer is paid for a source until the runner has seen where it differs.
 pub fn is_due_a_check(state: &RunState) -> bool {
     state.settings.package.is_some()
-        && matches!(state.step(), Step::Stage(Role::Tester | Role::CompletionReviewer))
+        && matches!(state.step(), RunStep::Stage(Role::Tester | Role::CompletionReviewer))
         && state
             .package_check
             .as_ref()
@@ -16,7 +16,7 @@ pub fn is_due_a_check(state: &RunState) -> bool {
 }
 
 /// The paths outside the package in which the current source differs, as far as the runner has looked.
-pub fn known_strays(state: &RunState) -> &[String] {
+pub fn known_paths_outside(state: &RunState) -> &[String] {
     match &state.package_check {
         Some(check) if check.source == state.lane().source => &check.strays,
         _ => &[],
@@ -26,7 +26,7 @@ pub fn known_strays(state: &RunState) -> &[String] {
 /// The runner's finding on a change that leaves the package. Its text names no path, so that it keeps one id.
 pub fn finding(package: &str, strays: &[String]) -> Finding {
     Finding {
-        severity: Severity::High,
+        severity: FindingSeverity::High,
         finding: format!("The change leaves the package {package}."),
         evidence: format!("Put these back as they were before the run: {}", some_of(strays)),
         blocking: true,
@@ -36,7 +36,7 @@ pub fn finding(package: &str, strays: &[String]) -> Finding {
 /// The gate's objection to such a change. It stands even if a person has closed the finding.
 pub fn objection(state: &RunState) -> Option<String> {
     let package = state.settings.package.as_ref()?;
-    let strays = known_strays(state);
+    let strays = known_paths_outside(state);
     if strays.is_empty() {
         return None;
     }

@@ -4,33 +4,33 @@ use super::budget::limits_before;
 use super::plan_check::path_fault;
 use super::{RunState, escalation, incident};
 use crate::jobs::run::rules::types::action::ResumeRequest;
-use crate::jobs::run::rules::types::batch_status::MemberProgress;
+use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::incident::FailedRound;
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
-use crate::jobs::run::rules::types::person_request::PersonResponse;
+use crate::jobs::run::rules::types::person_request::ResolverQuestionResponse;
 use crate::jobs::run::rules::types::recovery::RecoverableFault;
-use crate::jobs::run::rules::types::step::Step;
-use crate::model::edits::{Overlap, ScopeViolation};
+use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::edits::{BatchEditOverlap, ScopeViolation};
 use crate::model::fault::Fault;
-use crate::model::flag::Flag;
+use crate::model::flag::CommandLineFlag;
 use crate::model::ids::{MilestoneId, Role, SHOWN, list, some_of};
 use crate::model::limits::{LimitKind, LimitOwner};
-use crate::model::sandbox::Denial;
+use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::Engine;
 use crate::model::usage::{EngineError, EngineErrorKind};
 
 /// One row of the table.
-pub struct PauseRow {
+pub struct PauseTableRow {
     pub status: &'static str,
     pub cause: String,
     /// What to do before the command, or instead of it.
     pub advice: String,
     /// The flags of `autocode resume` that release it.
-    pub flags: Vec<Flag>,
+    pub flags: Vec<CommandLineFlag>,
 }
 
-pub fn row(status: &'static str, cause: String, advice: &str) -> PauseRow {
-    PauseRow {
+pub fn row(status: &'static str, cause: String, advice: &str) -> PauseTableRow {
+    PauseTableRow {
         status,
         cause,
         advice: advice.to_owned(),
@@ -39,14 +39,14 @@ pub fn row(status: &'static str, cause: String, advice: &str) -> PauseRow {
 }
 
 /// The row of a fault that any job can meet. `more_advice` is what only a run offers.
-pub fn fault_row(status: &'static str, fault: Fault, more_advice: &str) -> PauseRow {
+pub fn fault_row(status: &'static str, fault: Fault, more_advice: &str) -> PauseTableRow {
     let advice = format!("{} {more_advice}", fault.hint.unwrap_or_default());
     row(status, fault.message, advice.trim())
 }
 
-impl PauseRow {
-    fn with(self, flags: impl IntoIterator<Item = Flag>) -> PauseRow {
-        PauseRow {
+impl PauseTableRow {
+    fn with(self, flags: impl IntoIterator<Item = CommandLineFlag>) -> PauseTableRow {
+        PauseTableRow {
             flags: flags.into_iter().collect(),
             ..self
         }
@@ -54,10 +54,10 @@ impl PauseRow {
 }
 
 /// The member's own row. Its command also retries each sibling that has failed and needs no more than it does.
-pub fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &RunState) -> PauseRow {
+pub fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &RunState) -> PauseTableRow {
     let mut row = pause.row(&state.as_member(milestone));
     let others = state
-        .members(MemberProgress::Stopped)
+        .members(BatchMemberProgress::Stopped)
         .filter(|member| member.id != *milestone);
     let is_shareable = row.flags.iter().all(|flag| flag.name != "grant-path");
     let needs_no_more = |other: &Pause| {
@@ -76,14 +76,14 @@ pub fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &RunState) 
     }
     if pause.is_a_failure() {
         row.flags
-            .extend(retried.into_iter().map(|id| Flag::with("retry-builder", id)));
+            .extend(retried.into_iter().map(|id| CommandLineFlag::with("retry-builder", id)));
         row.advice += " In a batch, only the Builders that you name run again.";
     }
     row
 }
 
 /// The row of a limit that has been reached.
-pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
+pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseTableRow {
     let spec = kind.spec();
     let budget = state.budget(kind);
     let spent = kind.amount(budget.spent);
@@ -116,13 +116,13 @@ pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
         _ => "PAUSED_TIME_LIMIT",
     };
     // One command clears all that stands before the launch, so that nobody is stopped twice for one attempt.
-    let others = if let Step::Stage(role) = state.step() {
+    let others = if let RunStep::Stage(role) = state.step() {
         limits_before(role, false)
     } else {
         &[]
     };
     let mut row = row(status, cause, "Raise it (0 is no limit).");
-    let raise = |kind: LimitKind| Flag::with(kind.spec().flag, state.budget(kind).raised());
+    let raise = |kind: LimitKind| CommandLineFlag::with(kind.spec().flag, state.budget(kind).raised());
     row.flags.push(raise(kind));
     for &other in others {
         if other != kind && state.is_held_by(other) {
@@ -131,13 +131,13 @@ pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
     }
     if incident::held(state).is_some() {
         row.cause += "\nThe same failure has come back too, so another attempt needs your leave.";
-        row.flags.push(Flag::bare("retry-failed-stage"));
+        row.flags.push(CommandLineFlag::bare("retry-failed-stage"));
     }
     row
 }
 
 /// The row of an error that an engine has reported.
-pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> PauseRow {
+pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> PauseTableRow {
     let route = state.route(role);
     let other = format!(
         "name another model or engine with --{0}-model or --{0}-engine.",
@@ -184,15 +184,15 @@ pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> Pause
 }
 
 /// The row of a fault for which no automatic recovery is left.
-pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseRow {
+pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseTableRow {
     let (status, advice) = match fault {
-        RecoverableFault::Timeout { stall, .. } => {
-            let whose = if state.budget(stall.clock).owner == LimitOwner::Default {
+        RecoverableFault::Timeout { timeout, .. } => {
+            let whose = if state.budget(timeout.clock).owner == LimitOwner::Default {
                 "the default"
             } else {
                 "yours"
             };
-            let flag = stall.clock.spec().flag;
+            let flag = timeout.clock.spec().flag;
             (
                 "PAUSED_TIMEOUT_RECOVERY",
                 format!("Its edits are kept. That limit is {whose}; --{flag} N changes it."),
@@ -209,7 +209,7 @@ pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseRow {
     };
     if state.budget(LimitKind::Recoveries).is_exhausted() {
         let cause = format!("{fault}\nAll {} automatic recoveries are used.", state.recoveries.used);
-        row(status, cause, &advice).with([Flag::with("grant-recovery", 1)])
+        row(status, cause, &advice).with([CommandLineFlag::with("grant-recovery", 1)])
     } else {
         let timeouts = state.lane().recovery.timeouts_in_a_row + 1;
         row(
@@ -262,13 +262,13 @@ impl Pause {
             Pause::Unpriced(_) => state.attempt_that_escapes_the_cap().is_some(),
             Pause::Unrecovered(_) => state.budget(LimitKind::Recoveries).is_exhausted(),
             Pause::RepeatedReport { .. } => resume.retry_report.is_none() && !resume.retry_failed_stage,
-            Pause::Member { .. } => state.members(MemberProgress::Building).next().is_none(),
+            Pause::Member { .. } => state.members(BatchMemberProgress::Building).next().is_none(),
             Pause::Stranded(_) => state
                 .contract()
-                .is_some_and(|plan| !state.ledger.stranded(plan).is_empty()),
+                .is_some_and(|plan| !state.ledger.unclosable(plan).is_empty()),
             Pause::Consult(diagnosis) => {
                 let response = state.open_request().and_then(|request| request.response.as_ref());
-                let is_informed = matches!(response, Some(PersonResponse::ProvideInformation(_)));
+                let is_informed = matches!(response, Some(ResolverQuestionResponse::ProvideInformation(_)));
                 let is_answered = is_informed && diagnosis.recommended_revision.is_empty();
                 !resume.retry_failed_stage && !is_answered
             }
@@ -276,8 +276,13 @@ impl Pause {
         }
     }
 
-    pub fn row(&self, state: &RunState) -> PauseRow {
-        let grant = |paths: &[String]| paths.iter().map(|path| Flag::with("grant-path", path)).collect();
+    pub fn row(&self, state: &RunState) -> PauseTableRow {
+        let grant = |paths: &[String]| {
+            paths
+                .iter()
+                .map(|path| CommandLineFlag::with("grant-path", path))
+                .collect()
+        };
         match self {
             Pause::Requested(PauseTiming::ByFile) => row(
                 "PAUSED_REQUESTED",
@@ -294,9 +299,9 @@ impl Pause {
                 ),
                 "Say what such an attempt counts as, in USD. For later runs, add the model to .autocode/models.toml.",
             )
-            .with([Flag::with("unpriced-usd", 1)]),
+            .with([CommandLineFlag::with("unpriced-usd", 1)]),
             Pause::SetupFailed(receipt) => fault_row("PAUSED_SETUP_FAILED", Fault::setup_failed(*receipt.clone()), "")
-                .with(receipt.denials.iter().map(Denial::allowance)),
+                .with(receipt.denials.iter().map(SandboxDenial::allowance)),
             Pause::SuiteCannotRun { receipt, why } => {
                 fault_row("PAUSED_PREFLIGHT", Fault::suite_cannot_run(*receipt.clone(), why.clone()), "")
             }
@@ -322,12 +327,12 @@ impl Pause {
                 let grantable = |path: &&String| path_fault(path, state).is_none();
                 let paths: Vec<_> = paths.iter().filter(grantable).take(SHOWN).cloned().collect();
                 let advice = "Grant the paths if the work needs them. A plain resume tries again without.";
-                PauseRow { flags: grant(&paths), ..row("PAUSED_REPEATED_FAILURE", cause, advice) }
+                PauseTableRow { flags: grant(&paths), ..row("PAUSED_REPEATED_FAILURE", cause, advice) }
             }
             Pause::PathRequest { paths, why } => {
                 let cause = format!("The Builder asks to change {}: {why}", list(paths));
                 let advice = "Grant them, or refuse with a plain resume.";
-                PauseRow { flags: grant(paths), ..row("PAUSED_PATH_REQUEST", cause, advice) }
+                PauseTableRow { flags: grant(paths), ..row("PAUSED_PATH_REQUEST", cause, advice) }
             }
             Pause::Engine { role, error } => engine_failed(*role, error, state),
             Pause::NoReport { role, detail } => row(
@@ -341,7 +346,7 @@ impl Pause {
                 format!("A fresh attempt's report was rejected in the same way: {error}"),
                 "Mend the cause, or add another model for that role to this command. Each retry is one attempt.",
             )
-            .with([Flag::with("retry-report", attempt)]),
+            .with([CommandLineFlag::with("retry-report", attempt)]),
             Pause::EngineChanged { engine, was, now } => {
                 let change = if was.version == now.version {
 "'s configuration has changed".to_owned()
@@ -350,21 +355,21 @@ format!(" has changed from {} to {}", was.version, now.version)
 };
                 let cause = format!("{engine}{change} since the run last used it.");
                 row("PAUSED_TRANSPORT_CHANGED", cause, "Accept the change, or undo it and resume.")
-                    .with([Flag::bare("accept-transport-change")])
+                    .with([CommandLineFlag::bare("accept-transport-change")])
             }
             Pause::Uncertain { attempt, why } => row(
                 "PAUSED_UNCERTAIN_STAGE",
                 format!("What became of {attempt} cannot be shown: {why}"),
                 "Mend that and resume. Or set the attempt aside, which keeps its edits and ends none of its processes.",
             )
-            .with([Flag::with("abandon-stage", attempt)]),
+            .with([CommandLineFlag::with("abandon-stage", attempt)]),
             Pause::Incident(FailedRound { incident, summary, .. }) => row(
                 if state.assignment().unchanged_builds > 0 { "PAUSED_NO_PROGRESS" } else { "RESOLVER_PENDING" },
                 format!("The same failure ({incident}) came back with no new evidence: {summary}\n{}", room(state)),
                 "Allow one more attempt. Or name another model, grant a path, revise the plan, or edit the work and add \
                  --accept-source-edit.",
             )
-            .with([Flag::bare("retry-failed-stage")]),
+            .with([CommandLineFlag::bare("retry-failed-stage")]),
             Pause::Consult(found) => {
                 let criteria = state.contract().map_or(&[][..], |contract| &contract.acceptance_criteria);
                 let mut cause = format!("The Resolver needs a person: {}", found.diagnosis);
@@ -374,14 +379,14 @@ format!(" has changed from {} to {}", was.version, now.version)
                     }
                 }
                 row("RESOLVER_PENDING", cause, "Respond, revise the plan, or have the work tried again as it is.")
-                    .with([Flag::bare("retry-failed-stage")])
+                    .with([CommandLineFlag::bare("retry-failed-stage")])
             }
             Pause::StaleHandoff => row(
                 "PAUSED_STALE_HANDOFF",
                 "The source was edited after the failure that the Builder is to mend was seen.".into(),
                 "Hand the edit to the Builder.",
             )
-            .with([Flag::bare("accept-source-edit")]),
+            .with([CommandLineFlag::bare("accept-source-edit")]),
             Pause::Member { milestone, pause } => member_stopped(milestone, pause, state),
             Pause::Blocked(why) => row(
                 "PAUSED_BUILDER_BLOCKED",
@@ -393,13 +398,13 @@ format!(" has changed from {} to {}", was.version, now.version)
                 format!("The source in {} was edited in the middle of a batch. Nothing was combined or lost.", some_of(trees)),
                 "Let the edit stand beside the Builders' work, or undo it and resume.",
             )
-            .with([Flag::bare("accept-source-edit")]),
+            .with([CommandLineFlag::bare("accept-source-edit")]),
             Pause::Overlap(overlaps) => {
-                let told = overlaps.iter().map(|Overlap { milestone, with, paths }| {
+                let told = overlaps.iter().map(|BatchEditOverlap { milestone, with, paths }| {
                     let other = with.as_ref().map_or("A person", |other| &other.0);
                     format!("{other} and {milestone} have both changed {}. ", some_of(paths))
                 });
-                let retries = overlaps.iter().map(|overlap| Flag::with("retry-builder", &overlap.milestone));
+                let retries = overlaps.iter().map(|overlap| CommandLineFlag::with("retry-builder", &overlap.milestone));
                 row(
                     "PAUSED_BUILDER_OVERLAP",
                     format!("{}Nothing was combined or lost.", told.collect::<String>()),
@@ -419,7 +424,7 @@ format!(" has changed from {} to {}", was.version, now.version)
                     format!("No review can close {}: the plan has dropped a criterion that it was raised under.", list(ids)),
                     "Close it if it no longer matters, or revise the plan to bring the criterion back.",
                 )
-                .with(open.map(|id| Flag::with("close-finding", id)))
+                .with(open.map(|id| CommandLineFlag::with("close-finding", id)))
             }
             Pause::Sandbox(why) => fault_row(
                 "PAUSED_TOOL_CONTAINMENT",
@@ -436,7 +441,7 @@ format!(" has changed from {} to {}", was.version, now.version)
                 Fault::denied(denials.clone(), failure.clone()),
                 "A plain resume tries again without.",
             )
-            .with(denials.iter().map(Denial::allowance)),
+            .with(denials.iter().map(SandboxDenial::allowance)),
             Pause::DiskFull { path, free_mib } => {
                 fault_row("PAUSED_DISK_FULL", Fault::disk_full(path.clone(), *free_mib), "")
             }

@@ -1,19 +1,19 @@
 //! What the Resolver asks of a person when a run cannot go on by itself.
 
 use super::RunState;
-use crate::jobs::run::rules::types::person_request::PersonRequest;
+use crate::jobs::run::rules::types::person_request::ResolverQuestion;
 use crate::model::ids::digest;
 
 impl RunState {
     /// The request about the current pause.
-    pub fn open_request(&self) -> Option<&PersonRequest> {
+    pub fn open_request(&self) -> Option<&ResolverQuestion> {
         self.request
             .as_ref()
             .filter(|request| self.pause() == Some(&request.about))
     }
 }
 
-impl PersonRequest {
+impl ResolverQuestion {
     /// Names this request about this plan and source.
     pub fn token(&self, state: &RunState) -> String {
         format!("q-{}", digest(&(self.number, state.plan_token(), state.source()), 8))

@@ -4,10 +4,10 @@ use super::RunState;
 use crate::jobs::run::rules::types::analysis::ReproductionResult;
 use crate::jobs::run::rules::types::contract::ProofKind;
 use crate::jobs::run::rules::types::proof_part::ProofPart;
-use crate::jobs::run::rules::types::report::{Finding, Severity};
+use crate::jobs::run::rules::types::report::{Finding, FindingSeverity};
 use crate::model::lifecycle::{self, LifecycleDeclaration};
 use crate::model::proof_record::ProofClaim;
-use crate::model::reason::{Reason, ReasonCode};
+use crate::model::reason::{ProofReason, ProofReasonCode};
 
 /// The last milestone proves the whole change. An earlier one is proven only if its criteria name tests.
 pub fn claim(state: &RunState) -> Option<ProofClaim> {
@@ -89,17 +89,19 @@ pub fn due(state: &RunState) -> Option<ProofPart> {
 }
 
 /// The reasons that hold the round back. A project with no runner can still complete, as unproven.
-pub fn blocking(state: &RunState) -> Vec<&Reason> {
+pub fn blocking(state: &RunState) -> Vec<&ProofReason> {
     let Some((claim, proof)) = claim(state).zip(state.round().proof.as_ref()) else {
         return Vec::new();
     };
-    let blocks = |reason: &&Reason| match reason.code {
-        ReasonCode::NoRunner | ReasonCode::NoChange => state.settings.requires_proof && claim.needs_a_proven_test,
+    let blocks = |reason: &&ProofReason| match reason.code {
+        ProofReasonCode::NoRunner | ProofReasonCode::NoChange => {
+            state.settings.requires_proof && claim.needs_a_proven_test
+        }
         // Work on an old failure may be under way until the last milestone.
-        ReasonCode::FailsDifferently => state.remaining().is_empty(),
-        ReasonCode::NoTests => claim.needs_a_proven_test,
+        ProofReasonCode::FailsDifferently => state.remaining().is_empty(),
+        ProofReasonCode::NoTests => claim.needs_a_proven_test,
         // A suite that could not run before the work holds back only work that had to be proven.
-        ReasonCode::RunnerFailed => {
+        ProofReasonCode::RunnerFailed => {
             claim.needs_a_proven_test || !claim.tests.is_empty() || proof.counts.base.passed > 0
         }
         _ => true,
@@ -109,7 +111,7 @@ pub fn blocking(state: &RunState) -> Vec<&Reason> {
 
 pub fn findings(state: &RunState) -> Vec<Finding> {
     let defects = blocking(state).into_iter().map(|reason| Finding {
-        severity: Severity::High,
+        severity: FindingSeverity::High,
         finding: reason.message.clone(),
         evidence: format!("{}\n{}", reason.code.advice(), reason.detail).trim().to_owned(),
         blocking: true,
@@ -120,7 +122,7 @@ pub fn findings(state: &RunState) -> Vec<Finding> {
         .iter()
         .flat_map(|proof| &proof.audit)
         .map(|remark| Finding {
-            severity: Severity::Medium,
+            severity: FindingSeverity::Medium,
             finding: format!("{remark}."),
             evidence: remark.code.clone(),
             blocking: false,

@@ -53,13 +53,13 @@ pub fn choose<'a>(state: &'a RunState, links: &SymlinkTargets) -> MilestoneChoic
     } else {
         why_alone(state, first)
     };
-    let mut chosen = vec![Candidate::new(state, first, links)];
+    let mut chosen = vec![ReadyMilestone::new(state, first, links)];
     if first_obstacle.is_none() {
         for other in others {
             if chosen.len() == max_builders {
                 break;
             }
-            let candidate = Candidate::new(state, other, links);
+            let candidate = ReadyMilestone::new(state, other, links);
             let obstacle =
                 why_alone(state, other).or_else(|| chosen.iter().find_map(|earlier| conflict(earlier, &candidate)));
             if obstacle.is_none() {
@@ -97,7 +97,7 @@ fn why_alone(state: &RunState, milestone: &Milestone) -> Option<String> {
 }
 
 /// A milestone that is ready, with every place that its Builder could change.
-struct Candidate<'a> {
+struct ReadyMilestone<'a> {
     milestone: &'a Milestone,
     paths: Vec<WritablePath>,
 }
@@ -110,8 +110,8 @@ struct WritablePath {
     target: String,
 }
 
-impl<'a> Candidate<'a> {
-    fn new(state: &RunState, milestone: &'a Milestone, links: &SymlinkTargets) -> Candidate<'a> {
+impl<'a> ReadyMilestone<'a> {
+    fn new(state: &RunState, milestone: &'a Milestone, links: &SymlinkTargets) -> ReadyMilestone<'a> {
         let owned = state.paths_of(milestone);
         let mut paths: Vec<_> = owned
             .iter()
@@ -131,12 +131,12 @@ impl<'a> Candidate<'a> {
                 }
             }
         }
-        Candidate { milestone, paths }
+        ReadyMilestone { milestone, paths }
     }
 }
 
 /// Why two milestones cannot be built at the same time, if they cannot.
-fn conflict(first: &Candidate, second: &Candidate) -> Option<String> {
+fn conflict(first: &ReadyMilestone, second: &ReadyMilestone) -> Option<String> {
     let first_id = &first.milestone.id;
     let second_id = &second.milestone.id;
     let shared = list(

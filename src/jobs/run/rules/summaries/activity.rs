@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use super::status;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::Approval;
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::findings::FindingStatus;
 use crate::jobs::run::rules::types::recovery::RecoverableFault;
-use crate::jobs::run::rules::types::report::Severity;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::report::FindingSeverity;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::AttemptId;
 use crate::model::settings::Engine;
 use crate::model::spelling::spelled;
@@ -29,11 +29,11 @@ impl ActivityLog {
     }
 
     /// `state` is the one that `event` led to.
-    pub fn record(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+    pub fn record(&mut self, at: Timestamp, event: &RunEvent, state: &RunState) {
         match event.opened().1 {
-            Event::Invoked { command } => self.invoked(at, command),
-            Event::AttemptStarted(launch) => self.push(at, "stage_started", stage(state, &launch.id)),
-            Event::AttemptEnded { id, outcome, spend } => {
+            RunEvent::Invoked { command } => self.invoked(at, command),
+            RunEvent::AttemptStarted(launch) => self.push(at, "stage_started", stage(state, &launch.id)),
+            RunEvent::AttemptEnded { id, outcome, spend } => {
                 let mut line = stage(state, id);
                 merge(
                     &mut line,
@@ -42,26 +42,28 @@ impl ActivityLog {
                 merge(&mut line, json!(spend));
                 self.push(at, "stage_finished", line);
             }
-            Event::AttemptWithdrawn => self.push(at, "stage_withdrawn", json!({})),
-            Event::Recovered(fault) => {
+            RunEvent::AttemptWithdrawn => self.push(at, "stage_withdrawn", json!({})),
+            RunEvent::Recovered(fault) => {
                 let cause = match fault {
-                    RecoverableFault::Timeout { stall, .. } => json!({"cause": "timeout", "clock": stall.clock}),
+                    RecoverableFault::Timeout { timeout, .. } => json!({"cause": "timeout", "clock": timeout.clock}),
                     RecoverableFault::Capacity { .. } => json!({"cause": "capacity"}),
                     RecoverableFault::Crash { child, .. } => json!({"cause": "restart", "actor": child}),
                 };
                 self.push(at, "recovery", cause);
             }
-            Event::Delayed { reason, seconds } => self.push(at, "wait", json!({"cause": reason, "seconds": seconds})),
-            Event::Extended(extension) => self.push(at, "extension", json!(extension)),
-            Event::Batched(tasks) => self.push(at, "batch_started", json!({"members": tasks.len()})),
-            Event::Landed => self.push(
+            RunEvent::Delayed { reason, seconds } => {
+                self.push(at, "wait", json!({"cause": reason, "seconds": seconds}))
+            }
+            RunEvent::Extended(extension) => self.push(at, "extension", json!(extension)),
+            RunEvent::Batched(tasks) => self.push(at, "batch_started", json!({"members": tasks.len()})),
+            RunEvent::Landed => self.push(
                 at,
                 "batch_integrated",
                 json!({"members": state.assignment().group.len()}),
             ),
-            Event::Listed(_) => self.push(at, "findings", finding_counts(state)),
-            Event::Drafted(_) => self.push(at, "plan_revision", json!({"revision": state.planning.revision})),
-            Event::Approved {
+            RunEvent::Listed(_) => self.push(at, "findings", finding_counts(state)),
+            RunEvent::Drafted(_) => self.push(at, "plan_revision", json!({"revision": state.planning.revision})),
+            RunEvent::Approved {
                 approval: Approval::Plan { .. },
                 by,
             } => {
@@ -71,7 +73,7 @@ impl ActivityLog {
                     json!({"revision": state.planning.revision, "by_policy": by.is_none()}),
                 );
             }
-            Event::Approved {
+            RunEvent::Approved {
                 approval: Approval::Review { criterion, .. },
                 ..
             } => {
@@ -85,7 +87,7 @@ impl ActivityLog {
     /// Adds a line if the run's position differs from that of the last such line.
     fn record_transition(&mut self, at: Timestamp, state: &RunState) {
         let next_stage = match state.step() {
-            Step::Stage(role) => role.key().to_owned(),
+            RunStep::Stage(role) => role.key().to_owned(),
             step => spelled(&step),
         };
         let status = status::name(state);
@@ -149,7 +151,7 @@ fn finding_counts(state: &RunState) -> Value {
             .count()
     };
     json!({
-        "open": {"high": open(Severity::High), "medium": open(Severity::Medium), "low": open(Severity::Low)},
+        "open": {"high": open(FindingSeverity::High), "medium": open(FindingSeverity::Medium), "low": open(FindingSeverity::Low)},
         "resolved": state.ledger.all().iter().filter(|entry| entry.status == FindingStatus::Resolved).count(),
     })
 }

@@ -3,20 +3,21 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::cost::Cost;
+use super::cost::RunCost;
 use super::sandbox_gaps;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::analysis::{AnalysisStatement, ReproductionResult};
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::{Revision, RunId};
-use crate::model::proof_record::{NamedProof, ProofRecord};
+use crate::model::proof_record::{ProofRecord, ProofWithVerdict};
 use crate::model::reason::ProofVerdict;
 use crate::model::spelling::worded;
 
 /// How a run that built nothing has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Conclusion {
+#[schemars(rename = "Conclusion")]
+pub enum AnalysisConclusion {
     NotReproduced,
     /// The proof fails, or a finding blocks.
     ChangesNeeded,
@@ -43,31 +44,31 @@ pub struct AnalysisEvidence<'a> {
     pub run_id: &'a RunId,
     pub request: &'a str,
     pub workflow: Workflow,
-    pub conclusion: Conclusion,
+    pub conclusion: AnalysisConclusion,
     pub base: &'a Revision,
     pub source: &'a Revision,
     #[serde(rename = "study")]
     pub analysis: AnalysisReport<'a>,
-    pub named_proof: Option<NamedProof<'a>>,
+    pub named_proof: Option<ProofWithVerdict<'a>>,
     pub not_verified: Vec<String>,
-    pub cost: Cost,
+    pub cost: RunCost,
 }
 
-impl Conclusion {
-    pub fn of(state: &RunState) -> Option<Conclusion> {
+impl AnalysisConclusion {
+    pub fn of(state: &RunState) -> Option<AnalysisConclusion> {
         if state.completion.is_none() || !state.is_analysing() {
             return None;
         }
         let statement = state.analysis.statement.as_ref()?;
         let verdict = state.round().proof.as_ref().map(ProofRecord::verdict);
         Some(match (state.start.workflow, verdict) {
-            (Workflow::Build | Workflow::Bugfix, _) => Conclusion::NotReproduced,
-            (Workflow::Discuss, _) => Conclusion::Answered,
-            (Workflow::Design, _) => Conclusion::Designed,
-            _ if statement.findings.iter().any(|comment| comment.blocking) => Conclusion::ChangesNeeded,
-            (_, Some(ProofVerdict::Fail)) => Conclusion::ChangesNeeded,
-            (_, Some(ProofVerdict::Pass)) => Conclusion::NothingBlocks,
-            _ => Conclusion::Unverified,
+            (Workflow::Build | Workflow::Bugfix, _) => AnalysisConclusion::NotReproduced,
+            (Workflow::Discuss, _) => AnalysisConclusion::Answered,
+            (Workflow::Design, _) => AnalysisConclusion::Designed,
+            _ if statement.findings.iter().any(|comment| comment.blocking) => AnalysisConclusion::ChangesNeeded,
+            (_, Some(ProofVerdict::Fail)) => AnalysisConclusion::ChangesNeeded,
+            (_, Some(ProofVerdict::Pass)) => AnalysisConclusion::NothingBlocks,
+            _ => AnalysisConclusion::Unverified,
         })
     }
 
@@ -90,13 +91,13 @@ impl<'a> AnalysisReport<'a> {
 impl<'a> AnalysisEvidence<'a> {
     pub fn of(state: &'a RunState) -> Option<Self> {
         let start = &state.start;
-        let conclusion = Conclusion::of(state)?;
+        let conclusion = AnalysisConclusion::of(state)?;
         let analysis = AnalysisReport::of(state)?;
         let proof = state.round().proof.as_ref();
         let AnalysisStatement {
             citations, findings, ..
         } = analysis.statement;
-        let caveat = if conclusion == Conclusion::NotReproduced {
+        let caveat = if conclusion == AnalysisConclusion::NotReproduced {
             "That no test showed the bug does not show that there is none."
         } else if citations.is_empty() && findings.is_empty() {
             "The text is a model's judgement, and cites no code."
@@ -116,7 +117,7 @@ impl<'a> AnalysisEvidence<'a> {
             analysis,
             named_proof: proof.map(ProofRecord::document),
             not_verified: gaps,
-            cost: Cost::of(state),
+            cost: RunCost::of(state),
         })
     }
 }

@@ -11,7 +11,8 @@ use crate::model::limits::LimitKind;
 
 /// What a run's finished attempts have cost together.
 #[derive(Serialize, JsonSchema)]
-pub struct Cost {
+#[schemars(rename = "Cost")]
+pub struct RunCost {
     /// A floor, while any stage is unpriced.
     pub usd: f64,
     /// The part of it that comes from the price table.
@@ -22,14 +23,14 @@ pub struct Cost {
     pub output_tokens: Option<u64>,
 }
 
-impl Cost {
-    pub fn of(state: &RunState) -> Cost {
+impl RunCost {
+    pub fn of(state: &RunState) -> RunCost {
         let ended = state
             .attempts
             .iter()
             .filter(|attempt| attempt.outcome != AttemptOutcome::Running);
         let spends = ended.map(|attempt| &attempt.spend);
-        Cost {
+        RunCost {
             usd: spends
                 .clone()
                 .filter_map(|spend| spend.usd())
@@ -56,7 +57,7 @@ impl Cost {
     }
 }
 
-impl fmt::Display for Cost {
+impl fmt::Display for RunCost {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.unpriced_stages {
             0 => write!(f, "${:.2}", self.usd)?,

@@ -4,26 +4,26 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::analysis_report::AnalysisReport;
-use super::cost::Cost;
+use super::cost::RunCost;
 use super::sandbox_gaps::of_the_sandbox;
 use crate::jobs::run::rules::state::proving::{self, is_unproven};
-use crate::jobs::run::rules::state::{Approved, RunState};
+use crate::jobs::run::rules::state::{ApprovalRecord, RunState};
 use crate::jobs::run::rules::types::cited_checks::{cannot_fail, was_run};
 use crate::jobs::run::rules::types::contract::{Contract, ProofKind};
-use crate::jobs::run::rules::types::event::Validation;
+use crate::jobs::run::rules::types::event::AcceptedTestReport;
 use crate::jobs::run::rules::types::findings::{FindingLedger, FindingMove};
-use crate::jobs::run::rules::types::report::{Judgement, Observation, TesterVerdict};
+use crate::jobs::run::rules::types::report::{EndToEndObservation, TesterJudgement, TesterVerdict};
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::edits::FileChange;
 use crate::model::ids::{CriterionId, Revision, RunId, TreeId, list, some_of};
 use crate::model::package::caveat;
-use crate::model::proof_record::{Coverage, Mutation, NamedProof, ProofRecord};
+use crate::model::proof_record::{ChangedLineCoverage, MutationResult, ProofRecord, ProofWithVerdict};
 use crate::model::receipt::{CheckOrigin, CheckResult, ReplayedChecks};
 use crate::model::spelling::spelled;
 
 /// The content of `evidence.json`, for a run that built something.
 #[derive(Serialize)]
-pub struct Evidence<'a> {
+pub struct RunEvidence<'a> {
     pub run_id: &'a RunId,
     pub request: &'a str,
     pub workflow: Workflow,
@@ -38,15 +38,15 @@ pub struct Evidence<'a> {
     pub base: &'a Revision,
     pub source: &'a Revision,
     pub criteria: Vec<CriterionEvidence<'a>>,
-    pub flow: &'a Observation,
+    pub flow: &'a EndToEndObservation,
     pub checks: Vec<CheckEvidence<'a>>,
     pub named_proof: Option<&'a ProofRecord>,
     pub unverified_risk_claims: Vec<String>,
     pub changed_files: &'a [FileChange],
     pub not_verified: Vec<String>,
     pub findings: &'a FindingLedger,
-    pub approvals: &'a [Approved],
-    pub cost: Cost,
+    pub approvals: &'a [ApprovalRecord],
+    pub cost: RunCost,
 }
 
 /// One criterion of a completed run, with what the Tester saw of it.
@@ -55,13 +55,13 @@ pub struct CriterionEvidence<'a> {
     pub id: &'a CriterionId,
     /// The approved wording, whatever a report called it.
     pub criterion: &'a str,
-    pub result: Judgement,
+    pub result: TesterJudgement,
     pub evidence: &'a str,
     pub accepted_by_person: bool,
 }
 
 impl CriterionEvidence<'_> {
-    pub fn standing(&self) -> String {
+    pub fn status_label(&self) -> String {
         if self.accepted_by_person {
             "accepted by a person".to_owned()
         } else {
@@ -79,7 +79,7 @@ pub struct CheckEvidence<'a> {
     pub matched: Option<bool>,
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> RunEvidence<'a> {
     pub fn of(state: &'a RunState) -> Option<Self> {
         let completion = state.completion.as_ref()?;
         let contract = state.contract()?;
@@ -96,7 +96,7 @@ impl<'a> Evidence<'a> {
                 accepted_by_person: round.human_accepted.contains(&criterion.id),
             })
         });
-        Some(Evidence {
+        Some(RunEvidence {
             run_id: &state.start.run_id,
             request: &state.start.request,
             workflow: state.start.workflow,
@@ -118,7 +118,7 @@ impl<'a> Evidence<'a> {
             changed_files: &completion.changes,
             findings: &state.ledger,
             approvals: &state.approvals,
-            cost: Cost::of(state),
+            cost: RunCost::of(state),
         })
     }
 }
@@ -130,13 +130,13 @@ pub struct LatestEvidence<'a> {
     #[serde(rename = "study")]
     analysis: Option<AnalysisReport<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    check_replay: Option<CheckReplay<'a>>,
+    check_replay: Option<CheckReplaySummary<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    named_proof: Option<NamedProof<'a>>,
+    named_proof: Option<ProofWithVerdict<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    diff_coverage: Option<&'a Coverage>,
+    diff_coverage: Option<&'a ChangedLineCoverage>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    mutation_check: Option<&'a Mutation>,
+    mutation_check: Option<&'a MutationResult>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     finding_scope_moves: Vec<&'a FindingMove>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -145,7 +145,8 @@ pub struct LatestEvidence<'a> {
 
 /// The latest replay, whether it passed or not.
 #[derive(Serialize, JsonSchema)]
-struct CheckReplay<'a> {
+#[schemars(rename = "CheckReplay")]
+struct CheckReplaySummary<'a> {
     verdict: TesterVerdict,
     source: &'a TreeId,
     current: bool,
@@ -161,7 +162,7 @@ pub fn latest(state: &RunState) -> LatestEvidence<'_> {
     let claims = proving::unverified_risk_claims(state);
     LatestEvidence {
         analysis: AnalysisReport::of(state),
-        check_replay: replayed.map(|(replay, validation)| CheckReplay {
+        check_replay: replayed.map(|(replay, validation)| CheckReplaySummary {
             verdict: if replay.failures().next().is_none() {
                 TesterVerdict::Pass
             } else {
@@ -181,7 +182,7 @@ pub fn latest(state: &RunState) -> LatestEvidence<'_> {
     }
 }
 
-fn checks<'a>(replay: &'a ReplayedChecks, validation: &Validation) -> Vec<CheckEvidence<'a>> {
+fn checks<'a>(replay: &'a ReplayedChecks, validation: &AcceptedTestReport) -> Vec<CheckEvidence<'a>> {
     let evidence = |checked: &'a CheckResult| {
         let cited = validation
             .report
@@ -200,7 +201,7 @@ fn checks<'a>(replay: &'a ReplayedChecks, validation: &Validation) -> Vec<CheckE
 fn not_verified(
     state: &RunState,
     contract: &Contract,
-    validation: &Validation,
+    validation: &AcceptedTestReport,
     checks: &[CheckEvidence],
 ) -> Vec<String> {
     let mut gaps = Vec::new();

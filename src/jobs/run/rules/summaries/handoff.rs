@@ -7,10 +7,10 @@ use crate::jobs::run::rules::types::analysis::ReproductionResult;
 use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome};
 use crate::jobs::run::rules::types::findings::FindingStatus;
 use crate::jobs::run::rules::types::recovery::RecoverableFault;
-use crate::jobs::run::rules::types::report::Judgement;
+use crate::jobs::run::rules::types::report::TesterJudgement;
 use crate::jobs::run::rules::types::round::Round;
-use crate::jobs::run::rules::types::step::Step;
-use crate::model::edits::SavedWork;
+use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::edits::SavedBuilderWork;
 use crate::model::ids::{Role, digest, some_of};
 use crate::model::limits::LimitKind;
 use crate::model::proof_record::ProofRecord;
@@ -36,7 +36,7 @@ const BULKY: [&str; 15] = [
 const MAX_INLINE: usize = 20;
 
 /// Cuts each long list short, after `keep` has put the whole of it into a file and said where that is.
-pub fn slim<E>(handoff: &mut Value, mut keep: impl FnMut(&str, &str) -> Result<String, E>) -> Result<(), E> {
+pub fn shorten_lists<E>(handoff: &mut Value, mut keep: impl FnMut(&str, &str) -> Result<String, E>) -> Result<(), E> {
     let mut files = Vec::new();
     for pointer in BULKY {
         let list = handoff.pointer_mut(pointer).and_then(Value::as_array_mut);
@@ -178,7 +178,7 @@ fn repair(state: &RunState, launch: &AttemptLaunch) -> Option<Value> {
 fn recovery(state: &RunState, role: Role) -> Option<Value> {
     let fault = state.lane().recovery.last.as_ref()?;
     let instruction = match fault {
-        RecoverableFault::Timeout { role: stalled, stall } if *stalled == role => match stall.clock {
+        RecoverableFault::Timeout { role: stalled, timeout } if *stalled == role => match timeout.clock {
             LimitKind::ToolSeconds => {
                 "Do not run that command in the same way. Split it, or give it a timeout of its own."
             }
@@ -208,7 +208,7 @@ fn evidence(round: &Round) -> Value {
     let mut report = validation.report.clone();
     report
         .criteria
-        .sort_by_key(|criterion| criterion.result == Judgement::Pass);
+        .sort_by_key(|criterion| criterion.result == TesterJudgement::Pass);
     report.checks.sort_by_key(|check| check.exit_code == 0);
     let mut checks: Vec<_> = round.replay.iter().flat_map(|replay| &replay.checks).collect();
     checks.sort_by_key(|check| check.receipt.passed());
@@ -274,7 +274,7 @@ fn builder_notes(state: &RunState) -> Vec<String> {
             "You asked for {paths}. Whatever is not in affected_paths now was refused."
         ));
     }
-    if let Some(SavedWork { from, to, .. }) = state
+    if let Some(SavedBuilderWork { from, to, .. }) = state
         .milestone()
         .and_then(|milestone| state.unused_work.get(&milestone.id))
     {
@@ -287,8 +287,9 @@ fn builder_notes(state: &RunState) -> Vec<String> {
             "Other milestones are being built at the same time, in other trees. Do not wait for them.".to_owned(),
         );
     }
-    let is_in_this_tree =
-        |attempt: &&Attempt| Step::Stage(attempt.launch.role) == state.step() && attempt.launch.member == state.focus;
+    let is_in_this_tree = |attempt: &&Attempt| {
+        RunStep::Stage(attempt.launch.role) == state.step() && attempt.launch.member == state.focus
+    };
     let earlier = state.own_attempts().rev().nth(1).filter(is_in_this_tree);
     if earlier.is_some_and(|attempt| attempt.outcome != AttemptOutcome::Accepted) {
         notes.push("An earlier attempt did not finish. Its edits are in the tree: go on from them.".to_owned());

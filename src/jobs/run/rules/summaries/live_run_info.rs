@@ -1,6 +1,6 @@
 //! What a look from outside adds to a run's journal.
 
-use crate::model::clocks::ActiveStage;
+use crate::model::clocks::ActiveAttempt;
 use crate::model::flag::quoted;
 
 /// What only the world outside the journal can say.
@@ -13,7 +13,7 @@ pub struct LiveRunInfo {
     pub completion_current: bool,
     /// It began with uncommitted changes, and its own change has not been parted from them.
     pub lacks_a_branch: bool,
-    pub active_stages: Vec<ActiveStage>,
+    pub active_stages: Vec<ActiveAttempt>,
     /// What a command needs to reach this run from where the person is.
     pub selector: Vec<String>,
 }

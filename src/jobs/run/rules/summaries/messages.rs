@@ -2,20 +2,20 @@
 
 use std::fmt::Display;
 
-use Tone::{Bad, Begins, Good, Notice, Person, Plain};
+use MessageTone::{Bad, Begins, Good, Notice, Person, Plain};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::jobs::run::rules::state::{RunState, proving};
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::analysis::AnalysisStatement;
-use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::pause::PauseTiming;
-use crate::jobs::run::rules::types::person_request::PersonResponse;
+use crate::jobs::run::rules::types::person_request::ResolverQuestionResponse;
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
-use crate::jobs::run::rules::types::recovery::Delay;
+use crate::jobs::run::rules::types::recovery::LaunchDelayReason;
 use crate::jobs::run::rules::types::report::TesterVerdict;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{MilestoneId, Role, list, some_of};
 use crate::model::limits::{Budget, LimitExtension, LimitKind};
 use crate::model::receipt::Receipt;
@@ -31,7 +31,7 @@ const SHOWN: usize = 5;
 #[schemars(rename = "Message")]
 pub struct ProgressMessage {
     pub who: String,
-    pub tone: Tone,
+    pub tone: MessageTone,
     /// The runner's own words, which the tone is about.
     pub lead: String,
     /// The rest, which may be anyone's and of any length.
@@ -41,7 +41,8 @@ pub struct ProgressMessage {
 /// How a message is to be shown.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Tone {
+#[schemars(rename = "Tone")]
+pub enum MessageTone {
     /// Work is now under way.
     Begins,
     Plain,
@@ -51,7 +52,7 @@ pub enum Tone {
     Person,
 }
 
-fn say(who: impl Display, tone: Tone, lead: impl Display, text: impl Display) -> ProgressMessage {
+fn say(who: impl Display, tone: MessageTone, lead: impl Display, text: impl Display) -> ProgressMessage {
     ProgressMessage {
         who: who.to_string(),
         tone,
@@ -66,19 +67,19 @@ pub fn speaker(role: Role, member: Option<&MilestoneId>) -> String {
 }
 
 /// What the runner itself does at a step.
-pub fn runners_work(step: Step) -> Option<&'static str> {
+pub fn runners_work(step: RunStep) -> Option<&'static str> {
     match step {
-        Step::Preflight => Some("checking that the suite runs"),
-        Step::Reproduce => Some("running the new tests on the untouched product"),
-        Step::Replay => Some("running the checks again in a clean copy"),
-        Step::Proof | Step::Verify => Some("running the tests before and after the change"),
-        Step::Combine | Step::Land => Some("integrating the work"),
+        RunStep::Preflight => Some("checking that the suite runs"),
+        RunStep::Reproduce => Some("running the new tests on the untouched product"),
+        RunStep::Replay => Some("running the checks again in a clean copy"),
+        RunStep::Proof | RunStep::Verify => Some("running the tests before and after the change"),
+        RunStep::Combine | RunStep::Land => Some("integrating the work"),
         _ => None,
     }
 }
 
 /// The progress of the work. `state` is the one that `event` led to.
-pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
+pub fn progress(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
     let (member, event) = event.opened();
     let agent = || {
         speaker(
@@ -90,9 +91,9 @@ pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
         )
     };
     let message = match event {
-        Event::Inspected if matches!(state.step(), Step::Preflight | Step::Verify) => begins(state.step()),
-        Event::Moved(step @ (Step::Reproduce | Step::Replay | Step::Proof)) => begins(*step),
-        Event::AttemptStarted(launch) => {
+        RunEvent::Inspected if matches!(state.step(), RunStep::Preflight | RunStep::Verify) => begins(state.step()),
+        RunEvent::Moved(step @ (RunStep::Reproduce | RunStep::Replay | RunStep::Proof)) => begins(*step),
+        RunEvent::AttemptStarted(launch) => {
             let job = if launch.is_repair {
                 "repairing its report"
             } else {
@@ -100,63 +101,63 @@ pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
             };
             say(agent(), Begins, job, format_args!("({})", launch.route))
         }
-        Event::AnalysisReported(AnalysisStatement {
+        RunEvent::AnalysisReported(AnalysisStatement {
             failing_tests: Some(tests),
             ..
         }) => say(agent(), Plain, "claims a failure", some_of(tests)),
-        Event::ReproductionTried(result) if !result.holds() => {
+        RunEvent::ReproductionTried(result) if !result.holds() => {
             say(RUNNER, Bad, "refused:", result.objections.join(" "))
         }
-        Event::ReproductionTried(result) => {
+        RunEvent::ReproductionTried(result) => {
             let failures = result.failures.iter().take(SHOWN);
             return failures
                 .map(|failure| say(RUNNER, Good, "reproduced the bug:", &failure.name))
                 .collect();
         }
-        Event::Proved(ProofPartResult::Tests(proof)) if state.is_analysing() => {
+        RunEvent::Proved(ProofPartResult::Tests(proof)) if state.is_analysing() => {
             say(RUNNER, Plain, proof.headline(), "")
         }
-        Event::Proved(proved) => return proof(proved, state),
-        Event::Preflighted(Some(receipt)) => checked(receipt, " before any change"),
-        Event::Preflighted(None) => say(RUNNER, Plain, "found no test suite; --test-command names one", ""),
-        Event::Checked(check) => checked(
+        RunEvent::Proved(proved) => return proof(proved, state),
+        RunEvent::Preflighted(Some(receipt)) => checked(receipt, " before any change"),
+        RunEvent::Preflighted(None) => say(RUNNER, Plain, "found no test suite; --test-command names one", ""),
+        RunEvent::Checked(check) => checked(
             &check.receipt,
             if check.reused { " before the interruption" } else { "" },
         ),
-        Event::PauseAsked(PauseTiming::AtBoundary) => {
+        RunEvent::PauseAsked(PauseTiming::AtBoundary) => {
             say(RUNNER, Plain, "will pause when the work under way is saved", "")
         }
-        Event::Drafted(_) => say(Role::Planner, Plain, "drafted plan", state.plan_token()),
-        Event::PlanReviewed(review) => say(agent(), Plain, spelled(&review.verdict), review.concerns.join("; ")),
-        Event::Approved {
+        RunEvent::Drafted(_) => say(Role::Planner, Plain, "drafted plan", state.plan_token()),
+        RunEvent::PlanReviewed(review) => say(agent(), Plain, spelled(&review.verdict), review.concerns.join("; ")),
+        RunEvent::Approved {
             approval: approval @ Approval::Plan { .. },
             by: None,
         } => say(RUNNER, Plain, approval, "by policy"),
-        Event::Built(build) => say(agent(), Plain, spelled(&build.status), &build.summary),
-        Event::Validated(validation) if validation.report.verdict == TesterVerdict::Pass => {
+        RunEvent::Built(build) => say(agent(), Plain, spelled(&build.status), &build.summary),
+        RunEvent::Validated(validation) if validation.report.verdict == TesterVerdict::Pass => {
             say(agent(), Plain, "claims PASS", "")
         }
-        Event::Validated(_) => say(agent(), Bad, "FAIL", ""),
-        Event::Reviewed(review) => say(agent(), Plain, spelled(&review.decision), &review.reason),
-        Event::ReportRejected(rejection) => say(RUNNER, Notice, "rejected the report:", &rejection.error),
-        Event::ScopeViolated(scope_violation) => {
+        RunEvent::Validated(_) => say(agent(), Bad, "FAIL", ""),
+        RunEvent::Reviewed(review) => say(agent(), Plain, spelled(&review.decision), &review.reason),
+        RunEvent::ReportRejected(rejection) => say(RUNNER, Notice, "rejected the report:", &rejection.error),
+        RunEvent::ScopeViolated(scope_violation) => {
             let lead = format!("undid changes outside the scope (kept in {}):", scope_violation.kept_in);
             say(RUNNER, Notice, lead, some_of(&scope_violation.paths))
         }
-        Event::Overruled(reasons) => say(RUNNER, Bad, "refused:", reasons.join("; ")),
-        Event::Adopted(_) => say(
+        RunEvent::Overruled(reasons) => say(RUNNER, Bad, "refused:", reasons.join("; ")),
+        RunEvent::Adopted(_) => say(
             RUNNER,
             Plain,
             "the source was edited outside the run, and is taken as it is now",
             "",
         ),
-        Event::Queued(..) if state.driven => say(
+        RunEvent::Queued(..) if state.driven => say(
             RUNNER,
             Plain,
             "will revise the plan when the work under way is saved",
             "",
         ),
-        Event::Inherited(carried_work) => {
+        RunEvent::Inherited(carried_work) => {
             return carried_work
                 .to_revalidate
                 .iter()
@@ -164,37 +165,37 @@ pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
                 .map(will_revalidate)
                 .collect();
         }
-        Event::Carried(id) => say(RUNNER, Good, format_args!("carried {id} forward"), ""),
-        Event::Revoked {
+        RunEvent::Carried(id) => say(RUNNER, Good, format_args!("carried {id} forward"), ""),
+        RunEvent::Revoked {
             milestone,
             why: Some(why),
-        } if state.step() == Step::Schedule => will_revalidate((milestone, why)),
-        Event::Batched(_) => say(
+        } if state.step() == RunStep::Schedule => will_revalidate((milestone, why)),
+        RunEvent::Batched(_) => say(
             RUNNER,
             Plain,
             "building",
             format_args!("{} at once", list(&state.assignment().group)),
         ),
-        Event::Paused(_) if member.is_some() => say(agent(), Notice, "has stopped; the others go on", ""),
-        Event::Deferred { milestone, .. } => say(
+        RunEvent::Paused(_) if member.is_some() => say(agent(), Notice, "has stopped; the others go on", ""),
+        RunEvent::Deferred { milestone, .. } => say(
             RUNNER,
             Plain,
             format_args!("deferred {milestone} to a serial build"),
             "",
         ),
-        Event::Landed if !state.assignment().group.is_empty() => {
+        RunEvent::Landed if !state.assignment().group.is_empty() => {
             say(RUNNER, Plain, "integrated", list(&state.assignment().group))
         }
-        Event::MilestoneAccepted(id) => say(RUNNER, Good, format_args!("accepted {id}"), ""),
+        RunEvent::MilestoneAccepted(id) => say(RUNNER, Good, format_args!("accepted {id}"), ""),
         _ => return Vec::from_iter(resolver(event, state)),
     };
     vec![message]
 }
 
 /// Where the run turns to a person, and what they reply. The terminal that drives a run shows these in its own way.
-pub fn turns(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
+pub fn turns(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
     let message = match event {
-        Event::Asked(questions) => {
+        RunEvent::Asked(questions) => {
             let who = state
                 .attempts
                 .last()
@@ -204,57 +205,59 @@ pub fn turns(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
                 .map(|asked| say(who, Notice, "asks:", &asked.question))
                 .collect();
         }
-        Event::Paused(pause) => {
+        RunEvent::Paused(pause) => {
             let row = pause.row(state);
             say(RUNNER, Notice, "paused:", format_args!("{}\n{}", row.cause, row.advice))
         }
-        Event::Moved(Step::HumanReview) => say(
+        RunEvent::Moved(RunStep::HumanReview) => say(
             RUNNER,
             Notice,
             "waits for a review of",
             list(state.pending_human_reviews()),
         ),
-        Event::Moved(Step::Cancelled) => say(YOU, Person, "cancelled the run", ""),
-        Event::Answered { id, answer } => say(YOU, Person, "answered", format_args!("{id}: {answer}")),
-        Event::FeedbackGiven(feedback) => say(YOU, Person, "asked for a change:", feedback),
-        Event::Responded(PersonResponse::ProvideInformation(text)) => say(YOU, Person, "told the Resolver:", text),
-        Event::Resumed { .. } => say(YOU, Person, "resumed the run", ""),
-        Event::Approved {
+        RunEvent::Moved(RunStep::Cancelled) => say(YOU, Person, "cancelled the run", ""),
+        RunEvent::Answered { id, answer } => say(YOU, Person, "answered", format_args!("{id}: {answer}")),
+        RunEvent::FeedbackGiven(feedback) => say(YOU, Person, "asked for a change:", feedback),
+        RunEvent::Responded(ResolverQuestionResponse::ProvideInformation(text)) => {
+            say(YOU, Person, "told the Resolver:", text)
+        }
+        RunEvent::Resumed { .. } => say(YOU, Person, "resumed the run", ""),
+        RunEvent::Approved {
             approval: Approval::Resume { .. },
             ..
         } => return Vec::new(),
-        Event::Approved { approval, by: Some(_) } => say(YOU, Person, "", approval),
-        Event::Completed(_) => say(RUNNER, Good, "the run is complete", ""),
-        Event::Merged(_) => say(YOU, Person, "merged the result", ""),
+        RunEvent::Approved { approval, by: Some(_) } => say(YOU, Person, "", approval),
+        RunEvent::Completed(_) => say(RUNNER, Good, "the run is complete", ""),
+        RunEvent::Merged(_) => say(YOU, Person, "merged the result", ""),
         _ => return Vec::new(),
     };
     vec![message]
 }
 
-fn resolver(event: &Event, state: &RunState) -> Option<ProgressMessage> {
+fn resolver(event: &RunEvent, state: &RunState) -> Option<ProgressMessage> {
     let says = |tone, lead: &str, text: &dyn Display| Some(say(Role::Resolver, tone, lead, text));
     match event {
-        Event::Inspected if state.lane().recovery.wait.is_some() => says(Begins, "still waiting", &""),
-        Event::Recovered(fault) => {
+        RunEvent::Inspected if state.lane().recovery.wait.is_some() => says(Begins, "still waiting", &""),
+        RunEvent::Recovered(fault) => {
             let Budget { spent, limit, .. } = state.budget(LimitKind::Recoveries);
             says(Notice, &format!("recovery {spent} of {}:", limit.unwrap_or(0.)), fault)
         }
-        Event::SharedRecovery(fault) => says(Notice, "the same outage as another Builder's:", fault),
-        Event::Delayed { reason, seconds } => says(Begins, &waiting(*reason, *seconds), &""),
-        Event::Extended(LimitExtension { bound, to, .. }) => says(
+        RunEvent::SharedRecovery(fault) => says(Notice, "the same outage as another Builder's:", fault),
+        RunEvent::Delayed { reason, seconds } => says(Begins, &waiting(*reason, *seconds), &""),
+        RunEvent::Extended(LimitExtension { kind, to, .. }) => says(
             Plain,
-            &format!("extended the limit on {} to", bound.spec().counts),
-            &bound.amount(*to),
+            &format!("extended the limit on {} to", kind.spec().counts),
+            &kind.amount(*to),
         ),
-        Event::Escalated { role, route } => says(Plain, &format!("moved the {role} to"), route),
-        Event::Denied(denials) => says(Notice, "the sandbox refused", &list(denials)),
-        Event::Diagnosed(found) => says(Plain, "", &found.diagnosis),
+        RunEvent::Escalated { role, route } => says(Plain, &format!("moved the {role} to"), route),
+        RunEvent::Denied(denials) => says(Notice, "the sandbox refused", &list(denials)),
+        RunEvent::Diagnosed(found) => says(Plain, "", &found.diagnosis),
         _ => None,
     }
 }
 
-pub fn waiting(reason: Delay, seconds: f64) -> String {
-    let why = if reason == Delay::RateLimit {
+pub fn waiting(reason: LaunchDelayReason, seconds: f64) -> String {
+    let why = if reason == LaunchDelayReason::RateLimit {
         "for the rate limit's reset"
     } else {
         "before the next try"
@@ -287,7 +290,7 @@ fn proof(proved: &ProofPartResult, state: &RunState) -> Vec<ProgressMessage> {
     }
 }
 
-fn begins(step: Step) -> ProgressMessage {
+fn begins(step: RunStep) -> ProgressMessage {
     say(RUNNER, Begins, runners_work(step).unwrap_or_default(), "")
 }
 

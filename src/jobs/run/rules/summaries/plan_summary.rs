@@ -23,12 +23,13 @@ pub struct PlanNote {
 #[schemars(rename = "Comparison")]
 pub struct PlanComparison {
     pub title: String,
-    pub lines: Vec<ComparisonLine>,
+    pub lines: Vec<PlanComparisonLine>,
 }
 
 /// The old or the new value of one key in which two plans differ.
 #[derive(Serialize, JsonSchema)]
-pub struct ComparisonLine {
+#[schemars(rename = "ComparisonLine")]
+pub struct PlanComparisonLine {
     pub is_new: bool,
     pub key: String,
     pub text: String,
@@ -127,9 +128,9 @@ pub fn comparisons(state: &RunState) -> Vec<PlanComparison> {
         };
         comparisons.push(comparison(&changes, earlier));
     }
-    let departures = state.planning.departures();
-    if !departures.is_empty() {
-        comparisons.push(comparison(&departures, "your goal file"));
+    let planner_changes = state.planning.planner_changes();
+    if !planner_changes.is_empty() {
+        comparisons.push(comparison(&planner_changes, "your goal file"));
     }
     comparisons
 }
@@ -139,7 +140,7 @@ fn comparison(differences: &[PlanDifference], earlier: &str) -> PlanComparison {
     for PlanDifference { key, before, after } in differences {
         for (is_new, value) in [(false, before), (true, after)] {
             if let Some(text) = text_of(value) {
-                lines.push(ComparisonLine {
+                lines.push(PlanComparisonLine {
                     is_new,
                     key: key.clone(),
                     text,

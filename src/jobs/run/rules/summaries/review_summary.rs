@@ -4,13 +4,13 @@ use serde::Serialize;
 
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::contract::{Contract, Criterion, Milestone};
-use crate::jobs::run::rules::types::findings::LedgerEntry;
+use crate::jobs::run::rules::types::findings::FindingLedgerEntry;
 use crate::jobs::run::rules::types::report::CriterionResult;
 use crate::jobs::run::rules::types::round::Round;
-use crate::jobs::run::rules::types::step::Step;
-use crate::model::edits::SavedWork;
+use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::edits::SavedBuilderWork;
 use crate::model::ids::{CriterionId, MilestoneId, RunId};
-use crate::model::proof_record::{Coverage, ProvingTest};
+use crate::model::proof_record::{ChangedLineCoverage, ProvingTest};
 use crate::model::receipt::{CheckOrigin, CheckResult};
 
 /// Everything that a person needs in order to review the criteria that wait for them.
@@ -23,7 +23,7 @@ pub struct ReviewSummary<'a> {
     /// These are the whole run's, since nothing ties them to one criterion.
     pub run_checks: Vec<&'a CheckResult>,
     pub run_tests: Vec<&'a ProvingTest>,
-    pub diff_coverage: Option<&'a Coverage>,
+    pub diff_coverage: Option<&'a ChangedLineCoverage>,
 }
 
 /// One criterion that waits for a person's review, with the evidence that is tied to it.
@@ -36,15 +36,15 @@ pub struct PendingCriterion<'a> {
     /// The checks that the criterion's milestones plan.
     pub checks: Vec<&'a CheckResult>,
     pub named_tests: Vec<&'a ProvingTest>,
-    pub findings: Vec<&'a LedgerEntry>,
-    pub criterion_diffs: Vec<AttributedStep<'a>>,
+    pub findings: Vec<&'a FindingLedgerEntry>,
+    pub criterion_diffs: Vec<MilestoneStepForReview<'a>>,
 }
 
 /// A step of one of the criterion's milestones. It shows where to look, and proves nothing.
 #[derive(Clone, Serialize)]
-pub struct AttributedStep<'a> {
+pub struct MilestoneStepForReview<'a> {
     #[serde(flatten)]
-    pub step: &'a SavedWork,
+    pub step: &'a SavedBuilderWork,
     pub files: Vec<String>,
     /// The files that a step of another milestone changed too.
     pub shared_files: Vec<String>,
@@ -55,9 +55,9 @@ pub struct AttributedStep<'a> {
 /// `read` gives a step's files, and its diff if that is wanted.
 pub fn of<'a>(
     state: &'a RunState,
-    read: impl Fn(&SavedWork, bool) -> Option<(Vec<String>, String)>,
+    read: impl Fn(&SavedBuilderWork, bool) -> Option<(Vec<String>, String)>,
 ) -> ReviewSummary<'a> {
-    if state.step() != Step::HumanReview {
+    if state.step() != RunStep::HumanReview {
         return ReviewSummary {
             run_id: &state.start.run_id,
             token: None,
@@ -73,7 +73,7 @@ pub fn of<'a>(
     for step in &state.steps {
         let is_shown = pending_owners.iter().any(|milestone| milestone.id == step.milestone);
         let (files, diff) = read(step, is_shown).unzip();
-        steps.push(AttributedStep {
+        steps.push(MilestoneStepForReview {
             step,
             files: files.unwrap_or_default(),
             shared_files: Vec::new(),
@@ -108,7 +108,7 @@ pub fn of<'a>(
 fn pending_criterion<'a>(
     state: &'a RunState,
     id: &CriterionId,
-    steps: &[AttributedStep<'a>],
+    steps: &[MilestoneStepForReview<'a>],
 ) -> Option<PendingCriterion<'a>> {
     let round = state.round();
     let criterion = state.contract()?.criterion(id)?;
@@ -135,13 +135,16 @@ fn pending_criterion<'a>(
 }
 
 /// `own`, with the files that a step of another milestone changed too.
-fn with_shared_files<'a>(own: &AttributedStep<'a>, steps: &[AttributedStep]) -> AttributedStep<'a> {
+fn with_shared_files<'a>(
+    own: &MilestoneStepForReview<'a>,
+    steps: &[MilestoneStepForReview],
+) -> MilestoneStepForReview<'a> {
     let is_shared = |file: &&String| {
         steps
             .iter()
             .any(|other| other.step.milestone != own.step.milestone && other.files.contains(file))
     };
-    AttributedStep {
+    MilestoneStepForReview {
         shared_files: own.files.iter().filter(is_shared).cloned().collect(),
         ..own.clone()
     }

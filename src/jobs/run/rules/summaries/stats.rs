@@ -10,35 +10,35 @@ use serde_json::json;
 use super::activity::caller;
 use super::status;
 use crate::jobs::run::rules::state::{Attempt, RunState};
-use crate::jobs::run::rules::types::action::{Approval, RevisionRequest};
-use crate::jobs::run::rules::types::event::{AttemptOutcome, Event};
+use crate::jobs::run::rules::types::action::{Approval, PlanRevisionRequest};
+use crate::jobs::run::rules::types::event::{AttemptOutcome, RunEvent};
 use crate::jobs::run::rules::types::recovery::RecoverableFault;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{Role, RunId};
 use crate::model::spelling::spelled;
 use crate::model::usage::{add_costs, add_counts};
 
 /// How often each thing happened.
-pub type Tally = BTreeMap<String, usize>;
+pub type OccurrenceCounts = BTreeMap<String, usize>;
 
 /// The totals of any number of runs, which it gathers by following one journal after another.
 #[derive(Clone, Default, Serialize)]
 pub struct RunStats {
     pub runs: usize,
     /// How the runs stand now.
-    pub statuses: Tally,
+    pub statuses: OccurrenceCounts,
     pub roles: BTreeMap<Role, RoleStats>,
     pub total: RoleStats,
     /// Spent on set-ups, checks and proofs, while no agent was at work.
     pub runner_seconds: f64,
     pub stops: BTreeMap<&'static str, StopStats>,
     /// What the runs got past by themselves.
-    pub recoveries: Tally,
-    pub decisions: Tally,
-    pub calls: Tally,
-    pub callers: Tally,
+    pub recoveries: OccurrenceCounts,
+    pub decisions: OccurrenceCounts,
+    pub calls: OccurrenceCounts,
+    pub callers: OccurrenceCounts,
     #[serde(skip)]
-    position: Position,
+    position: RunStatsCursor,
 }
 
 /// The totals of one role's attempts, or of all attempts.
@@ -46,7 +46,7 @@ pub struct RunStats {
 pub struct RoleStats {
     pub attempts: usize,
     pub repairs: usize,
-    pub outcomes: Tally,
+    pub outcomes: OccurrenceCounts,
     pub seconds: f64,
     /// A floor, while any attempt is unpriced. Null if none has a price.
     pub cost_usd: Option<f64>,
@@ -63,13 +63,13 @@ pub struct StopStats {
     pub count: usize,
     /// Until the run went on, or else until its last event.
     pub waited_seconds: f64,
-    pub causes: Tally,
+    pub causes: OccurrenceCounts,
     pub runs: BTreeSet<RunId>,
 }
 
 /// The run as the last event left it.
 #[derive(Clone, Default)]
-struct Position {
+struct RunStatsCursor {
     at: Timestamp,
     is_driven: bool,
     runner_is_at_work: bool,
@@ -80,26 +80,26 @@ struct Position {
 
 impl RunStats {
     pub fn started(&mut self, state: &RunState) {
-        self.position = Position {
+        self.position = RunStatsCursor {
             at: state.started_at,
-            ..Position::default()
+            ..RunStatsCursor::default()
         };
         self.called(&state.start.command);
     }
 
     /// `state` is the one that `event` led to.
-    pub fn record(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+    pub fn record(&mut self, at: Timestamp, event: &RunEvent, state: &RunState) {
         let (member, event) = event.opened();
         // A clock that was set back takes no time away.
         let mut seconds = at.duration_since(self.position.at).as_secs_f64().max(0.);
         let mut lapse = self.position.lapse;
         match event {
             // A supervisor that died left no word of it. The next one finds the run still under way.
-            Event::Proceeded if self.position.is_driven => {
+            RunEvent::Proceeded if self.position.is_driven => {
                 self.interrupted(state);
                 seconds += take(&mut lapse);
             }
-            Event::Invoked { .. } if self.position.is_driven => lapse += take(&mut seconds),
+            RunEvent::Invoked { .. } if self.position.is_driven => lapse += take(&mut seconds),
             _ if seconds > 0. => seconds += take(&mut lapse),
             _ => {}
         }
@@ -109,28 +109,31 @@ impl RunStats {
             None => {}
         }
         match event {
-            Event::Invoked { command } => self.called(command),
-            Event::Paused(pause) if member.is_none() => {
+            RunEvent::Invoked { command } => self.called(command),
+            RunEvent::Paused(pause) if member.is_none() => {
                 let row = pause.row(state);
                 self.stopped(row.status, &row.cause, state);
             }
-            Event::Moved(Step::Answers) => self.stopped("WAITING_FOR_USER", "Questions need answers.", state),
-            Event::Moved(Step::Approval) => self.stopped("WAITING_FOR_USER", "The plan needs approval.", state),
-            Event::Moved(Step::HumanReview) => self.stopped("WAITING_FOR_USER", "A criterion needs a review.", state),
-            Event::Recovered(RecoverableFault::Timeout { .. }) => count(&mut self.recoveries, "timeout"),
-            Event::Recovered(RecoverableFault::Capacity { .. }) => count(&mut self.recoveries, "capacity"),
-            Event::Recovered(RecoverableFault::Crash { .. }) => count(&mut self.recoveries, "restart"),
-            Event::Delayed { reason, .. } => count(&mut self.recoveries, &format!("{}_wait", spelled(reason))),
-            Event::Denied(_) => count(&mut self.recoveries, "boundary_refusal"),
+            RunEvent::Moved(RunStep::Answers) => self.stopped("WAITING_FOR_USER", "Questions need answers.", state),
+            RunEvent::Moved(RunStep::Approval) => self.stopped("WAITING_FOR_USER", "The plan needs approval.", state),
+            RunEvent::Moved(RunStep::HumanReview) => {
+                self.stopped("WAITING_FOR_USER", "A criterion needs a review.", state)
+            }
+            RunEvent::Recovered(RecoverableFault::Timeout { .. }) => count(&mut self.recoveries, "timeout"),
+            RunEvent::Recovered(RecoverableFault::Capacity { .. }) => count(&mut self.recoveries, "capacity"),
+            RunEvent::Recovered(RecoverableFault::Crash { .. }) => count(&mut self.recoveries, "restart"),
+            RunEvent::Delayed { reason, .. } => count(&mut self.recoveries, &format!("{}_wait", spelled(reason))),
+            RunEvent::Denied(_) => count(&mut self.recoveries, "boundary_refusal"),
             _ => {
                 if let Some(decision) = decision(event) {
                     count(&mut self.decisions, &decision);
                 }
             }
         }
-        let is_idle = state.running().is_none() && state.step() != Step::Batch && state.lane().recovery.wait.is_none();
+        let is_idle =
+            state.running().is_none() && state.step() != RunStep::Batch && state.lane().recovery.wait.is_none();
         let stop = self.position.stop.filter(|_| !state.driven && !state.is_finished());
-        self.position = Position {
+        self.position = RunStatsCursor {
             at,
             is_driven: state.driven,
             runner_is_at_work: state.driven && is_idle,
@@ -182,20 +185,20 @@ impl RunStats {
 }
 
 /// What a person decided, if the event is that.
-fn decision(event: &Event) -> Option<String> {
+fn decision(event: &RunEvent) -> Option<String> {
     let name = match event {
-        Event::Answered { .. } => "answer",
-        Event::Queued(RevisionRequest::Feedback(_), _) => "feedback",
-        Event::Responded(_) => "resolver_response",
-        Event::Resumed { .. } => "resume",
-        Event::Configured(_) => "settings_change",
-        Event::Moved(Step::Cancelled) => "cancel",
-        Event::Merged(_) => "merge",
-        Event::Approved {
+        RunEvent::Answered { .. } => "answer",
+        RunEvent::Queued(PlanRevisionRequest::Feedback(_), _) => "feedback",
+        RunEvent::Responded(_) => "resolver_response",
+        RunEvent::Resumed { .. } => "resume",
+        RunEvent::Configured(_) => "settings_change",
+        RunEvent::Moved(RunStep::Cancelled) => "cancel",
+        RunEvent::Merged(_) => "merge",
+        RunEvent::Approved {
             approval: Approval::Resume { .. },
             ..
         } => return None,
-        Event::Approved { approval, by } => {
+        RunEvent::Approved { approval, by } => {
             let policy = if by.is_none() { "_by_policy" } else { "" };
             return Some(format!("{}{policy}", json!(approval)["kind"].as_str()?));
         }
@@ -204,8 +207,8 @@ fn decision(event: &Event) -> Option<String> {
     Some(name.to_owned())
 }
 
-fn count(tally: &mut Tally, name: &str) {
-    *tally.entry(name.to_owned()).or_default() += 1;
+fn count(counts: &mut OccurrenceCounts, name: &str) {
+    *counts.entry(name.to_owned()).or_default() += 1;
 }
 
 impl RoleStats {

@@ -7,33 +7,34 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::analysis_report::Conclusion;
-use super::cost::Cost;
+use super::analysis_report::AnalysisConclusion;
+use super::cost::RunCost;
 use super::evidence::{self, LatestEvidence};
 use super::live_run_info::LiveRunInfo;
-use super::need::{self, Need};
+use super::required_action::{self, RequiredAction};
 use crate::jobs::run::rules::state::checkpoint::MilestoneProgress;
-use crate::jobs::run::rules::state::{Approved, Attempt, RunState, proving};
+use crate::jobs::run::rules::state::{ApprovalRecord, Attempt, RunState, proving};
 use crate::jobs::run::rules::types::batch_status::BatchStatus;
 use crate::jobs::run::rules::types::contract::Contract;
-use crate::jobs::run::rules::types::event::{AttemptOutcome, Spend};
+use crate::jobs::run::rules::types::event::{AttemptOutcome, AttemptSpend};
 use crate::jobs::run::rules::types::findings::FindingLedger;
-use crate::jobs::run::rules::types::incident::Incident;
+use crate::jobs::run::rules::types::incident::FailureIncident;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::plan_revision::PlanDifference;
-use crate::jobs::run::rules::types::recovery::{ChildPlace, SupervisedChild, Wait};
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::recovery::{LaunchDelay, SupervisedChild, SupervisedChildId};
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::rules::types::workflow::Workflow;
-use crate::model::clocks::ActiveStage;
+use crate::model::clocks::ActiveAttempt;
 use crate::model::ids::{AttemptId, MilestoneId, Role, RunId};
 use crate::model::limits::{Budget, LimitExtension, LimitKind};
 use crate::model::sandbox::SandboxBackend;
-use crate::model::schema::Moment;
+use crate::model::schema::UtcTimestamp;
 use crate::model::settings::Engine;
 
 /// Where a run stands, and what it needs next.
 #[derive(Serialize, JsonSchema)]
-pub struct Status<'a> {
+#[schemars(rename = "Status")]
+pub struct RunStatus<'a> {
     pub run_id: &'a RunId,
     pub run_dir: &'a str,
     pub project: &'a str,
@@ -43,13 +44,13 @@ pub struct Status<'a> {
     pub request: &'a str,
     pub workflow: Workflow,
     /// Null unless it is complete and built nothing.
-    pub conclusion: Option<Conclusion>,
-    #[schemars(with = "Moment")]
+    pub conclusion: Option<AnalysisConclusion>,
+    #[schemars(with = "UtcTimestamp")]
     pub started_at: Timestamp,
     pub phase: &'static str,
     pub status: &'static str,
     pub stop_reason: Option<String>,
-    pub needs: Option<Need<'a>>,
+    pub needs: Option<RequiredAction<'a>>,
     pub supervisor_alive: bool,
     pub completion_current: bool,
     pub unproven: bool,
@@ -61,36 +62,37 @@ pub struct Status<'a> {
     /// From the plan that was last approved or shown, until the new one is approved.
     pub plan_changes: Option<Vec<PlanDifference>>,
     pub queued_revisions: usize,
-    pub milestones: Vec<MilestoneRow<'a>>,
-    pub milestone_checkpoint: MilestoneCheckpoint<'a>,
+    pub milestones: Vec<MilestoneStatusRow<'a>>,
+    pub milestone_checkpoint: MilestoneProgressSummary<'a>,
     pub orchestration_batch: Option<BatchStatus>,
     pub orchestration_history: &'a [BatchStatus],
     /// Why the current milestone is built alone.
     pub serial_reason: Option<&'a str>,
-    pub attempts: Vec<AttemptRow<'a>>,
+    pub attempts: Vec<AttemptStatusRow<'a>>,
     /// By the name of each limit's flag.
     #[schemars(with = "BTreeMap<String, Budget>")]
     pub budgets: Value,
     pub extensions: &'a [LimitExtension],
-    pub recoveries: Recoveries,
+    pub recoveries: RecoveryBudget,
     pub tool_containment: &'static str,
     /// That of the latest attempt that had a sandbox.
     pub tool_containment_backend: Option<&'a SandboxBackend>,
-    pub supervision: Vec<ChildRow>,
+    pub supervision: Vec<ActorStatusRow>,
     /// The first of `active_stages`.
-    pub active_stage: Option<&'a ActiveStage>,
-    pub active_stages: &'a [ActiveStage],
-    pub waiting: Option<&'a Wait>,
-    pub incidents: &'a [Incident],
-    pub cost: Cost,
+    pub active_stage: Option<&'a ActiveAttempt>,
+    pub active_stages: &'a [ActiveAttempt],
+    pub waiting: Option<&'a LaunchDelay>,
+    pub incidents: &'a [FailureIncident],
+    pub cost: RunCost,
     pub findings: &'a FindingLedger,
-    pub approvals: &'a [Approved],
+    pub approvals: &'a [ApprovalRecord],
     pub evidence: LatestEvidence<'a>,
 }
 
 /// One actor of the supervision tree.
 #[derive(Serialize, JsonSchema)]
-pub struct ChildRow {
+#[schemars(rename = "ChildRow")]
+pub struct ActorStatusRow {
     pub actor: SupervisedChild,
     /// The milestone of a parallel Builder. Null for any other actor.
     pub milestone_id: Option<MilestoneId>,
@@ -100,7 +102,8 @@ pub struct ChildRow {
 
 /// The automatic recoveries that a run has used, and how many it may use.
 #[derive(Serialize, JsonSchema)]
-pub struct Recoveries {
+#[schemars(rename = "Recoveries")]
+pub struct RecoveryBudget {
     pub used: u32,
     pub ceiling: u64,
     pub timeouts_in_a_row: u32,
@@ -108,7 +111,8 @@ pub struct Recoveries {
 
 /// One milestone of the approved plan.
 #[derive(Serialize, JsonSchema)]
-pub struct MilestoneRow<'a> {
+#[schemars(rename = "MilestoneRow")]
+pub struct MilestoneStatusRow<'a> {
     pub id: &'a MilestoneId,
     pub outcome: &'a str,
     pub status: &'static str,
@@ -116,9 +120,10 @@ pub struct MilestoneRow<'a> {
 
 /// How far the milestones have come, with those that an earlier plan accepted.
 #[derive(Serialize, JsonSchema)]
-pub struct MilestoneCheckpoint<'a> {
+#[schemars(rename = "MilestoneCheckpoint")]
+pub struct MilestoneProgressSummary<'a> {
     #[serde(flatten)]
-    pub standing: MilestoneProgress<'a>,
+    pub progress: MilestoneProgress<'a>,
     pub carry_forward: Vec<CarriedMilestone<'a>>,
 }
 
@@ -135,7 +140,8 @@ pub struct CarriedMilestone<'a> {
 
 /// One attempt, with what it used.
 #[derive(Serialize, JsonSchema)]
-pub struct AttemptRow<'a> {
+#[schemars(rename = "AttemptRow")]
+pub struct AttemptStatusRow<'a> {
     pub attempt_id: &'a AttemptId,
     pub role: Role,
     pub milestone_ids: &'a [MilestoneId],
@@ -145,22 +151,22 @@ pub struct AttemptRow<'a> {
     pub engine: Option<&'static str>,
     pub model: Option<&'a str>,
     pub effort: Option<&'a str>,
-    #[schemars(with = "Moment")]
+    #[schemars(with = "UtcTimestamp")]
     pub started_at: Timestamp,
     #[serde(flatten)]
-    pub spend: &'a Spend,
+    pub spend: &'a AttemptSpend,
 }
 
-impl<'a> Status<'a> {
+impl<'a> RunStatus<'a> {
     pub fn new(state: &'a RunState, live_info: &'a LiveRunInfo) -> Self {
         let interrupted = state.driven && !live_info.supervisor_alive && !state.is_finished();
-        let stale = state.step() == Step::Complete && !live_info.completion_current;
+        let stale = state.step() == RunStep::Complete && !live_info.completion_current;
         let stop_reason = match &state.lane().pause {
             Some(pause) => Some(pause.row(state).cause),
             None if interrupted => Some("Its supervisor ended while work was under way.".to_owned()),
             None => stale.then(|| "The source or its evidence changed after completion.".to_owned()),
         };
-        Status {
+        RunStatus {
             run_id: &state.start.run_id,
             run_dir: &live_info.run_dir,
             project: &live_info.project,
@@ -169,15 +175,15 @@ impl<'a> Status<'a> {
             package: state.settings.package.as_deref(),
             request: &state.start.request,
             workflow: state.start.workflow,
-            conclusion: Conclusion::of(state),
+            conclusion: AnalysisConclusion::of(state),
             started_at: state.started_at,
             phase: phase(state),
             status: if interrupted { "INTERRUPTED" } else { name(state) },
             stop_reason,
-            needs: need::of(state, live_info),
+            needs: required_action::of(state, live_info),
             supervisor_alive: live_info.supervisor_alive,
             completion_current: live_info.completion_current,
-            unproven: state.step() == Step::Complete && !state.is_analysing() && proving::is_unproven(state),
+            unproven: state.step() == RunStep::Complete && !state.is_analysing() && proving::is_unproven(state),
             merged: state.merged,
             merge_target: state.merged_into.as_deref().or(state.start.checked_out.as_deref()),
             iteration: state.iteration,
@@ -185,8 +191,8 @@ impl<'a> Status<'a> {
             plan_changes: state.planning.changes(),
             queued_revisions: state.queued.len(),
             milestones: milestones(state),
-            milestone_checkpoint: MilestoneCheckpoint {
-                standing: state.milestone_progress(),
+            milestone_checkpoint: MilestoneProgressSummary {
+                progress: state.milestone_progress(),
                 carry_forward: carried_milestones(state),
             },
             orchestration_batch: state
@@ -195,13 +201,13 @@ impl<'a> Status<'a> {
                 .map(|batch| batch.record(batch_status(state), state)),
             orchestration_history: &state.past_batches,
             serial_reason: state.execution.why_serial.as_deref(),
-            attempts: state.attempts.iter().map(AttemptRow::of).collect(),
+            attempts: state.attempts.iter().map(AttemptStatusRow::of).collect(),
             budgets: LimitKind::ALL
                 .into_iter()
                 .map(|kind| (kind.spec().flag, json!(state.budget(kind))))
                 .collect(),
             extensions: &state.extensions,
-            recoveries: Recoveries {
+            recoveries: RecoveryBudget {
                 used: state.recoveries.used,
                 ceiling: state.budget(LimitKind::Recoveries).limit.unwrap_or(0.) as u64,
                 timeouts_in_a_row: state.lane().recovery.timeouts_in_a_row,
@@ -221,7 +227,7 @@ impl<'a> Status<'a> {
             active_stages: &live_info.active_stages,
             waiting: state.lane().recovery.wait.as_ref(),
             incidents: &state.incidents,
-            cost: Cost::of(state),
+            cost: RunCost::of(state),
             findings: &state.ledger,
             approvals: &state.approvals,
             evidence: evidence::latest(state),
@@ -232,11 +238,11 @@ impl<'a> Status<'a> {
 pub fn phase(state: &RunState) -> &'static str {
     match state.step() {
         _ if state.pause().is_some() => "PAUSED_OR_BLOCKED",
-        Step::Cancelled => "PAUSED_OR_BLOCKED",
-        Step::Complete => "COMPLETE",
-        Step::Approval => "AWAITING_GOAL_APPROVAL",
+        RunStep::Cancelled => "PAUSED_OR_BLOCKED",
+        RunStep::Complete => "COMPLETE",
+        RunStep::Approval => "AWAITING_GOAL_APPROVAL",
         _ if !state.planning.approved => "DISCOVERING",
-        Step::Answers | Step::HumanReview => "WAITING_FOR_USER",
+        RunStep::Answers | RunStep::HumanReview => "WAITING_FOR_USER",
         _ if state.driven => "EXECUTING",
         _ => "READY_TO_EXECUTE",
     }
@@ -246,22 +252,22 @@ pub fn phase(state: &RunState) -> &'static str {
 pub fn name(state: &RunState) -> &'static str {
     match (&state.lane().pause, state.step()) {
         (Some(pause), _) => pause.row(state).status,
-        (_, Step::Complete) => "COMPLETE",
-        (_, Step::Cancelled) => "CANCELLED",
+        (_, RunStep::Complete) => "COMPLETE",
+        (_, RunStep::Cancelled) => "CANCELLED",
         _ if state.driven => "RUNNING",
         _ => "WAITING_FOR_USER",
     }
 }
 
 /// A row for each kind of child and each member of the batch, and for any other child that has ever failed.
-fn supervision(state: &RunState, live_info: &LiveRunInfo) -> Vec<ChildRow> {
+fn supervision(state: &RunState, live_info: &LiveRunInfo) -> Vec<ActorStatusRow> {
     let is_supervised = state.driven && live_info.supervisor_alive;
     let busy: BTreeSet<_> = state.work_due().iter().map(|work| state.child_for(work)).collect();
     let failed = failed_children(state);
 
-    let mut places = BTreeSet::from(SupervisedChild::ALL.map(ChildPlace::from));
+    let mut places = BTreeSet::from(SupervisedChild::ALL.map(SupervisedChildId::from));
     for member in state.batch.iter().flat_map(|batch| &batch.members) {
-        places.insert(ChildPlace {
+        places.insert(SupervisedChildId {
             child: SupervisedChild::Builder,
             milestone: Some(member.id.clone()),
         });
@@ -269,7 +275,7 @@ fn supervision(state: &RunState, live_info: &LiveRunInfo) -> Vec<ChildRow> {
     places.extend(state.recoveries.restarts.keys().cloned());
     places.extend(failed.iter().cloned());
 
-    let row = |place: ChildPlace| {
+    let row = |place: SupervisedChildId| {
         let is_always_busy = matches!(place.child, SupervisedChild::Orchestrator | SupervisedChild::Watchdog);
         let child_state = if failed.contains(&place) {
             "failed"
@@ -281,7 +287,7 @@ fn supervision(state: &RunState, live_info: &LiveRunInfo) -> Vec<ChildRow> {
             "idle"
         };
         let restarts = state.recoveries.restarts.get(&place).copied().unwrap_or(0);
-        ChildRow {
+        ActorStatusRow {
             actor: place.child,
             milestone_id: place.milestone,
             state: child_state,
@@ -292,7 +298,7 @@ fn supervision(state: &RunState, live_info: &LiveRunInfo) -> Vec<ChildRow> {
 }
 
 /// The children whose crash has paused the run, or a member of its batch.
-fn failed_children(state: &RunState) -> Vec<ChildPlace> {
+fn failed_children(state: &RunState) -> Vec<SupervisedChildId> {
     let member_lanes = state
         .batch
         .iter()
@@ -309,9 +315,9 @@ fn failed_children(state: &RunState) -> Vec<ChildPlace> {
     failed
 }
 
-fn milestones(state: &RunState) -> Vec<MilestoneRow<'_>> {
+fn milestones(state: &RunState) -> Vec<MilestoneStatusRow<'_>> {
     let all = state.contract().into_iter().flat_map(|contract| &contract.milestones);
-    all.map(|milestone| MilestoneRow {
+    all.map(|milestone| MilestoneStatusRow {
         id: &milestone.id,
         outcome: &milestone.outcome,
         status: match &milestone.id {
@@ -344,16 +350,16 @@ fn carried_milestones(state: &RunState) -> Vec<CarriedMilestone<'_>> {
 
 fn batch_status(state: &RunState) -> &'static str {
     match state.step() {
-        Step::Cancelled => "CANCELLED",
+        RunStep::Cancelled => "CANCELLED",
         _ if state.pause().is_some() => "PAUSED",
-        Step::Batch => "BUILDING",
+        RunStep::Batch => "BUILDING",
         _ => "INTEGRATING",
     }
 }
 
-impl<'a> AttemptRow<'a> {
+impl<'a> AttemptStatusRow<'a> {
     pub fn of(attempt: &'a Attempt) -> Self {
-        AttemptRow {
+        AttemptStatusRow {
             attempt_id: &attempt.launch.id,
             role: attempt.launch.role,
             milestone_ids: &attempt.milestones,

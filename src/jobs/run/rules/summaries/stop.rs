@@ -1,12 +1,12 @@
 //! A run's pause, or whatever else it waits for, as the stop that all jobs share.
 
-use super::status::Status;
+use super::status::RunStatus;
 use crate::model::stop::{NextAction, Stop};
 
-impl Status<'_> {
+impl RunStatus<'_> {
     /// It is `None` while the run is at work and needs nothing.
     pub fn stop(&self) -> Option<Stop> {
-        let way_on = match &self.needs {
+        let next_action = match &self.needs {
             Some(need) => NextAction::Command(need.command.clone()),
             None if self.status == "RUNNING" => return None,
             None => NextAction::Ended,
@@ -14,7 +14,7 @@ impl Status<'_> {
         Some(Stop {
             status: self.status.to_owned(),
             cause: self.stop_reason.clone(),
-            way_on,
+            next_action,
         })
     }
 }

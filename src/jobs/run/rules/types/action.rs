@@ -6,14 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::contract::Contract;
-use super::person_request::PersonResponse;
+use super::person_request::ResolverQuestionResponse;
 use crate::model::ids::{AttemptId, CriterionId, FindingId, MilestoneId, list};
 use crate::model::settings::Settings;
 
 /// One thing that a person asks of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Action {
+pub enum PersonAction {
     Answer {
         /// Question ids, each with its answer.
         answers: Vec<(String, String)>,
@@ -23,7 +23,7 @@ pub enum Action {
     Approve {
         token: String,
     },
-    Revise(RevisionRequest),
+    Revise(PlanRevisionRequest),
     AcceptReview {
         criteria: Vec<CriterionId>,
         token: String,
@@ -41,7 +41,7 @@ pub enum Action {
     Respond {
         request: String,
         token: String,
-        response: PersonResponse,
+        response: ResolverQuestionResponse,
     },
     Resume(Box<ResumeRequest>),
     Pause,
@@ -51,7 +51,7 @@ pub enum Action {
 /// A person's change to the plan: feedback for the Planner, or a whole plan of their own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum RevisionRequest {
+pub enum PlanRevisionRequest {
     Feedback(String),
     Goal(Box<Contract>),
 }

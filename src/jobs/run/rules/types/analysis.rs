@@ -6,11 +6,11 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::report::Severity;
+use super::report::FindingSeverity;
 use crate::model::answer;
 use crate::model::ids::{Revision, Role};
 use crate::model::proof_record::TestId;
-use crate::model::receipt::Log;
+use crate::model::receipt::CommandLogFile;
 
 /// The most citations, findings and tests that one report may have together.
 const MAX_ITEMS: usize = 200;
@@ -29,7 +29,8 @@ pub struct AnalysisState {
 
 // A place in the source that a report rests on, with the code that is said to be there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Citation {
+#[schemars(rename = "Citation")]
+pub struct SourceCitation {
     /// Relative to the repository.
     pub file: String,
     /// From 1.
@@ -42,13 +43,13 @@ pub struct Citation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Comment")]
 pub struct ReviewComment {
-    pub severity: Severity,
+    pub severity: FindingSeverity,
     /// What is wrong, what it leads to, and how to mend it.
     pub finding: String,
     /// True if the change should not be merged until this is mended.
     pub blocking: bool,
     #[serde(flatten)]
-    pub at: Citation,
+    pub at: SourceCitation,
     /// True if the change removes that line, so that file and line are those of base_commit.
     #[serde(default)]
     pub removed: bool,
@@ -56,8 +57,9 @@ pub struct ReviewComment {
 
 // The Reproducer's report.
 #[derive(Deserialize, JsonSchema)]
-pub struct Reproduction {
-    status: Reproduced,
+#[schemars(rename = "Reproduction")]
+pub struct ReproductionReport {
+    status: ReproductionClaim,
     /// What you saw go wrong, and why. For NOT_REPRODUCED, what you tried and what happened instead.
     summary: String,
     /// The tests that fail because of the bug, by the test runner's own names.
@@ -65,12 +67,13 @@ pub struct Reproduction {
     tests: Vec<String>,
     /// The lines of the product that are at fault, if you have found them.
     #[serde(default)]
-    cause: Vec<Citation>,
+    cause: Vec<SourceCitation>,
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-enum Reproduced {
+#[schemars(rename = "Reproduced")]
+enum ReproductionClaim {
     Reproduced,
     NotReproduced,
 }
@@ -78,7 +81,7 @@ enum Reproduced {
 // The Code Reviewer's report.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Critique")]
-pub struct CodeReview {
+pub struct CodeReviewReport {
     /// What the change does, and your judgement of it.
     summary: String,
     #[serde(default)]
@@ -88,21 +91,21 @@ pub struct CodeReview {
 // The Analyst's report: an answer or a design.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Essay")]
-pub struct AnalysisText {
+pub struct AnalystReport {
     /// In Markdown. Refer to code as path:line.
     text: String,
     /// The code that each of your statements about the project rests on.
     #[serde(default)]
-    citations: Vec<Citation>,
+    citations: Vec<SourceCitation>,
 }
 
-// The common form of a `Reproduction`, a `CodeReview` and an `AnalysisText`.
+// The common form of a `ReproductionReport`, a `CodeReviewReport` and an `AnalystReport`.
 /// Any of those three reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Statement")]
 pub struct AnalysisStatement {
     pub text: String,
-    pub citations: Vec<Citation>,
+    pub citations: Vec<SourceCitation>,
     pub findings: Vec<ReviewComment>,
     /// Those that are said to fail. `None` if no failure is claimed.
     pub failing_tests: Option<Vec<String>>,
@@ -120,15 +123,16 @@ pub struct ReproductionResult {
     /// The Reproducer's changes to the product, which were left out.
     pub dropped: Vec<String>,
     /// What failed every time.
-    pub failures: Vec<Symptom>,
+    pub failures: Vec<BugSymptom>,
     /// Why this is no reproduction. Empty if it is one.
     pub objections: Vec<String>,
-    pub logs: Vec<Log>,
+    pub logs: Vec<CommandLogFile>,
 }
 
 /// A test, or a whole suite, that fails because of the bug.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Symptom {
+#[schemars(rename = "Symptom")]
+pub struct BugSymptom {
     /// The test's name, or else the suite's command.
     pub name: String,
     /// Null for a suite that does not name its tests.
@@ -136,9 +140,9 @@ pub struct Symptom {
     pub output: String,
 }
 
-impl Reproduction {
+impl ReproductionReport {
     fn into_statement(self) -> AnalysisStatement {
-        let failing_tests = (self.status == Reproduced::Reproduced).then_some(self.tests);
+        let failing_tests = (self.status == ReproductionClaim::Reproduced).then_some(self.tests);
         AnalysisStatement {
             text: self.summary,
             citations: self.cause,
@@ -148,7 +152,7 @@ impl Reproduction {
     }
 }
 
-impl CodeReview {
+impl CodeReviewReport {
     fn into_statement(self) -> AnalysisStatement {
         AnalysisStatement {
             text: self.summary,
@@ -158,7 +162,7 @@ impl CodeReview {
     }
 }
 
-impl AnalysisText {
+impl AnalystReport {
     fn into_statement(self) -> AnalysisStatement {
         AnalysisStatement {
             text: self.text,
@@ -173,9 +177,9 @@ impl AnalysisStatement {
     /// agent that will repair the report.
     pub fn read(role: Role, answer: &str, binding: &str) -> Option<Result<AnalysisStatement, String>> {
         let statement = match role {
-            Role::Reproducer => answer::read(answer, binding).map(Reproduction::into_statement),
-            Role::CodeReviewer => answer::read(answer, binding).map(CodeReview::into_statement),
-            Role::Analyst => answer::read(answer, binding).map(AnalysisText::into_statement),
+            Role::Reproducer => answer::read(answer, binding).map(ReproductionReport::into_statement),
+            Role::CodeReviewer => answer::read(answer, binding).map(CodeReviewReport::into_statement),
+            Role::Analyst => answer::read(answer, binding).map(AnalystReport::into_statement),
             _ => return None,
         };
         Some(statement.and_then(AnalysisStatement::well_formed))
@@ -200,7 +204,7 @@ impl AnalysisStatement {
     }
 }
 
-impl fmt::Display for Citation {
+impl fmt::Display for SourceCitation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
     }

@@ -1,9 +1,9 @@
 //! Milestones that are built at the same time, each by a Builder in a worktree of its own.
 
-use super::batch_status::MemberProgress;
+use super::batch_status::BatchMemberProgress;
 use super::lane::Lane;
-use super::step::Step;
-use crate::model::edits::CombinedWork;
+use super::step::RunStep;
+use crate::model::edits::CombinedBatchCommits;
 use crate::model::ids::{MilestoneId, Revision, Role};
 
 /// The milestones that are being built at the same time, from one baseline.
@@ -19,7 +19,7 @@ pub struct Batch {
     pub accepts_edit: bool,
     /// The most overloads of the engine that any one member has recovered from. Each was charged once for all.
     pub overloads_charged: u32,
-    pub combined: Option<CombinedWork>,
+    pub combined: Option<CombinedBatchCommits>,
 }
 
 /// One milestone of a batch, with its Builder's own line of work.
@@ -42,15 +42,15 @@ impl Batch {
 }
 
 impl BatchMember {
-    pub fn progress(&self) -> MemberProgress {
+    pub fn progress(&self) -> BatchMemberProgress {
         if self.is_deferred {
-            MemberProgress::SerialEscalation
+            BatchMemberProgress::SerialEscalation
         } else if self.lane.pause.is_some() {
-            MemberProgress::Stopped
-        } else if self.lane.step == Step::Stage(Role::Builder) {
-            MemberProgress::Building
+            BatchMemberProgress::Stopped
+        } else if self.lane.step == RunStep::Stage(Role::Builder) {
+            BatchMemberProgress::Building
         } else {
-            MemberProgress::Built
+            BatchMemberProgress::Built
         }
     }
 }

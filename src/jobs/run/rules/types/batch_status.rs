@@ -9,7 +9,7 @@ use crate::model::ids::{CommitId, MilestoneId};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[schemars(rename = "Progress")]
-pub enum MemberProgress {
+pub enum BatchMemberProgress {
     Building,
     Stopped,
     Built,
@@ -23,15 +23,15 @@ pub struct BatchStatus {
     pub id: u32,
     pub status: &'static str,
     pub baseline: CommitId,
-    pub workers: Vec<MemberStatus>,
+    pub workers: Vec<BatchMemberStatus>,
 }
 
 /// One member of a batch, as `status` shows it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Worker")]
-pub struct MemberStatus {
+pub struct BatchMemberStatus {
     pub milestone_id: MilestoneId,
-    pub status: MemberProgress,
+    pub status: BatchMemberProgress,
     /// Its work so far, which a ref keeps.
     pub commit: CommitId,
     /// Until the batch is integrated.

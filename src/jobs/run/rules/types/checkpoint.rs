@@ -9,7 +9,7 @@ pub const PATIENCE: u32 = 3;
 
 /// What a later plan needs in order to take the milestone as done.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Checkpoint {
+pub struct MilestoneCheckpoint {
     /// The revision of the plan that the milestone was accepted under.
     pub revision: u32,
     /// The latest tree that is known to hold its work unchanged.

@@ -1,12 +1,12 @@
 //! Reads shell commands well enough to compare what a Tester cites with what its tools ran.
 
 use super::report::CitedCheck;
-use crate::model::attempt::ToolRun;
+use crate::model::attempt::AgentShellCommand;
 
 const MAX_GIT_OPTIONS: usize = 100;
 
 /// Whether the agent's events show this check, with the exit code that it cites where they give one.
-pub fn was_run(check: &CitedCheck, tools: &[ToolRun]) -> bool {
+pub fn was_run(check: &CitedCheck, tools: &[AgentShellCommand]) -> bool {
     let cited = bare_words(&check.command);
     tools
         .iter()
@@ -88,7 +88,7 @@ mod tests {
                 command: cited.into(),
                 exit_code: 0,
             },
-            &[ToolRun {
+            &[AgentShellCommand {
                 command: ran.into(),
                 exit_code,
             }],

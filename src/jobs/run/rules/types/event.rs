@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::action::{Approval, RevisionRequest};
+use super::action::{Approval, PlanRevisionRequest};
 use super::analysis::{AnalysisStatement, ReproductionResult};
 use super::completion::Completion;
 use super::contract::Contract;
@@ -11,27 +11,29 @@ use super::findings::{FindingList, FindingMove};
 use super::incident::FailedRound;
 use super::package_scope::PackageScopeCheck;
 use super::pause::{Pause, PauseTiming};
-use super::person_request::PersonResponse;
+use super::person_request::ResolverQuestionResponse;
 use super::plan_revision::CarriedWork;
 use super::proof_part::ProofPartResult;
-use super::recovery::{Delay, RecoverableFault};
-use super::report::{BuildReport, CompletionReview, Diagnosis, PlanReview, Question, TaskKind, TestReport};
-use super::step::Step;
+use super::recovery::{LaunchDelayReason, RecoverableFault};
+use super::report::{
+    BuildReport, ClarifyingQuestion, CompletionReview, PlanReview, ResolverDiagnosis, TaskKind, TestReport,
+};
+use super::step::RunStep;
 use super::workflow::Workflow;
-use crate::model::attempt::ToolRun;
-use crate::model::edits::{CombinedWork, FileChange, ScopeViolation};
+use crate::model::attempt::AgentShellCommand;
+use crate::model::edits::{CombinedBatchCommits, FileChange, ScopeViolation};
 use crate::model::ids::{AttemptId, CommitId, FindingId, MilestoneId, Revision, Role, RunId};
 use crate::model::limits::LimitExtension;
 use crate::model::person::Person;
 use crate::model::receipt::{CheckResult, Receipt};
-use crate::model::sandbox::{Denial, SandboxBackend};
+use crate::model::sandbox::{SandboxBackend, SandboxDenial};
 use crate::model::settings::{EngineFingerprint, Route, Settings};
-use crate::model::usage::Usage;
+use crate::model::usage::AttemptUsage;
 use crate::model::workspace::WorkspaceConfig;
 
 /// The first record of a run's journal: what was asked for, and from which source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Start {
+pub struct RunStart {
     pub run_id: RunId,
     pub request: String,
     /// The subcommand and the names of its options.
@@ -59,7 +61,7 @@ pub struct Start {
     pub issue: Option<String>,
 }
 
-impl Start {
+impl RunStart {
     pub fn workspace(&self) -> WorkspaceConfig {
         WorkspaceConfig {
             id: self.run_id.clone(),
@@ -82,7 +84,7 @@ impl Start {
 /// One thing that has happened in a run, as its journal records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Event {
+pub enum RunEvent {
     Invoked {
         command: String,
     },
@@ -92,12 +94,12 @@ pub enum Event {
     /// Whether the source stays within the run's package.
     #[serde(rename = "looked")]
     PackageChecked(PackageScopeCheck),
-    Moved(Step),
+    Moved(RunStep),
     PauseAsked(PauseTiming),
     Paused(Pause),
     /// The Resolver asks a person about the pause.
     Published,
-    Responded(PersonResponse),
+    Responded(ResolverQuestionResponse),
     Released,
     /// It goes on record as an approval once the run has really gone on.
     Resumed {
@@ -105,14 +107,14 @@ pub enum Event {
         by: Person,
     },
     /// A launch failed on these, and is tried again without them.
-    Denied(Vec<Denial>),
+    Denied(Vec<SandboxDenial>),
     #[serde(rename = "set_back")]
     FaultOccurred(RecoverableFault),
     Recovered(RecoverableFault),
     /// A member goes on after an overload that a sibling has already been charged for.
     SharedRecovery(RecoverableFault),
     Delayed {
-        reason: Delay,
+        reason: LaunchDelayReason,
         seconds: f64,
     },
     Waited,
@@ -125,7 +127,8 @@ pub enum Event {
     #[serde(rename = "identified")]
     EngineIdentified {
         engine: String,
-        transport: EngineFingerprint,
+        #[serde(rename = "transport")]
+        fingerprint: EngineFingerprint,
     },
     Preflighted(Option<Receipt>),
     AttemptStarted(AttemptLaunch),
@@ -134,9 +137,9 @@ pub enum Event {
     AttemptEnded {
         id: AttemptId,
         outcome: AttemptOutcome,
-        spend: Spend,
+        spend: AttemptSpend,
     },
-    ReportRejected(Rejection),
+    ReportRejected(ReportRejection),
     #[serde(rename = "trespassed")]
     ScopeViolated(ScopeViolation),
     /// The Reproducer's own tree, as it left it.
@@ -148,14 +151,14 @@ pub enum Event {
     ReproductionTried(Box<ReproductionResult>),
     /// The tests of the reproduction that was last tried are in the source.
     Reproduced,
-    Asked(Vec<Question>),
+    Asked(Vec<ClarifyingQuestion>),
     Answered {
         id: String,
         answer: String,
     },
     FeedbackGiven(String),
     /// A person's revision waits for the next boundary.
-    Queued(RevisionRequest, Person),
+    Queued(PlanRevisionRequest, Person),
     Dequeued,
     /// A person wrote the draft that follows.
     Written(Contract),
@@ -178,19 +181,19 @@ pub enum Event {
     },
     /// Why the next task has no others beside it.
     Serial(Option<String>),
-    Assigned(Task),
+    Assigned(MilestoneTask),
     /// These are built at once. The task that was just assigned is the first of them.
-    Batched(Vec<Task>),
+    Batched(Vec<MilestoneTask>),
     /// What happened to one member of the batch.
     Member {
         milestone: MilestoneId,
-        event: Box<Event>,
+        event: Box<RunEvent>,
     },
     Deferred {
         milestone: MilestoneId,
         route: Option<Route>,
     },
-    Combined(CombinedWork),
+    Combined(CombinedBatchCommits),
     Landed,
     /// The plan is being revised, so the batch will not be integrated.
     Archived,
@@ -202,7 +205,7 @@ pub enum Event {
     /// Someone other than a Builder changed the source.
     Adopted(Revision),
     Built(BuildReport),
-    Validated(Validation),
+    Validated(AcceptedTestReport),
     Checked(CheckResult),
     /// The checks since the last validation or resume make a whole replay.
     Replayed,
@@ -217,7 +220,7 @@ pub enum Event {
         role: Role,
         why: String,
     },
-    Diagnosed(Diagnosis),
+    Diagnosed(ResolverDiagnosis),
     MilestoneAccepted(MilestoneId),
     Completed(Completion),
     /// The branch that the merge which follows was made into.
@@ -225,11 +228,11 @@ pub enum Event {
     Merged(Option<CommitId>),
 }
 
-impl Event {
+impl RunEvent {
     /// The member that it is about, if any, and the event itself.
-    pub fn opened(&self) -> (Option<&MilestoneId>, &Event) {
+    pub fn opened(&self) -> (Option<&MilestoneId>, &RunEvent) {
         match self {
-            Event::Member { milestone, event } => (Some(milestone), event),
+            RunEvent::Member { milestone, event } => (Some(milestone), event),
             _ => (None, self),
         }
     }
@@ -265,9 +268,10 @@ pub enum AttemptOutcome {
 
 /// What one attempt has cost in tokens, money and time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Spend {
+#[schemars(rename = "Spend")]
+pub struct AttemptSpend {
     #[serde(flatten)]
-    pub usage: Usage,
+    pub usage: AttemptUsage,
     /// Its tokens at the price table's rates, where the engine reported no cost.
     pub estimated_usd: Option<f64>,
     pub model_used: Option<String>,
@@ -281,7 +285,7 @@ pub struct Spend {
     pub is_unpriced_work: bool,
 }
 
-impl Spend {
+impl AttemptSpend {
     pub fn usd(&self) -> Option<f64> {
         self.usage.cost_usd.or(self.estimated_usd)
     }
@@ -293,7 +297,7 @@ impl Spend {
 
 /// A report that the runner refused, with what a repair needs in order to mend it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rejection {
+pub struct ReportRejection {
     pub attempt: AttemptId,
     /// The report's text. It is `None` if that is empty or too large to be repaired.
     pub report: Option<String>,
@@ -306,21 +310,21 @@ pub struct Rejection {
 /// What the runner saw an agent run and edit, whatever its report says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ObservedActivity {
-    pub tools: Vec<ToolRun>,
+    pub tools: Vec<AgentShellCommand>,
     /// Tracked files that it changed in its scratch copy.
     pub edited: Vec<String>,
 }
 
 /// One round of work on one milestone, for a Builder or a Tester.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Task {
+pub struct MilestoneTask {
     pub kind: TaskKind,
     pub milestone: MilestoneId,
     pub requirements: Vec<String>,
     pub findings: Vec<FindingId>,
 }
 
-impl Task {
+impl MilestoneTask {
     /// The role that begins the task.
     pub fn role(&self) -> Role {
         if self.kind == TaskKind::Build {
@@ -333,7 +337,7 @@ impl Task {
 
 /// A Tester's accepted report, with the source that it is about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Validation {
+pub struct AcceptedTestReport {
     pub attempt: AttemptId,
     pub source: Revision,
     pub report: TestReport,

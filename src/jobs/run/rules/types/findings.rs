@@ -33,7 +33,8 @@ pub struct FindingList {
 
 /// One finding in the ledger, with its author and its history.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct LedgerEntry {
+#[schemars(rename = "LedgerEntry")]
+pub struct FindingLedgerEntry {
     pub id: FindingId,
     pub source: FindingAuthor,
     #[serde(flatten)]
@@ -76,7 +77,7 @@ pub enum FindingStatus {
 /// Every finding of a run, open or not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[schemars(rename = "Ledger")]
-pub struct FindingLedger(Vec<LedgerEntry>);
+pub struct FindingLedger(Vec<FindingLedgerEntry>);
 
 impl FindingLedger {
     /// Takes in one author's list. It resolves what the author no longer finds, and adds or repeats the rest.
@@ -108,7 +109,8 @@ impl FindingLedger {
                 .filter(|part| part.is_open() && part.is_covered_by(&listing.criteria))
                 .count();
             if parts.is_empty() {
-                self.0.push(LedgerEntry::new(id.clone(), finding.clone(), listing));
+                self.0
+                    .push(FindingLedgerEntry::new(id.clone(), finding.clone(), listing));
                 continue;
             }
             for entry in parts.into_iter().take(meant.max(1)) {
@@ -186,7 +188,7 @@ impl FindingLedger {
                 )
             })
         };
-        let moved = |entry: &LedgerEntry| {
+        let moved = |entry: &FindingLedgerEntry| {
             let mut parts = BTreeMap::<_, Vec<_>>::new();
             for id in &entry.criteria {
                 parts.entry(owner(id)?.id.clone()).or_default().push(id.clone());
@@ -214,7 +216,7 @@ impl FindingLedger {
         for criteria in parts {
             let origin = whole.origin();
             let earlier_parts = self.0.iter().filter(|entry| entry.origin() == origin).count();
-            self.0.push(LedgerEntry {
+            self.0.push(FindingLedgerEntry {
                 id: FindingId(format!("{origin}-{}", earlier_parts + 1)),
                 criteria,
                 split_from: Some(origin.clone()),
@@ -233,8 +235,8 @@ impl FindingLedger {
     }
 
     /// The blocking findings that no review under this plan could close.
-    pub fn stranded(&self, plan: &Contract) -> Vec<FindingId> {
-        let is_stranded = |entry: &&LedgerEntry| entry.criteria.iter().any(|id| plan.criterion(id).is_none());
+    pub fn unclosable(&self, plan: &Contract) -> Vec<FindingId> {
+        let is_stranded = |entry: &&FindingLedgerEntry| entry.criteria.iter().any(|id| plan.criterion(id).is_none());
         self.open()
             .filter(|entry| entry.finding.blocking)
             .filter(is_stranded)
@@ -242,24 +244,24 @@ impl FindingLedger {
             .collect()
     }
 
-    pub fn all(&self) -> &[LedgerEntry] {
+    pub fn all(&self) -> &[FindingLedgerEntry] {
         &self.0
     }
 
-    pub fn open(&self) -> impl Iterator<Item = &LedgerEntry> {
+    pub fn open(&self) -> impl Iterator<Item = &FindingLedgerEntry> {
         self.0.iter().filter(|entry| entry.is_open())
     }
 
     /// The findings that stand in the way of `criteria`: those that a review of them is able to close.
-    pub fn blocking<'a>(&'a self, criteria: &'a [CriterionId]) -> impl Iterator<Item = &'a LedgerEntry> {
+    pub fn blocking<'a>(&'a self, criteria: &'a [CriterionId]) -> impl Iterator<Item = &'a FindingLedgerEntry> {
         self.open()
             .filter(|entry| entry.finding.blocking && entry.is_covered_by(criteria))
     }
 }
 
-impl LedgerEntry {
-    fn new(id: FindingId, finding: Finding, listing: &FindingList) -> LedgerEntry {
-        LedgerEntry {
+impl FindingLedgerEntry {
+    fn new(id: FindingId, finding: Finding, listing: &FindingList) -> FindingLedgerEntry {
+        FindingLedgerEntry {
             id,
             source: listing.author,
             finding,
@@ -320,11 +322,11 @@ fn id_of(author: FindingAuthor, finding: &Finding) -> FindingId {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::jobs::run::rules::types::report::Severity;
+    use crate::jobs::run::rules::types::report::FindingSeverity;
 
     fn listing(author: FindingAuthor, criteria: &[&str], findings: &[&str]) -> FindingList {
         let finding = |text: &&str| Finding {
-            severity: Severity::High,
+            severity: FindingSeverity::High,
             finding: text.to_string(),
             evidence: String::new(),
             blocking: true,
@@ -400,7 +402,7 @@ mod tests {
         let new = plan(&[&["C3"], &["C1"]]);
         assert_eq!(ledger.moves(&plan(&[&["C1", "C2"]]), &new, 2, &BTreeSet::new()), []);
         ledger.record(&listing(FindingAuthor::Tester, &["C1", "C3"], &[]));
-        ledger.close(&ledger.stranded(&new)[0]);
+        ledger.close(&ledger.unclosable(&new)[0]);
         ledger.record(&listing(FindingAuthor::Tester, &["C1", "C3"], &["It leaks"]));
         assert_eq!(ledger.0[0].status, FindingStatus::Closed);
     }

@@ -20,7 +20,8 @@ pub struct FailedRound {
 
 /// One failure, with every round that has ended in it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Incident {
+#[schemars(rename = "Incident")]
+pub struct FailureIncident {
     #[serde(flatten)]
     pub latest: FailedRound,
     /// The Tester's attempt of each round that ended in it.
@@ -29,7 +30,7 @@ pub struct Incident {
 
 /// The failure that the current task is to mend.
 #[derive(Clone, Debug)]
-pub struct Repair {
+pub struct RepairTarget {
     pub failure: FailedRound,
     /// An earlier repair under the same conditions has already left it as it was.
     pub is_repeat: bool,

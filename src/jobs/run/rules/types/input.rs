@@ -3,24 +3,24 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::action::Action;
+use super::action::PersonAction;
 use super::analysis::ReproductionResult;
 use super::pause::{Pause, PauseTiming};
 use super::proof_part::{ProofPart, ProofPartResult};
 use super::recovery::SupervisedChild;
-use crate::model::attempt::{AttemptEnding, ToolRun};
-use crate::model::edits::{CombinedWork, Edits, FileChange, Overlap};
+use crate::model::attempt::{AgentShellCommand, AttemptEnding};
+use crate::model::edits::{AttemptEdits, BatchEditOverlap, CombinedBatchCommits, FileChange};
 use crate::model::ids::{AttemptId, CommitId, MilestoneId, Revision};
 use crate::model::person::Person;
 use crate::model::proof_record::ProofRecord;
 use crate::model::receipt::{CheckResult, Receipt};
-use crate::model::sandbox::{Denial, SandboxBackend};
+use crate::model::sandbox::{SandboxBackend, SandboxDenial};
 use crate::model::settings::EngineFingerprint;
-use crate::model::usage::Usage;
+use crate::model::usage::AttemptUsage;
 
 /// One piece of work that the rules ask for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Work {
+pub enum RunWork {
     /// See whether the source and the evidence are still as the journal has them.
     Inspect,
     /// See that the project's suite can run.
@@ -39,7 +39,7 @@ pub enum Work {
     /// See what the choice of the next milestones rests on.
     Survey,
     /// Do this attempt or wait for one parallel Builder.
-    Member(MilestoneId, Box<Work>),
+    Member(MilestoneId, Box<RunWork>),
     /// Make commits of the batch's patches.
     Combine,
     /// Move the run's tree and branch to those commits, or to that of a reproduction.
@@ -48,11 +48,11 @@ pub enum Work {
 
 /// One thing that the rules decide on: a person's action, the result of some work, or a failure.
 #[derive(Clone, Debug)]
-pub enum Input {
-    Act(Action, Person),
+pub enum RunInput {
+    Act(PersonAction, Person),
     /// A supervisor takes the run on.
     Proceed,
-    Inspected(Inspection),
+    Inspected(SourceInspection),
     /// The suite's run on the untouched source, if the project has a suite.
     Preflighted(Option<Receipt>),
     Attempted(Box<AttemptResult>),
@@ -64,7 +64,7 @@ pub enum Input {
     Proved(ProofPartResult),
     Waited,
     Surveyed(MilestoneSurvey),
-    Member(MilestoneId, Box<Input>),
+    Member(MilestoneId, Box<RunInput>),
     /// A member's attempt was not launched, since a person has edited this tree of its own.
     Edited {
         tree: String,
@@ -73,7 +73,7 @@ pub enum Input {
     Combined {
         /// The trees that a person has edited since the batch began.
         edited: Vec<String>,
-        outcome: Result<CombinedWork, Vec<Overlap>>,
+        outcome: Result<CombinedBatchCommits, Vec<BatchEditOverlap>>,
     },
     Landed,
     Crashed(SupervisedChild, String),
@@ -86,11 +86,11 @@ pub enum Input {
     },
 }
 
-impl Input {
+impl RunInput {
     /// Addresses this input to a member of the batch, if one is named.
-    pub fn for_member(self, member: Option<MilestoneId>) -> Input {
+    pub fn for_member(self, member: Option<MilestoneId>) -> RunInput {
         match member {
-            Some(milestone) => Input::Member(milestone, Box::new(self)),
+            Some(milestone) => RunInput::Member(milestone, Box::new(self)),
             None => self,
         }
     }
@@ -106,7 +106,7 @@ pub struct MilestoneSurvey {
 
 /// The run's source and logs, as the runner has just found them.
 #[derive(Clone, Debug)]
-pub struct Inspection {
+pub struct SourceInspection {
     pub source: Revision,
     /// Logs that no longer match their receipts.
     pub damaged: Vec<String>,
@@ -121,17 +121,17 @@ pub struct Inspection {
 pub struct AttemptResult {
     pub id: AttemptId,
     pub ending: AttemptEnding,
-    pub usage: Usage,
+    pub usage: AttemptUsage,
     pub model: Option<String>,
-    pub transport: Option<EngineFingerprint>,
+    pub fingerprint: Option<EngineFingerprint>,
     pub backend: Option<SandboxBackend>,
     /// What its sandbox refused that may be why it failed.
-    pub denials: Vec<Denial>,
+    pub denials: Vec<SandboxDenial>,
     pub output_sha256: Option<String>,
     pub duration: Duration,
     pub exit_code: Option<i32>,
-    pub tools: Vec<ToolRun>,
-    pub edits: Edits,
+    pub tools: Vec<AgentShellCommand>,
+    pub edits: AttemptEdits,
     /// What the shell has against a drafted plan's commands, and the source against a report's citations.
     pub faults: Vec<String>,
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::event::{Rejection, Task};
+use super::event::{MilestoneTask, ReportRejection};
 use super::pause::Pause;
 use super::recovery::Recovery;
 use super::report::BuildReport;
 use super::round::Round;
-use super::step::Step;
+use super::step::RunStep;
 use crate::model::edits::{FileChange, ScopeViolation};
 use crate::model::ids::{CommitId, MilestoneId, Revision, Role};
 use crate::model::settings::Route;
@@ -18,23 +18,23 @@ use crate::model::settings::Route;
 /// repairs, scope or budgets.
 #[derive(Clone, Debug)]
 pub struct Lane {
-    pub step: Step,
+    pub step: RunStep,
     pub pause: Option<Pause>,
     pub source: Revision,
     /// The parent of the Builder's next commit, so that each milestone leaves one commit on the branch.
     pub checkpoint: CommitId,
     /// The rejected reports of the stage that is due, the original first.
-    pub rejections: Vec<Rejection>,
+    pub rejections: Vec<ReportRejection>,
     pub recovery: Recovery,
     /// The stronger routes of the roles that struggle, until the plan or a milestone is accepted.
     pub escalated_routes: BTreeMap<Role, Route>,
-    pub assignment: Assignment,
+    pub assignment: TaskAssignment,
 }
 
 /// The task that a lane works on, and how far it has come. A newly approved plan starts it afresh.
 #[derive(Clone, Debug, Default)]
-pub struct Assignment {
-    pub task: Option<Task>,
+pub struct TaskAssignment {
+    pub task: Option<MilestoneTask>,
     /// The members of the batch that the task is on. They are judged and accepted together.
     pub group: Vec<MilestoneId>,
     pub round: Round,
@@ -49,7 +49,7 @@ pub struct Assignment {
 }
 
 impl Lane {
-    pub fn new(step: Step, source: Revision) -> Lane {
+    pub fn new(step: RunStep, source: Revision) -> Lane {
         Lane {
             step,
             pause: None,
@@ -58,7 +58,7 @@ impl Lane {
             rejections: Vec::new(),
             recovery: Recovery::default(),
             escalated_routes: BTreeMap::new(),
-            assignment: Assignment::default(),
+            assignment: TaskAssignment::default(),
         }
     }
 

@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use super::incident::FailedRound;
 use super::recovery::RecoverableFault;
-use super::report::Diagnosis;
-use crate::model::attempt::AttemptStop;
-use crate::model::edits::{Overlap, ScopeViolation};
+use super::report::ResolverDiagnosis;
+use crate::model::attempt::AttemptStopReason;
+use crate::model::edits::{BatchEditOverlap, ScopeViolation};
 use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::{AttemptId, FindingId, MilestoneId, Role};
 use crate::model::limits::LimitKind;
 use crate::model::receipt::Receipt;
-use crate::model::sandbox::Denial;
+use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::EngineFingerprint;
 use crate::model::usage::EngineError;
 
@@ -75,7 +75,7 @@ pub enum Pause {
         why: String,
     },
     Incident(FailedRound),
-    Consult(Diagnosis),
+    Consult(ResolverDiagnosis),
     /// A person edited the source that a repair was planned on.
     StaleHandoff,
     /// A parallel Builder has stopped so, and its siblings have gone as far as they can.
@@ -87,7 +87,7 @@ pub enum Pause {
     Blocked(String),
     /// A person edited these trees in the middle of a batch.
     StaleBaseline(Vec<String>),
-    Overlap(Vec<Overlap>),
+    Overlap(Vec<BatchEditOverlap>),
     /// Blocking findings about criteria that the plan no longer has.
     Stranded(Vec<FindingId>),
     /// The source differs from the base in these paths outside the package, and no Builder can put them back.
@@ -101,7 +101,7 @@ pub enum Pause {
     /// Why the farm cannot take checks.
     Farm(String),
     Denied {
-        denials: Vec<Denial>,
+        denials: Vec<SandboxDenial>,
         /// What failed on them, and what it said.
         failure: String,
     },
@@ -132,11 +132,11 @@ impl From<Fault> for Pause {
 
 impl Pause {
     /// The pause for an attempt of `role` that was stopped in this way.
-    pub fn of_a_stopped_attempt(role: Role, stop: AttemptStop) -> Pause {
+    pub fn of_a_stopped_attempt(role: Role, stop: AttemptStopReason) -> Pause {
         match stop {
-            AttemptStop::NoReport(detail) => Pause::NoReport { role, detail },
-            AttemptStop::OverCostCap => Pause::Budget(LimitKind::Cost),
-            AttemptStop::Sandbox(why) => Pause::Sandbox(why),
+            AttemptStopReason::NoReport(detail) => Pause::NoReport { role, detail },
+            AttemptStopReason::OverCostCap => Pause::Budget(LimitKind::Cost),
+            AttemptStopReason::Sandbox(why) => Pause::Sandbox(why),
         }
     }
 

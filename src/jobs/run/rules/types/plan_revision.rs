@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::MilestoneCheckpoint;
 use super::contract::Contract;
 use crate::model::ids::{CriterionId, MilestoneId};
 
@@ -68,12 +68,13 @@ fn compare(key: &str, before: &Value, after: &Value, found: &mut Vec<PlanDiffere
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CarriedWork {
     /// Each counts as accepted while its files and logs stay as they were.
-    pub carried: BTreeMap<MilestoneId, Checkpoint>,
+    pub carried: BTreeMap<MilestoneId, MilestoneCheckpoint>,
     /// The milestones that are to be validated again, each with the reason that it is not carried.
     pub to_revalidate: BTreeMap<MilestoneId, String>,
     pub granted_paths: BTreeMap<MilestoneId, Vec<String>>,
     /// The tests that Builders have named.
-    pub bound: BTreeMap<CriterionId, Vec<String>>,
+    #[serde(rename = "bound")]
+    pub named_tests: BTreeMap<CriterionId, Vec<String>>,
 }
 
 /// Why a milestone that was left before its acceptance is validated again.

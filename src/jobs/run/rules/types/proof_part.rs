@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::lifecycle::LifecycleResult;
-use crate::model::proof_record::{Mutation, ProofRecord};
+use crate::model::proof_record::{MutationResult, ProofRecord};
 
 /// One part of a proof. Each has an actor of its own, and is journalled as it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,5 +19,5 @@ pub enum ProofPart {
 pub enum ProofPartResult {
     Tests(Box<ProofRecord>),
     Lifecycle(Vec<LifecycleResult>),
-    Mutation(Mutation),
+    Mutation(MutationResult),
 }

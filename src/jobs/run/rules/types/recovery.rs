@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::clocks::Timeout;
+use crate::model::clocks::AttemptTimeout;
 use crate::model::ids::{MilestoneId, Role};
-use crate::model::sandbox::Denial;
-use crate::model::schema::Moment;
+use crate::model::sandbox::SandboxDenial;
+use crate::model::schema::UtcTimestamp;
 use crate::model::usage::EngineError;
 
 /// The children of the supervision tree's root.
@@ -55,15 +55,15 @@ impl fmt::Display for SupervisedChild {
 
 /// One child's place in the supervision tree. Restarts are counted for each place.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ChildPlace {
+pub struct SupervisedChildId {
     pub child: SupervisedChild,
     /// The milestone of a parallel Builder.
     pub milestone: Option<MilestoneId>,
 }
 
-impl From<SupervisedChild> for ChildPlace {
-    fn from(child: SupervisedChild) -> ChildPlace {
-        ChildPlace { child, milestone: None }
+impl From<SupervisedChild> for SupervisedChildId {
+    fn from(child: SupervisedChild) -> SupervisedChildId {
+        SupervisedChildId { child, milestone: None }
     }
 }
 
@@ -73,7 +73,8 @@ impl From<SupervisedChild> for ChildPlace {
 pub enum RecoverableFault {
     Timeout {
         role: Role,
-        stall: Timeout,
+        #[serde(rename = "stall")]
+        timeout: AttemptTimeout,
     },
     Capacity {
         role: Role,
@@ -90,9 +91,9 @@ pub enum RecoverableFault {
 
 impl RecoverableFault {
     /// The child that failed, if this is a crash.
-    pub fn crashed_child(&self) -> Option<ChildPlace> {
+    pub fn crashed_child(&self) -> Option<SupervisedChildId> {
         match self {
-            RecoverableFault::Crash { child, milestone, .. } => Some(ChildPlace {
+            RecoverableFault::Crash { child, milestone, .. } => Some(SupervisedChildId {
                 child: *child,
                 milestone: milestone.clone(),
             }),
@@ -103,22 +104,24 @@ impl RecoverableFault {
 
 /// A delay before the next launch.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Wait {
-    #[schemars(with = "Moment")]
+#[schemars(rename = "Wait")]
+pub struct LaunchDelay {
+    #[schemars(with = "UtcTimestamp")]
     pub since: Timestamp,
     pub seconds: f64,
-    pub reason: Delay,
+    pub reason: LaunchDelayReason,
 }
 
 /// Why a launch is delayed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Delay {
+#[schemars(rename = "Delay")]
+pub enum LaunchDelayReason {
     RateLimit,
     Backoff,
 }
 
-impl Wait {
+impl LaunchDelay {
     /// A clock that was set back cannot make the wait longer than it was.
     pub fn seconds_left(&self, now: Timestamp) -> f64 {
         (self.seconds - now.duration_since(self.since).as_secs_f64()).clamp(0., self.seconds)
@@ -131,7 +134,7 @@ pub struct RecoveryCount {
     /// This is never reset. Only a person's grant makes more room.
     pub used: u32,
     pub granted: u32,
-    pub restarts: BTreeMap<ChildPlace, u32>,
+    pub restarts: BTreeMap<SupervisedChildId, u32>,
 }
 
 /// What one lane is recovering from.
@@ -148,9 +151,9 @@ pub struct Recovery {
     /// What the next attempt is told about.
     pub last: Option<RecoverableFault>,
     /// What launches have failed on since a person last resumed. These have a ceiling of their own.
-    pub denied: Vec<Denial>,
+    pub denied: Vec<SandboxDenial>,
     pub denials_in_a_row: u32,
-    pub wait: Option<Wait>,
+    pub wait: Option<LaunchDelay>,
 }
 
 impl RecoveryCount {
@@ -184,7 +187,7 @@ impl Recovery {
 impl fmt::Display for RecoverableFault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            RecoverableFault::Timeout { role, stall } => write!(f, "The {role} was stopped: {stall}."),
+            RecoverableFault::Timeout { role, timeout } => write!(f, "The {role} was stopped: {timeout}."),
             RecoverableFault::Capacity { role, error } => {
                 write!(f, "The {role}'s engine is overloaded: {}", error.message)
             }

@@ -14,14 +14,15 @@ use crate::model::ids::{CriterionId, FindingId, MilestoneId};
 pub struct PlanReport {
     /// Empty when there is a contract.
     #[serde(default)]
-    pub questions: Vec<Question>,
+    pub questions: Vec<ClarifyingQuestion>,
     /// Null when there are questions.
     pub contract: Option<Contract>,
 }
 
 // A question that a person must answer before the run goes on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Question {
+#[schemars(rename = "Question")]
+pub struct ClarifyingQuestion {
     /// Q1, Q2, ...
     pub id: String,
     pub question: String,
@@ -85,7 +86,7 @@ pub struct TestReport {
     #[serde(default)]
     pub criteria: Vec<CriterionResult>,
     /// The whole request tried end to end, as its user would.
-    pub flow: Observation,
+    pub flow: EndToEndObservation,
     /// Commands that you ran, exactly as you ran them. With PASS, each must exit 0 in a clean copy.
     #[serde(default)]
     pub checks: Vec<CitedCheck>,
@@ -105,7 +106,8 @@ pub enum TesterVerdict {
 // The Tester's claim about one criterion, or about the end-to-end flow.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Judgement {
+#[schemars(rename = "Judgement")]
+pub enum TesterJudgement {
     Pass,
     Fail,
     NotVerified,
@@ -115,7 +117,7 @@ pub enum Judgement {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CriterionResult {
     pub id: CriterionId,
-    pub result: Judgement,
+    pub result: TesterJudgement,
     /// What you ran and what you saw.
     #[serde(default)]
     pub evidence: String,
@@ -123,8 +125,9 @@ pub struct CriterionResult {
 
 // What the Tester found when it tried the whole request end to end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Observation {
-    pub result: Judgement,
+#[schemars(rename = "Observation")]
+pub struct EndToEndObservation {
+    pub result: TesterJudgement,
     #[serde(default)]
     pub evidence: String,
 }
@@ -139,7 +142,7 @@ pub struct CitedCheck {
 // Something that a reviewer or the runner says is wrong.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    pub severity: Severity,
+    pub severity: FindingSeverity,
     /// One sentence. Repeat an open finding word for word to keep it open.
     pub finding: String,
     #[serde(default)]
@@ -151,7 +154,8 @@ pub struct Finding {
 // How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Severity {
+#[schemars(rename = "Severity")]
+pub enum FindingSeverity {
     Low,
     Medium,
     High,
@@ -203,26 +207,29 @@ pub enum TaskKind {
 
 // The Resolver's report on work that is blocked or makes no progress.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Diagnosis {
-    pub action: Remedy,
+#[schemars(rename = "Diagnosis")]
+pub struct ResolverDiagnosis {
+    pub action: ResolverRemedy,
     /// The cause, the evidence for it, and what to do differently or what a person must decide.
     pub diagnosis: String,
     /// With ask_user, new wording for criteria that you have shown cannot be met. Otherwise empty.
     #[serde(default)]
-    pub recommended_revision: Vec<Rewording>,
+    pub recommended_revision: Vec<CriterionRewording>,
 }
 
 // What the Resolver advises.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Remedy {
+#[schemars(rename = "Remedy")]
+pub enum ResolverRemedy {
     Retry,
     AskUser,
 }
 
 // New wording that the Resolver recommends for one criterion.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Rewording {
+#[schemars(rename = "Rewording")]
+pub struct CriterionRewording {
     pub id: CriterionId,
     pub criterion: String,
 }

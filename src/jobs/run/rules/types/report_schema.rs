@@ -2,22 +2,22 @@
 
 use serde_json::Value;
 
-use super::analysis::{AnalysisText, CodeReview, Reproduction};
-use super::report::{BuildReport, CompletionReview, Diagnosis, PlanReport, PlanReview, TestReport};
+use super::analysis::{AnalystReport, CodeReviewReport, ReproductionReport};
+use super::report::{BuildReport, CompletionReview, PlanReport, PlanReview, ResolverDiagnosis, TestReport};
 use crate::model::ids::Role;
 use crate::model::schema::generate;
 
 pub fn of(role: Role) -> Value {
     match role {
-        Role::Reproducer => generate::<Reproduction>(),
-        Role::CodeReviewer => generate::<CodeReview>(),
-        Role::Analyst => generate::<AnalysisText>(),
+        Role::Reproducer => generate::<ReproductionReport>(),
+        Role::CodeReviewer => generate::<CodeReviewReport>(),
+        Role::Analyst => generate::<AnalystReport>(),
         Role::Planner => generate::<PlanReport>(),
         Role::PlanReviewer => generate::<PlanReview>(),
         Role::Builder => generate::<BuildReport>(),
         Role::Tester => generate::<TestReport>(),
         Role::CompletionReviewer => generate::<CompletionReview>(),
-        Role::Resolver => generate::<Diagnosis>(),
+        Role::Resolver => generate::<ResolverDiagnosis>(),
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::event::Validation;
-use super::incident::Repair;
-use super::report::{CompletionReview, Diagnosis};
+use super::event::AcceptedTestReport;
+use super::incident::RepairTarget;
+use super::report::{CompletionReview, ResolverDiagnosis};
 use crate::model::ids::{CriterionId, Role};
 use crate::model::proof_record::ProofRecord;
 use crate::model::receipt::{CheckResult, ReplayedChecks};
@@ -12,13 +12,13 @@ use crate::model::receipt::{CheckResult, ReplayedChecks};
 /// The evidence about one task on one source. A change of either starts a new round.
 #[derive(Clone, Debug, Default)]
 pub struct Round {
-    pub repair: Option<Repair>,
+    pub repair: Option<RepairTarget>,
     /// A person lets the repair begin from their own edit.
     pub accepts_edit: bool,
     /// Who could not go on, and why.
     pub blocked: Option<(Role, String)>,
-    pub diagnosis: Option<Diagnosis>,
-    pub validation: Option<Validation>,
+    pub diagnosis: Option<ResolverDiagnosis>,
+    pub validation: Option<AcceptedTestReport>,
     /// The replay so far.
     pub checked: Vec<CheckResult>,
     /// What replays of this validation had done when they were interrupted.

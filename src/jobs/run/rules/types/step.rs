@@ -7,7 +7,7 @@ use crate::model::ids::Role;
 /// The step that is due in a lane: an agent's stage, the runner's own work, a wait for a person, or the end.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Step {
+pub enum RunStep {
     Preflight,
     Stage(Role),
     /// The runner tries a Reproducer's tests.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::step::Step;
+use super::step::RunStep;
 use crate::model::ids::Role;
 
 /// The kind of a run, which decides its first steps.
@@ -28,9 +28,9 @@ impl Workflow {
     ];
 
     /// Its name, what it is for, and its steps. Those that end at the Planner go on to build what it plans.
-    pub fn row(self) -> (&'static str, &'static str, &'static [Step]) {
+    pub fn row(self) -> (&'static str, &'static str, &'static [RunStep]) {
         use Role::*;
-        use Step::*;
+        use RunStep::*;
         match self {
             Workflow::Build => ("build", "Plan, build and prove a change", &[Preflight, Stage(Planner)]),
             Workflow::Bugfix => (
@@ -52,25 +52,25 @@ impl Workflow {
         self.row().0
     }
 
-    pub fn steps(self) -> &'static [Step] {
+    pub fn steps(self) -> &'static [RunStep] {
         self.row().2
     }
 
     /// Whether the workflow changes the source. The others only read it.
     pub fn builds(self) -> bool {
-        self.steps().last() != Some(&Step::Gate)
+        self.steps().last() != Some(&RunStep::Gate)
     }
 
     /// The first step that an agent takes.
-    pub fn first_stage(self) -> Step {
+    pub fn first_stage(self) -> RunStep {
         self.steps()
             .iter()
             .copied()
-            .find(|step| matches!(step, Step::Stage(_)))
-            .unwrap_or(Step::Gate)
+            .find(|step| matches!(step, RunStep::Stage(_)))
+            .unwrap_or(RunStep::Gate)
     }
 
-    pub fn after(self, step: Step) -> Option<Step> {
+    pub fn after(self, step: RunStep) -> Option<RunStep> {
         self.steps()
             .iter()
             .copied()

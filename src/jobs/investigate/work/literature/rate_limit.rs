@@ -9,30 +9,34 @@ use url::Url;
 
 use crate::git::repository::state_folder;
 use crate::host::fs::files;
-use crate::host::fs::lock::Lock;
+use crate::host::fs::lock::FileLock;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::investigate::rules::tools::Catalogue;
+use crate::jobs::investigate::rules::tools::LiteratureCatalogue;
 use crate::model::ids::digest;
 
 /// The right to send one request to a host, which one of a user's jobs holds at a time. Its file holds the
 /// milliseconds to leave after the last request.
-pub struct Pace {
+pub struct HostRequestPermit {
     file: PathBuf,
     least_gap: u64,
-    _lock: Lock,
+    _lock: FileLock,
 }
 
-impl Pace {
+impl HostRequestPermit {
     /// Waits until a request to `url` may be sent.
-    pub fn wait(url: &Url, catalogue: Option<Catalogue>, cancel_token: &CancelToken) -> Result<Pace> {
+    pub fn wait(
+        url: &Url,
+        catalogue: Option<LiteratureCatalogue>,
+        cancel_token: &CancelToken,
+    ) -> Result<HostRequestPermit> {
         let (name, least_gap) = match catalogue {
-            Some(Catalogue::Arxiv) => ("arxiv".to_owned(), 3000),
-            Some(Catalogue::Crossref) => ("crossref".to_owned(), 1000),
+            Some(LiteratureCatalogue::Arxiv) => ("arxiv".to_owned(), 3000),
+            Some(LiteratureCatalogue::Crossref) => ("crossref".to_owned(), 1000),
             _ => (digest(&url.origin().ascii_serialization(), 16), 100),
         };
         let file = state_folder()?.join("pace").join(name);
         files::make_folder_for(&file)?;
-        let lock = Lock::wait(&file.with_extension("lock"))?;
+        let lock = FileLock::wait(&file.with_extension("lock"))?;
         let gap = fs::read_to_string(&file)
             .ok()
             .and_then(|text| text.parse().ok())
@@ -43,7 +47,7 @@ impl Pace {
             .unwrap_or(SystemTime::UNIX_EPOCH);
         cancel_token.sleep(Duration::from_millis(gap).saturating_sub(last_request.elapsed().unwrap_or_default()));
         cancel_token.ensure_not_cancelled()?;
-        let pace = Pace {
+        let pace = HostRequestPermit {
             file,
             least_gap,
             _lock: lock,

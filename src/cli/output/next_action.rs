@@ -5,15 +5,15 @@ use anstyle::Style;
 use super::page::TextPage;
 use super::terminal::{BOLD, NOTICE};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::analysis_report::Conclusion;
+use crate::jobs::run::rules::summaries::analysis_report::AnalysisConclusion;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::need::NeedKind;
-use crate::jobs::run::rules::summaries::status::Status;
-use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::summaries::required_action::RequiredActionKind;
+use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::store::derived_files::DOCUMENT;
 use crate::model::stop::{NextAction, Stop};
 
-pub fn way_on(page: &mut TextPage, state: &RunState, status: &Status, live_info: &LiveRunInfo) {
+pub fn write_next_action(page: &mut TextPage, state: &RunState, status: &RunStatus, live_info: &LiveRunInfo) {
     page.gap();
     let stop = status.stop();
     if let Some(Stop { cause: Some(cause), .. }) = &stop {
@@ -24,7 +24,7 @@ pub fn way_on(page: &mut TextPage, state: &RunState, status: &Status, live_info:
         None => offer_commands(page, state, status, live_info),
     }
     if let Some(Stop {
-        way_on: NextAction::Command(command),
+        next_action: NextAction::Command(command),
         ..
     }) = &stop
     {
@@ -37,33 +37,42 @@ fn revise_command(live_info: &LiveRunInfo) -> String {
 }
 
 /// Says what can be done with a run that needs nothing.
-fn offer_commands(page: &mut TextPage, state: &RunState, status: &Status, live_info: &LiveRunInfo) {
+fn offer_commands(page: &mut TextPage, state: &RunState, status: &RunStatus, live_info: &LiveRunInfo) {
     match (state.step(), state.start.workspace().work_ref()) {
-        (Step::Complete, _) if state.is_analysing() => {
-            if matches!(status.conclusion, Some(Conclusion::Answered | Conclusion::Designed)) {
+        (RunStep::Complete, _) if state.is_analysing() => {
+            if matches!(
+                status.conclusion,
+                Some(AnalysisConclusion::Answered | AnalysisConclusion::Designed)
+            ) {
                 page.command("Document", &format!("{}/{DOCUMENT}", live_info.run_dir));
             }
             page.command("Evidence", &format!("{}/evidence.md", live_info.run_dir));
             page.command("To go on", &revise_command(live_info))
         }
-        (Step::Cancelled, _) if state.is_analysing() => page.text("It changed nothing."),
-        (Step::Complete, Some(_)) if !state.merged => {
+        (RunStep::Cancelled, _) if state.is_analysing() => page.text("It changed nothing."),
+        (RunStep::Complete, Some(_)) if !state.merged => {
             page.command("To publish", &live_info.command(["pr"]));
             page.command("Next", &live_info.command(["merge"]))
         }
-        (Step::Complete, _) => page.command("Evidence", &format!("{}/evidence.md", live_info.run_dir)),
-        (Step::Cancelled, Some(work)) => {
+        (RunStep::Complete, _) => page.command("Evidence", &format!("{}/evidence.md", live_info.run_dir)),
+        (RunStep::Cancelled, Some(work)) => {
             let work = work.trim_start_matches("refs/heads/");
             page.command("Its work", &format!("git log -p HEAD..{work}"))
         }
-        (Step::Cancelled, None) => page.command("Its work", "git diff"),
+        (RunStep::Cancelled, None) => page.command("Its work", "git diff"),
         _ => page.command("To pause", &live_info.command(["pause"])),
     }
 }
 
-fn describe_need(page: &mut TextPage, need: &NeedKind, state: &RunState, status: &Status, live_info: &LiveRunInfo) {
+fn describe_need(
+    page: &mut TextPage,
+    need: &RequiredActionKind,
+    state: &RunState,
+    status: &RunStatus,
+    live_info: &LiveRunInfo,
+) {
     match need {
-        NeedKind::Answer { questions, .. } => {
+        RequiredActionKind::Answer { questions, .. } => {
             for asked in *questions {
                 page.row(BOLD, &format!("{}  ", asked.id), Style::new(), &asked.question);
             }
@@ -72,11 +81,11 @@ fn describe_need(page: &mut TextPage, need: &NeedKind, state: &RunState, status:
                 page.command("To retry", &live_info.command(["resume"]));
             }
         }
-        NeedKind::ApproveGoal { .. } => {
+        RequiredActionKind::ApproveGoal { .. } => {
             page.command("The plan", &live_info.command(["status", "--plan"]));
             page.command("To change", &revise_command(live_info));
         }
-        NeedKind::Review { criteria, .. } => {
+        RequiredActionKind::Review { criteria, .. } => {
             page.text(&format!("These need your own review, in {}", live_info.workspace));
             let all = status
                 .contract
@@ -92,12 +101,12 @@ fn describe_need(page: &mut TextPage, need: &NeedKind, state: &RunState, status:
             }
             page.command("To review", &live_info.command(["review"]));
         }
-        NeedKind::Resume(details) => {
+        RequiredActionKind::Resume(details) => {
             if let Some(advice) = &details.advice {
                 page.text(advice);
             }
         }
-        NeedKind::Resolver(details) => {
+        RequiredActionKind::Resolver(details) => {
             if let Some(advice) = &details.advice {
                 page.text(advice);
             }

@@ -1,22 +1,22 @@
 //! Whether the proving tests touch the changed code at all.
 
 use super::check::MutationCheck;
-use super::mutant_loop::{MutantOutcome, PlacedMutant};
+use super::mutant_loop::{MutantInFile, MutantOutcome};
 use crate::model::fault::Fault;
-use crate::proof::change::{Change, EditedFile};
+use crate::proof::change::{EditedFile, SourceChange};
 use crate::proof::layout::{self, FileRole};
 use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
 
 /// The path of a file, and the text to put in it.
-type Rewrite = (String, String);
+type ProbedFile = (String, String);
 
 /// Whether the tests caught these mutants by running the code. A test that reads the source as text catches mutants
 /// too, but it also fails when the same places are merely reworded.
 pub fn catches_by_running(
     check: &MutationCheck,
     suite_runner: &mut SuiteRunner,
-    caught: &[&PlacedMutant],
+    caught: &[&MutantInFile],
 ) -> Result<bool, Fault> {
     if caught.is_empty() {
         return Ok(false);
@@ -37,7 +37,7 @@ pub fn catches_by_running(
 /// tell by.
 pub fn reaches_the_change(check: &MutationCheck, suite_runner: &mut SuiteRunner) -> Result<bool, Fault> {
     let change = check.change;
-    let Probes { trapped, disabled } = Probes::of(change);
+    let UsageProbes { trapped, disabled } = UsageProbes::of(change);
     if trapped.is_empty() && disabled.is_empty() {
         let edits_source = change
             .paths(FileRole::Product)
@@ -63,16 +63,16 @@ pub fn reaches_the_change(check: &MutationCheck, suite_runner: &mut SuiteRunner)
 
 /// The changed product files, rewritten so that a test which uses them must notice.
 #[derive(Default)]
-struct Probes {
+struct UsageProbes {
     /// The files with a trap ahead of each changed statement.
-    trapped: Vec<Rewrite>,
+    trapped: Vec<ProbedFile>,
     /// The files with their changed lines commented out, or with nothing in them.
-    disabled: Vec<Rewrite>,
+    disabled: Vec<ProbedFile>,
 }
 
-impl Probes {
-    fn of(change: &Change) -> Probes {
-        let mut probes = Probes::default();
+impl UsageProbes {
+    fn of(change: &SourceChange) -> UsageProbes {
+        let mut probes = UsageProbes::default();
         for path in change.paths(FileRole::Product) {
             if !change.candidate.entries.get(path).is_some_and(|entry| entry.is_file()) {
                 continue;
@@ -96,7 +96,11 @@ impl Probes {
     }
 }
 
-fn springs_a_trap(check: &MutationCheck, suite_runner: &mut SuiteRunner, trapped: Vec<Rewrite>) -> Result<bool, Fault> {
+fn springs_a_trap(
+    check: &MutationCheck,
+    suite_runner: &mut SuiteRunner,
+    trapped: Vec<ProbedFile>,
+) -> Result<bool, Fault> {
     let files = edited_files(check.change, &trapped);
     let run = check.run_on(suite_runner, trapped, "the proving tests on trapped code")?;
     let outcome = check.classify(&run);
@@ -148,7 +152,7 @@ fn tells_code_from_text(
 }
 
 /// The edited source files that `rewrites` replace.
-fn edited_files<'a>(change: &'a Change, rewrites: &[Rewrite]) -> Vec<&'a EditedFile> {
+fn edited_files<'a>(change: &'a SourceChange, rewrites: &[ProbedFile]) -> Vec<&'a EditedFile> {
     change
         .edited
         .iter()
@@ -157,7 +161,7 @@ fn edited_files<'a>(change: &'a Change, rewrites: &[Rewrite]) -> Vec<&'a EditedF
 }
 
 /// The file with a comment above each line that would get a trap. Its text changes, and its behaviour does not.
-fn with_comments_for_traps(file: &EditedFile) -> Rewrite {
+fn with_comments_for_traps(file: &EditedFile) -> ProbedFile {
     let mut comments = Vec::new();
     for (range, _) in file.new.traps(&file.product_lines, &file.gaps) {
         let line_start = file.new.text[..range.start].rfind('\n').map_or(0, |end| end + 1);

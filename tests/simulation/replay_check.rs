@@ -3,28 +3,28 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::driver::{self, Verdict};
+use super::driver::{self, SimulationResult};
 use super::person;
 use super::world::RunWorld;
-use crate::jobs::run::replay::{self, RecordedOutput, ReplayIo, StepResult};
+use crate::jobs::run::replay::{self, RecordedAttemptOutput, ReplayIo, ReplayStepResult};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::event::AttemptLaunch;
-use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::model::attempt::AttemptEnding;
-use crate::model::edits::Edits;
+use crate::model::edits::AttemptEdits;
 use crate::model::machine::Machine;
 
 /// Gives away only an agent's answer, and the result of the runner's own work.
-struct Prompter<'a>(&'a Input);
+struct SimulatedReplayIo<'a>(&'a RunInput);
 
-impl ReplayIo for Prompter<'_> {
-    fn report(&mut self, launch: &AttemptLaunch) -> Result<RecordedOutput> {
+impl ReplayIo for SimulatedReplayIo<'_> {
+    fn report(&mut self, launch: &AttemptLaunch) -> Result<RecordedAttemptOutput> {
         match self.0 {
-            Input::Member(_, input) => Prompter(input).report(launch),
-            Input::Attempted(attempted) if attempted.id == launch.id => match attempted.ending.clone() {
-                AttemptEnding::Answered(answer) => Ok(RecordedOutput {
+            RunInput::Member(_, input) => SimulatedReplayIo(input).report(launch),
+            RunInput::Attempted(attempted) if attempted.id == launch.id => match attempted.ending.clone() {
+                AttemptEnding::Answered(answer) => Ok(RecordedAttemptOutput {
                     answer,
-                    ..RecordedOutput::default()
+                    ..RecordedAttemptOutput::default()
                 }),
                 ending => anyhow::bail!("it asked for the report of {ending:?}"),
             },
@@ -32,41 +32,47 @@ impl ReplayIo for Prompter<'_> {
         }
     }
 
-    fn faults(&self, _: &RunState, _: &AttemptLaunch, _: &str, _: &Edits) -> Result<Vec<String>> {
-        let input = if let Input::Member(_, own) = self.0 {
+    fn faults(&self, _: &RunState, _: &AttemptLaunch, _: &str, _: &AttemptEdits) -> Result<Vec<String>> {
+        let input = if let RunInput::Member(_, own) = self.0 {
             own
         } else {
             self.0
         };
-        Ok(if let Input::Attempted(attempted) = input {
+        Ok(if let RunInput::Attempted(attempted) = input {
             attempted.faults.clone()
         } else {
             Vec::new()
         })
     }
 
-    fn perform(&mut self, _: &RunState, _: &Work) -> Result<Input> {
+    fn perform(&mut self, _: &RunState, _: &RunWork) -> Result<RunInput> {
         let is_given = matches!(
             self.0,
-            Input::Act(..) | Input::Attempted(_) | Input::Member(..) | Input::PauseAsked(_) | Input::Crashed(..)
+            RunInput::Act(..)
+                | RunInput::Attempted(_)
+                | RunInput::Member(..)
+                | RunInput::PauseAsked(_)
+                | RunInput::Crashed(..)
         );
         anyhow::ensure!(!is_given, "it took {:?} for the runner's work", self.0);
         Ok(self.0.clone())
     }
 }
 
-pub fn check(state: &RunState, now: Timestamp, input: &Input) -> Verdict {
+pub fn check(state: &RunState, now: Timestamp, input: &RunInput) -> SimulationResult {
     let events = state.decide(now, input.clone()).unwrap_or_default();
     if events.is_empty() {
         return Ok(());
     }
-    let is_halted = |input: &Input| matches!(input, Input::Halted(_));
-    match replay::play(state, now, &events, &mut Prompter(input)).map_err(|error| error.to_string())? {
-        StepResult::Same(count) if count == events.len() => Ok(()),
-        StepResult::Skipped(_) if is_halted(input) || matches!(input, Input::Member(_, own) if is_halted(own)) => {
+    let is_halted = |input: &RunInput| matches!(input, RunInput::Halted(_));
+    match replay::play(state, now, &events, &mut SimulatedReplayIo(input)).map_err(|error| error.to_string())? {
+        ReplayStepResult::Same(count) if count == events.len() => Ok(()),
+        ReplayStepResult::Skipped(_)
+            if is_halted(input) || matches!(input, RunInput::Member(_, own) if is_halted(own)) =>
+        {
             Ok(())
         }
-        StepResult::Different(replayed) => {
+        ReplayStepResult::Different(replayed) => {
             Err(format!("{input:?}\nled to {events:?}\nand in a replay to {replayed:?}"))
         }
         _ => Err(format!(

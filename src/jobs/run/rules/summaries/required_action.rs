@@ -6,26 +6,28 @@ use serde::Serialize;
 use super::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::state::{RunState, proving};
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
-use crate::jobs::run::rules::types::person_request::{ACCEPT_REVISION, PersonResponse};
-use crate::jobs::run::rules::types::report::Question;
-use crate::jobs::run::rules::types::step::Step;
-use crate::model::flag::{Flag, quoted};
+use crate::jobs::run::rules::types::person_request::{ACCEPT_REVISION, ResolverQuestionResponse};
+use crate::jobs::run::rules::types::report::ClarifyingQuestion;
+use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::flag::{CommandLineFlag, quoted};
 use crate::model::ids::CriterionId;
 
 /// What a stopped run needs from a person, with the command that gives it.
 #[derive(Serialize, JsonSchema)]
-pub struct Need<'a> {
+#[schemars(rename = "Need")]
+pub struct RequiredAction<'a> {
     #[serde(flatten)]
-    pub kind: NeedKind<'a>,
+    pub kind: RequiredActionKind<'a>,
     pub command: String,
 }
 
 /// The kind of thing that a person is asked for, with what they need in order to give it.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case", tag = "kind")]
-pub enum NeedKind<'a> {
+#[schemars(rename = "NeedKind")]
+pub enum RequiredActionKind<'a> {
     Answer {
-        questions: &'a [Question],
+        questions: &'a [ClarifyingQuestion],
         token: String,
     },
     ApproveGoal {
@@ -40,14 +42,14 @@ pub enum NeedKind<'a> {
     Resume(PauseDetails<'a>),
 }
 
-impl NeedKind<'_> {
+impl RequiredActionKind<'_> {
     pub fn name(&self) -> &'static str {
         match self {
-            NeedKind::Answer { .. } => "answer",
-            NeedKind::ApproveGoal { .. } => "approve_goal",
-            NeedKind::Review { .. } => "review",
-            NeedKind::Resolver(_) => "resolver",
-            NeedKind::Resume(_) => "resume",
+            RequiredActionKind::Answer { .. } => "answer",
+            RequiredActionKind::ApproveGoal { .. } => "approve_goal",
+            RequiredActionKind::Review { .. } => "review",
+            RequiredActionKind::Resolver(_) => "resolver",
+            RequiredActionKind::Resume(_) => "resume",
         }
     }
 }
@@ -58,10 +60,10 @@ impl NeedKind<'_> {
 pub struct PauseDetails<'a> {
     pub advice: Option<String>,
     /// Those with which a resume releases the stop.
-    pub flags: Vec<Flag>,
+    pub flags: Vec<CommandLineFlag>,
     pub request_id: Option<String>,
     pub token: Option<String>,
-    pub response: Option<&'a PersonResponse>,
+    pub response: Option<&'a ResolverQuestionResponse>,
     /// The command that responds to the request, until one has.
     pub respond: Option<String>,
 }
@@ -70,33 +72,36 @@ fn words(words: &[&str]) -> Vec<String> {
     words.iter().map(|word| word.to_string()).collect()
 }
 
-pub fn of<'a>(state: &'a RunState, live_info: &LiveRunInfo) -> Option<Need<'a>> {
+pub fn of<'a>(state: &'a RunState, live_info: &LiveRunInfo) -> Option<RequiredAction<'a>> {
     let (kind, arguments) = match (&state.lane().pause, state.step()) {
         (Some(pause), _) => return Some(at_pause(pause, state, live_info)),
-        (_, Step::Answers) => {
+        (_, RunStep::Answers) => {
             let questions = &state.planning.questions;
             let blanks = questions
                 .iter()
                 .map(|question| format!("{}=...", question.id))
                 .collect();
             (
-                NeedKind::Answer {
+                RequiredActionKind::Answer {
                     questions,
                     token: state.questions_token(),
                 },
                 [words(&["answer"]), blanks].concat(),
             )
         }
-        (_, Step::Approval) => {
+        (_, RunStep::Approval) => {
             let token = state.plan_token();
-            let way_on = if proving::unstated(state).is_some() {
+            let command = if proving::unstated(state).is_some() {
                 ["revise", "--feedback=..."]
             } else {
                 ["approve", &token]
             };
-            (NeedKind::ApproveGoal { token: token.clone() }, words(&way_on))
+            (
+                RequiredActionKind::ApproveGoal { token: token.clone() },
+                words(&command),
+            )
         }
-        (_, Step::HumanReview) => {
+        (_, RunStep::HumanReview) => {
             let token = state.review_token();
             let criteria = state.pending_human_reviews();
             let accept = criteria
@@ -104,20 +109,20 @@ pub fn of<'a>(state: &'a RunState, live_info: &LiveRunInfo) -> Option<Need<'a>> 
                 .flat_map(|id| words(&["--approve-review", &id.0]))
                 .collect();
             let arguments = [accept, words(&["--review-token", &token, "--resume-paused"])].concat();
-            (NeedKind::Review { token, criteria }, arguments)
+            (RequiredActionKind::Review { token, criteria }, arguments)
         }
-        (_, Step::Cancelled) => return None,
-        (_, Step::Complete) if live_info.completion_current || state.merged => return None,
+        (_, RunStep::Cancelled) => return None,
+        (_, RunStep::Complete) if live_info.completion_current || state.merged => return None,
         _ if state.driven && live_info.supervisor_alive => return None,
-        _ => (NeedKind::Resume(PauseDetails::default()), words(&["resume"])),
+        _ => (RequiredActionKind::Resume(PauseDetails::default()), words(&["resume"])),
     };
-    Some(Need {
+    Some(RequiredAction {
         kind,
         command: live_info.command(arguments),
     })
 }
 
-fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> Need<'a> {
+fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> RequiredAction<'a> {
     let row = pause.row(state);
     let request = state.open_request();
     let respond = |message: &str| {
@@ -136,7 +141,7 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> 
     let resume = live_info.command(
         words(&["resume"])
             .into_iter()
-            .chain(row.flags.iter().flat_map(Flag::words)),
+            .chain(row.flags.iter().flat_map(CommandLineFlag::words)),
     );
     let command = match pause {
         Pause::Requested(PauseTiming::ByFile) => {
@@ -157,11 +162,11 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> 
         respond: respond("..."),
     };
     let needs_judgement = matches!(pause, Pause::Incident(_) | Pause::Consult(_));
-    Need {
+    RequiredAction {
         kind: if needs_judgement {
-            NeedKind::Resolver(details)
+            RequiredActionKind::Resolver(details)
         } else {
-            NeedKind::Resume(details)
+            RequiredActionKind::Resume(details)
         },
         command,
     }

@@ -3,15 +3,19 @@
 use super::changed_lines;
 
 use crate::model::fault::Fault;
-use crate::model::proof_record::{Mutation, ProofRecord};
-use crate::proof::change::Change;
+use crate::model::proof_record::{MutationResult, ProofRecord};
+use crate::proof::change::SourceChange;
 use crate::proof::measure::SuiteSurvey;
 use crate::proof::selection::settle_route;
 use crate::proof::suite_runner::{SuiteRunner, time_limit_after};
 use crate::proof::varying_names;
 
 /// The calls of a suite hold its variables, and so are in no journal. They are recorded again here.
-pub fn run(suite_runner: &mut SuiteRunner, change: &Change, proof: &ProofRecord) -> Result<Mutation, Fault> {
+pub fn run(
+    suite_runner: &mut SuiteRunner,
+    change: &SourceChange,
+    proof: &ProofRecord,
+) -> Result<MutationResult, Fault> {
     const PURPOSE: &str = "the suite, ahead of its mutants";
     let side = &change.candidate;
     let offer = suite_runner.offer(side)?;

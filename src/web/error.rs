@@ -9,30 +9,31 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::admitted::Admitted;
+use super::authenticated::AuthenticatedRequest;
 use super::render;
 use crate::host::secrets::redaction::redact;
 
 // This is not a `std::error::Error` on purpose, so `?` cannot hide one and its status inside an `anyhow::Error`.
 /// Why a request failed.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Problem {
+#[schemars(rename = "Problem")]
+pub struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     /// What happened, and what to do about it.
     error: String,
 }
 
-impl Problem {
-    pub fn new(status: StatusCode, error: impl AsRef<str>) -> Problem {
-        Problem {
+impl ApiError {
+    pub fn new(status: StatusCode, error: impl AsRef<str>) -> ApiError {
+        ApiError {
             status,
             error: redact(error.as_ref()),
         }
     }
 
-    pub fn not_found(error: &str) -> Problem {
-        Problem::new(StatusCode::NOT_FOUND, error)
+    pub fn not_found(error: &str) -> ApiError {
+        ApiError::new(StatusCode::NOT_FOUND, error)
     }
 
     /// The response to `request`: JSON for the API, and otherwise a page.
@@ -41,7 +42,7 @@ impl Problem {
             return self.error_response();
         }
         let data = json!({"title": self.status.canonical_reason(), "code": self.status.as_u16(), "error": self.error});
-        match render::page("problem.html", &data, Admitted::of(request)) {
+        match render::page("problem.html", &data, AuthenticatedRequest::of(request)) {
             Ok(page) => HttpResponse::build(self.status)
                 .content_type(ContentType::html())
                 .body(page),
@@ -50,19 +51,19 @@ impl Problem {
     }
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Problem {
-    fn from(error: E) -> Problem {
-        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{:#}", error.into()))
+impl<E: Into<anyhow::Error>> From<E> for ApiError {
+    fn from(error: E) -> ApiError {
+        ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{:#}", error.into()))
     }
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.error)
     }
 }
 
-impl ResponseError for Problem {
+impl ResponseError for ApiError {
     fn status_code(&self) -> StatusCode {
         self.status
     }
