@@ -26,7 +26,8 @@ impl MutationCheck<'_> {
         self.deadline.saturating_duration_since(Instant::now())
     }
 
-    /// Runs the proving tests on the candidate with `texts` in place of those files.
+    /// Runs the proving tests on the candidate with `texts` in place of those files. The verdict may rest on such a run,
+    /// so it gets its full time even when the mutants have used up the budget.
     pub fn run_on(
         &self,
         suite_runner: &mut SuiteRunner,
@@ -34,8 +35,7 @@ impl MutationCheck<'_> {
         purpose: &str,
     ) -> Result<SourceVariantRun, Fault> {
         let revision = self.change.candidate.rewritten(texts)?;
-        self.target
-            .run_tests(suite_runner, &revision, purpose, self.time_limit())
+        self.target.run_tests(suite_runner, &revision, purpose, self.full_limit)
     }
 
     pub fn classify(&self, run: &SourceVariantRun) -> MutantOutcome {

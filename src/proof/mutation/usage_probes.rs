@@ -29,8 +29,18 @@ pub fn catches_by_running(
             reworded.push(file.with(disguises));
         }
     }
-    let run = check.run_on(suite_runner, reworded, "the proving tests on reworded code")?;
-    Ok(check.classify(&run) != MutantOutcome::Caught)
+    tests_pass_on(check, suite_runner, reworded, "the proving tests on reworded code")
+}
+
+/// Only a real pass clears a test of reading the text. One that does so can as well stop the suite from loading, or hang.
+fn tests_pass_on(
+    check: &MutationCheck,
+    suite_runner: &mut SuiteRunner,
+    files: Vec<ProbedFile>,
+    purpose: &str,
+) -> Result<bool, Fault> {
+    let run = check.run_on(suite_runner, files, purpose)?;
+    Ok(check.classify(&run) == MutantOutcome::Survived)
 }
 
 /// Whether the tests notice a trap in the changed code, or its removal. This is also true where there is nothing to
@@ -54,11 +64,20 @@ pub fn reaches_the_change(check: &MutationCheck, suite_runner: &mut SuiteRunner)
         return Ok(false);
     }
     let files = edited_files(change, &disabled);
-    let run = check.run_on(suite_runner, disabled, "the proving tests without the changed lines")?;
-    if check.classify(&run) != MutantOutcome::Survived {
+    if tests_pass_on(
+        check,
+        suite_runner,
+        disabled,
+        "the proving tests without the changed lines",
+    )? {
+        return tells_code_from_text(check, suite_runner, &files);
+    }
+    // Tests are meant to read data as text, so only source files need the run that tells reading from running.
+    if files.is_empty() {
         return Ok(true);
     }
-    tells_code_from_text(check, suite_runner, &files)
+    let commented = files.into_iter().map(with_a_closing_comment).collect();
+    tests_pass_on(check, suite_runner, commented, "the proving tests on commented code")
 }
 
 /// The changed product files, rewritten so that a test which uses them must notice.
@@ -104,16 +123,15 @@ fn springs_a_trap(
     let files = edited_files(check.change, &trapped);
     let run = check.run_on(suite_runner, trapped, "the proving tests on trapped code")?;
     let outcome = check.classify(&run);
-    if run.has_alarm || outcome == MutantOutcome::Unviable {
+    if run.has_alarm {
         return Ok(true);
     }
     if outcome == MutantOutcome::Survived {
         return Ok(false);
     }
-    // A test can fail on a trap without showing it, or because it compares the whole text.
+    // A trap can fail a test without showing itself, or fail the build. But a test may also compare the whole text.
     let commented = files.into_iter().map(with_comments_for_traps).collect();
-    let run = check.run_on(suite_runner, commented, "the proving tests on commented code")?;
-    Ok(check.classify(&run) != MutantOutcome::Caught)
+    tests_pass_on(check, suite_runner, commented, "the proving tests on commented code")
 }
 
 /// A change that narrows a rule in a table also works with that rule taken out. So each file is tried as one
@@ -143,12 +161,12 @@ fn tells_code_from_text(
     if check.classify(&old_run) != MutantOutcome::Caught {
         return Ok(false);
     }
-    let new_run = check.run_on(
+    tests_pass_on(
+        check,
         suite_runner,
         new_code,
         "the proving tests on the new code, with the old text",
-    )?;
-    Ok(check.classify(&new_run) == MutantOutcome::Survived)
+    )
 }
 
 /// The edited source files that `rewrites` replace.
@@ -168,6 +186,13 @@ fn with_comments_for_traps(file: &EditedFile) -> ProbedFile {
         comments.push((line_start..line_start, format!("{} moved\n", comment_sign(file))));
     }
     file.with(comments)
+}
+
+fn with_a_closing_comment(file: &EditedFile) -> ProbedFile {
+    (
+        file.path.clone(),
+        format!("{}\n{} end\n", file.new.text, comment_sign(file)),
+    )
 }
 
 fn comment_sign(file: &EditedFile) -> &'static str {
