@@ -321,6 +321,19 @@ fn a_command_with_a_credential_is_not_kept_and_resume_names_the_one_to_repeat() 
 }
 
 #[test]
+fn a_password_in_a_command_of_fix_is_in_nothing_that_it_stores() {
+    let mut job = fix();
+    job.world.stepping(json!([failing("quota")]));
+    let check = ": postgres://shop:hunter2hunter2@localhost/shop";
+    job.command.extend(strings(&["--check", check]));
+    job.start(&[]).exits(2);
+    let out = text(&job.world.is("ENGINE_FAILED")["run_dir"]).to_owned();
+    let files_with = |wanted: &str| job.world.sh(&format!("grep -rl {wanted} {out} || true"));
+    assert_ne!(files_with("localhost/shop"), "");
+    assert_eq!(files_with("hunter2hunter2"), "");
+}
+
+#[test]
 fn a_farm_run_is_not_resumed_with_other_jobs_or_with_no_record() {
     in_pid_namespace(|| {
         let job = farm_run().detached();

@@ -8,6 +8,7 @@ use super::run_options::RunOptions;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::git::repository::Repository;
 use crate::host::image::ImageReference;
+use crate::host::secrets::redaction;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::policy::{FixBudgetAmounts, FixPolicy};
 use crate::jobs::fix::work::runners::FixConfig;
@@ -112,7 +113,13 @@ impl FixOptions {
                 .as_ref()
                 .is_some_and(|command| !command.trim().is_empty()),
             no_go: either(self.no_go, file.no_go),
-            commands: config.profile.scanners.iter().chain(checks).cloned().collect(),
+            commands: config
+                .profile
+                .scanners
+                .iter()
+                .chain(checks)
+                .map(|command| redaction::redact(command))
+                .collect(),
             allowances: settings.allowances(),
             ..FixPolicy::default()
         })

@@ -24,6 +24,7 @@ pub struct FixPolicy {
     /// `None` asks no agent.
     pub route: Option<Route>,
     /// What the scanners, the set-up and the checks run, and what widens their sandbox.
+    /// They are stored and shown to the Fixer, so they are kept without their secrets.
     pub commands: Vec<String>,
     pub allowances: Vec<String>,
 }
