@@ -33,6 +33,14 @@ struct CancelState {
     children: Vec<CancelToken>,
 }
 
+impl CancelState {
+    /// A parent can live for days, so it forgets each child that nobody else holds and that has no children to cancel.
+    fn adopt(&mut self, child: &CancelToken) {
+        self.children.retain(CancelToken::is_in_use);
+        self.children.push(child.clone());
+    }
+}
+
 impl CancelToken {
     /// Stops the running process, and every later one at its start.
     pub fn cancel(&self) {
@@ -54,7 +62,7 @@ impl CancelToken {
         let child = CancelToken::default();
         let mut state = self.state();
         child.state().is_cancelled = state.is_cancelled;
-        state.children.push(child.clone());
+        state.adopt(&child);
         child
     }
 
@@ -65,7 +73,7 @@ impl CancelToken {
         if other_state.is_cancelled {
             child.cancel();
         } else {
-            other_state.children.push(child.clone());
+            other_state.adopt(&child);
         }
         child
     }
@@ -133,6 +141,10 @@ impl CancelToken {
         ))
     }
 
+    fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.0) > 1 || self.state().children.iter().any(CancelToken::is_in_use)
+    }
+
     fn state(&self) -> MutexGuard<'_, CancelState> {
         self.0.state.lock()
     }
@@ -165,5 +177,22 @@ impl LaunchCancelGuard<'_> {
 impl Drop for LaunchCancelGuard<'_> {
     fn drop(&mut self) {
         self.release();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parent_forgets_its_finished_children_and_still_reaches_a_grandchild() {
+        let parent = CancelToken::default();
+        let grandchild = parent.child().child();
+        for _ in 0..100 {
+            parent.child().child();
+        }
+        assert_eq!(parent.state().children.len(), 2);
+        parent.cancel();
+        assert!(grandchild.is_cancelled());
     }
 }
