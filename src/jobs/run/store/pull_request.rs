@@ -111,12 +111,12 @@ fn fitted(page: &str, room: usize) -> String {
     if page.len() <= room {
         return page.to_owned();
     }
-    let share = room / page.split(HEADING).count() - HEADING.len();
+    let share = (room / page.split(HEADING).count()).saturating_sub(HEADING.len());
     let fit = |section: &str| {
         if section.len() <= share {
             return section.to_owned();
         }
-        section[..section.floor_char_boundary(share - CUT.len())].to_owned() + CUT
+        section[..section.floor_char_boundary(share.saturating_sub(CUT.len()))].to_owned() + CUT
     };
     page.split(HEADING).map(fit).collect::<Vec<_>>().join(HEADING)
 }
