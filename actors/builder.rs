@@ -9,6 +9,7 @@ use super::run_task::RunTask;
 use super::watchdog::{AttemptWatcher, WatchdogHandle};
 use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
+use crate::git::workspace::Workspace;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::work::dispatch;
@@ -18,6 +19,10 @@ use crate::model::ids::{AttemptId, MilestoneId};
 pub struct Builder {
     /// The milestone of a parallel Builder. The Builder of the run's own worktree has none.
     milestone: Option<MilestoneId>,
+    /// The worktree that it works on. A parallel Builder takes its own with its first attempt in a batch.
+    workspace: Arc<Workspace>,
+    /// The batch that a parallel Builder's worktree belongs to.
+    batch_number: Option<u32>,
     check_runner: Arc<CheckRunner>,
     watcher: AttemptWatcher,
     /// How many attempts it has been given since it started.
@@ -73,9 +78,23 @@ impl Builder {
         };
         Builder {
             milestone,
+            workspace: Arc::new(check_runner.workspace.clone()),
+            batch_number: None,
             check_runner,
             watcher: AttemptWatcher::new(watchdog, fault_point),
             attempts: 0,
+        }
+    }
+
+    /// Moves a parallel Builder to its worktree in the open batch. A milestone can be in one batch after another.
+    fn join_batch(&mut self, state: &RunState) {
+        if let Some(milestone) = &self.milestone
+            && let Some(batch) = &state.batch
+            && self.batch_number != Some(batch.number)
+        {
+            let config = state.start.workspace();
+            self.workspace = Arc::new(self.workspace.of_member(&config, batch.number, milestone));
+            self.batch_number = Some(batch.number);
         }
     }
 }
@@ -103,14 +122,16 @@ impl Handler<Build> for Builder {
     type Result = ();
 
     fn handle(&mut self, Build { id, state, order }: Build, context: &mut Context<Self>) {
+        self.join_batch(&state);
         self.attempts += 1;
         let span = debug_span!("attempt", %id, number = self.attempts);
         let check_runner = self.check_runner.clone();
+        let workspace = self.workspace.clone();
         let watcher = self.watcher.clone();
         let milestone = self.milestone.clone();
         // An attempt is paid for, so its result is reported even after a cancellation.
         order.run(context, span, move |cancel_token| {
-            let result = dispatch::run_attempt(&check_runner, &state, &watcher, cancel_token);
+            let result = dispatch::run_attempt(&check_runner, &workspace, &state, &watcher, cancel_token);
             Some(result.for_member(milestone))
         });
     }
@@ -132,8 +153,9 @@ impl Handler<Combine> for Builder {
 
     fn handle(&mut self, Combine { state, order }: Combine, context: &mut Context<Self>) {
         let check_runner = self.check_runner.clone();
+        let workspace = self.workspace.clone();
         order.run_unpaid(context, debug_span!("combine"), move |_| {
-            dispatch::combine(&check_runner, &state)
+            dispatch::combine(&check_runner, &workspace, &state)
         });
     }
 }
@@ -143,8 +165,9 @@ impl Handler<Land> for Builder {
 
     fn handle(&mut self, Land { state, order }: Land, context: &mut Context<Self>) {
         let check_runner = self.check_runner.clone();
+        let workspace = self.workspace.clone();
         order.run_unpaid(context, debug_span!("land"), move |_| {
-            dispatch::land(&check_runner, &state)
+            dispatch::land(&check_runner, &workspace, &state)
         });
     }
 }

@@ -89,7 +89,7 @@ impl SupervisedJob for SupervisedFarmRun {
     }
 
     fn crashed(child: &ChildOf<Self>, error: String) -> FarmRunEvent {
-        FarmRunEvent::Crashed(child.label_error(&error))
+        FarmRunEvent::Crashed(child.failure(error))
     }
 
     fn on_signal(_: TerminationSignal, _: bool) -> SignalResponse<FarmRunEvent> {

@@ -59,7 +59,7 @@ impl SupervisedJob for SupervisedFix {
     }
 
     fn crashed(child: &ChildOf<Self>, error: String) -> FixInput {
-        FixInput::Crashed(child.label_error(&error))
+        FixInput::Crashed(child.failure(error))
     }
 
     /// A signal stops the loop at once. An engine's finished answer is on disk, and is not paid for again.

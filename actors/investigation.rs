@@ -68,7 +68,7 @@ impl SupervisedJob for SupervisedInvestigation {
     }
 
     fn crashed(child: &ChildOf<Self>, error: String) -> InvestigationEvent {
-        InvestigationEvent::Crashed(child.label_error(&error))
+        InvestigationEvent::Crashed(child.failure(error))
     }
 
     /// A signal pauses the investigation at once.

@@ -13,7 +13,7 @@ mod exit;
 mod journal_writer;
 mod messages;
 mod orchestrator;
-mod progress;
+pub mod progress;
 mod supervisor;
 mod tree;
 mod watchdog;

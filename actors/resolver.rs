@@ -81,7 +81,13 @@ impl Handler<Diagnose> for Resolver {
         let watcher = self.watcher.clone();
         // An attempt is paid for, so its result is reported even after a cancellation.
         order.run(context, span, move |cancel_token| {
-            Some(dispatch::run_attempt(&check_runner, &state, &watcher, cancel_token))
+            Some(dispatch::run_attempt(
+                &check_runner,
+                &check_runner.workspace,
+                &state,
+                &watcher,
+                cancel_token,
+            ))
         });
     }
 }

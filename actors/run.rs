@@ -10,6 +10,7 @@ use super::builder::Builder;
 use super::check_replay::CheckReplay;
 use super::lifecycle::LifecycleRunner;
 use super::mutation::MutationRunner;
+use super::progress::ProgressSink;
 use super::resolver::Resolver;
 use super::run_task::RunTask;
 use super::test_proof::TestProof;
@@ -24,8 +25,6 @@ use crate::jobs::run::rules::types::recovery::SupervisedChild;
 use crate::jobs::run::store::disk_reserve;
 use crate::journal::database::Journal;
 use crate::model::ids::MilestoneId;
-
-pub use crate::actors::progress::ProgressSink;
 
 /// Works until the run completes or stops.
 pub fn supervise(

@@ -10,6 +10,7 @@ use super::watchdog::WatchdogHandle;
 use super::worker::StartedWorker;
 use crate::host::process::signals::TerminationSignal;
 use crate::model::machine::Machine;
+use crate::model::restart::ActorFailure;
 
 /// This is tokio's own default.
 const USUAL_MAX_THREADS: usize = 512;
@@ -106,9 +107,12 @@ impl<K> ChildId<K> {
 }
 
 impl<K: Display> ChildId<K> {
-    /// Names this child in its error, for rules that take a crash as text.
-    pub fn label_error(&self, error: &str) -> String {
-        format!("in its {self} actor, {error}")
+    /// This child's failure, for rules that know their children by name.
+    pub fn failure(&self, error: String) -> ActorFailure {
+        ActorFailure {
+            actor: Some(self.to_string()),
+            error,
+        }
     }
 }
 

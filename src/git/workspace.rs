@@ -20,6 +20,7 @@ use crate::model::workspace::WorkspaceConfig;
 pub const BEFORE_ANY_BATCH: u32 = 0;
 
 /// The tree that a run or one of its Builders works in, and the refs that keep that work.
+#[derive(Clone)]
 pub struct Workspace {
     pub tree: Tree,
     run_id: RunId,

@@ -327,7 +327,7 @@ fn a_wall_clock_that_jumps_fires_no_deadline_and_spends_no_time() {
     assert!(start_years[0] < start_years[1], "{start_years:?}");
     assert_eq!(status["recoveries"]["used"], 0);
     assert_eq!(world.roles(), EACH_ROLE_ONCE);
-    assert!(status["budgets"]["max-seconds"]["spent"].as_f64() < Some(3600.));
+    assert!(status["budgets"]["max-seconds"]["spent"].as_f64().unwrap() < 3600.);
 }
 
 #[test]

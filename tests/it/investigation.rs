@@ -124,6 +124,7 @@ fn investigate(world: &World, arguments: &[&str]) -> Ran {
 #[track_caller]
 fn assert_call_outcomes(world: &World, calls: &[(Value, &str)]) -> Value {
     let job = complete_after(world, &calls.iter().map(|(call, _)| call.clone()).collect::<Vec<_>>());
+    assert!(items(&job["decisions"]).len() >= calls.len());
     for ((call, expected), step) in calls.iter().zip(items(&job["decisions"])) {
         let error = step["error"].as_str().unwrap_or_default();
         assert!(

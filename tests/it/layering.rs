@@ -201,13 +201,8 @@ fn a_circle_is_found_however_its_imports_are_written() {
 
 #[test]
 fn verify_reaches_its_processes_without_the_run_job() {
-    let mut imports = imports_of(&sources());
+    let imports = imports_of(&sources());
     let verify = Path::new("cli/commands/verify");
-    // The command line's flags and output serve every job, and start no process.
-    imports
-        .get_mut(verify)
-        .unwrap()
-        .retain(|used| !used.starts_with("cli/options") && !used.starts_with("cli/output"));
     assert!(chain_from(verify, &imports, |used| used.starts_with("host/process")).is_some());
     assert_eq!(chain_from(verify, &imports, |used| used.starts_with("jobs/run")), None);
 }

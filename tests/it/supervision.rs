@@ -364,7 +364,7 @@ fn speaking(mut step: Value) -> Value {
 }
 
 #[test]
-fn a_fixer_that_panics_is_restarted_and_named() {
+fn a_fixer_that_panics_is_restarted_until_the_ceiling() {
     let world = with_tools(&[]);
     world.sh("git rm -rq .");
     world.write("ruff.toml", "lint.select = ['E7']\n");
@@ -383,20 +383,32 @@ fn a_fixer_that_panics_is_restarted_and_named() {
     let ran = with_panics(fix("../out"), "fixer", 1).says("a fault was injected at fixer");
     assert_eq!(ran.json()["stop_reason"], "satisfied");
     assert!(!world.path("out/live.json").exists());
+    let restarts_in = |out: &str| world.autocode(&["status", out, "--json"]).json()["restarts"].clone();
+    assert_eq!(restarts_in("../out"), json!({"Fixer": 1}));
 
     let report = with_panics(fix("../other"), "fix", 99).exits(2).json();
     assert_mentions(&report["stop_detail"], "in its Fixer actor, it panicked");
+    assert_eq!(restarts_in("../other"), json!({"Fixer": 3}));
 }
 
 #[test]
-fn an_investigator_that_panics_is_restarted_and_named() {
+fn an_investigator_that_panics_is_restarted_until_the_ceiling() {
     let world = pendulum();
-    let mut command = world.command(AUTOCODE);
-    command
-        .args(["investigate", "run", "pendulum", "--json"])
-        .args(world.stepping(speaking(last_turn())));
-    let job = with_panics(command, "investigator", 1).exits(0).json();
+    let investigate = || {
+        let mut command = world.command(AUTOCODE);
+        command.args(["investigate", "run", "pendulum", "--json"]);
+        command.args(world.stepping(speaking(last_turn())));
+        command
+    };
+    let status_of = |job: &Value| world.autocode(&["status", text(&job["id"]), "--json"]).json();
+
+    let job = with_panics(investigate(), "investigator", 1).exits(0).json();
     assert_mentions(&job["errors"], "in its Investigator actor, it panicked");
+    assert_eq!(status_of(&job)["restarts"], json!({"Investigator": 1}));
+
+    let job = with_panics(investigate(), "step", 99).exits(2).json();
+    assert_mentions(&job["stop_reason"], "4 times at the same step");
+    assert_eq!(status_of(&job)["restarts"], json!({"Investigator": 3}));
 }
 
 #[test]
@@ -425,4 +437,6 @@ fn a_farm_job_whose_actor_panics_runs_again_alone_until_the_ceiling() {
         .exits(2)
         .says("failed 4 times")
         .says("in its FarmCheck(1) actor");
+    let status = world.autocode(&["status", "--json"]).json();
+    assert_eq!(status["restarts"], json!({"FarmCheck(1)": 3}));
 }

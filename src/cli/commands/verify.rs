@@ -15,7 +15,7 @@ use crate::cli::options::RunOptions;
 use crate::cli::options::check_flags::CheckFlags;
 use crate::cli::options::sides::{self, ChangeSideFlags};
 use crate::cli::output::progress::ProgressDisplay;
-use crate::cli::output::{self, terminal};
+use crate::cli::output::{proof, terminal};
 use crate::git::repository::Repository;
 use crate::git::workspace;
 use crate::host::fs::files;
@@ -134,7 +134,7 @@ pub fn main(global: &GlobalOptions, arguments: VerifyArguments) -> Result<ExitCo
     } else if as_markdown {
         terminal::print(&verification(&proved.record)?);
     } else {
-        terminal::print(&output::verification(&proved.record, &proved.logs));
+        terminal::print(&proof::verification(&proved.record, &proved.logs));
     }
     Ok(match proved.record.verdict() {
         ProofVerdict::Pass => ExitCode::SUCCESS,

@@ -9,9 +9,10 @@ use super::interface::{AttemptLog, LogSource};
 use super::kind::JobKind;
 use crate::cli::exit_code::STOPPED;
 use crate::jobs::farm::rules::{FarmRunEvent, FarmRunState};
-use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
 use crate::model::control::ControlRequest;
 use crate::model::limits::Budget;
+use crate::model::progress::{MessageTone, ProgressMessage};
+use crate::model::restart::RestartCounts;
 use crate::model::stop::Stop;
 
 impl JobKind for FarmRunState {
@@ -39,6 +40,10 @@ impl JobKind for FarmRunState {
 
     fn budgets(&self) -> Vec<(&'static str, Budget)> {
         Vec::new()
+    }
+
+    fn restarts(&self) -> &RestartCounts {
+        &self.restarts
     }
 
     fn input_at_rest(&self, control: ControlRequest) -> Option<FarmRunEvent> {

@@ -10,9 +10,10 @@ use super::kind::JobKind;
 use crate::cli::exit_code::STOPPED;
 use crate::jobs::fix::rules::contract::FixerKind;
 use crate::jobs::fix::rules::machine::{FixEvent, FixInput, FixState};
-use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
 use crate::model::control::ControlRequest;
 use crate::model::limits::Budget;
+use crate::model::progress::{MessageTone, ProgressMessage};
+use crate::model::restart::RestartCounts;
 use crate::model::spelling::spelled;
 use crate::model::stop::Stop;
 
@@ -53,6 +54,10 @@ impl JobKind for FixState {
 
     fn budgets(&self) -> Vec<(&'static str, Budget)> {
         self.policy.limits.budgets(self.spent).into()
+    }
+
+    fn restarts(&self) -> &RestartCounts {
+        &self.restarts
     }
 
     fn input_at_rest(&self, control: ControlRequest) -> Option<FixInput> {

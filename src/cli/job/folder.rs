@@ -13,7 +13,6 @@ use super::summary::JobSummary;
 use crate::cli::detach;
 use crate::cli::global_options::GlobalOptions;
 use crate::host::fs::lock::FileLock;
-use crate::jobs::run::rules::summaries::messages::ProgressMessage;
 use crate::jobs::run::views::overview::ActiveActor;
 use crate::journal::database::{Journal, JournalFollower, JournalReader, WriterLock};
 use crate::journal::inbox::Inbox;
@@ -21,6 +20,7 @@ use crate::journal::{folders, live_file};
 use crate::model::clocks::ActiveAttempt;
 use crate::model::control::ControlRequest;
 use crate::model::flag::quoted;
+use crate::model::progress::ProgressMessage;
 use crate::model::spelling::titled;
 use crate::model::stop::Stop;
 
@@ -134,6 +134,7 @@ impl<M: JobKind> JobFolder<M> {
             supervisor_alive,
             progress: state.progress(),
             budgets: state.budgets(),
+            restarts: state.restarts().clone(),
             pause_command: self.command("pause"),
             resume_command: self.command("resume"),
         })

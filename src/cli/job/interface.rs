@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::jobs::run::rules::summaries::messages::ProgressMessage;
 use crate::jobs::run::views::overview::ActiveActor;
 use crate::journal::database::WriterLock;
 use crate::model::control::ControlRequest;
+use crate::model::progress::ProgressMessage;
 
 /// A run, a fix, an investigation or a farm run.
 pub trait Job {

@@ -11,9 +11,10 @@ use crate::cli::exit_code::STOPPED;
 use crate::jobs::investigate::rules::job::InvestigationStatus;
 use crate::jobs::investigate::rules::machine::{InvestigationEvent, InvestigationState};
 use crate::jobs::investigate::rules::policy::InvestigationBudgetKind;
-use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
 use crate::model::control::ControlRequest;
 use crate::model::limits::Budget;
+use crate::model::progress::{MessageTone, ProgressMessage};
+use crate::model::restart::RestartCounts;
 use crate::model::spelling::worded;
 use crate::model::stop::Stop;
 
@@ -52,6 +53,10 @@ impl JobKind for InvestigationState {
         }
         budgets.push(("max-cost-usd", self.cost_budget()));
         budgets
+    }
+
+    fn restarts(&self) -> &RestartCounts {
+        &self.restarts
     }
 
     fn input_at_rest(&self, control: ControlRequest) -> Option<InvestigationEvent> {

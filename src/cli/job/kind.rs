@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 
 use super::interface::AttemptLog;
-use crate::jobs::run::rules::summaries::messages::ProgressMessage;
 use crate::model::control::ControlRequest;
 use crate::model::limits::Budget;
 use crate::model::machine::Machine;
+use crate::model::progress::ProgressMessage;
+use crate::model::restart::RestartCounts;
 use crate::model::stop::Stop;
 
 /// The state of a job whose folder says all that there is to say about it. A run needs its repository too.
@@ -32,6 +33,9 @@ pub trait JobKind: Machine {
 
     /// Each budget, under the name of the setting that limits it.
     fn budgets(&self) -> Vec<(&'static str, Budget)>;
+
+    /// The restarts of each actor since the job was last begun or resumed.
+    fn restarts(&self) -> &RestartCounts;
 
     /// The input that stops the job when it has no supervisor. It is `None` if there is nothing to record.
     fn input_at_rest(&self, control: ControlRequest) -> Option<Self::Input>;

@@ -8,6 +8,7 @@ use crate::cli::output::{self, TextPage};
 use crate::model::clocks::ActiveAttempt;
 use crate::model::ids::list;
 use crate::model::limits::Budget;
+use crate::model::restart::RestartCounts;
 use crate::model::spelling::titled;
 use crate::model::stop::{NextAction, Stop};
 
@@ -22,6 +23,7 @@ pub struct JobSummary {
     pub supervisor_alive: bool,
     pub progress: String,
     pub budgets: Vec<(&'static str, Budget)>,
+    pub restarts: RestartCounts,
     pub active_stages: Vec<ActiveAttempt>,
     pub pause_command: String,
     pub resume_command: String,
@@ -63,6 +65,7 @@ impl JobSummary {
             "supervisor_alive": self.supervisor_alive,
             "progress": self.progress,
             "budgets": budgets,
+            "restarts": self.restarts,
             "active_stages": self.active_stages,
         })
     }
@@ -79,6 +82,9 @@ impl JobSummary {
             .collect();
         if !used.is_empty() {
             page.field("Used", &list(used));
+        }
+        for (actor, count) in self.restarts.by_actor() {
+            page.field("Restarts", &format!("{actor} {count}"));
         }
         for stage in &self.active_stages {
             page.field(

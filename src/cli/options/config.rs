@@ -15,11 +15,11 @@ use super::run_options::RunOptions;
 use super::sandbox_flags::{AgentAndCheckSandboxHelp, SandboxFlags};
 use super::{misspelling, package, schema};
 use crate::agents::price_table;
+use crate::cli::options::project_memory::ProjectMemory;
 use crate::git::repository::Repository;
 use crate::host::fs::files;
-use crate::jobs::run::rules::state::plan_check::pasting_fault;
-use crate::jobs::run::store::project_memory::ProjectMemory;
 use crate::model::ids::Revision;
+use crate::model::pasted_command::pasting_fault;
 use crate::model::settings::Settings;
 
 pub const FILE: &str = ".autocode/config.toml";

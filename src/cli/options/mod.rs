@@ -10,6 +10,7 @@ pub mod goal_file;
 pub mod issue;
 pub mod misspelling;
 pub mod package;
+pub mod project_memory;
 mod role_flags;
 mod run_options;
 pub mod sandbox_flags;

@@ -1,7 +1,7 @@
 //! A progress message as one line.
 
 use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, plain, styled};
-use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
+use crate::model::progress::{MessageTone, ProgressMessage};
 
 const WIDTH: usize = 90;
 

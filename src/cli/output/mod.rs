@@ -1,15 +1,17 @@
 //! What a person reads: the plan, a run's status and its result. Each ends with the next command.
 
+mod activity;
 mod analysis;
 pub mod findings;
 pub mod investigation;
+mod journal_progress;
 mod message;
 mod next_action;
 mod opening;
 mod page;
 mod plan;
 pub mod progress;
-mod proof;
+pub mod proof;
 mod result;
 mod review;
 mod status;
@@ -17,11 +19,11 @@ mod stop;
 pub mod terminal;
 pub mod watch_screen;
 
+pub use activity::activity;
 pub use message::said;
 pub use opening::{opening, preview};
 pub use page::TextPage;
 pub use plan::plan;
-pub use proof::verification;
 pub use review::{pending, review_summary};
-pub use status::{activity, headline, status};
+pub use status::{headline, status};
 pub use stop::stop;

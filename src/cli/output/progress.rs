@@ -3,21 +3,13 @@
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use jiff::Timestamp;
 
-use super::findings;
-use super::message::{self, said};
-use super::status::activity;
+use super::activity::activity;
+use super::message::said;
 use super::terminal::{self, DIM, line, styled};
-use crate::actors::run::ProgressSink;
-use crate::jobs::fix::rules::machine as fixing;
-use crate::jobs::fix::rules::machine::FixState;
-use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::messages::{self, MessageTone, RUNNER};
-use crate::jobs::run::rules::types::event::RunEvent;
-use crate::jobs::run::rules::types::pause::PauseTiming;
-use crate::journal::database::JournalFollower;
+use crate::actors::progress::ProgressSink;
 use crate::model::clocks::ActiveAttempt;
+use crate::model::progress::RUNNER;
 use crate::model::spelling::titled;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(60);
@@ -45,11 +37,11 @@ impl ProgressDisplay {
         self.begin(RUNNER, line(what, 90));
     }
 
-    fn say(&self, who: &str, what: &str) {
+    pub(super) fn say(&self, who: &str, what: &str) {
         self.0.suspend(|| terminal::note(&said(who, what)));
     }
 
-    fn begin(&self, who: &str, what: String) {
+    pub(super) fn begin(&self, who: &str, what: String) {
         if self.0.is_hidden() {
             self.say(who, &styled(DIM, &what));
         }
@@ -86,32 +78,5 @@ impl ProgressSink for ProgressDisplay {
             _ => {}
         }
         self.0.tick();
-    }
-}
-
-impl JournalFollower<FixState> for ProgressDisplay {
-    fn applied(&mut self, _: Timestamp, event: &fixing::FixEvent, _: &FixState) {
-        if let fixing::FixEvent::Judged { attempt, .. } = event {
-            self.say(
-                &format!("Attempt {}", attempt.contract.attempt),
-                &findings::verdict(attempt),
-            );
-        }
-    }
-}
-
-impl JournalFollower<RunState> for ProgressDisplay {
-    fn applied(&mut self, _: Timestamp, event: &RunEvent, state: &RunState) {
-        let hint = if *event == RunEvent::PauseAsked(PauseTiming::AtBoundary) {
-            " (Ctrl-C again stops it now)"
-        } else {
-            ""
-        };
-        for message in messages::progress(event, state) {
-            match message.tone {
-                MessageTone::Begins => self.begin(&message.who, message::message(&message)),
-                _ => self.say(&message.who, &(message::message(&message) + hint)),
-            }
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 
+use super::activity::activity;
 use super::next_action::write_next_action;
 use super::page::TextPage;
 use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
@@ -12,7 +13,6 @@ use crate::jobs::run::rules::summaries::messages::speaker;
 use crate::jobs::run::rules::summaries::status::{MilestoneProgressSummary, RunStatus};
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::event::AttemptOutcome;
-use crate::model::clocks::ClockReading;
 use crate::model::ids::some_of;
 use crate::model::limits::LimitKind;
 use crate::model::spelling::{spelled, titled, worded};
@@ -36,27 +36,6 @@ pub fn headline(status: &RunStatus) -> String {
     } else {
         format!("{} ({})", status.status, labels.join(", "))
     }
-}
-
-/// What an attempt is doing, and how long it has left.
-pub fn activity(reading: &ClockReading) -> String {
-    let state = match (reading.tool_seconds, reading.idle_seconds) {
-        (Some(seconds), _) if reading.tool_inferred => format!("a tool (inferred) for {seconds:.0} s"),
-        (Some(seconds), _) => format!("a tool for {seconds:.0} s"),
-        (_, idle) => format!("idle {:.0} s", idle.unwrap_or(0.)),
-    };
-    let left = reading.next_deadline.map_or(String::new(), |(clock, at)| {
-        format!(
-            ", {:.0} s left of --{}",
-            (at - reading.elapsed_seconds).max(0.),
-            clock.spec().flag
-        )
-    });
-    format!(
-        "{state}{left}{}{}",
-        if reading.doing.is_empty() { "" } else { ": " },
-        line(&reading.doing, 90)
-    )
 }
 
 fn supervision(page: &mut TextPage, state: &RunState, status: &RunStatus) {

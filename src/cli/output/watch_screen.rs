@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use super::activity::activity;
 use super::message::{message, said};
 use super::progress::HEARTBEAT;
-use super::status::activity;
 use super::terminal::{self, BOLD, DIM, line, styled};
-use crate::jobs::run::rules::summaries::messages::{MessageTone, ProgressMessage};
 use crate::jobs::run::views::overview::ActiveActor;
+use crate::model::progress::{MessageTone, ProgressMessage};
 
 /// The output of `watch`, on a terminal or elsewhere.
 pub enum WatchScreen {

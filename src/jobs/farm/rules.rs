@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::model::control::ControlRequest;
 use crate::model::machine::{InputRefusal, Machine};
 use crate::model::receipt::Receipt;
-use crate::model::restart::RestartPolicy;
+use crate::model::restart::{ActorFailure, RestartCounts, RestartPolicy};
 use crate::model::stop::Stop;
 
 /// The state of a `farm run`. Jobs are known by their number. Those of one revision are a group, and are numbered one
@@ -25,7 +25,7 @@ pub struct FarmRunState {
     /// How many jobs may be under way at once.
     width: usize,
     /// The restarts of its actors in this invocation.
-    crashes: u32,
+    pub restarts: RestartCounts,
     is_cancelled: bool,
     /// Why this invocation stopped short, if it has.
     pub stop: Option<String>,
@@ -65,7 +65,7 @@ pub enum FarmRunEvent {
         job: usize,
         receipt: Box<Receipt>,
     },
-    Crashed(String),
+    Crashed(ActorFailure),
     Stopped(String),
     Cancelled,
 }
@@ -151,7 +151,7 @@ impl Machine for FarmRunState {
             first_open: 0,
             invocations: 0,
             width: 0,
-            crashes: 0,
+            restarts: RestartCounts::default(),
             is_cancelled: false,
             stop: None,
         }
@@ -170,10 +170,10 @@ impl Machine for FarmRunState {
                 "This farm run is complete, so there is nothing to cancel.".to_owned(),
             )),
             FarmRunEvent::Crashed(_) | FarmRunEvent::Stopped(_) if self.stop.is_some() => Ok(Vec::new()),
-            FarmRunEvent::Crashed(error) if !RestartPolicy::default().allows(self.crashes) => {
+            FarmRunEvent::Crashed(failure) if !RestartPolicy::default().allows(self.restarts.total()) => {
                 Ok(vec![FarmRunEvent::Stopped(format!(
-                    "The runner failed {} times. Last, {error}",
-                    self.crashes + 1
+                    "The runner failed {} times. Last, {failure}",
+                    self.restarts.total() + 1
                 ))])
             }
             _ => Ok(vec![input]),
@@ -185,7 +185,7 @@ impl Machine for FarmRunState {
             FarmRunEvent::Began { width, sources } => {
                 self.invocations += 1;
                 self.width = *width;
-                self.crashes = 0;
+                self.restarts = RestartCounts::default();
                 self.stop = None;
                 for (group, source) in self.groups.iter_mut().zip(sources) {
                     if group.source.as_ref() != Some(source) {
@@ -203,7 +203,7 @@ impl Machine for FarmRunState {
                     ListedJobResult::Failed
                 };
             }
-            FarmRunEvent::Crashed(_) => self.crashes += 1,
+            FarmRunEvent::Crashed(failure) => self.restarts.charge(failure),
             FarmRunEvent::Stopped(why) => self.stop = Some(why.clone()),
             FarmRunEvent::Cancelled => {
                 self.is_cancelled = true;
@@ -260,7 +260,7 @@ mod tests {
                         }
                     }
                     0 => FarmRunEvent::Stopped(String::new()),
-                    1 | 2 => FarmRunEvent::Crashed(String::new()),
+                    1 | 2 => FarmRunEvent::Crashed(ActorFailure::default()),
                     3 | 4 => finished(rng.usize(..=list.count())),
                     _ => finished(due[rng.usize(..due.len())]),
                 };
@@ -271,7 +271,7 @@ mod tests {
                     }
                 }
                 assert!(
-                    list.next().len() <= list.width && list.crashes <= RestartPolicy::DEFAULT_CEILING,
+                    list.next().len() <= list.width && list.restarts.total() <= RestartPolicy::DEFAULT_CEILING,
                     "seed {seed}"
                 );
             }

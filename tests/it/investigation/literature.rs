@@ -219,6 +219,7 @@ fn sources_are_kept_read_rendered_followed_and_quoted() {
         assert_eq!(sources[1]["url"], json!(format!("{PUBLISHER}/article")));
         assert_mentions(&sources[0]["incomplete"], "no text, and can only be rendered: 2");
         let labels = ["incomplete_extraction", "retracted", "digitised", "uncatalogued"];
+        assert!(items(&job["claims"]).len() >= labels.len());
         for (label, claim) in labels.into_iter().zip(items(&job["claims"])) {
             assert_mentions(&claim["labels"], label);
         }

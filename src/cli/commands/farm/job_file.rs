@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::host::fs::files;
-use crate::jobs::run::rules::state::plan_check::pasting_fault;
+use crate::model::pasted_command::pasting_fault;
 
 /// The most jobs that a list may have, counting each repeat.
 pub const MAX_JOBS: usize = 1_000_000;

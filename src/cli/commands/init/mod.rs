@@ -11,11 +11,11 @@ use serde_json::json;
 
 use crate::agents;
 use crate::cli::global_options::GlobalOptions;
+use crate::cli::options::project_memory::ProjectMemory;
 use crate::cli::options::{EngineProgram, RunOptions, config};
 use crate::cli::output::{TextPage, terminal};
 use crate::git::repository::Repository;
 use crate::host::fs::files;
-use crate::jobs::run::store::project_memory::ProjectMemory;
 use crate::model::ids::list;
 use crate::model::settings::{Engine, Settings};
 use crate::proof::suite;

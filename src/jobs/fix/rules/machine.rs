@@ -17,7 +17,7 @@ pub use super::stop::FixStopReason;
 use super::stop::{FixStop, out_of};
 use crate::model::control::ControlRequest;
 use crate::model::machine::{InputRefusal, Machine};
-use crate::model::restart::RestartPolicy;
+use crate::model::restart::{ActorFailure, RestartCounts, RestartPolicy};
 
 /// What the loop is told by the command line, by its work and by its supervisor.
 pub enum FixInput {
@@ -30,7 +30,7 @@ pub enum FixInput {
     /// The work was stopped after so many milliseconds, as the loop's time ran out.
     TimedOut(u64),
     Asked(ControlRequest),
-    Crashed(String),
+    Crashed(ActorFailure),
 }
 
 /// One entry of a loop's journal.
@@ -49,7 +49,7 @@ pub enum FixEvent {
     /// Milliseconds of work that was cut off.
     Spent(u64),
     PauseAsked,
-    Crashed(String),
+    Crashed(ActorFailure),
     Stopped(FixStop),
 }
 
@@ -116,10 +116,12 @@ impl Machine for FixState {
                     FixStopReason::Cancelled.because(ControlRequest::Cancel.cause()),
                 )]
             }
-            FixInput::Crashed(error) if RestartPolicy::default().allows(self.crashes) => vec![FixEvent::Crashed(error)],
-            FixInput::Crashed(error) => {
+            FixInput::Crashed(failure) if RestartPolicy::default().allows(self.restarts.total()) => {
+                vec![FixEvent::Crashed(failure)]
+            }
+            FixInput::Crashed(failure) => {
                 vec![FixEvent::Stopped(
-                    FixStopReason::Fault.because(format!("The runner failed: {error}")),
+                    FixStopReason::Fault.because(format!("The runner failed: {failure}")),
                 )]
             }
         };
@@ -149,7 +151,7 @@ impl Machine for FixState {
                 self.policy = *policy.clone();
                 self.stop = None;
                 self.is_pausing = false;
-                self.crashes = 0;
+                self.restarts = RestartCounts::default();
                 self.earlier_attempts = self.attempts.len();
                 self.forget_mendable_rejections();
             }
@@ -169,7 +171,7 @@ impl Machine for FixState {
             }
             FixEvent::Spent(milliseconds) => self.spent.milliseconds += milliseconds,
             FixEvent::PauseAsked => self.is_pausing = true,
-            FixEvent::Crashed(_) => self.crashes += 1,
+            FixEvent::Crashed(failure) => self.restarts.charge(failure),
             FixEvent::Stopped(stop) => self.stop = Some(stop.clone()),
         }
     }

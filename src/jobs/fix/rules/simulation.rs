@@ -17,6 +17,7 @@ use super::record::{
 use super::state::{FixBaseline, FixStart, FixState};
 use super::stop::FixStopReason;
 use crate::model::machine::Machine;
+use crate::model::restart::ActorFailure;
 use crate::model::settings::Route;
 
 /// A project whose faults are known by number. A third of them come with no fix, and fixing one in `bad` breaks a
@@ -138,7 +139,7 @@ fn play(seed: u64) -> (FixState, SimulatedProject) {
                     .into(),
                 )
             }
-            (.., 0) => FixInput::Crashed(String::new()),
+            (.., 0) => FixInput::Crashed(ActorFailure::default()),
             (.., 1) => FixInput::Halted(FixStopReason::Interrupted.because("")),
             (Some(FixWork::Survey), ..) => FixInput::Surveyed(FixBaseline {
                 inventory: "first".into(),

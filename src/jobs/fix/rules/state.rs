@@ -11,6 +11,7 @@ use super::policy::{FixBudgetAmounts, FixPolicy};
 use super::record::{FixAttempt, FixChange};
 use super::stop::{FixStop, FixStopReason};
 use crate::model::limits::Limit;
+use crate::model::restart::RestartCounts;
 
 /// What a loop is started with, which no later invocation can change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,7 +49,7 @@ pub struct FixState {
     /// A person has asked for a stop once the attempt under way is judged.
     pub is_pausing: bool,
     /// The restarts of its actors in this invocation.
-    pub(super) crashes: u32,
+    pub restarts: RestartCounts,
 }
 
 /// The project as the loop's first scan found it.

@@ -16,7 +16,7 @@ use super::tools::UncheckedToolCall;
 use crate::model::control::ControlRequest;
 use crate::model::limits::{Budget, LimitKind};
 use crate::model::machine::{InputRefusal, Machine};
-use crate::model::restart::RestartPolicy;
+use crate::model::restart::{ActorFailure, RestartCounts, RestartPolicy};
 use crate::model::settings::Settings;
 use crate::model::spelling::spelled;
 use crate::model::stop::{NextAction, Stop};
@@ -43,6 +43,8 @@ pub struct InvestigationState {
     empty_turns: u32,
     /// The crashes in a row at one piece of work.
     crashes: u32,
+    /// The restarts of its actors in this invocation.
+    pub restarts: RestartCounts,
 }
 
 /// What the runner has made of one tool call.
@@ -77,7 +79,7 @@ pub enum InvestigationEvent {
         analysis: Option<Box<DataAnalysis>>,
     },
     PauseAsked,
-    Crashed(String),
+    Crashed(ActorFailure),
     Stopped(InvestigationStatus, String),
 }
 
@@ -114,6 +116,7 @@ impl Machine for InvestigationState {
             is_pausing: false,
             empty_turns: 0,
             crashes: 0,
+            restarts: RestartCounts::default(),
         }
     }
 
@@ -155,6 +158,7 @@ impl Machine for InvestigationState {
                 } else {
                     0
                 };
+                self.restarts = RestartCounts::default();
                 job.status = InvestigationStatus::Running;
                 job.stop_reason = None;
                 self.is_pausing = false;
@@ -189,8 +193,11 @@ impl Machine for InvestigationState {
                 }
             }
             InvestigationEvent::PauseAsked => self.is_pausing = true,
-            InvestigationEvent::Crashed(error) => {
-                job.errors.push(format!("The runner failed: {error}"));
+            InvestigationEvent::Crashed(failure) => {
+                job.errors.push(format!("The runner failed: {failure}"));
+                if RestartPolicy::default().allows(self.crashes) {
+                    self.restarts.charge(failure);
+                }
                 self.crashes += 1;
             }
             InvestigationEvent::Stopped(status, why) => {

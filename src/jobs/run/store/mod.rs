@@ -3,7 +3,6 @@
 pub mod derived_files;
 pub mod disk_reserve;
 pub mod markdown;
-pub mod project_memory;
 pub mod pull_request;
 pub mod run_list;
 pub mod run_watcher;

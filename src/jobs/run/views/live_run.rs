@@ -10,9 +10,10 @@ use serde::Serialize;
 
 use super::timeline::TimelineRecorder;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::messages::{self, ProgressMessage};
+use crate::jobs::run::rules::summaries::messages;
 use crate::jobs::run::rules::types::event::RunEvent;
 use crate::journal::database::{JournalFollower, JournalReader, WriterLock};
+use crate::model::progress::ProgressMessage;
 use crate::model::schema::UtcTimestamp;
 
 const MAX_MESSAGES: usize = 100;

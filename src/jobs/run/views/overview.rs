@@ -10,13 +10,14 @@ use super::live_run::{NumberedMessage, RunSnapshot};
 use super::timeline::TimelineChart;
 use crate::jobs::run::rules::state::proving;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::messages::{self, RUNNER, speaker};
+use crate::jobs::run::rules::summaries::messages::{self, speaker};
 use crate::jobs::run::rules::summaries::plan_summary::{self, PlanComparison, PlanNote};
 use crate::jobs::run::rules::summaries::status::RunStatus;
 use crate::jobs::run::rules::types::input::RunWork;
 use crate::model::clocks::ClockReading;
 use crate::model::ids::{AttemptId, MilestoneId, Role};
 use crate::model::machine::Machine;
+use crate::model::progress::RUNNER;
 use crate::model::schema::UtcTimestamp;
 
 /// The most rows of each list that grows with the run. `status --json` has them whole.

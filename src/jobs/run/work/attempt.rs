@@ -39,9 +39,10 @@ use crate::model::ids::Role;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::{Engine, EngineFingerprint};
 
-/// Runs the attempt that is due, or recovers it if it was launched before.
+/// Runs the attempt that is due, or recovers it if it was launched before. If it builds, it does so in `workspace`.
 pub fn attempt(
     check_runner: &CheckRunner,
+    workspace: &Workspace,
     state: &RunState,
     cancel_token: &CancelToken,
     deadline_keeper: &dyn DeadlineKeeper,
@@ -52,10 +53,12 @@ pub fn attempt(
         engine,
         folder: check_runner.run_dir.join(folders::attempt_folder(&launch.id)),
     };
-    let separate_workspace = separate_workspace(check_runner, state, launch);
+    // A try at reproducing a bug may fail, so it gets a workspace that nothing else rests on.
+    let reproducers_workspace =
+        (launch.role == Role::Reproducer).then(|| workspace.of_reproducer(&state.start.workspace(), state.source()));
     let stage = PreparedAttempt {
         check_runner,
-        workspace: separate_workspace.as_ref().unwrap_or(&check_runner.workspace),
+        workspace: reproducers_workspace.as_ref().unwrap_or(workspace),
         state,
         launch,
         cancel_token,
@@ -75,20 +78,6 @@ pub fn attempt(
         }
         outcome => outcome,
     }
-}
-
-/// A parallel Builder and a Reproducer each have a workspace of their own. Other attempts use the run's.
-fn separate_workspace(check_runner: &CheckRunner, state: &RunState, launch: &AttemptLaunch) -> Option<Workspace> {
-    let workspace = &check_runner.workspace;
-    if let Some(batch) = &state.batch
-        && let Some(milestone) = &launch.member
-    {
-        return Some(workspace.of_member(&state.start.workspace(), batch.number, milestone));
-    }
-    if launch.role == Role::Reproducer {
-        return Some(workspace.of_reproducer(&state.start.workspace(), state.source()));
-    }
-    None
 }
 
 /// One attempt, with everything that is needed to launch it or to recover it.

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::{attempt, check_replay, inspection, integration, milestone_survey, preflight, prove, reproduction};
 use crate::agents::call::DeadlineKeeper;
 use crate::checks::CheckRunner;
+use crate::git::workspace::Workspace;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::input::{RunInput, RunWork};
@@ -21,8 +22,8 @@ pub fn perform(check_runner: &CheckRunner, state: &RunState, work: &RunWork, can
     match work {
         RunWork::Inspect => inspect(check_runner, state, cancel_token),
         RunWork::Survey => survey(check_runner, state),
-        RunWork::Combine => combine(check_runner, state),
-        RunWork::Land => land(check_runner, state),
+        RunWork::Combine => combine(check_runner, &check_runner.workspace, state),
+        RunWork::Land => land(check_runner, &check_runner.workspace, state),
         RunWork::Preflight => preflight(check_runner, state, cancel_token),
         RunWork::Reproduce => try_reproduction(check_runner, state, cancel_token),
         RunWork::Verify => verify(check_runner, state, cancel_token),
@@ -37,11 +38,12 @@ pub fn perform(check_runner: &CheckRunner, state: &RunState, work: &RunWork, can
 /// The attempt may have been paid for already, so it is recovered however full the disk is.
 pub fn run_attempt(
     check_runner: &CheckRunner,
+    workspace: &Workspace,
     state: &RunState,
     deadline_keeper: &dyn DeadlineKeeper,
     cancel_token: &CancelToken,
 ) -> RunInput {
-    attempt::attempt(check_runner, state, cancel_token, deadline_keeper)
+    attempt::attempt(check_runner, workspace, state, cancel_token, deadline_keeper)
         .unwrap_or_else(|fault| fault_input(check_runner, fault))
 }
 
@@ -63,12 +65,12 @@ pub fn survey(check_runner: &CheckRunner, state: &RunState) -> RunInput {
     })
 }
 
-pub fn combine(check_runner: &CheckRunner, state: &RunState) -> RunInput {
-    if_there_is_room(check_runner, || integration::combine(check_runner, state))
+pub fn combine(check_runner: &CheckRunner, workspace: &Workspace, state: &RunState) -> RunInput {
+    if_there_is_room(check_runner, || integration::combine(check_runner, workspace, state))
 }
 
-pub fn land(check_runner: &CheckRunner, state: &RunState) -> RunInput {
-    if_there_is_room(check_runner, || integration::land(check_runner, state))
+pub fn land(check_runner: &CheckRunner, workspace: &Workspace, state: &RunState) -> RunInput {
+    if_there_is_room(check_runner, || integration::land(check_runner, workspace, state))
 }
 
 pub fn preflight(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::attempt::commit_message;
 use crate::checks::CheckRunner;
 use crate::git::integration::BatchMemberPatch;
-use crate::git::workspace::BEFORE_ANY_BATCH;
+use crate::git::workspace::{BEFORE_ANY_BATCH, Workspace};
 use crate::host::process::cores;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::batch::{Batch, BatchMember};
@@ -30,9 +30,9 @@ enum BatchMemberWork {
     Unused(SavedBuilderWork),
 }
 
-pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Result<RunInput> {
+pub fn combine(check_runner: &CheckRunner, workspace: &Workspace, state: &RunState) -> Result<RunInput> {
     let batch = state.batch.as_ref().context("there is no batch")?;
-    let onto = check_runner.workspace.observe(&batch.baseline)?;
+    let onto = workspace.observe(&batch.baseline)?;
     let gathered = cores::at_once(batch.members.iter(), |member| {
         gather(check_runner, state, batch, member)
     })?;
@@ -48,14 +48,14 @@ pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Result<RunInput>
         }
     }
     if onto.tree != batch.baseline.tree || onto.submodules != batch.baseline.submodules {
-        edited_trees.push(check_runner.workspace.tree.dir.clone());
+        edited_trees.push(workspace.tree.dir.clone());
     }
     let outcome = check_runner
         .repository
         .combine(&batch.baseline, onto, patches)?
         .map(|combined| CombinedBatchCommits { unused, ..combined });
     if let Ok(combined) = &outcome {
-        check_runner.workspace.keep_combined(batch.number, combined)?;
+        workspace.keep_combined(batch.number, combined)?;
     }
     Ok(RunInput::Combined {
         edited: edited_trees.iter().map(|dir| dir.display().to_string()).collect(),
@@ -106,7 +106,7 @@ fn gather(
     })
 }
 
-pub fn land(check_runner: &CheckRunner, state: &RunState) -> Result<RunInput> {
+pub fn land(check_runner: &CheckRunner, workspace: &Workspace, state: &RunState) -> Result<RunInput> {
     let (number, onto, source) = match (&state.batch, state.analysis.reproduction_tries.last()) {
         (
             Some(Batch {
@@ -119,7 +119,7 @@ pub fn land(check_runner: &CheckRunner, state: &RunState) -> Result<RunInput> {
         (None, Some(reproduction)) => (BEFORE_ANY_BATCH, state.source(), &reproduction.source),
         _ => bail!("nothing is ready to land"),
     };
-    check_runner.workspace.land(number, onto, source)?;
+    workspace.land(number, onto, source)?;
     check_runner.discard(Path::new(&state.start.workspace().batch_place(number)))?;
     Ok(RunInput::Landed)
 }

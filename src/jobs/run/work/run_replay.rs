@@ -18,7 +18,7 @@ use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::replay::event_diff::{self, FieldDiff};
 use crate::jobs::run::replay::{self, RecordedAttemptOutput, ReplayIo, ReplayStepResult};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::messages::{self, ProgressMessage};
+use crate::jobs::run::rules::summaries::messages;
 use crate::jobs::run::rules::types::event::{AttemptLaunch, RunEvent, RunStart};
 use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::journal::database::{JournalFollower, JournalReader};
@@ -27,6 +27,7 @@ use crate::model::attempt::AttemptEnding;
 use crate::model::edits::AttemptEdits;
 use crate::model::ids::{CommitId, Revision, RunId};
 use crate::model::machine::{InputRefusal, Machine};
+use crate::model::progress::ProgressMessage;
 
 /// The whole journal of a run, ready to be replayed.
 pub struct RecordedRun {

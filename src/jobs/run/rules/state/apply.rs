@@ -4,7 +4,8 @@ use std::mem::take;
 
 use jiff::Timestamp;
 
-use super::{ApprovalRecord, Attempt, ExecutionState, QuestionAnswer, RunState, package_scope, proving};
+use super::planning::QuestionAnswer;
+use super::{ApprovalRecord, Attempt, ExecutionState, RunState, package_scope, proving};
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::analysis::AnalysisState;
 use crate::jobs::run::rules::types::batch::Batch;

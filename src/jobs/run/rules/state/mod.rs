@@ -7,6 +7,7 @@ pub mod budget;
 pub mod carried_work;
 pub mod checkpoint;
 pub mod cost_cap;
+pub mod current_work;
 pub mod escalation;
 pub mod gate;
 pub mod incident;
@@ -15,8 +16,10 @@ pub mod package_scope;
 pub mod pause_table;
 pub mod person_request;
 pub mod plan_check;
+pub mod planning;
 pub mod proving;
 pub mod schedule;
+pub mod tokens;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,34 +27,34 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::planning::PlanningState;
 use super::types::action::{Approval, PlanRevisionRequest};
 use super::types::analysis::AnalysisState;
 use super::types::batch::Batch;
 use super::types::batch_status::BatchStatus;
 use super::types::checkpoint::MilestoneCheckpoint;
 use super::types::completion::Completion;
-use super::types::contract::{Contract, Criterion, Milestone};
+use super::types::contract::{Contract, Milestone};
 use super::types::event::{AttemptLaunch, AttemptOutcome, AttemptSpend, RunStart};
 use super::types::findings::FindingLedger;
-use super::types::incident::{FailureIncident, without_incidentals};
+use super::types::incident::FailureIncident;
 use super::types::input::RunWork;
 use super::types::lane::{Lane, TaskAssignment};
 use super::types::package_scope::PackageScopeCheck;
 use super::types::pause::{Pause, PauseTiming};
 use super::types::person_request::ResolverQuestion;
-use super::types::plan_revision::{self, PlanDifference};
 use super::types::proof_part::ProofPart;
 use super::types::recovery::{RecoveryCount, SupervisedChild, SupervisedChildId};
-use super::types::report::{ClarifyingQuestion, Finding, PlanReview, TesterVerdict};
+use super::types::report::Finding;
 use super::types::round::Round;
 use super::types::step::RunStep;
 use crate::model::check_config::CheckConfig;
 use crate::model::edits::SavedBuilderWork;
-use crate::model::ids::{AttemptId, CriterionId, MilestoneId, Revision, Role, TreeId, digest};
+use crate::model::ids::{AttemptId, CriterionId, MilestoneId, Revision, Role, TreeId};
 use crate::model::lifecycle::LifecycleResult;
 use crate::model::limits::LimitExtension;
 use crate::model::person::Person;
-use crate::model::receipt::{Check, CheckOrigin, Receipt};
+use crate::model::receipt::Receipt;
 use crate::model::schema::UtcTimestamp;
 use crate::model::settings::{EngineFingerprint, Route, Settings};
 
@@ -111,27 +114,6 @@ pub struct RunState {
     pub merged_into: Option<String>,
 }
 
-/// How far the plan has come, from the first questions to its approval.
-#[derive(Clone, Debug, Default)]
-pub struct PlanningState {
-    pub questions: Vec<ClarifyingQuestion>,
-    pub answers: Vec<QuestionAnswer>,
-    pub feedback: Vec<String>,
-    pub contract: Option<Contract>,
-    pub revision: u32,
-    pub review: Option<PlanReview>,
-    /// Reviews since a person last gave the Planner something new.
-    pub reviews: u32,
-    /// The draft differs from one that a review sent back.
-    pub was_reworked: bool,
-    pub approved: bool,
-    pub last_approved: Option<Contract>,
-    /// The draft that a person last asked to have changed.
-    pub last_shown: Option<Contract>,
-    /// A person's goal file, until a plan is approved.
-    pub written: Option<Contract>,
-}
-
 /// Everything that rests on one approved contract.
 #[derive(Clone, Debug, Default)]
 pub struct ExecutionState {
@@ -172,14 +154,6 @@ pub struct Attempt {
     pub spend: AttemptSpend,
 }
 
-/// A person's answer to one of the Planner's questions.
-#[derive(Clone, Debug, Serialize)]
-pub struct QuestionAnswer {
-    pub id: String,
-    pub question: String,
-    pub answer: String,
-}
-
 /// An approval, with when and by whom it was given.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Approved")]
@@ -190,48 +164,6 @@ pub struct ApprovalRecord {
     pub approval: Approval,
     pub by_policy: bool,
     pub by: Option<Person>,
-}
-
-impl PlanningState {
-    /// How the draft differs from the plan that was last approved, or else last shown.
-    pub fn changes(&self) -> Option<Vec<PlanDifference>> {
-        let old = self
-            .last_approved
-            .as_ref()
-            .or(self.last_shown.as_ref())
-            .filter(|_| !self.approved)?;
-        Some(plan_revision::differences(old, self.contract.as_ref()?))
-    }
-
-    /// How the Planner has changed what a person wrote.
-    pub fn planner_changes(&self) -> Vec<PlanDifference> {
-        match (&self.written, &self.contract) {
-            (Some(goal), Some(draft)) => plan_revision::differences(goal, draft),
-            _ => Vec::new(),
-        }
-    }
-
-    /// The criteria and checks of the last approved plan that the draft drops or rewords.
-    pub fn dropped(&self) -> Vec<String> {
-        let Some((old, new)) = self.last_approved.as_ref().zip(self.contract.as_ref()) else {
-            return Vec::new();
-        };
-        let mut dropped = Vec::new();
-        for criterion in &old.acceptance_criteria {
-            let keeps_it = |other: &Criterion| {
-                other.criterion == criterion.criterion && other.human_review >= criterion.human_review
-            };
-            if !new.acceptance_criteria.iter().any(keeps_it) {
-                dropped.push(format!("{} {}", criterion.id, criterion.criterion));
-            }
-        }
-        for command in old.commands() {
-            if new.commands().all(|other| other != command) {
-                dropped.push(command.clone());
-            }
-        }
-        dropped
-    }
 }
 
 impl ApprovalRecord {
@@ -396,171 +328,5 @@ impl RunState {
 
     pub fn milestone(&self) -> Option<&Milestone> {
         self.contract()?.milestone(&self.assignment().task.as_ref()?.milestone)
-    }
-
-    /// What is being worked on: the task's milestone, or its whole batch.
-    pub fn current(&self) -> Vec<&Milestone> {
-        match &self.assignment().group[..] {
-            [] => self.milestone().into_iter().collect(),
-            group => group.iter().filter_map(|id| self.contract()?.milestone(id)).collect(),
-        }
-    }
-
-    pub fn is_current(&self, id: &MilestoneId) -> bool {
-        self.assignment().group.contains(id)
-            || self
-                .assignment()
-                .task
-                .as_ref()
-                .is_some_and(|task| task.milestone == *id)
-    }
-
-    /// The milestones that are neither accepted nor being worked on.
-    pub fn remaining(&self) -> Vec<&MilestoneId> {
-        let all = self
-            .contract()
-            .into_iter()
-            .flat_map(|contract| &contract.milestones)
-            .map(|milestone| &milestone.id);
-        all.filter(|id| !self.is_current(id) && !self.execution.accepted.contains(id))
-            .collect()
-    }
-
-    /// The milestones that the reviewers judge now: the current ones, or all when no other remains.
-    fn judged(&self) -> Vec<&Milestone> {
-        match self.contract() {
-            Some(contract) if self.remaining().is_empty() => contract.milestones.iter().collect(),
-            _ => self.current(),
-        }
-    }
-
-    pub fn judged_criteria(&self) -> Vec<CriterionId> {
-        let judged: BTreeSet<_> = self
-            .judged()
-            .into_iter()
-            .flat_map(|milestone| &milestone.criteria)
-            .collect();
-        let all = self
-            .contract()
-            .into_iter()
-            .flat_map(|contract| &contract.acceptance_criteria);
-        all.map(|criterion| &criterion.id)
-            .filter(|id| judged.contains(id))
-            .cloned()
-            .collect()
-    }
-
-    /// The plan's names for a criterion's tests, or else its Builder's.
-    pub fn tests_of<'a>(&'a self, criterion: &'a Criterion) -> &'a [String] {
-        match self.execution.named_tests.get(&criterion.id) {
-            Some(named_by_builder) if criterion.tests.is_empty() => named_by_builder,
-            _ => &criterion.tests,
-        }
-    }
-
-    pub fn paths_of(&self, milestone: &Milestone) -> Vec<String> {
-        let granted = self.execution.granted_paths.get(&milestone.id).into_iter().flatten();
-        milestone.affected_paths.iter().chain(granted).cloned().collect()
-    }
-
-    /// What the current Builder may change. A defect in a batch may lie between its members.
-    pub fn owned_paths(&self) -> Vec<String> {
-        // The runner takes only the tests out of what a Reproducer changes.
-        if self.is_analysing() {
-            return vec![".".to_owned()];
-        }
-        self.current()
-            .into_iter()
-            .flat_map(|milestone| self.paths_of(milestone))
-            .collect()
-    }
-
-    /// What the runner executes for this round, each command once, under the weightiest of its origins.
-    pub fn due_checks(&self) -> Vec<Check> {
-        let planned = self
-            .judged()
-            .into_iter()
-            .flat_map(|milestone| &milestone.validation_plan);
-        let suite = self.baseline.iter().filter(|_| self.remaining().is_empty());
-        let (sound, failing): (Vec<_>, Vec<_>) = suite.partition(|baseline| baseline.passed());
-        let reports = self.round().validation.iter().map(|validation| &validation.report);
-        // What a Tester cites for a failure is meant to fail.
-        let cited = reports
-            .filter(|report| report.verdict == TesterVerdict::Pass)
-            .flat_map(|report| &report.checks);
-        let mut seen = BTreeSet::new();
-        (planned.map(|command| (command, CheckOrigin::Plan)))
-            .chain(
-                self.settings
-                    .checks
-                    .iter()
-                    .map(|command| (command, CheckOrigin::Setting)),
-            )
-            .chain(
-                sound
-                    .into_iter()
-                    .map(|baseline| (&baseline.command, CheckOrigin::Suite)),
-            )
-            .chain(cited.map(|check| (&check.command, CheckOrigin::Cited)))
-            .chain(
-                failing
-                    .into_iter()
-                    .map(|baseline| (&baseline.command, CheckOrigin::FailingSuite)),
-            )
-            .filter(|(command, _)| seen.insert(command.trim()))
-            .map(|(command, origin)| Check {
-                command: command.trim().to_owned(),
-                origin,
-            })
-            .collect()
-    }
-
-    /// The criteria being judged that still wait for a person.
-    pub fn pending_human_reviews(&self) -> Vec<CriterionId> {
-        let judged = self.judged_criteria();
-        let criteria = self
-            .contract()
-            .into_iter()
-            .flat_map(|contract| &contract.acceptance_criteria);
-        let human = criteria
-            .filter(|criterion| criterion.human_review)
-            .map(|criterion| criterion.id.clone());
-        human
-            .filter(|id| judged.contains(id) && !self.round().human_accepted.contains(id))
-            .collect()
-    }
-
-    /// Names exactly the draft that a person is shown.
-    pub fn plan_token(&self) -> String {
-        let revision = self.planning.revision;
-        format!(
-            "r{revision}-{}",
-            digest(&(&self.start.run_id, revision, &self.planning.contract), 6)
-        )
-    }
-
-    /// Names the questions that are open, whose ids a later attempt may use again.
-    pub fn questions_token(&self) -> String {
-        format!("a-{}", digest(&(&self.start.run_id, self.attempts.len()), 8))
-    }
-
-    /// Names exactly the work and the validation that a person is shown.
-    pub fn review_token(&self) -> String {
-        format!(
-            "v-{}",
-            digest(&(self.plan_token(), self.source(), &self.round().validation), 8)
-        )
-    }
-
-    /// Names a report's fault together with the task and source that it came up on.
-    pub fn fault_of(&self, role: Role, error: &str) -> String {
-        digest(&(self.binding(role), without_incidentals(error)), 12)
-    }
-
-    pub fn binding(&self, role: Role) -> String {
-        digest(
-            &(self.plan_token(), role, self.iteration, &self.focus, self.source()),
-            12,
-        )
     }
 }

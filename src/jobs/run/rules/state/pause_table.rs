@@ -207,7 +207,7 @@ pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseTableRow 
             "This is a fault in autocode. Please report it.".to_owned(),
         ),
     };
-    if state.budget(LimitKind::Recoveries).is_exhausted() {
+    if !state.restart_policy().allows(state.recoveries.used) {
         let cause = format!("{fault}\nAll {} automatic recoveries are used.", state.recoveries.used);
         row(status, cause, &advice).with([CommandLineFlag::with("grant-recovery", 1)])
     } else {
@@ -260,7 +260,7 @@ impl Pause {
         match self {
             Pause::Budget(kind) => state.is_held_by(*kind),
             Pause::Unpriced(_) => state.attempt_that_escapes_the_cap().is_some(),
-            Pause::Unrecovered(_) => state.budget(LimitKind::Recoveries).is_exhausted(),
+            Pause::Unrecovered(_) => !state.restart_policy().allows(state.recoveries.used),
             Pause::RepeatedReport { .. } => resume.retry_report.is_none() && !resume.retry_failed_stage,
             Pause::Member { .. } => state.members(BatchMemberProgress::Building).next().is_none(),
             Pause::Stranded(_) => state

@@ -7,6 +7,7 @@ use crate::jobs::run::rules::types::cited_checks::runs_git_status;
 use crate::jobs::run::rules::types::contract::{Contract, Milestone};
 use crate::model::ids::list;
 use crate::model::package::admits;
+use crate::model::pasted_command::pasting_fault;
 use crate::model::scope;
 
 const MAX_ITEMS: usize = 200;
@@ -87,23 +88,6 @@ pub const GIT_STATUS: &str = "`git status` is no check: it reads the state of a 
 /// Whether a command can be one argument of `sh -c`.
 pub fn is_passable(command: &str) -> bool {
     command.len() <= 100_000 && !command.contains('\0')
-}
-
-/// A no-break space or a curly quote outside quotes, as a command that was copied from a web page has.
-pub fn pasting_fault(command: &str) -> Option<&'static str> {
-    let count = |command: &str| shlex::split(command).map(|words| words.len());
-    let is_bare = |marks: &[char]| command.contains(marks) && count(command) != count(&command.replace(marks, " . "));
-    if is_bare(&['\u{a0}']) {
-        return Some("the command has a no-break space, which a shell takes for a letter. Type its spaces again");
-    }
-    // The splitter does not follow substitutions and here-documents, within which a quote may well be meant.
-    if command.contains("$(") || command.contains("<<") {
-        return None;
-    }
-    if is_bare(&['“', '”', '‘']) {
-        return Some("the command has a curly quote, which a shell takes for a letter. Type its quotes again");
-    }
-    None
 }
 
 fn id_problems<'a>(field: &str, ids: impl Iterator<Item = &'a str>) -> Vec<PlanProblem> {

@@ -3,8 +3,6 @@
 use std::fmt::Display;
 
 use MessageTone::{Bad, Begins, Good, Notice, Person, Plain};
-use schemars::JsonSchema;
-use serde::Serialize;
 
 use crate::jobs::run::rules::state::{RunState, proving};
 use crate::jobs::run::rules::types::action::Approval;
@@ -18,39 +16,13 @@ use crate::jobs::run::rules::types::report::TesterVerdict;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{MilestoneId, Role, list, some_of};
 use crate::model::limits::{Budget, LimitExtension, LimitKind};
+use crate::model::progress::{MessageTone, ProgressMessage, RUNNER};
 use crate::model::receipt::Receipt;
 use crate::model::spelling::spelled;
 
-pub const RUNNER: &str = "runner";
 const YOU: &str = "you";
 /// How many items of one event's list are shown.
 const SHOWN: usize = 5;
-
-/// One line of a run's progress, with who says it.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-#[schemars(rename = "Message")]
-pub struct ProgressMessage {
-    pub who: String,
-    pub tone: MessageTone,
-    /// The runner's own words, which the tone is about.
-    pub lead: String,
-    /// The rest, which may be anyone's and of any length.
-    pub text: String,
-}
-
-/// How a message is to be shown.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[schemars(rename = "Tone")]
-pub enum MessageTone {
-    /// Work is now under way.
-    Begins,
-    Plain,
-    Good,
-    Bad,
-    Notice,
-    Person,
-}
 
 fn say(who: impl Display, tone: MessageTone, lead: impl Display, text: impl Display) -> ProgressMessage {
     ProgressMessage {

@@ -1,0 +1,143 @@
+//! What a run is working on now: its milestones, their paths, and the criteria and checks that judge them.
+
+use std::collections::BTreeSet;
+
+use super::RunState;
+use crate::jobs::run::rules::types::contract::{Criterion, Milestone};
+use crate::jobs::run::rules::types::report::TesterVerdict;
+use crate::model::ids::{CriterionId, MilestoneId};
+use crate::model::receipt::{Check, CheckOrigin};
+
+impl RunState {
+    /// What is being worked on: the task's milestone, or its whole batch.
+    pub fn current(&self) -> Vec<&Milestone> {
+        match &self.assignment().group[..] {
+            [] => self.milestone().into_iter().collect(),
+            group => group.iter().filter_map(|id| self.contract()?.milestone(id)).collect(),
+        }
+    }
+
+    pub fn is_current(&self, id: &MilestoneId) -> bool {
+        self.assignment().group.contains(id)
+            || self
+                .assignment()
+                .task
+                .as_ref()
+                .is_some_and(|task| task.milestone == *id)
+    }
+
+    /// The milestones that are neither accepted nor being worked on.
+    pub fn remaining(&self) -> Vec<&MilestoneId> {
+        let all = self
+            .contract()
+            .into_iter()
+            .flat_map(|contract| &contract.milestones)
+            .map(|milestone| &milestone.id);
+        all.filter(|id| !self.is_current(id) && !self.execution.accepted.contains(id))
+            .collect()
+    }
+
+    /// The milestones that the reviewers judge now: the current ones, or all when no other remains.
+    pub(super) fn judged(&self) -> Vec<&Milestone> {
+        match self.contract() {
+            Some(contract) if self.remaining().is_empty() => contract.milestones.iter().collect(),
+            _ => self.current(),
+        }
+    }
+
+    pub fn judged_criteria(&self) -> Vec<CriterionId> {
+        let judged: BTreeSet<_> = self
+            .judged()
+            .into_iter()
+            .flat_map(|milestone| &milestone.criteria)
+            .collect();
+        let all = self
+            .contract()
+            .into_iter()
+            .flat_map(|contract| &contract.acceptance_criteria);
+        all.map(|criterion| &criterion.id)
+            .filter(|id| judged.contains(id))
+            .cloned()
+            .collect()
+    }
+
+    /// The plan's names for a criterion's tests, or else its Builder's.
+    pub fn tests_of<'a>(&'a self, criterion: &'a Criterion) -> &'a [String] {
+        match self.execution.named_tests.get(&criterion.id) {
+            Some(named_by_builder) if criterion.tests.is_empty() => named_by_builder,
+            _ => &criterion.tests,
+        }
+    }
+
+    pub fn paths_of(&self, milestone: &Milestone) -> Vec<String> {
+        let granted = self.execution.granted_paths.get(&milestone.id).into_iter().flatten();
+        milestone.affected_paths.iter().chain(granted).cloned().collect()
+    }
+
+    /// What the current Builder may change. A defect in a batch may lie between its members.
+    pub fn owned_paths(&self) -> Vec<String> {
+        // The runner takes only the tests out of what a Reproducer changes.
+        if self.is_analysing() {
+            return vec![".".to_owned()];
+        }
+        self.current()
+            .into_iter()
+            .flat_map(|milestone| self.paths_of(milestone))
+            .collect()
+    }
+
+    /// What the runner executes for this round, each command once, under the weightiest of its origins.
+    pub fn due_checks(&self) -> Vec<Check> {
+        let planned = self
+            .judged()
+            .into_iter()
+            .flat_map(|milestone| &milestone.validation_plan);
+        let suite = self.baseline.iter().filter(|_| self.remaining().is_empty());
+        let (sound, failing): (Vec<_>, Vec<_>) = suite.partition(|baseline| baseline.passed());
+        let reports = self.round().validation.iter().map(|validation| &validation.report);
+        // What a Tester cites for a failure is meant to fail.
+        let cited = reports
+            .filter(|report| report.verdict == TesterVerdict::Pass)
+            .flat_map(|report| &report.checks);
+        let mut seen = BTreeSet::new();
+        (planned.map(|command| (command, CheckOrigin::Plan)))
+            .chain(
+                self.settings
+                    .checks
+                    .iter()
+                    .map(|command| (command, CheckOrigin::Setting)),
+            )
+            .chain(
+                sound
+                    .into_iter()
+                    .map(|baseline| (&baseline.command, CheckOrigin::Suite)),
+            )
+            .chain(cited.map(|check| (&check.command, CheckOrigin::Cited)))
+            .chain(
+                failing
+                    .into_iter()
+                    .map(|baseline| (&baseline.command, CheckOrigin::FailingSuite)),
+            )
+            .filter(|(command, _)| seen.insert(command.trim()))
+            .map(|(command, origin)| Check {
+                command: command.trim().to_owned(),
+                origin,
+            })
+            .collect()
+    }
+
+    /// The criteria being judged that still wait for a person.
+    pub fn pending_human_reviews(&self) -> Vec<CriterionId> {
+        let judged = self.judged_criteria();
+        let criteria = self
+            .contract()
+            .into_iter()
+            .flat_map(|contract| &contract.acceptance_criteria);
+        let human = criteria
+            .filter(|criterion| criterion.human_review)
+            .map(|criterion| criterion.id.clone());
+        human
+            .filter(|id| judged.contains(id) && !self.round().human_accepted.contains(id))
+            .collect()
+    }
+}
