@@ -25,8 +25,40 @@ const SAMPLES: usize = 21;
 fn main() {
     println!("| Request | Size | First | Median | The command | Ratio |\n| --- | --- | --- | --- | --- | --- |");
 
-    let many = Project::with_files(10);
-    let originals = [real_run(&many, true), real_run(&many, false)];
+    let many = project_with_many_runs();
+    let start_with_many_runs = measure(
+        &many,
+        &["runs", "--json"],
+        &["/api/runs", "/", "/?all"],
+        "20200101-000000-990",
+    );
+
+    let long = Project::with_files(10);
+    let run_dir = real_run(&long, true);
+    lengthen_journal(&run_dir);
+    let id = id_of(&run_dir);
+    let paths = [
+        format!("/api/runs/{id}"),
+        format!("/runs/{id}"),
+        format!("/runs/{id}/evidence"),
+    ];
+    let start_with_long_run = measure(
+        &long,
+        &["status", "--json"],
+        &paths.each_ref().map(String::as_str),
+        "omplete",
+    );
+
+    println!(
+        "\nThe start, until the link is printed: {start_with_many_runs} for {RUNS} runs, \
+         and {start_with_long_run} for {EVENTS} events."
+    );
+}
+
+/// Returns a project with `RUNS` runs, of which all but two are copies.
+fn project_with_many_runs() -> Project {
+    let project = Project::with_files(10);
+    let originals = [real_run(&project, true), real_run(&project, false)];
     let journals = originals.each_ref().map(|run_dir| (id_of(run_dir), records(run_dir)));
     for number in originals.len()..RUNS {
         // One in ten waits for its approval.
@@ -37,51 +69,28 @@ fn main() {
             bodies.iter().map(|body| body.replace(id, &copy)),
         );
     }
-    let listed = measure(
-        &many,
-        &["runs", "--json"],
-        &["/api/runs", "/", "/?all"],
-        "20200101-000000-990",
-    );
+    project
+}
 
-    let long = Project::with_files(10);
-    let run_dir = real_run(&long, true);
-    let bodies = records(&run_dir);
-    let at = |event: &str| {
+/// Repeats a run's round of work in its journal, until the journal holds at least `EVENTS` events.
+fn lengthen_journal(run_dir: &Path) {
+    let bodies = records(run_dir);
+    let position_of = |event: &str| {
         bodies
             .iter()
             .position(|body| body.starts_with(&format!("{{\"{event}\"")))
             .unwrap()
     };
-    let start = at("assigned");
-    let end = at("milestone_accepted");
-    let rounds = (1..=EVENTS.div_ceil(end - start)).flat_map(|round| {
-        bodies[start..end]
-            .iter()
-            .map(move |body| body.replace("\"001/", &format!("\"{round:03}/")))
-    });
-    write_journal(
-        &run_dir,
-        bodies[..start]
-            .iter()
-            .cloned()
-            .chain(rounds)
-            .chain(bodies[end..].iter().cloned()),
-    );
-    let id = id_of(&run_dir);
-    let paths = [
-        format!("/api/runs/{id}"),
-        format!("/runs/{id}"),
-        format!("/runs/{id}/evidence"),
-    ];
-    let shown = measure(
-        &long,
-        &["status", "--json"],
-        &paths.each_ref().map(String::as_str),
-        "omplete",
-    );
-
-    println!("\nThe start, until the link is printed: {listed} for {RUNS} runs, and {shown} for {EVENTS} events.");
+    let start = position_of("assigned");
+    let end = position_of("milestone_accepted");
+    let mut lengthened = bodies[..start].to_vec();
+    for round in 1..=EVENTS.div_ceil(end - start) {
+        for body in &bodies[start..end] {
+            lengthened.push(body.replace("\"001/", &format!("\"{round:03}/")));
+        }
+    }
+    lengthened.extend_from_slice(&bodies[end..]);
+    write_journal(run_dir, lengthened.into_iter());
 }
 
 /// Does a run, which either completes or waits for its approval, and returns its folder.
@@ -147,7 +156,7 @@ fn write_journal(run_dir: &Path, bodies: impl Iterator<Item = String>) {
 /// Prints a row for each path. Each path gets a new dashboard, so that its first request finds nothing cached. Returns
 /// the median time that a dashboard takes to start.
 fn measure(project: &Project, command: &[&str], paths: &[&str], expected: &str) -> String {
-    let beside = median((0..3).map(|_| time(&mut project.autocode(command))));
+    let command_time = median((0..3).map(|_| time(&mut project.autocode(command))));
     let mut starts = Vec::new();
     for path in paths {
         let started = Instant::now();
@@ -160,17 +169,18 @@ fn measure(project: &Project, command: &[&str], paths: &[&str], expected: &str) 
         let usual = median((0..SAMPLES).map(|_| dashboard.get(path).0));
         let first_ms = first.as_millis();
         let usual_ms = usual.as_millis();
-        let beside_ms = beside.as_millis();
+        let command_ms = command_time.as_millis();
         let size = page.len() / 1000;
-        let ratio = usual.div_duration_f64(beside);
+        let ratio = usual.div_duration_f64(command_time);
         println!(
-            "| `{path}` | {size} KB | {first_ms} ms | {usual_ms} ms | `{}` {beside_ms} ms | {ratio:.3} |",
+            "| `{path}` | {size} KB | {first_ms} ms | {usual_ms} ms | `{}` {command_ms} ms | {ratio:.3} |",
             command.join(" ")
         );
     }
     format!("{} ms", median(starts.into_iter()).as_millis())
 }
 
+/// A running dashboard and the link that it printed. It is killed when this is dropped.
 struct Dashboard {
     process: Child,
     link: String,

@@ -36,7 +36,7 @@ fn main() {
 /// Returns the command for a `farm run` of this many copies of a job.
 fn farm_run(project: &Project, count: usize, command: &str, flags: &[&str]) -> Command {
     let jobs: String = (0..count)
-        .map(|n| format!("{}\n", json!({"id": format!("job-{n}"), "command": command})))
+        .map(|number| format!("{}\n", json!({"id": format!("job-{number}"), "command": command})))
         .collect();
     fs::write(project.path("jobs.jsonl"), jobs).unwrap();
     let mut run = project.autocode(&["farm", "run", "../jobs.jsonl", "--json", "--fresh"]);
@@ -117,54 +117,57 @@ fn rate() {
 /// Measures 500 jobs that run at once, and how quickly they can be stopped.
 fn flight() {
     let project = Project::with_files(10);
+    measure_jobs_at_once(&project);
+    measure_stopping(&project);
+}
+
+/// Runs 500 jobs at once, first in new slots and then in the same slots again.
+fn measure_jobs_at_once(project: &Project) {
     let flags = ["--jobs", "500"];
     for slots in ["new", "made"] {
         let started = Instant::now();
-        let mut run = farm_run(&project, 500, "date +%s%N; sleep 5; date +%s%N", &flags);
+        let mut run = farm_run(project, 500, "date +%s%N; sleep 5; date +%s%N", &flags);
         let peak = peak_resident_kb(&mut run);
         let took = started.elapsed();
-        let passed: Vec<_> = results(&project)
+        let passed: Vec<_> = results(project)
             .into_iter()
             .filter(|result| result["exit_code"] == 0)
             .collect();
-        let logs = passed
-            .iter()
-            .map(|result| fs::read_to_string(result["log"].as_str().unwrap()).unwrap());
-        let spans: Vec<Vec<u64>> = logs
-            .map(|log| log.lines().map(|time| time.parse().unwrap()).collect())
-            .collect();
-        let beside = |one: &Vec<u64>| {
-            spans
-                .iter()
-                .filter(|other| (other[0]..other[1]).contains(&one[0]))
-                .count()
-        };
-        let most = spans.iter().map(beside).max().unwrap();
+        let most = most_at_once(&passed);
         println!(
             "500 jobs of 5 s in {slots} slots: {} passed in {took:.1?}, {most} at once, {} MB",
             passed.len(),
             peak / 1000
         );
     }
+}
+
+/// Returns the largest number of these jobs that ran at one moment. Each job's log holds its start and its end.
+fn most_at_once(results: &[Value]) -> usize {
+    let mut spans = Vec::new();
+    for result in results {
+        let log = fs::read_to_string(result["log"].as_str().unwrap()).unwrap();
+        let times: Vec<u64> = log.lines().map(|time| time.parse().unwrap()).collect();
+        spans.push(times[0]..times[1]);
+    }
+    let running_at = |moment: u64| spans.iter().filter(|span| span.contains(&moment)).count();
+    spans.iter().map(|span| running_at(span.start)).max().unwrap()
+}
+
+/// Measures how quickly Ctrl-C and `pause` each stop 500 running jobs.
+fn measure_stopping(project: &Project) {
     for how in ["Ctrl-C", "pause"] {
         let marks = project.path(how);
         fs::create_dir(&marks).unwrap();
         let marks_name = marks.to_str().unwrap();
         let command = format!("mktemp -p '{}'; exec sleep 120", marks.display());
-        let mut run = farm_run(&project, 500, &command, &["--jobs", "500", "--allow-write", marks_name])
+        let mut run = farm_run(project, 500, &command, &["--jobs", "500", "--allow-write", marks_name])
             .spawn()
             .unwrap();
         while fs::read_dir(&marks).unwrap().count() < 500 && run.try_wait().unwrap().is_none() {
             sleep(Duration::from_millis(100));
         }
-        let reapers = all_processes()
-            .unwrap()
-            .flatten()
-            .filter(|one| one.stat().is_ok_and(|stat| stat.ppid == pid(&run).as_raw()));
-        let shares = reapers
-            .flat_map(|one| one.smaps_rollup())
-            .map(|rollup| rollup.memory_map_rollup.0[0].extension.map["Pss"]);
-        let megabytes = shares.sum::<u64>() / 1_000_000;
+        let megabytes = reapers_megabytes(&run);
         let asked = Instant::now();
         if how == "pause" {
             time(&mut project.autocode(&["pause"]));
@@ -177,6 +180,18 @@ fn flight() {
             asked.elapsed()
         );
     }
+}
+
+/// Returns the proportional memory of the supervisor's children, which are the reapers of its jobs.
+fn reapers_megabytes(supervisor: &Child) -> u64 {
+    let mut bytes = 0;
+    for process in all_processes().unwrap().flatten() {
+        let is_child = process.stat().is_ok_and(|stat| stat.ppid == pid(supervisor).as_raw());
+        if is_child && let Ok(rollup) = process.smaps_rollup() {
+            bytes += rollup.memory_map_rollup.0[0].extension.map["Pss"];
+        }
+    }
+    bytes / 1_000_000
 }
 
 fn pid(child: &Child) -> Pid {

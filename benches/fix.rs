@@ -40,7 +40,8 @@ fn main() {
 fn time_to_fix(count: usize) -> Duration {
     let project = Project::with_files(count);
     time(&mut project.shell("truncate -s -1 src/*/*"));
-    let fix = |n| time(&mut project.autocode(&["fix", "--test-command", ":", "--out", &format!("../out-{n}")]));
+    let fix =
+        |number| time(&mut project.autocode(&["fix", "--test-command", ":", "--out", &format!("../out-{number}")]));
     let took = median((0..SAMPLES).map(fix));
     time(&mut project.shell(&format!(
         "test $(git apply --numstat ../out-0/fix.patch | wc -l) = {count}"

@@ -79,14 +79,14 @@ fn measure_stages(count: usize) -> StageCost {
 
 /// Returns the command for a run of independent milestones, each of which takes its Builder this many seconds.
 fn run(project: &Project, milestones: usize, builders: usize, seconds: u32) -> Command {
-    let criterion = |n| json!({"id": format!("C{n}"), "criterion": format!("The file M{n} exists")});
-    let milestone = |n| {
+    let criterion = |number| json!({"id": format!("C{number}"), "criterion": format!("The file M{number} exists")});
+    let milestone = |number| {
         json!({
-            "id": format!("M{n}"),
-            "outcome": format!("Add M{n}"),
-            "criteria": [format!("C{n}")],
-            "affected_paths": [format!("M{n}")],
-            "validation_plan": [format!("test -f M{n}")],
+            "id": format!("M{number}"),
+            "outcome": format!("Add M{number}"),
+            "criteria": [format!("C{number}")],
+            "affected_paths": [format!("M{number}")],
+            "validation_plan": [format!("test -f M{number}")],
         })
     };
     let criteria: Vec<_> = (1..=milestones).map(criterion).collect();
@@ -136,7 +136,8 @@ fn building_time(project: &Project) -> Duration {
         .iter()
         .find(|attempt| attempt["role"] == "tester")
         .unwrap();
-    let [from, to] = [&status["approvals"][0]["at"], &tester["started_at"]]
-        .map(|at| at.as_str().unwrap().parse::<Timestamp>().unwrap());
-    to.duration_since(from).unsigned_abs()
+    let timestamp = |value: &Value| value.as_str().unwrap().parse::<Timestamp>().unwrap();
+    let approved_at = timestamp(&status["approvals"][0]["at"]);
+    let tester_started_at = timestamp(&tester["started_at"]);
+    tester_started_at.duration_since(approved_at).unsigned_abs()
 }

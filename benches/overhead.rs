@@ -28,15 +28,16 @@ fn main() {
                 ENGINE,
             ])
         };
-        let sample = |count, command: &dyn Fn(usize) -> Command| median((0..count).map(|n| time(&mut command(n))));
+        let sample =
+            |count, command: &dyn Fn(usize) -> Command| median((0..count).map(|number| time(&mut command(number))));
 
-        let checkout = sample(SAMPLES, &|n| {
-            project.shell(&format!("git worktree add --detach ../checkout-{n}"))
+        let checkout = sample(SAMPLES, &|number| {
+            project.shell(&format!("git worktree add --detach ../checkout-{number}"))
         });
         // A state folder of its own has no scratch copy to reuse.
-        let first = sample(SAMPLES, &|n| {
+        let first = sample(SAMPLES, &|number| {
             let mut run = run();
-            run.env("XDG_STATE_HOME", project.path(&format!("state-{n}")));
+            run.env("XDG_STATE_HOME", project.path(&format!("state-{number}")));
             run
         });
         let peak = peak_resident_kb(&mut run());

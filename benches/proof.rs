@@ -85,60 +85,72 @@ const RUST: Subject = Subject {
 fn main() {
     for (language, subject, functions) in [("Python", PYTHON, 6), ("Python", PYTHON, 60), ("Rust", RUST, 6)] {
         let name = format!("{language}, {functions} functions");
-        let project = Project::with_files(1);
-        for (path, text) in subject.base {
-            append(&project, path, text);
-        }
-        time(&mut project.shell("git add . && git commit -qm Base"));
-        for (path, text) in subject.added {
-            for number in 0..functions {
-                append(&project, path, &text.replace('N', &number.to_string()));
-            }
-        }
-        let shell = |script: &str| with_user_toolchains(project.shell(script));
-        let bare = |script: &str| median((0..ROUNDS + 2).map(|_| time(&mut shell(script))));
-
-        let suite = bare(subject.suite);
-        let selected = bare(subject.selected);
-        let (took, report) = median_verify(&project, &["--no-mutation"]);
-        let logs = report["logs"].as_array().unwrap();
-        let purposes = logs
-            .iter()
-            .map(|log| log["purpose"].as_str().unwrap())
-            .filter(|purpose| !purpose.starts_with("a look"));
-        let runs: Vec<_> = purposes
-            .map(|purpose| {
-                if purpose.starts_with("the proving") {
-                    selected
-                } else {
-                    suite
-                }
-            })
-            .collect();
-        let floor = runs.iter().sum::<Duration>();
-        let inside = logs.iter().map(|log| log["duration_ms"].as_u64().unwrap()).sum::<u64>();
-        let ratio = took.div_duration_f64(floor);
-        println!(
-            "{name}: --no-mutation takes {took:.2?}, {inside} ms of it in launches. \
-             Its {} runs take {floor:.2?} bare: {ratio:.2}.",
-            runs.len()
-        );
-
-        let (took, report) = median_verify(&project, &[]);
-        let check = &report["mutation_check"];
-        let count = |key: &str| check[key].as_u64().unwrap();
-        let survived = check["survived"].as_array().unwrap().len() as u64;
-        let mutants = count("caught") + count("timeout") + count("unviable") + survived;
-        let peer = median((0..ROUNDS).map(|_| time(&mut shell(subject.peer))));
-        let counted = shell(subject.peer_count).stdout(Stdio::piped()).output().unwrap();
-        let theirs = String::from_utf8(counted.stdout).unwrap();
-        println!(
-            "{name}: {mutants} mutants in {} s, and {took:.2?} with the proof. The peer's {} take {peer:.2?}: {:.2}.",
-            check["seconds"],
-            theirs.trim(),
-            took.div_duration_f64(peer)
-        );
+        let project = project_with_change(&subject, functions);
+        compare_with_bare_runs(&name, &project, &subject);
+        compare_with_peer(&name, &project, &subject);
     }
+}
+
+/// Returns a project that has the subject's base committed, and this many functions added but not committed.
+fn project_with_change(subject: &Subject, functions: usize) -> Project {
+    let project = Project::with_files(1);
+    for (path, text) in subject.base {
+        append(&project, path, text);
+    }
+    time(&mut project.shell("git add . && git commit -qm Base"));
+    for (path, text) in subject.added {
+        for number in 0..functions {
+            append(&project, path, &text.replace('N', &number.to_string()));
+        }
+    }
+    project
+}
+
+/// Prints the time of `verify --no-mutation` beside that of the test runs that it makes.
+fn compare_with_bare_runs(name: &str, project: &Project, subject: &Subject) {
+    let shell = |script: &str| with_user_toolchains(project.shell(script));
+    let bare = |script: &str| median((0..ROUNDS + 2).map(|_| time(&mut shell(script))));
+
+    let suite = bare(subject.suite);
+    let selected = bare(subject.selected);
+    let (took, report) = median_verify(project, &["--no-mutation"]);
+    let logs = report["logs"].as_array().unwrap();
+    let mut runs = Vec::new();
+    for log in logs {
+        let purpose = log["purpose"].as_str().unwrap();
+        if purpose.starts_with("the proving") {
+            runs.push(selected);
+        } else if !purpose.starts_with("a look") {
+            runs.push(suite);
+        }
+    }
+    let floor = runs.iter().sum::<Duration>();
+    let inside = logs.iter().map(|log| log["duration_ms"].as_u64().unwrap()).sum::<u64>();
+    let ratio = took.div_duration_f64(floor);
+    println!(
+        "{name}: --no-mutation takes {took:.2?}, {inside} ms of it in launches. \
+         Its {} runs take {floor:.2?} bare: {ratio:.2}.",
+        runs.len()
+    );
+}
+
+/// Prints the time of `verify` with its mutation check beside that of the peer.
+fn compare_with_peer(name: &str, project: &Project, subject: &Subject) {
+    let shell = |script: &str| with_user_toolchains(project.shell(script));
+    let (took, report) = median_verify(project, &[]);
+    let check = &report["mutation_check"];
+    let count = |key: &str| check[key].as_u64().unwrap();
+    let survived = check["survived"].as_array().unwrap().len() as u64;
+    let mutants = count("caught") + count("timeout") + count("unviable") + survived;
+    let peer = median((0..ROUNDS).map(|_| time(&mut shell(subject.peer))));
+    let counted = shell(subject.peer_count).stdout(Stdio::piped()).output().unwrap();
+    let theirs = String::from_utf8(counted.stdout).unwrap();
+    println!(
+        "{name}: {mutants} mutants in {} s, and {took:.2?} with the proof. The peer's {} take {peer:.2?}: {:.2}.",
+        check["seconds"],
+        theirs.trim(),
+        took.div_duration_f64(peer)
+    );
 }
 
 /// Adds text to the end of a file of the project, which is created if it is missing.

@@ -1,7 +1,8 @@
-//! The files that people write.
+//! Fuzzes the readers of the files that people write.
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::hint::black_box;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -14,7 +15,8 @@ use crate::jobs::run::rules::state::RunState;
 use crate::model::ids::Revision;
 use crate::model::settings::Settings;
 
-fn file(stride: usize, seed: &str, read: fn(&Path) -> bool) {
+/// Writes each input to a file, and gives its path to `read`.
+fn fuzz_file(stride: usize, seed: &str, read: fn(&Path) -> bool) {
     let file = NamedTempFile::new().unwrap();
     fuzz::bytes(stride, &[seed], move |bytes| {
         fs::write(&file, bytes).unwrap();
@@ -36,13 +38,16 @@ max-parallel-builders = 3
 profile = "all"
 max-files = 20
 "#;
-    file(1, seed, |path| {
+    fuzz_file(1, seed, |path| {
         let run = config::read::<RunOptions>(path).and_then(|options| options.apply(&mut Settings::default(), path));
-        let error = run
-            .and(config::read::<ScanOptions>(path))
-            .and(config::read::<FixOptions>(path))
-            .err();
-        error.map(|error| format!("{error:#}")).is_none()
+        let scan = config::read::<ScanOptions>(path);
+        let fix = config::read::<FixOptions>(path);
+        if let Err(error) = run.and(scan).and(fix) {
+            // Formatting the error must not panic either.
+            black_box(format!("{error:#}"));
+            return false;
+        }
+        true
     });
 }
 
@@ -53,7 +58,7 @@ fn goals() {
 "milestones": [
 {"id": "M1", "outcome": "Add", "criteria": ["C1"], "affected_paths": ["src"], "validation_plan": ["make"]},
 {"id": "M2", "outcome": "More", "criteria": ["C1"], "depends_on": ["M1"], "affected_paths": ["docs"], "validation_plan": ["make 2"]}]}"#;
-    file(1, seed, |path| {
+    fuzz_file(1, seed, |path| {
         let base = Revision {
             commit: "c".into(),
             tree: "t".into(),
@@ -73,5 +78,5 @@ fn jobs() {
 
 {"id": 2, "command": "make 'a b'", "revision": "HEAD~1"}
 "#;
-    file(1, seed, |path| farm::job_file::read(path).is_ok());
+    fuzz_file(1, seed, |path| farm::job_file::read(path).is_ok());
 }

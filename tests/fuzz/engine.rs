@@ -1,4 +1,4 @@
-//! What each agent program prints.
+//! Fuzzes the adapters that read what each agent program prints.
 
 use std::cell::Cell;
 use std::fs;
@@ -12,7 +12,8 @@ use crate::host::process::OutputStream;
 use crate::model::attempt::AttemptEnding;
 use crate::model::settings::Engine;
 
-fn streams(engine: Engine, seeds: &[&str]) {
+/// Feeds each input to an engine's adapter on both output streams. An input counts as accepted if it yields an event.
+fn fuzz_adapter(engine: Engine, seeds: &[&str]) {
     fuzz::bytes(1, seeds, move |bytes| {
         let has_events = Cell::new(false);
         let watcher = |_: &_| has_events.set(true);
@@ -26,41 +27,39 @@ fn streams(engine: Engine, seeds: &[&str]) {
 }
 
 /// Fuzzes an engine's adapter, with each of its recorded streams and that stream's log as a seed.
-fn recordings(engine: Engine) {
-    let entries = fs::read_dir(format!(
-        "{}/tests/streams/{}",
-        env!("CARGO_MANIFEST_DIR"),
-        engine.name()
-    ))
-    .unwrap();
+fn fuzz_with_recordings(engine: Engine) {
+    let folder = format!("{}/tests/streams/{}", env!("CARGO_MANIFEST_DIR"), engine.name());
+    let entries = fs::read_dir(folder).unwrap();
     let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     files.retain(|file| file.extension().is_some_and(|ending| ending == "jsonl"));
     files.sort();
-    let read = |file: &std::path::PathBuf| {
-        fs::read_to_string(file.with_extension("stderr")).unwrap_or_default() + &fs::read_to_string(file).unwrap()
-    };
-    let seeds: Vec<_> = files.iter().map(read).collect();
-    streams(engine, &seeds.iter().map(String::as_str).collect::<Vec<_>>());
+    let mut seeds = Vec::new();
+    for file in &files {
+        let log = fs::read_to_string(file.with_extension("stderr")).unwrap_or_default();
+        let stream = fs::read_to_string(file).unwrap();
+        seeds.push(log + &stream);
+    }
+    fuzz_adapter(engine, &seeds.iter().map(String::as_str).collect::<Vec<_>>());
 }
 
 #[test]
 fn codex() {
-    recordings(Engine::Codex);
+    fuzz_with_recordings(Engine::Codex);
 }
 
 #[test]
 fn claude() {
-    recordings(Engine::Claude);
+    fuzz_with_recordings(Engine::Claude);
 }
 
 #[test]
 fn opencode() {
-    recordings(Engine::Opencode);
+    fuzz_with_recordings(Engine::Opencode);
 }
 
 #[test]
 fn gemini() {
-    recordings(Engine::Gemini);
+    fuzz_with_recordings(Engine::Gemini);
 }
 
 #[test]
@@ -72,7 +71,7 @@ fn the_command_engine() {
 {"type": "error", "kind": "rate_limit", "message": "Wait", "retry_after_seconds": 2}
 {"type": "report", "report": {"binding": "b"}}
 "#;
-    streams(Engine::Command(String::new()), &[seed]);
+    fuzz_adapter(Engine::Command(String::new()), &[seed]);
 }
 
 #[test]

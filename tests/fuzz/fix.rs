@@ -1,4 +1,4 @@
-//! What scanners and fixers hand back.
+//! Fuzzes the readers of what scanners and fixers hand back.
 
 use std::fs;
 
@@ -37,20 +37,19 @@ fn a_fix_in_sarif_stays_within_its_file() {
     let project = project();
     fuzz::bytes(1, &[seed], move |bytes| {
         let (_folder, sources) = &project;
-        let Ok(found) = sarif::read(bytes, sources, &["/r".as_ref()]) else {
+        let Ok(findings) = sarif::read(bytes, sources, &["/r".as_ref()]) else {
             return false;
         };
-        let edits = found.iter().flat_map(|one| {
-            if let Some(SuggestedFix::Edits(edits)) = &one.fix {
-                &edits[..]
-            } else {
-                &[]
+        let mut has_edits = false;
+        for finding in &findings {
+            if let Some(SuggestedFix::Edits(edits)) = &finding.fix {
+                for edit in edits {
+                    assert!(edit.path == "a b.py" && edit.bytes.end <= SOURCE.len());
+                    has_edits = true;
+                }
             }
-        });
-        edits
-            .inspect(|edit| assert!(edit.path == "a b.py" && edit.bytes.end <= SOURCE.len()))
-            .count()
-            > 0
+        }
+        has_edits
     });
 }
 
@@ -61,18 +60,16 @@ fn a_proposal_names_no_place_outside() {
     let project = project();
     fuzz::text(&[seed], move |text| {
         let (_folder, sources) = &project;
-        let draft = serde_json::from_str::<FixProposal>(text)
-            .ok()
-            .and_then(|proposal| proposal.draft(sources).ok());
-        draft
-            .inspect(|draft| {
-                assert!(
-                    draft
-                        .keys()
-                        .all(|path| crate::host::fs::files::stays_below(path.as_ref()))
-                )
-            })
-            .is_some()
+        let Ok(proposal) = serde_json::from_str::<FixProposal>(text) else {
+            return false;
+        };
+        let Ok(draft) = proposal.draft(sources) else {
+            return false;
+        };
+        for path in draft.keys() {
+            assert!(crate::host::fs::files::stays_below(path.as_ref()));
+        }
+        true
     });
 }
 

@@ -1,4 +1,4 @@
-//! Feeds a parser spoiled copies of sound inputs. It may refuse one, and may neither panic nor hang.
+//! Feeds a parser mutated copies of valid inputs. It may refuse one, and may neither panic nor hang.
 //!
 //! A case depends only on its number. `FUZZ=0..20000` runs that range in place of the first few hundred.
 
@@ -10,66 +10,82 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-const QUICK: Range<u64> = 0..200;
-const PATIENCE: Duration = Duration::from_secs(60);
-const FINDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/fuzz");
+const DEFAULT_CASES: Range<u64> = 0..200;
+const CASE_TIMEOUT: Duration = Duration::from_secs(60);
+const FAILED_INPUTS_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/fuzz");
 
-/// `parse` says whether it made anything of its input, which it must of each seed.
+/// Fuzzes a parser of text. `parse` returns whether it accepted its input, and it must accept each seed.
 pub fn text(seeds: &[&str], parse: impl Fn(&str) -> bool + Send + Sync + 'static) {
     bytes(1, seeds, move |input| parse(&String::from_utf8_lossy(input)));
 }
 
-/// A parser that costs much is given only one case in `stride`.
+/// Fuzzes a parser of bytes. Only one case in `stride` is run, which saves time with a slow parser.
 pub fn bytes(stride: usize, seeds: &[&str], parse: impl Fn(&[u8]) -> bool + Send + Sync + 'static) {
-    seeds
-        .iter()
-        .for_each(|seed| assert!(parse(seed.as_bytes()), "nothing was made of the seed {seed}"));
-    let (name, parse) = (thread::current().name().unwrap().to_owned(), Arc::new(parse));
-    let (mut tried, mut taken, mut slowest) = (0, 0, (Duration::ZERO, 0, 0));
+    for seed in seeds {
+        assert!(parse(seed.as_bytes()), "nothing was made of the seed {seed}");
+    }
+    let name = thread::current().name().unwrap().to_owned();
+    let parse = Arc::new(parse);
+    let mut tried = 0;
+    let mut accepted = 0;
+    let mut slowest = (Duration::ZERO, 0, 0);
     for case in cases().step_by(stride) {
-        // Only a longer run has time for inputs that are large enough to show a quadratic cost.
-        let most = if case >= QUICK.end && case % 101 == 0 {
-            256 << 10
-        } else {
-            2 << 10
+        let input: Arc<[u8]> =
+            mutate::mutated_seed(&mut fastrand::Rng::with_seed(case), seeds, max_growth(case)).into();
+        let started = Instant::now();
+        let parse = parse.clone();
+        let thread_input = input.clone();
+        let repeat_command = format!("FUZZ={case}..{} cargo test --lib {name}", case + 1);
+        let Some(is_accepted) = run_with_timeout(&repeat_command, move || parse(&thread_input)) else {
+            let file = format!("{FAILED_INPUTS_FOLDER}/{name}-{case}");
+            fs::create_dir_all(FAILED_INPUTS_FOLDER).unwrap();
+            fs::write(&file, input).unwrap();
+            panic!("it panicked or hung on {file}. To repeat that: {repeat_command}");
         };
-        let input: Arc<[u8]> = mutate::spoil(&mut fastrand::Rng::with_seed(case), seeds, most).into();
-        let (started, parse, given) = (Instant::now(), parse.clone(), input.clone());
-        let label = format!("FUZZ={case}..{} cargo test --lib {name}", case + 1);
-        let Some(is_taken) = outcome(&label, move || parse(&given)) else {
-            let file = format!("{FINDS}/{name}-{case}");
-            fs::create_dir_all(FINDS)
-                .and_then(|()| fs::write(&file, input))
-                .unwrap();
-            panic!("it panicked or hung on {file}. To repeat that: {label}");
-        };
-        (tried, taken) = (tried + 1, taken + usize::from(is_taken));
+        tried += 1;
+        accepted += usize::from(is_accepted);
         slowest = slowest.max((started.elapsed(), case, input.len()));
     }
     let (time, case, size) = slowest;
-    println!("{name}: {tried} cases, {taken} taken. The slowest, {case}, took {time:.1?} for {size} bytes.");
+    println!("{name}: {tried} cases, {accepted} taken. The slowest, {case}, took {time:.1?} for {size} bytes.");
 }
 
-/// For an input that once hung a parser.
+/// Returns about how many bytes repetition may add to the input of this case.
+fn max_growth(case: u64) -> usize {
+    // Only a longer run has time for inputs that are large enough to show a quadratic cost.
+    if case >= DEFAULT_CASES.end && case.is_multiple_of(101) {
+        256 * 1024
+    } else {
+        2 * 1024
+    }
+}
+
+/// Returns the result of `work`, which must neither panic nor hang. Use it for an input that once hung a parser.
 #[track_caller]
 pub fn ends<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    outcome(thread::current().name().unwrap(), work).expect("it panicked or hung")
+    run_with_timeout(thread::current().name().unwrap(), work).expect("it panicked or hung")
 }
 
-/// A stack that overflows ends the process, and only the thread's name is told.
-fn outcome<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+/// Runs `work` on a thread of this name, and returns `None` if it panics or hangs.
+///
+/// A stack overflow ends the whole process and prints only the thread's name, so the name must identify the case.
+fn run_with_timeout<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let (sender, receiver) = mpsc::channel();
     thread::Builder::new()
         .name(name.to_owned())
         .spawn(move || sender.send(work()).ok())
         .unwrap();
-    receiver.recv_timeout(PATIENCE).ok()
+    receiver.recv_timeout(CASE_TIMEOUT).ok()
 }
 
 fn cases() -> Range<u64> {
-    let Ok(range) = env::var("FUZZ") else { return QUICK };
-    let read = range
-        .split_once("..")
-        .and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
-    read.expect("write FUZZ as 0..20000")
+    let Ok(range) = env::var("FUZZ") else {
+        return DEFAULT_CASES;
+    };
+    parse_range(&range).expect("write FUZZ as 0..20000")
+}
+
+fn parse_range(text: &str) -> Option<Range<u64>> {
+    let (from, to) = text.split_once("..")?;
+    Some(from.parse().ok()?..to.parse().ok()?)
 }

@@ -1,4 +1,4 @@
-//! The parsers that any part of the program can call.
+//! Fuzzes the parsers that any part of the program can call.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -53,13 +53,11 @@ fn a_start_that_is_repeated_with_no_end_is_read_once() {
         command: "cd a; ".repeat(200_000) + "make",
         exit_code: 0,
     };
-    assert!(fuzz::ends(move || cited_checks::was_run(
-        &check,
-        &[AgentShellCommand {
-            command: "make".into(),
-            exit_code: None
-        }]
-    )));
+    let ran = AgentShellCommand {
+        command: "make".into(),
+        exit_code: None,
+    };
+    assert!(fuzz::ends(move || cited_checks::was_run(&check, &[ran])));
     assert!(!fuzz::ends(|| cited_checks::runs_git_status(
         &"-x/git ".repeat(300_000)
     )));
@@ -74,7 +72,9 @@ fn image_names() {
 
 #[test]
 fn redaction_keeps_every_line_of_a_diff_and_lets_nothing_steer_a_terminal() {
-    let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} RSA PRIVATE KEY-----"));
+    let marker = |word: &str| format!("-----{word} RSA PRIVATE KEY-----");
+    let begin = marker("BEGIN");
+    let end = marker("END");
     let body = "A1b2C3d4E5f6G7h8I9j0";
     let key = format!("a\n{begin}\n{body}\nAb==\n{end}\nb");
     let others =
@@ -104,17 +104,16 @@ fn a_command_matches_itself() {
         "cd a; cd b && git -C . -c a=b --no-pager status | tail 2>&1",
     ];
     fuzz::text(&seeds, |command| {
-        let (check, ran) = (
-            CitedCheck {
-                command: command.into(),
-                exit_code: 0,
-            },
-            AgentShellCommand {
-                command: command.into(),
-                exit_code: None,
-            },
-        );
+        let check = CitedCheck {
+            command: command.into(),
+            exit_code: 0,
+        };
+        let ran = AgentShellCommand {
+            command: command.into(),
+            exit_code: None,
+        };
         assert!(cited_checks::was_run(&check, &[ran]));
+        // The operator is `|` and not `||`, so that every parser sees every input.
         cited_checks::cannot_fail(command) | cited_checks::runs_git_status(command) | shlex::split(command).is_some()
     });
 }
@@ -124,9 +123,12 @@ fn a_path_that_may_be_owned_stays_in_the_repository() {
     fuzz::text(
         &["./src/a b/c.py", "crates/a/Cargo.toml", ".github/.env.example"],
         |path| {
-            let is_sound = scope::fault(path).is_none();
-            assert!(!is_sound || scope::allows(&[path.to_owned()], path) && !format!("/{path}/").contains("/../"));
-            is_sound
+            let is_valid = scope::fault(path).is_none();
+            if is_valid {
+                assert!(scope::allows(&[path.to_owned()], path));
+                assert!(!format!("/{path}/").contains("/../"));
+            }
+            is_valid
         },
     );
 }
@@ -176,7 +178,7 @@ fn patches() {
     });
 }
 
-/// Only Git writes what these parsers read, so it is the file's name and content that are spoiled.
+/// Only Git writes what these parsers read, so it is the file's name and content that are mutated.
 #[test]
 fn any_file_comes_back_out_of_git() {
     let folder = TempDir::new().unwrap();
@@ -200,19 +202,19 @@ fn any_file_comes_back_out_of_git() {
             let name = format!("f{:.100}", text.replace(['\0', '/'], ""));
             let edits = [(name.clone(), text.clone()), ("z".to_owned(), "last\n".to_owned())];
             let edits = edits.map(|(path, text)| (path, TreeEdit::Rewrite(entry.clone(), text)));
-            let made = repository.compose(&base, &edits.into()).unwrap();
-            let entries = repository.entries(&made.tree).unwrap();
+            let composed = repository.compose(&base, &edits.into()).unwrap();
+            let entries = repository.entries(&composed.tree).unwrap();
             assert_eq!(
                 repository.contents(&[&entries[&name], &entries["z"]]).unwrap(),
                 [text.as_bytes(), b"last\n"]
             );
-            let patches = repository.diff_by_file(&base.commit, &made.commit).unwrap();
+            let patches = repository.diff_by_file(&base.commit, &composed.commit).unwrap();
             assert_eq!(
-                patches.iter().map(|one| one.path.as_str()).collect::<Vec<_>>(),
+                patches.iter().map(|patch| patch.path.as_str()).collect::<Vec<_>>(),
                 [name.as_str(), "z"]
             );
             assert!(patches[1].patch.ends_with("-z\n+last\n"), "{}", patches[1].patch);
-            repository.changes(&base.tree, &made.tree).unwrap().len() == 2
+            repository.changes(&base.tree, &composed.tree).unwrap().len() == 2
         },
     );
 }
@@ -224,11 +226,10 @@ fn tables() {
         .args(["-BS", "tests/fuzz/describe.py"])
         .env("PYTHONPATH", "config/science");
     let mut python = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let pipes = Mutex::new((
-        python.stdin.take().unwrap(),
-        BufReader::new(python.stdout.take().unwrap()),
-    ));
-    // It is killed however the test ends, since it may be what hangs.
+    let stdin = python.stdin.take().unwrap();
+    let stdout = BufReader::new(python.stdout.take().unwrap());
+    let pipes = Mutex::new((stdin, stdout));
+    // Python is killed however the test ends, since it may be what hangs.
     let _python = KillOnDrop(python);
     let folder = TempDir::new().unwrap();
     let seeds = [
@@ -237,11 +238,11 @@ fn tables() {
         "# by hand\n\tx\na\t1\nb\t2\n",
     ];
     fuzz::bytes(1, &seeds, move |table| {
-        let (file, mut answer, (input, output)) =
-            (folder.path().join("t.csv"), String::new(), &mut *pipes.lock().unwrap());
-        fs::write(&file, table)
-            .and_then(|()| writeln!(input, "{}", file.display()))
-            .unwrap();
+        let file = folder.path().join("t.csv");
+        let (input, output) = &mut *pipes.lock().unwrap();
+        fs::write(&file, table).unwrap();
+        writeln!(input, "{}", file.display()).unwrap();
+        let mut answer = String::new();
         output.read_line(&mut answer).unwrap();
         serde_json::from_str::<Value>(&answer)
             .expect("a description or a refusal")
@@ -249,10 +250,13 @@ fn tables() {
     });
 }
 
+/// A child process that is killed and reaped when this is dropped.
 struct KillOnDrop(std::process::Child);
 
 impl Drop for KillOnDrop {
     fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).ok();
+        if self.0.kill().is_ok() {
+            self.0.wait().ok();
+        }
     }
 }

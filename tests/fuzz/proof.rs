@@ -1,4 +1,4 @@
-//! What test runners are told and report, and the source that a proof reads and rewrites.
+//! Fuzzes the arguments and the reports of test runners, and the source that a proof reads and rewrites.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -31,8 +31,8 @@ fn report_in(files: &TempDir, runner: &str) -> TestRunnerReport {
     }
 }
 
-/// The input is the log of a call of `runner`, and its file of that name.
-fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&TestRunnerReport, &str) -> bool) {
+/// Gives each input to `read` both as the log of a call of `runner` and as the report file that is called `name`.
+fn fuzz_runner_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&TestRunnerReport, &str) -> bool) {
     let files = TempDir::new().unwrap();
     fuzz::text(&[seed], move |text| {
         fs::write(files.path().join(name), text).unwrap();
@@ -40,8 +40,8 @@ fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&Tes
     });
 }
 
-/// Whatever tests were read can be asked for again.
-fn results(report: &TestRunnerReport, log: &str) -> bool {
+/// Reads test results, and builds the arguments that would run those tests again. Returns whether any test failed.
+fn read_results(report: &TestRunnerReport, log: &str) -> bool {
     let adapter = adapter_for(report.runner);
     let Ok(results) = adapter.read(report, log) else {
         return false;
@@ -60,7 +60,8 @@ fn results(report: &TestRunnerReport, log: &str) -> bool {
     results.count().failed > 0
 }
 
-fn lines(report: &TestRunnerReport, _: &str) -> bool {
+/// Reads a coverage report, and returns whether it names any line.
+fn read_covered_lines(report: &TestRunnerReport, _: &str) -> bool {
     let mut lines = Default::default();
     if let Ok(lcov) = adapter_for(report.runner).read_coverage(report) {
         coverage::read(report, &lcov, &mut lines);
@@ -88,7 +89,7 @@ running 1 test
 test src/lib.rs - f (line 2) ... ignored
 test result: ok. 0 passed
 "#;
-    as_output("cargo", "output", seed, results);
+    fuzz_runner_output("cargo", "output", seed, read_results);
 }
 
 #[test]
@@ -101,7 +102,7 @@ fn go() {
 # m/c
 c/c.go:3:1: undefined: x
 "#;
-    as_output("go", "output", seed, results);
+    fuzz_runner_output("go", "output", seed, read_results);
 }
 
 #[test]
@@ -110,7 +111,7 @@ fn jest_and_vitest() {
 {"name": "/r/b.test.js", "status": "failed", "message": " ❯ b.test.js:1:8 at f (/r/c.js:2:3)", "assertionResults": []},
 {"name": "/r/a.test.js", "status": "failed", "assertionResults": [
 {"ancestorTitles": ["a"], "title": "b (1)", "status": "failed", "failureMessages": ["expect(1)"]}]}]}"#;
-    as_output("vitest", "report", seed, results);
+    fuzz_runner_output("vitest", "report", seed, read_results);
 }
 
 #[test]
@@ -119,31 +120,31 @@ fn our_probes_records() {
 {"unit": "../u.py", "fault": "File \"/r/u.py\", line 3\nImportError: no"}
 {"end": true}
 "#;
-    as_output("node", "report", seed, results);
+    fuzz_runner_output("node", "report", seed, read_results);
 }
 
 #[test]
 fn junit() {
-    as_output("junit", "junit.xml", JUNIT, results);
+    fuzz_runner_output("junit", "junit.xml", JUNIT, read_results);
 }
 
 #[test]
 fn lcov() {
-    as_output(
+    fuzz_runner_output(
         "pytest",
         "lcov.info",
         "SF:/r/a.py\nDA:1,2\nDA:30,0\nend_of_record\n",
-        lines,
+        read_covered_lines,
     );
 }
 
 #[test]
 fn gos_profile() {
-    as_output(
+    fuzz_runner_output(
         "go",
         "profile",
         "mode: set\nm/a.go:3.14,5.2 1 0\nm/a.go:7.1,9.2 2 1\n",
-        lines,
+        read_covered_lines,
     );
 }
 
@@ -179,7 +180,7 @@ fn the_arguments_of_a_call() {
         "test -coverpkg ./... ./... -args -- --exact",
     ];
     fuzz::text(&seeds, |line| {
-        let own: Vec<_> = line.split(' ').map(str::to_owned).collect();
+        let arguments: Vec<_> = line.split(' ').map(str::to_owned).collect();
         let test = TestId {
             unit: "test:a".into(),
             name: line.to_owned(),
@@ -191,10 +192,10 @@ fn the_arguments_of_a_call() {
             folder: "/f".into(),
             root: "/r".as_ref(),
         };
-        let narrowed = |key| adapter_for(TestRunnerKind::from_hook_key(key).unwrap()).arguments(&own, &request);
+        let narrowed = |key| adapter_for(TestRunnerKind::from_hook_key(key).unwrap()).arguments(&arguments, &request);
         ["cargo", "go", "jest", "node", "vitest"]
             .into_iter()
-            .all(|key| narrowed(key) != own)
+            .all(|key| narrowed(key) != arguments)
     });
 }
 
@@ -209,8 +210,8 @@ fn manifests() {
     );
 }
 
-/// Asks of it all that a proof or a fix does, as if every line had changed.
-fn source(path: &'static str, seed: &'static str) {
+/// Parses each input as source, and runs every query that a proof or a fix would, as if every line had changed.
+fn fuzz_source(path: &'static str, seed: &'static str) {
     fuzz::bytes(2, &[seed], move |bytes| {
         let Some(new) = ParsedSource::parse(path, bytes) else {
             return false;
@@ -227,11 +228,12 @@ fn source(path: &'static str, seed: &'static str) {
             black_box(source.with_examples_of(other));
             black_box(source.capabilities(other));
         }
-        new.spliced(
-            (1..8)
-                .filter_map(|line| new.cut_at(line, Some(line), "no 'b'"))
-                .chain(new.cut_import("no 'a'")),
-        );
+        let mut cuts = Vec::new();
+        for line in 1..8 {
+            cuts.extend(new.cut_at(line, Some(line), "no 'b'"));
+        }
+        cuts.extend(new.cut_import("no 'a'"));
+        new.spliced(cuts);
         black_box(new.flattened());
         black_box(new.assertions());
         black_box(new.lines_of_functions());
@@ -261,26 +263,26 @@ fn source_is_read_unless_it_is_nested_past_the_limit() {
 fn python() {
     let seed = "from a import b, c\ndef f(x):\n    '>>> f(1)'\n    if x < 1 and not x:\n        return [(x + 2)]\n    g('é')\n\
                 class TestA:\n    @mark\n    def test_a(self):\n        assert f(10) == 12\n";
-    source("a.py", seed);
+    fuzz_source("a.py", seed);
 }
 
 #[test]
 fn rust() {
     let seed = "use a::{b, c};\n/// ```\nfn f(x: u8) -> u8 { if x < 1 && !g(\"é\") { return (x + 2); } x }\n\
                 mod m { fn h() {}\n#[cfg(test)]\nmod t {\n#[test]\nfn a() { assert_eq!(f(10), 12); } } }\n";
-    source("a.rs", seed);
+    fuzz_source("a.rs", seed);
 }
 
 #[test]
 fn go_source() {
     let seed = "package a\nimport (\n\"a\"\n\"b\"\n)\nfunc F(x int) int { if x < 1 && !g(\"é\") { return (x + 2) }; x++; return x }\n\
                 func TestA(t *testing.T) { t.Run(\"b\", func(t *testing.T) { t.Fatal(F(10)) }) }\n";
-    source("a_test.go", seed);
+    fuzz_source("a_test.go", seed);
 }
 
 #[test]
 fn typescript() {
     let seed = "import { b, c } from 'a'\nfunction f(x: number) { if (x < 1 && !g(`é${x}`)) { return [(x + 2)] } }\n\
                 if (import.meta.vitest) { describe('a', () => {\ntest.each([1])('b %i', () => expect(f(10)).toBe(12)) }) }\n";
-    source("a.ts", seed);
+    fuzz_source("a.ts", seed);
 }

@@ -1,33 +1,35 @@
-//! The idle, tool and stage clocks, and what does and does not buy time.
+//! Tests the idle, tool and stage clocks, and which kinds of activity extend a deadline.
 
 use serde_json::{Value, json};
 
 use crate::world::*;
 
-fn every(seconds: &str, line: &str) -> String {
+/// Returns a shell script that prints `line` 300 times, with a pause after each. `$n` in the line is its number.
+fn print_every(seconds: &str, line: &str) -> String {
     format!(
         "n=0; while [ $n -lt 300 ]; do n=$((n + 1)); echo \"{}\"; sleep {seconds}; done",
         line.replace('"', "\\\"")
     )
 }
 
+/// Returns the events of an engine that starts the tool `make all`.
 fn tool_start() -> Value {
     json!([{"type": "tool_start", "id": "1", "command": "make all"}])
 }
 
-/// Returns what the relaunched Builder was told.
-fn is_stopped_and_relaunched(step: Value, flags: &[&str]) -> String {
+/// Asserts that a Builder which plays `step` times out and is relaunched. Returns the prompt of the second launch.
+fn prompt_after_timeout(step: Value, flags: &[&str]) -> String {
     let world = World::new();
     let status = world.script(json!({"builder": [step, {}]})).completes(flags);
     assert_eq!(status["attempts"][2]["outcome"], "timed_out");
     assert_eq!(status["recoveries"]["used"], 1);
-    let prompts: Vec<_> = world
+    let builder_requests: Vec<_> = world
         .requests()
         .into_iter()
         .filter(|request| request["role"] == "builder")
         .collect();
-    assert!(!text(&prompts[0]["prompt"]).contains("cut short"));
-    text(&prompts[1]["prompt"]).to_owned()
+    assert!(!text(&builder_requests[0]["prompt"]).contains("cut short"));
+    text(&builder_requests[1]["prompt"]).to_owned()
 }
 
 #[test]
@@ -39,16 +41,19 @@ fn repeats_chatter_usage_and_malformed_lines_buy_no_time() {
         r#"{"type": "text", "text": $n"#,
         "log line $n",
     ];
-    let chatter = every("0.1", &lines.join("\n"));
-    let told = is_stopped_and_relaunched(json!({"sh": chatter}), &["--max-idle-seconds", "1.5"]);
-    assert!(told.contains("it was idle for 1.5 s.\nWork in smaller steps"), "{told}");
+    let script = print_every("0.1", &lines.join("\n"));
+    let prompt = prompt_after_timeout(json!({"sh": script}), &["--max-idle-seconds", "1.5"]);
+    assert!(
+        prompt.contains("it was idle for 1.5 s.\nWork in smaller steps"),
+        "{prompt}"
+    );
 }
 
 #[test]
 fn new_text_holds_off_the_idle_clock_but_not_the_stage_clock() {
-    let step = json!({"sh": every("0.1", r#"{"type": "text", "text": "Step $n"}"#)});
-    let told = is_stopped_and_relaunched(step, &["--max-idle-seconds", "1.5", "--max-stage-seconds", "3"]);
-    assert!(told.contains("its stage reached 3 s"), "{told}");
+    let step = json!({"sh": print_every("0.1", r#"{"type": "text", "text": "Step $n"}"#)});
+    let prompt = prompt_after_timeout(step, &["--max-idle-seconds", "1.5", "--max-stage-seconds", "3"]);
+    assert!(prompt.contains("its stage reached 3 s"), "{prompt}");
 }
 
 #[test]
@@ -74,15 +79,16 @@ fn a_quiet_tool_outlasts_the_idle_limit_and_status_shows_it() {
 
 #[test]
 fn a_tool_that_never_ends_is_stopped_by_its_own_clock_whatever_is_said_meanwhile() {
-    let step = json!({"first": tool_start(), "sh": every("0.1", r#"{"type": "text", "text": "Output $n"}"#)});
-    let told = is_stopped_and_relaunched(step, &["--max-tool-seconds", "1"]);
+    let step = json!({"first": tool_start(), "sh": print_every("0.1", r#"{"type": "text", "text": "Output $n"}"#)});
+    let prompt = prompt_after_timeout(step, &["--max-tool-seconds", "1"]);
     assert!(
-        told.contains("its tool `make all` ran for 1 s.\nDo not run that command"),
-        "{told}"
+        prompt.contains("its tool `make all` ran for 1 s.\nDo not run that command"),
+        "{prompt}"
     );
 }
 
-/// The Watchdog's first look at its deadlines is at the Planner's launch, and its second is at the first alarm.
+/// This fault makes the Watchdog panic at its second check of the deadlines. The first check is at the Planner's
+/// launch, and the second is at the first alarm.
 const PANIC_AT_THE_FIRST_ALARM: &str = "watchdog panic 2 2";
 
 #[test]
@@ -107,9 +113,9 @@ fn a_watchdogs_restart_costs_no_time() {
 #[test]
 fn an_engine_that_reports_tools_only_when_they_end_has_them_inferred() {
     let step = json!({"first": [{"type": "tool_end", "id": "0", "exit_code": 0}], "sh": "sleep 300 > /dev/null"});
-    let told = is_stopped_and_relaunched(step, &["--max-idle-seconds", "1.5", "--max-tool-seconds", "3"]);
+    let prompt = prompt_after_timeout(step, &["--max-idle-seconds", "1.5", "--max-tool-seconds", "3"]);
     assert!(
-        told.contains("a tool (inferred from its processes) ran for 3 s"),
-        "{told}"
+        prompt.contains("a tool (inferred from its processes) ran for 3 s"),
+        "{prompt}"
     );
 }

@@ -6,16 +6,16 @@ use crate::model::machine::Machine;
 
 const MAX_TURNS: usize = 1500;
 
-/// The error says which invariant was broken.
+/// The result of a step of the simulation. The error says which invariant was broken.
 pub type SimulationResult<T = ()> = Result<T, String>;
 
-/// All that surrounds a job: its people, its engines and its faults.
+/// A world is all that surrounds a job: its people, its engines and its faults.
 pub trait World {
     type Job: Machine<Start: Clone>;
 
     fn start(&self) -> <Self::Job as Machine>::Start;
 
-    /// Submits what happens next. False once the job is done.
+    /// Submits what happens next. Returns false once the job is done.
     fn turn(&mut self, journal: &mut SimulatedJournal<Self::Job>) -> SimulationResult<bool>;
 }
 
@@ -24,11 +24,11 @@ pub struct SimulatedJournal<M: Machine> {
     pub state: M,
     start: M::Start,
     events: Vec<(Timestamp, M::Event)>,
-    is_loud: bool,
+    prints_events: bool,
 }
 
 impl<M: Machine<Start: Clone>> SimulatedJournal<M> {
-    /// `watch` is shown each event with the state before it.
+    /// Applies and stores the events. `watch` is shown each event with the state before it.
     pub fn commit(
         &mut self,
         now: Timestamp,
@@ -36,7 +36,7 @@ impl<M: Machine<Start: Clone>> SimulatedJournal<M> {
         mut watch: impl FnMut(&M, &M::Event) -> SimulationResult,
     ) -> SimulationResult {
         for event in events {
-            if self.is_loud {
+            if self.prints_events {
                 println!("{}", serde_json::to_string(&event).unwrap());
             }
             watch(&self.state, &event)?;
@@ -50,21 +50,20 @@ impl<M: Machine<Start: Clone>> SimulatedJournal<M> {
     pub fn crash(&mut self) {
         self.state = M::new(Timestamp::UNIX_EPOCH, self.start.clone());
         for (at, event) in &self.events {
-            self.state.apply(
-                *at,
-                &serde_json::from_str(&serde_json::to_string(event).unwrap()).unwrap(),
-            );
+            let stored = serde_json::to_string(event).unwrap();
+            self.state.apply(*at, &serde_json::from_str(&stored).unwrap());
         }
     }
 }
 
-pub fn play<W: World>(world: &mut W, is_loud: bool) -> SimulationResult {
+/// Plays turns until the job is done. It fails if an invariant is broken, or if the job never ends.
+pub fn play<W: World>(world: &mut W, prints_events: bool) -> SimulationResult {
     let state = W::Job::new(Timestamp::UNIX_EPOCH, world.start());
     let mut journal = SimulatedJournal {
         state,
         start: world.start(),
         events: Vec::new(),
-        is_loud,
+        prints_events,
     };
     for _ in 0..MAX_TURNS {
         if !world.turn(&mut journal)? {

@@ -1,4 +1,4 @@
-//! What must hold at every event, judged from the world's own books and not from the state's.
+//! Checks what must hold at every event, against the simulation's own records and not those of the run's state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,24 +16,25 @@ use crate::model::limits::LimitKind;
 pub struct GroundTruth {
     /// The worktree as it really is.
     pub source: Revision,
-    /// Each command that really passed, and on what.
+    /// Each command that really passed, with the tree that it passed on.
     pub passes: BTreeSet<(TreeId, String)>,
     pub logs_are_damaged: bool,
     pub usd: f64,
     pub seconds: f64,
-    granted: u32,
+    granted_recoveries: u32,
     recoveries: u32,
     shared_recoveries: BTreeMap<Option<MilestoneId>, u32>,
-    /// The Builders of a batch, or the run itself, whose timeout has not yet been paid for with a recovery.
-    owe_a_recovery: BTreeSet<Option<MilestoneId>>,
-    /// The batch's baseline, unless a person has accepted an edit of it, and the members that have finished.
+    /// The Builders of a batch, or the run itself, whose timeout has not yet been counted as a recovery.
+    uncharged_timeouts: BTreeSet<Option<MilestoneId>>,
+    /// The batch's baseline, unless a person has accepted an edit of it.
     baseline: Option<Revision>,
-    built: BTreeSet<Option<MilestoneId>>,
+    /// The members of the batch that have finished.
+    built_members: BTreeSet<Option<MilestoneId>>,
     tasks: u32,
-    saw_the_bug: bool,
-    finished: BTreeSet<AttemptId>,
-    approved: Option<String>,
-    accepted: BTreeSet<MilestoneId>,
+    bug_was_reproduced: bool,
+    ended_attempts: BTreeSet<AttemptId>,
+    approved_plan_token: Option<String>,
+    accepted_milestones: BTreeSet<MilestoneId>,
 }
 
 fn require(holds: bool, broken: &str) -> SimulationResult {
@@ -48,31 +49,32 @@ impl GroundTruth {
             logs_are_damaged: false,
             usd: 0.,
             seconds: 0.,
-            granted: 0,
+            granted_recoveries: 0,
             recoveries: 0,
             shared_recoveries: BTreeMap::new(),
-            owe_a_recovery: BTreeSet::new(),
+            uncharged_timeouts: BTreeSet::new(),
             baseline: None,
-            built: BTreeSet::new(),
+            built_members: BTreeSet::new(),
             tasks: 0,
-            saw_the_bug: false,
-            finished: BTreeSet::new(),
-            approved: None,
-            accepted: BTreeSet::new(),
+            bug_was_reproduced: false,
+            ended_attempts: BTreeSet::new(),
+            approved_plan_token: None,
+            accepted_milestones: BTreeSet::new(),
         }
     }
 
+    /// Records an event, and checks that it is allowed. `state` is the state before the event.
     pub fn watch(&mut self, state: &RunState, event: &RunEvent) -> SimulationResult {
         let (member, event) = event.opened();
         let member = member.cloned();
         match event {
             RunEvent::Batched(tasks) => {
                 self.baseline = Some(state.source().clone());
-                self.built.clear();
-                self.may_batch(state, tasks)?;
+                self.built_members.clear();
+                self.check_batch(state, tasks)?;
             }
             RunEvent::Built(build) if build.status == BuildStatus::Done && member.is_some() => {
-                self.built.extend([member])
+                self.built_members.insert(member);
             }
             RunEvent::Approved {
                 approval: Approval::SourceEdit,
@@ -84,26 +86,26 @@ impl GroundTruth {
                     "combined onto an edit",
                 )?;
             }
-            RunEvent::Archived | RunEvent::Landed => self.owe_a_recovery.retain(Option::is_none),
-            RunEvent::Carried(id) => require(self.accepted.contains(id), "carried what was never accepted")?,
+            RunEvent::Archived | RunEvent::Landed => self.uncharged_timeouts.retain(Option::is_none),
+            RunEvent::Carried(id) => require(self.accepted_milestones.contains(id), "carried what was never accepted")?,
             RunEvent::MilestoneAccepted(id) => {
-                self.accepted.insert(id.clone());
+                self.accepted_milestones.insert(id.clone());
             }
             RunEvent::Approved {
                 approval: Approval::Recoveries { count },
                 ..
-            } => self.granted += count,
+            } => self.granted_recoveries += count,
             RunEvent::Approved {
                 approval: Approval::Plan { token, .. },
                 ..
-            } => self.approved = Some(token.clone()),
-            RunEvent::ReproductionTried(seen) => self.saw_the_bug = seen.objections.is_empty(),
+            } => self.approved_plan_token = Some(token.clone()),
+            RunEvent::ReproductionTried(seen) => self.bug_was_reproduced = seen.objections.is_empty(),
             RunEvent::Assigned(_) => self.tasks += 1,
             RunEvent::Recovered(_) => {
                 self.recoveries += 1;
-                self.owe_a_recovery.remove(&member);
+                self.uncharged_timeouts.remove(&member);
                 require(
-                    self.recoveries <= 3 + self.granted,
+                    self.recoveries <= 3 + self.granted_recoveries,
                     "launched past a budget: recoveries",
                 )?;
             }
@@ -119,39 +121,42 @@ impl GroundTruth {
             RunEvent::Approved {
                 approval: Approval::Completion,
                 ..
-            } => self.owe_a_recovery.clear(),
+            } => self.uncharged_timeouts.clear(),
             RunEvent::AttemptEnded { id, outcome, .. } => {
                 if *outcome == AttemptOutcome::TimedOut {
-                    self.owe_a_recovery.insert(member);
+                    self.uncharged_timeouts.insert(member);
                 }
-                require(self.finished.insert(id.clone()), "an attempt ran twice")?;
+                require(self.ended_attempts.insert(id.clone()), "an attempt ran twice")?;
             }
-            RunEvent::AttemptStarted(launch) => self.may_launch(state, launch)?,
-            RunEvent::Completed(_) => self.may_complete(state)?,
+            RunEvent::AttemptStarted(launch) => self.check_launch(state, launch)?,
+            RunEvent::Completed(_) => self.check_completion(state)?,
             _ => {}
         }
         Ok(())
     }
 
+    /// Checks that the state has counted the same time, recoveries, cost and tasks as the simulation.
     pub fn agree_with(&self, state: &RunState) -> SimulationResult {
-        let spent = [LimitKind::ActiveSeconds, LimitKind::Recoveries].map(|kind| state.budget(kind).spent);
-        let agree = spent == [self.seconds, self.recoveries.into()]
+        let agree = state.budget(LimitKind::ActiveSeconds).spent == self.seconds
+            && state.budget(LimitKind::Recoveries).spent == f64::from(self.recoveries)
             && RunCost::of(state).usd == self.usd
             && state.iteration == self.tasks;
         require(agree, "a counter went back, or missed something")
     }
 
-    fn may_launch(&self, state: &RunState, launch: &AttemptLaunch) -> SimulationResult {
+    fn check_launch(&self, state: &RunState, launch: &AttemptLaunch) -> SimulationResult {
         let settings = &state.settings;
         let has_room = |kind: LimitKind, spent: f64| {
             let is_fixed =
                 kind == LimitKind::Cost || (settings.limits.contains_key(&kind) && !settings.delegates_limits);
-            settings
-                .limit(kind)
-                .is_none_or(|limit| spent < if is_fixed { limit } else { 2. * limit })
+            let Some(limit) = settings.limit(kind) else { return true };
+            // A limit that is not fixed may be raised, up to twice its value.
+            let ceiling = if is_fixed { limit } else { 2. * limit };
+            spent < ceiling
         };
         let begins_work = matches!(launch.role, Role::Builder | Role::Tester) && !launch.is_repair;
-        let is_premature = state.start.workflow != Workflow::Build && launch.role == Role::Planner && !self.saw_the_bug;
+        let is_premature =
+            state.start.workflow != Workflow::Build && launch.role == Role::Planner && !self.bug_was_reproduced;
         require(!is_premature, "planned with no reproduction")?;
         require(has_room(LimitKind::Cost, self.usd), "launched past a budget: cost")?;
         require(
@@ -163,20 +168,20 @@ impl GroundTruth {
             "launched past a budget: tasks",
         )?;
         require(
-            !self.built.contains(&launch.member),
+            !self.built_members.contains(&launch.member),
             "a member that had finished ran again",
         )?;
         require(
-            !self.owe_a_recovery.contains(&launch.member),
+            !self.uncharged_timeouts.contains(&launch.member),
             "launched past a budget: a timeout went uncharged",
         )?;
         require(
-            !begins_work || self.approved == Some(state.plan_token()),
+            !begins_work || self.approved_plan_token == Some(state.plan_token()),
             "work began on a plan that nobody approved",
         )
     }
 
-    fn may_batch(&self, state: &RunState, tasks: &[MilestoneTask]) -> SimulationResult {
+    fn check_batch(&self, state: &RunState, tasks: &[MilestoneTask]) -> SimulationResult {
         let members: Vec<_> = tasks
             .iter()
             .map(|task| state.contract().unwrap().milestone(&task.milestone).unwrap())
@@ -188,23 +193,24 @@ impl GroundTruth {
             "launched past a budget: Builders",
         )?;
         require(
-            paths.len() == tasks.len() && prerequisites.all(|id| self.accepted.contains(id)),
+            paths.len() == tasks.len() && prerequisites.all(|id| self.accepted_milestones.contains(id)),
             "batched what is not independent",
         )
     }
 
-    fn may_complete(&self, state: &RunState) -> SimulationResult {
+    fn check_completion(&self, state: &RunState) -> SimulationResult {
         if state.is_analysing() {
             let has_its_proof = state.round().proof.is_some() && !self.logs_are_damaged;
             let is_whole =
                 state.analysis.statement.is_some() && (state.start.workflow != Workflow::Review || has_its_proof);
             return require(is_whole && self.tasks == 0, "concluded without its analysis");
         }
-        let commands = state.planning.contract.iter().flat_map(|contract| contract.commands());
-        let mut passes = commands.map(|command| self.passes.contains(&(self.source.tree.clone(), command.clone())));
-        let is_current = state.lane().source == self.source && self.approved == Some(state.plan_token());
+        let mut commands = state.planning.contract.iter().flat_map(|contract| contract.commands());
+        let every_command_passed =
+            commands.all(|command| self.passes.contains(&(self.source.tree.clone(), command.clone())));
+        let is_current = state.lane().source == self.source && self.approved_plan_token == Some(state.plan_token());
         require(
-            is_current && !self.logs_are_damaged && passes.all(|passed| passed),
+            is_current && !self.logs_are_damaged && every_command_passed,
             "completed without evidence",
         )
     }

@@ -1,4 +1,4 @@
-//! Seeded fault schedules, played through the real rules and the real command line, with no I/O.
+//! Plays seeded fault schedules through the real rules and the real command line, with no I/O.
 //!
 //! It is a module of `cli`, so that it can type the command that each stop offers.
 
@@ -14,18 +14,21 @@ use std::ops::Range;
 
 use world::{InjectedDefect, RunWorld};
 
-/// The first seed that breaks an invariant, with what it broke. `SEED=N` plays that one alone, and prints it.
+/// Returns the first seed that breaks an invariant, with what it broke. `SEED=N` plays only that seed, and prints its
+/// events.
 fn first_failure(seeds: Range<u64>, defect: Option<InjectedDefect>) -> Option<String> {
-    let only = std::env::var("SEED").ok().and_then(|seed| seed.parse().ok());
+    let only_seed: Option<u64> = std::env::var("SEED").ok().and_then(|seed| seed.parse().ok());
     let mut parser = person::parser();
-    seeds
-        .filter(|seed| only.is_none_or(|only: u64| only == *seed))
-        .find_map(|seed| {
-            let mut world = RunWorld::new(seed, defect, &mut parser);
-            driver::play(&mut world, only.is_some())
-                .err()
-                .map(|broken| format!("SEED={seed}: {broken}"))
-        })
+    for seed in seeds {
+        if only_seed.is_some_and(|only| only != seed) {
+            continue;
+        }
+        let mut world = RunWorld::new(seed, defect, &mut parser);
+        if let Err(broken) = driver::play(&mut world, only_seed.is_some()) {
+            return Some(format!("SEED={seed}: {broken}"));
+        }
+    }
+    None
 }
 
 #[test]
@@ -40,18 +43,20 @@ fn so_do_five_thousand_more() {
 
 #[test]
 fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
-    const NOT_THE_RULES: [&str; 4] = [
+    const DECIDED_OUTSIDE_THE_RULES: [&str; 4] = [
         "PAUSED_FARM_UNAVAILABLE",
         "PAUSED_PREFLIGHT",
         "PAUSED_RUNNER_FAULT",
         "PAUSED_SETUP_FAILED",
     ];
-    let all = include_str!("../../docs/stops.md")
+    let documented = include_str!("../../docs/stops.md")
         .lines()
         .filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     // No schedule has a package. `tests/it/proof/packages.rs` reaches that stop.
-    let all = all.filter(|stop| *stop != "PAUSED_OUTSIDE_PACKAGE");
-    let mut unreached: Vec<_> = all.filter(|stop| !NOT_THE_RULES.contains(stop)).collect();
+    let reachable = documented.filter(|stop| *stop != "PAUSED_OUTSIDE_PACKAGE");
+    let mut unreached: Vec<_> = reachable
+        .filter(|stop| !DECIDED_OUTSIDE_THE_RULES.contains(stop))
+        .collect();
     let mut parser = person::parser();
     for seed in 0..10_000 {
         if unreached.is_empty() {

@@ -10,25 +10,26 @@ pub fn parser() -> clap::Command {
     Cli::command()
 }
 
+/// Returns the actions of the last command on a line. A placeholder for an answer is filled in with `yes`.
 pub fn actions(parser: &mut clap::Command, line: &str, state: &RunState) -> Vec<PersonAction> {
     let line = line.rsplit(" && ").next().unwrap().replace("=...", "=yes");
     let matches = parser
         .try_get_matches_from_mut(shlex::split(&line).unwrap())
-        .unwrap_or_else(|e| panic!("{line}: {e}"));
+        .unwrap_or_else(|error| panic!("{line}: {error}"));
     let Cli { command, flags, .. } = Cli::from_arg_matches(&matches).unwrap();
-    let (decisions, resume) = match command {
+    let (mut actions, resume) = match command {
         Some(CliCommand::Answer { answers, token }) => (vec![PersonAction::Answer { answers, token }], None),
         Some(CliCommand::Approve { token }) => (vec![PersonAction::Approve { token }], None),
         Some(CliCommand::Revise(arguments)) => (Vec::from_iter(arguments.into_action(state).unwrap()), None),
-        Some(CliCommand::Resume(arguments)) => arguments
-            .into_actions(state)
-            .map(|(all, last)| (all, Some(last)))
-            .unwrap(),
+        Some(CliCommand::Resume(arguments)) => {
+            let (decisions, resume) = arguments.into_actions(state).unwrap();
+            (decisions, Some(resume))
+        }
         Some(_) => panic!("{line} continues no run"),
         None => flags.into_actions(state).unwrap(),
     };
-    decisions
-        .into_iter()
-        .chain(resume.map(|resume| PersonAction::Resume(Box::new(resume))))
-        .collect()
+    if let Some(resume) = resume {
+        actions.push(PersonAction::Resume(Box::new(resume)));
+    }
+    actions
 }

@@ -14,7 +14,7 @@ use crate::model::attempt::AttemptEnding;
 use crate::model::edits::AttemptEdits;
 use crate::model::machine::Machine;
 
-/// Gives away only an agent's answer, and the result of the runner's own work.
+/// A replay's view of the original input. It reveals only an agent's answer, and the result of the runner's own work.
 struct SimulatedReplayIo<'a>(&'a RunInput);
 
 impl ReplayIo for SimulatedReplayIo<'_> {
@@ -33,8 +33,8 @@ impl ReplayIo for SimulatedReplayIo<'_> {
     }
 
     fn faults(&self, _: &RunState, _: &AttemptLaunch, _: &str, _: &AttemptEdits) -> Result<Vec<String>> {
-        let input = if let RunInput::Member(_, own) = self.0 {
-            own
+        let input = if let RunInput::Member(_, member_input) = self.0 {
+            member_input
         } else {
             self.0
         };
@@ -46,7 +46,7 @@ impl ReplayIo for SimulatedReplayIo<'_> {
     }
 
     fn perform(&mut self, _: &RunState, _: &RunWork) -> Result<RunInput> {
-        let is_given = matches!(
+        let is_external = matches!(
             self.0,
             RunInput::Act(..)
                 | RunInput::Attempted(_)
@@ -54,24 +54,25 @@ impl ReplayIo for SimulatedReplayIo<'_> {
                 | RunInput::PauseAsked(_)
                 | RunInput::Crashed(..)
         );
-        anyhow::ensure!(!is_given, "it took {:?} for the runner's work", self.0);
+        anyhow::ensure!(!is_external, "it took {:?} for the runner's work", self.0);
         Ok(self.0.clone())
     }
 }
 
+/// Checks that a replay of the events that `input` leads to produces the same events.
 pub fn check(state: &RunState, now: Timestamp, input: &RunInput) -> SimulationResult {
     let events = state.decide(now, input.clone()).unwrap_or_default();
     if events.is_empty() {
         return Ok(());
     }
-    let is_halted = |input: &RunInput| matches!(input, RunInput::Halted(_));
-    match replay::play(state, now, &events, &mut SimulatedReplayIo(input)).map_err(|error| error.to_string())? {
+    let is_halted = match input {
+        RunInput::Member(_, member_input) => matches!(**member_input, RunInput::Halted(_)),
+        _ => matches!(input, RunInput::Halted(_)),
+    };
+    let result = replay::play(state, now, &events, &mut SimulatedReplayIo(input)).map_err(|error| error.to_string())?;
+    match result {
         ReplayStepResult::Same(count) if count == events.len() => Ok(()),
-        ReplayStepResult::Skipped(_)
-            if is_halted(input) || matches!(input, RunInput::Member(_, own) if is_halted(own)) =>
-        {
-            Ok(())
-        }
+        ReplayStepResult::Skipped(_) if is_halted => Ok(()),
         ReplayStepResult::Different(replayed) => {
             Err(format!("{input:?}\nled to {events:?}\nand in a replay to {replayed:?}"))
         }
@@ -87,7 +88,7 @@ fn every_step_of_a_thousand_schedules_is_played_back_the_same() {
     let mut parser = person::parser();
     for seed in 0..1000 {
         let mut world = RunWorld::new(seed, None, &mut parser);
-        world.plays_back = true;
+        world.checks_replay = true;
         driver::play(&mut world, false).unwrap_or_else(|broken| panic!("SEED={seed}: {broken}"));
     }
 }

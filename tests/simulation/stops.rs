@@ -1,4 +1,4 @@
-//! One example of every pause, from which `docs/stops.md` is written.
+//! Writes `docs/stops.md` from one example of every pause.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -36,7 +36,7 @@ fn examples() -> Vec<Value> {
     let report = json!({"role": "tester", "error": "ERROR."});
     let transport = |version| json!({"version": version, "configuration": ""});
     let stall = json!({"clock": "idle_seconds", "limit": 300});
-    let bounds = [
+    let limit_kinds = [
         "cost",
         "active_seconds",
         "milestone_seconds",
@@ -45,7 +45,7 @@ fn examples() -> Vec<Value> {
         "no_progress",
         "replans",
     ];
-    let errors = ["auth", "rate_limit", "quota", "content_filter", "output_limit", "other"];
+    let engine_error_kinds = ["auth", "rate_limit", "quota", "content_filter", "output_limit", "other"];
     let others = [
         json!({"requested": "at_boundary"}),
         json!({"requested": "by_file"}),
@@ -82,35 +82,43 @@ fn examples() -> Vec<Value> {
         json!({"stale": ["REASON"]}),
         json!({"fault": "ERROR."}),
     ];
-    (bounds.into_iter().map(|kind| json!({"budget": kind})))
-        .chain(errors.map(|kind| json!({"engine": {"role": "builder", "error": error(kind)}})))
-        .chain(others)
-        .collect()
+    let mut examples = Vec::new();
+    for kind in limit_kinds {
+        examples.push(json!({"budget": kind}));
+    }
+    for kind in engine_error_kinds {
+        examples.push(json!({"engine": {"role": "builder", "error": error(kind)}}));
+    }
+    examples.extend(others);
+    examples
 }
 
-fn line(example: Value) -> String {
-    let mut parser = person::parser();
-    let mut start = RunWorld::new(0, None, &mut parser).start();
+/// Returns the state of a run that has stopped at this pause.
+fn paused_state(pause: &Pause, parser: &mut clap::Command) -> RunState {
+    let mut start = RunWorld::new(0, None, parser).start();
     start.settings.limits.clear();
     for route in start.settings.routes.values_mut() {
         route.effort = None;
     }
     let mut state = RunState::new(Timestamp::UNIX_EPOCH, start);
-    let pause: Pause = serde_json::from_value(example).unwrap();
     state.own_lane.pause = Some(pause.clone());
     state.recoveries.used = 3;
     state.own_lane.assignment.unchanged_builds =
-        matches!(&pause, Pause::Incident(failure) if failure.summary.contains("nothing")).into();
+        matches!(pause, Pause::Incident(failure) if failure.summary.contains("nothing")).into();
+    state
+}
+
+/// Returns the page's row for an example, and asserts that the command which it offers leads to an action.
+fn table_row(example: Value) -> String {
+    let mut parser = person::parser();
+    let pause: Pause = serde_json::from_value(example).unwrap();
+    let state = paused_state(&pause, &mut parser);
     let row = pause.row(&state);
-    let mut command = required_action::of(
-        &state,
-        &LiveRunInfo {
-            run_dir: "RUN".into(),
-            ..Default::default()
-        },
-    )
-    .unwrap()
-    .command;
+    let live_info = LiveRunInfo {
+        run_dir: "RUN".into(),
+        ..Default::default()
+    };
+    let mut command = required_action::of(&state, &live_info).unwrap().command;
     assert!(!person::actions(&mut parser, &command, &state).is_empty());
     let mut cause = row.cause.replace("(command)", "(ROUTE)");
     match pause {
@@ -119,8 +127,8 @@ fn line(example: Value) -> String {
                 kind,
                 LimitKind::Cost | LimitKind::ActiveSeconds | LimitKind::MilestoneSeconds
             );
-            let or = if projected { ", or a climb would pass it" } else { "" };
-            cause = format!("The limit on {} is reached{or}.", kind.spec().counts);
+            let projection_note = if projected { ", or a climb would pass it" } else { "" };
+            cause = format!("The limit on {} is reached{projection_note}.", kind.spec().counts);
             command = format!("{} N", command.rsplit_once(' ').unwrap().0);
         }
         Pause::Incident(_) => cause.truncate(cause.find('\n').unwrap()),
@@ -136,21 +144,27 @@ fn line(example: Value) -> String {
 
 #[test]
 fn there_is_an_example_of_every_pause() {
+    // Serde's error for an unknown variant lists every known one in backticks, after the unknown one.
     let listing = serde_json::from_str::<Pause>(r#""?""#).unwrap_err().to_string();
     let variants: BTreeSet<_> = listing.split('`').skip(3).step_by(2).collect();
     let examples = examples();
-    let shown = examples.iter().map(|example| {
-        example
-            .as_str()
-            .unwrap_or_else(|| example.as_object().unwrap().keys().next().unwrap())
-    });
+    let mut shown = BTreeSet::new();
+    for example in &examples {
+        if let Some(name) = example.as_str() {
+            shown.insert(name);
+        } else {
+            let name = example.as_object().unwrap().keys().next().unwrap();
+            shown.insert(name.as_str());
+        }
+    }
     // Only a member is ever blocked in this way.
-    assert_eq!(shown.chain(["blocked"]).collect::<BTreeSet<_>>(), variants);
+    shown.insert("blocked");
+    assert_eq!(shown, variants);
 }
 
 #[test]
 fn the_page_of_stops_is_what_the_code_says() {
-    let mut lines: Vec<_> = examples().into_iter().map(line).collect();
+    let mut lines: Vec<_> = examples().into_iter().map(table_row).collect();
     lines.sort();
     let page = OPENING.to_owned() + &lines.concat();
     if std::env::var_os("UPDATE").is_some() {

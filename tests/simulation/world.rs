@@ -1,6 +1,8 @@
-//! A run's surroundings, in which anything may fail for a while, and then nothing does.
+//! Simulates a run's surroundings, in which anything may fail for a while, and then nothing does.
+//!
+//! A seed fixes every random draw. Adding, removing or reordering a draw changes the schedule that each seed plays.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -15,7 +17,7 @@ use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::{required_action, status};
 use crate::jobs::run::rules::types::analysis::ReproductionResult;
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
-use crate::jobs::run::rules::types::event::{RunEvent, RunStart};
+use crate::jobs::run::rules::types::event::{AttemptLaunch, RunEvent, RunStart};
 use crate::jobs::run::rules::types::input::{AttemptResult, MilestoneSurvey, RunInput, RunWork, SourceInspection};
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
@@ -46,22 +48,25 @@ pub enum InjectedDefect {
     OverlookAStaleBaseline,
 }
 
-/// The world of one seed.
+/// The simulated person, engines and worktree of one run, whose behaviour follows from one seed.
 pub struct RunWorld<'a> {
     rng: Rng,
     parser: &'a mut clap::Command,
     defect: Option<InjectedDefect>,
     settings: Settings,
     truth: GroundTruth,
-    /// Faults strike this often, for this many more turns.
+    /// The base probability of a fault.
     fault_rate: f64,
+    /// The number of turns that are left in which a fault can happen.
     faulty_turns: u32,
-    /// Until then, no build is any good.
-    is_hard: bool,
+    /// Whether every new build is bad for as long as faults can happen.
+    builds_always_fail: bool,
     workflow: Workflow,
     supervisor_is_alive: bool,
+    /// The name of each status at which the run has stopped.
     pub stops: BTreeSet<&'static str>,
-    pub plays_back: bool,
+    /// Whether each input is also checked against a replay of its events.
+    pub checks_replay: bool,
 }
 
 /// Every check passes on a revision named `good`, and on no other.
@@ -74,32 +79,42 @@ fn revision(quality: &str, number: u32) -> Revision {
     }
 }
 
+/// Draws the settings of a run. Each limit is set in about one run out of four.
+fn random_settings(rng: &mut Rng) -> Settings {
+    let route = Route {
+        engine: Some(Engine::Command(":".into())),
+        model: None,
+        effort: Some("low".into()),
+    };
+    let highest_limits = [
+        (LimitKind::Cost, 8),
+        (LimitKind::ActiveSeconds, 3000),
+        (LimitKind::MilestoneSeconds, 1500),
+        (LimitKind::Iterations, 4),
+        (LimitKind::NoProgress, 3),
+        (LimitKind::PlanReviews, 3),
+    ];
+    let mut limits = BTreeMap::new();
+    for (kind, highest) in highest_limits {
+        if rng.u8(..4) == 0 {
+            limits.insert(kind, rng.u32(..=highest).into());
+        }
+    }
+    Settings {
+        routes: Role::ALL.map(|role| (role, route.clone())).into(),
+        limits,
+        approve_by_policy: rng.bool(),
+        delegates_limits: rng.u8(..4) == 0,
+        max_parallel_builders: Some(rng.usize(1..4)),
+        builder_strong_model: Some("strong".into()),
+        ..Settings::default()
+    }
+}
+
 impl<'a> RunWorld<'a> {
     pub fn new(seed: u64, defect: Option<InjectedDefect>, parser: &'a mut clap::Command) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let route = Route {
-            engine: Some(Engine::Command(":".into())),
-            model: None,
-            effort: Some("low".into()),
-        };
-        let limits = [
-            (LimitKind::Cost, 8),
-            (LimitKind::ActiveSeconds, 3000),
-            (LimitKind::MilestoneSeconds, 1500),
-            (LimitKind::Iterations, 4),
-            (LimitKind::NoProgress, 3),
-            (LimitKind::PlanReviews, 3),
-        ];
-        let limits = limits.map(|(kind, most)| (rng.u8(..4) == 0).then(|| (kind, rng.u32(..=most).into())));
-        let settings = Settings {
-            routes: Role::ALL.map(|role| (role, route.clone())).into(),
-            limits: limits.into_iter().flatten().collect(),
-            approve_by_policy: rng.bool(),
-            delegates_limits: rng.u8(..4) == 0,
-            max_parallel_builders: Some(rng.usize(1..4)),
-            builder_strong_model: Some("strong".into()),
-            ..Settings::default()
-        };
+        let settings = random_settings(&mut rng);
         let fault_rate = pick(&mut rng, [0.1, 0.3, 0.6]);
         let faulty_turns = rng.u32(5..70);
         let truth = GroundTruth::new(revision("base", 0));
@@ -112,22 +127,23 @@ impl<'a> RunWorld<'a> {
             fault_rate,
             faulty_turns,
             workflow: Workflow::ALL.get(seed as usize % 16).copied().unwrap_or_default(),
-            is_hard: seed.is_multiple_of(5),
+            builds_always_fail: seed.is_multiple_of(5),
             supervisor_is_alive: false,
             stops: BTreeSet::new(),
-            plays_back: false,
+            checks_replay: false,
         }
     }
 
-    fn strikes(&mut self, share: f64) -> bool {
-        self.faulty_turns > 0 && self.rng.f64() < self.fault_rate * share
+    /// Draws whether a fault happens, at `weight` times the base probability. It draws nothing once faults are over.
+    fn draw_fault(&mut self, weight: f64) -> bool {
+        self.faulty_turns > 0 && self.rng.f64() < self.fault_rate * weight
     }
 
-    /// False if the input was refused.
+    /// Has the rules decide on an input, and commits their events. Returns false if the input was refused.
     fn submit(&mut self, journal: &mut SimulatedJournal<RunState>, input: RunInput) -> SimulationResult<bool> {
-        // The wall clock is anywhere, forwards or back, at every turn.
+        // The wall clock jumps forwards or back at every input.
         let now = Timestamp::from_second(self.rng.i64(0..4_000_000_000)).unwrap();
-        if self.plays_back {
+        if self.checks_replay {
             replay_check::check(&journal.state, now, &input)?;
         }
         let decided = if self.defect == Some(InjectedDefect::IgnoreTheCostCap) {
@@ -138,18 +154,18 @@ impl<'a> RunWorld<'a> {
             journal.state.decide(now, input)
         };
         let Ok(events) = decided else { return Ok(false) };
-        let forgets =
+        let forgets_recoveries =
             self.defect == Some(InjectedDefect::ForgetRecoveriesOnResume) && events.contains(&RunEvent::Released);
         journal.commit(now, events, |state, event| self.truth.watch(state, event))?;
-        if forgets {
+        if forgets_recoveries {
             journal.state.recoveries.used = 0;
         }
         self.truth.agree_with(&journal.state)?;
         Ok(true)
     }
 
-    /// False if any part of the command was refused.
-    fn types(&mut self, journal: &mut SimulatedJournal<RunState>, line: &str) -> SimulationResult<bool> {
+    /// Submits a command as a person would type it. Returns false if any part of the command was refused.
+    fn type_command(&mut self, journal: &mut SimulatedJournal<RunState>, line: &str) -> SimulationResult<bool> {
         for action in person::actions(self.parser, line, &journal.state) {
             if !self.submit(journal, RunInput::Act(action, Person::default()))? {
                 return Ok(false);
@@ -158,148 +174,186 @@ impl<'a> RunWorld<'a> {
         Ok(true)
     }
 
-    fn at_a_stop(&mut self, journal: &mut SimulatedJournal<RunState>) -> SimulationResult {
+    /// Plays the person at a stopped run, who may edit the worktree and then types a command.
+    fn handle_stop(&mut self, journal: &mut SimulatedJournal<RunState>) -> SimulationResult {
         self.stops.insert(status::name(&journal.state));
-        if self.strikes(0.3) {
+        if self.draw_fault(0.3) {
             self.truth.source = revision(pick(&mut self.rng, ["good", "bad"]), self.rng.u32(..));
         }
-        self.truth.logs_are_damaged |= self.strikes(0.1);
-        if self.strikes(0.5) {
-            let latest = journal
-                .state
-                .attempts
-                .last()
-                .map_or("none", |attempt| &attempt.launch.id.0);
-            let abandon = format!("resume --abandon-stage {latest}");
-            let others = [
-                "resume",
-                "resume --max-stage-seconds 9",
-                "resume --retry-failed-stage",
-                "resume --accept-completion",
-            ];
-            let others = others.into_iter().chain([
-                "revise --feedback Other",
-                "resume --retry-builder M2",
-                "resume --builder-model other",
-                &abandon,
-            ]);
-            let line = format!("autocode {}", self.rng.choice(others.collect::<Vec<_>>()).unwrap());
-            self.types(journal, &line)?;
+        self.truth.logs_are_damaged |= self.draw_fault(0.1);
+        if self.draw_fault(0.5) {
+            self.type_random_command(journal)?;
         } else {
-            let state = &journal.state;
-            let offer = required_action::of(state, &LiveRunInfo::default())
-                .ok_or("a stop offered no way on")?
-                .command;
-            let is_plain = self.defect == Some(InjectedDefect::OfferAPlainResume) && state.pause().is_some();
-            let is_taken = self.types(journal, if is_plain { "autocode resume" } else { &offer })?;
-            if !is_taken || journal.state.pause().is_some() {
-                return Err(format!("`{offer}` did not release {:?}", journal.state.lane().pause));
-            }
+            self.type_offered_command(journal)?;
         }
         self.supervisor_is_alive = true;
         self.submit(journal, RunInput::Proceed)?;
         Ok(())
     }
 
+    /// Types a command that may have nothing to do with the stop, so the rules are free to refuse it.
+    fn type_random_command(&mut self, journal: &mut SimulatedJournal<RunState>) -> SimulationResult {
+        let latest_attempt = journal
+            .state
+            .attempts
+            .last()
+            .map_or("none", |attempt| &attempt.launch.id.0);
+        let abandon = format!("resume --abandon-stage {latest_attempt}");
+        let commands = [
+            "resume",
+            "resume --max-stage-seconds 9",
+            "resume --retry-failed-stage",
+            "resume --accept-completion",
+            "revise --feedback Other",
+            "resume --retry-builder M2",
+            "resume --builder-model other",
+            &abandon,
+        ];
+        let line = format!("autocode {}", self.rng.choice(commands).unwrap());
+        self.type_command(journal, &line)?;
+        Ok(())
+    }
+
+    /// Types the command that the stop offers, which must release the run.
+    fn type_offered_command(&mut self, journal: &mut SimulatedJournal<RunState>) -> SimulationResult {
+        let state = &journal.state;
+        let offer = required_action::of(state, &LiveRunInfo::default())
+            .ok_or("a stop offered no way on")?
+            .command;
+        let is_plain_resume = self.defect == Some(InjectedDefect::OfferAPlainResume) && state.pause().is_some();
+        let line = if is_plain_resume { "autocode resume" } else { &offer };
+        let is_accepted = self.type_command(journal, line)?;
+        if !is_accepted || journal.state.pause().is_some() {
+            return Err(format!("`{offer}` did not release {:?}", journal.state.lane().pause));
+        }
+        Ok(())
+    }
+
+    /// Simulates one piece of the runner's work, and returns its result or the fault that prevented it.
     fn perform(&mut self, state: &RunState, work: &RunWork) -> RunInput {
         match work {
-            RunWork::Attempt(_) if self.strikes(0.1) => {
-                let [was, now] = ["1", "2"].map(|version| EngineFingerprint {
-                    version: version.into(),
-                    configuration: "".into(),
-                });
-                let changed = Pause::EngineChanged {
-                    engine: "codex".into(),
-                    was,
-                    now,
-                };
-                RunInput::Withdrawn(pick(
-                    &mut self.rng,
-                    [None, Some(changed), Some(Pause::Sandbox(String::new()))],
-                ))
-            }
-            RunWork::Attempt(id) if self.strikes(0.05) => RunInput::Halted(Pause::Uncertain {
+            RunWork::Attempt(_) if self.draw_fault(0.1) => self.withdraw_attempt(),
+            RunWork::Attempt(id) if self.draw_fault(0.05) => RunInput::Halted(Pause::Uncertain {
                 attempt: id.clone(),
                 why: "".into(),
             }),
-            _ if self.strikes(0.05) => RunInput::Halted(Pause::DiskFull {
+            _ if self.draw_fault(0.05) => RunInput::Halted(Pause::DiskFull {
                 path: "/".into(),
                 free_mib: 0,
             }),
-            RunWork::Attempt(_) if state.focus.is_some() && self.strikes(0.1) => RunInput::Edited {
+            RunWork::Attempt(_) if state.focus.is_some() && self.draw_fault(0.1) => RunInput::Edited {
                 tree: String::new(),
                 source: revision("bad", self.rng.u32(..)),
             },
             RunWork::Attempt(_) => self.attempt(state, false),
             RunWork::Wait => RunInput::Waited,
             RunWork::Member(id, work) => {
-                RunInput::Member(id.clone(), Box::new(self.perform(&state.as_member(id), work)))
+                let input = self.perform(&state.as_member(id), work);
+                RunInput::Member(id.clone(), Box::new(input))
             }
-            RunWork::Survey => {
-                let drifted = state.execution.carried.keys().filter(|_| self.strikes(0.3));
-                RunInput::Surveyed(MilestoneSurvey {
-                    drifted: drifted.map(|id| (id.clone(), String::new())).collect(),
-                    ..MilestoneSurvey::default()
-                })
-            }
+            RunWork::Survey => self.survey(state),
             RunWork::Combine => self.combine(state),
-            RunWork::Land => {
-                let combined = state.batch.as_ref().map(|batch| batch.combined.clone().unwrap().source);
-                self.truth.source =
-                    combined.unwrap_or_else(|| state.analysis.reproduction_tries.last().unwrap().source.clone());
-                RunInput::Landed
-            }
-            RunWork::Reproduce => {
-                let source = revision("bad", self.rng.u32(..));
-                let objections = if self.strikes(2.) {
-                    vec![String::new()]
-                } else {
-                    Vec::new()
-                };
-                RunInput::ReproductionTried(Box::new(ReproductionResult {
-                    source,
-                    objections,
-                    test_files: Default::default(),
-                    mixed_files: Default::default(),
-                    dropped: Default::default(),
-                    failures: Default::default(),
-                    logs: Default::default(),
-                }))
-            }
+            RunWork::Land => self.land(state),
+            RunWork::Reproduce => self.reproduce(),
             RunWork::Verify => {
                 self.truth.logs_are_damaged = false;
                 RunInput::Verified(Box::default())
             }
             RunWork::Preflight => RunInput::Preflighted(None),
-            RunWork::Inspect => {
-                let overlooks = self.defect == Some(InjectedDefect::OverlookEdits) || state.is_about_a_commit();
-                let source = if overlooks { state.source() } else { &self.truth.source }.clone();
-                let round = state.round();
-                let damaged = (self.truth.logs_are_damaged && (round.replay.is_some() || round.proof.is_some()))
-                    .then(String::new);
-                RunInput::Inspected(SourceInspection {
-                    source,
-                    damaged: Vec::from_iter(damaged),
-                    changes: vec![],
-                    left_out: vec![],
-                })
-            }
+            RunWork::Inspect => self.inspect(state),
             RunWork::Check(index) => self.check(state, *index),
-            RunWork::Prove(_) => {
-                let mut proof = ProofRecord::default();
-                if self.strikes(0.2) {
-                    proof.add_reason(
-                        ProofReasonCode::Regression,
-                        format!("test {} fails", self.rng.u8(..3)),
-                        "",
-                    );
-                }
-                RunInput::Proved(ProofPartResult::Tests(Box::new(proof)))
-            }
+            RunWork::Prove(_) => self.prove(),
         }
     }
 
-    /// The result is good if every member's work is.
+    /// Withdraws an attempt before its launch, with or without a pause.
+    fn withdraw_attempt(&mut self) -> RunInput {
+        let fingerprint = |version: &str| EngineFingerprint {
+            version: version.into(),
+            configuration: "".into(),
+        };
+        let engine_changed = Pause::EngineChanged {
+            engine: "codex".into(),
+            was: fingerprint("1"),
+            now: fingerprint("2"),
+        };
+        let pauses = [None, Some(engine_changed), Some(Pause::Sandbox(String::new()))];
+        RunInput::Withdrawn(pick(&mut self.rng, pauses))
+    }
+
+    /// Draws which of the carried milestones have drifted.
+    fn survey(&mut self, state: &RunState) -> RunInput {
+        let mut drifted = Vec::new();
+        for id in state.execution.carried.keys() {
+            if self.draw_fault(0.3) {
+                drifted.push((id.clone(), String::new()));
+            }
+        }
+        RunInput::Surveyed(MilestoneSurvey {
+            drifted: drifted.into_iter().collect(),
+            ..MilestoneSurvey::default()
+        })
+    }
+
+    /// Moves the worktree to the batch's combined work, or to the latest reproduction if there is no batch.
+    fn land(&mut self, state: &RunState) -> RunInput {
+        self.truth.source = match &state.batch {
+            Some(batch) => batch.combined.clone().unwrap().source,
+            None => state.analysis.reproduction_tries.last().unwrap().source.clone(),
+        };
+        RunInput::Landed
+    }
+
+    fn reproduce(&mut self) -> RunInput {
+        let source = revision("bad", self.rng.u32(..));
+        let objections = if self.draw_fault(2.) {
+            vec![String::new()]
+        } else {
+            Vec::new()
+        };
+        RunInput::ReproductionTried(Box::new(ReproductionResult {
+            source,
+            objections,
+            test_files: Default::default(),
+            mixed_files: Default::default(),
+            dropped: Default::default(),
+            failures: Default::default(),
+            logs: Default::default(),
+        }))
+    }
+
+    /// Reports the state of the worktree, and any damage to the logs of this round's evidence.
+    fn inspect(&self, state: &RunState) -> RunInput {
+        let overlooks_edits = self.defect == Some(InjectedDefect::OverlookEdits) || state.is_about_a_commit();
+        let source = if overlooks_edits {
+            state.source()
+        } else {
+            &self.truth.source
+        };
+        let round = state.round();
+        let has_logs = round.replay.is_some() || round.proof.is_some();
+        let mut damaged = Vec::new();
+        if self.truth.logs_are_damaged && has_logs {
+            damaged.push(String::new());
+        }
+        RunInput::Inspected(SourceInspection {
+            source: source.clone(),
+            damaged,
+            changes: vec![],
+            left_out: vec![],
+        })
+    }
+
+    fn prove(&mut self) -> RunInput {
+        let mut proof = ProofRecord::default();
+        if self.draw_fault(0.2) {
+            let message = format!("test {} fails", self.rng.u8(..3));
+            proof.add_reason(ProofReasonCode::Regression, message, "");
+        }
+        RunInput::Proved(ProofPartResult::Tests(Box::new(proof)))
+    }
+
+    /// Combines the work of a batch. The result is good if every member's work is.
     fn combine(&mut self, state: &RunState) -> RunInput {
         let batch = state.batch.as_ref().unwrap();
         let onto = self.truth.source.clone();
@@ -311,45 +365,51 @@ impl<'a> RunWorld<'a> {
         } else {
             revision(if is_good { "good" } else { "bad" }, self.rng.u32(..))
         };
-        let outcome = match built.last().filter(|_| self.strikes(0.5)) {
-            Some(last) => Err(vec![BatchEditOverlap {
+        let outcome = if let Some(last) = built.last()
+            && self.draw_fault(0.5)
+        {
+            Err(vec![BatchEditOverlap {
                 milestone: last.id.clone(),
                 with: None,
                 paths: Vec::new(),
-            }]),
-            None => Ok(CombinedBatchCommits {
+            }])
+        } else {
+            Ok(CombinedBatchCommits {
                 onto,
                 source,
                 steps: Vec::new(),
                 unused: Vec::new(),
-            }),
+            })
         };
-        RunInput::Combined {
-            edited: Vec::from_iter(is_stale.then(String::new)),
-            outcome,
-        }
+        let edited = if is_stale { vec![String::new()] } else { Vec::new() };
+        RunInput::Combined { edited, outcome }
     }
 
+    /// Draws what the sandbox denied, which is either one host or nothing.
     fn denials(&mut self) -> Vec<SandboxDenial> {
-        Vec::from_iter(
-            self.strikes(0.5)
-                .then(|| SandboxDenial::Host(format!("host{}.test", self.rng.u8(..4)))),
-        )
+        if self.draw_fault(0.5) {
+            vec![SandboxDenial::Host(format!("host{}.test", self.rng.u8(..4)))]
+        } else {
+            Vec::new()
+        }
     }
 
     fn check(&mut self, state: &RunState, index: usize) -> RunInput {
         let check = state.due_checks().swap_remove(index);
         let passes =
-            state.source().tree.0.starts_with("good") && check.origin != CheckOrigin::Cited && !self.strikes(0.2);
+            state.source().tree.0.starts_with("good") && check.origin != CheckOrigin::Cited && !self.draw_fault(0.2);
         if passes {
             self.truth
                 .passes
                 .insert((state.source().tree.clone(), check.command.clone()));
         }
-        self.truth.logs_are_damaged &= index > 0;
+        if index == 0 {
+            self.truth.logs_are_damaged = false;
+        }
+        let reports_success = passes || self.defect == Some(InjectedDefect::BelieveTheTester);
         let receipt = Receipt {
             command: check.command,
-            exit_code: Some((!passes && self.defect != Some(InjectedDefect::BelieveTheTester)).into()),
+            exit_code: Some(if reports_success { 0 } else { 1 }),
             denials: if passes { Vec::new() } else { self.denials() },
             tail: self.rng.u8(..5).to_string(),
             ..Receipt::default()
@@ -363,49 +423,28 @@ impl<'a> RunWorld<'a> {
         })
     }
 
+    /// Ends the running attempt, and adds its cost and its time to the ground truth.
     fn attempt(&mut self, state: &RunState, is_cancelled: bool) -> RunInput {
         let launch = state.running().unwrap();
-        let is_faulty = self.strikes(1.);
+        let is_faulty = self.draw_fault(1.);
         let ending = if (is_cancelled || state.uninspected) && self.rng.bool() {
             AttemptEnding::Interrupted
         } else {
             agents::ending(&mut self.rng, state, launch, is_faulty)
         };
-        let mut edits = AttemptEdits::Discarded(Vec::new());
-        if launch.role == Role::Builder && !launch.is_repair {
-            let quality = if self.strikes(if self.is_hard { 10. } else { 1. }) {
-                "bad"
-            } else {
-                "good"
-            };
-            let tree = if launch.member.is_some() {
-                state.source()
-            } else {
-                &self.truth.source
-            }
-            .clone();
-            let source = if self.strikes(0.3) {
-                tree
-            } else {
-                revision(quality, self.rng.u32(..))
-            };
-            if launch.member.is_none() {
-                self.truth.source = source.clone();
-            }
-            let scope_violation = self.strikes(0.3).then(|| ScopeViolation {
-                paths: vec!["other".into()],
-                kept_in: String::new(),
-            });
-            edits = AttemptEdits::Kept {
-                source,
-                changes: Vec::new(),
-                scope_violation,
-            };
-        }
+        let edits = if launch.role == Role::Builder && !launch.is_repair {
+            self.builder_edits(state, launch)
+        } else {
+            AttemptEdits::Discarded(Vec::new())
+        };
+        let is_unpriced = self.draw_fault(0.1);
+        let cost_usd = if is_unpriced {
+            None
+        } else {
+            Some(f64::from(self.rng.u8(..4)) / 4.)
+        };
         let usage = AttemptUsage {
-            cost_usd: (!self.strikes(0.1))
-                .then(|| self.rng.u8(..4).into())
-                .map(|n: f64| n / 4.),
+            cost_usd,
             ..AttemptUsage::default()
         };
         let duration = Duration::from_secs(self.rng.u64(..600));
@@ -426,6 +465,73 @@ impl<'a> RunWorld<'a> {
             edits,
             faults: Vec::new(),
         }))
+    }
+
+    /// Draws what a Builder leaves behind. A member of a batch does not change the run's own worktree.
+    fn builder_edits(&mut self, state: &RunState, launch: &AttemptLaunch) -> AttemptEdits {
+        let failure_weight = if self.builds_always_fail { 10. } else { 1. };
+        let quality = if self.draw_fault(failure_weight) { "bad" } else { "good" };
+        let changes_nothing = self.draw_fault(0.3);
+        let source = if !changes_nothing {
+            revision(quality, self.rng.u32(..))
+        } else if launch.member.is_some() {
+            state.source().clone()
+        } else {
+            self.truth.source.clone()
+        };
+        if launch.member.is_none() {
+            self.truth.source = source.clone();
+        }
+        let scope_violation = self.draw_fault(0.3).then(|| ScopeViolation {
+            paths: vec!["other".into()],
+            kept_in: String::new(),
+        });
+        AttemptEdits::Kept {
+            source,
+            changes: Vec::new(),
+            scope_violation,
+        }
+    }
+
+    /// Draws what the rules hear next: a child's crash, a request to pause, or the result of `work`.
+    fn next_input(&mut self, state: &RunState, work: &RunWork) -> RunInput {
+        if self.draw_fault(0.1) {
+            let crash = RunInput::Crashed(pick(&mut self.rng, SupervisedChild::ALL), String::new());
+            match work {
+                RunWork::Member(id, _) if self.rng.bool() => RunInput::Member(id.clone(), Box::new(crash)),
+                _ => crash,
+            }
+        } else if self.draw_fault(0.1) {
+            let timings = [
+                PauseTiming::AfterStage,
+                PauseTiming::AtBoundary,
+                PauseTiming::ByFile,
+                PauseTiming::Now,
+            ];
+            RunInput::PauseAsked(pick(&mut self.rng, timings))
+        } else {
+            self.perform(state, work)
+        }
+    }
+
+    /// Submits a result for each attempt that a stop cut short, because such an attempt still answers.
+    fn end_cancelled_attempts(
+        &mut self,
+        journal: &mut SimulatedJournal<RunState>,
+        under_way: &[RunWork],
+    ) -> SimulationResult {
+        for work in under_way {
+            let view = if let RunWork::Member(id, _) = work {
+                journal.state.as_member(id)
+            } else {
+                journal.state.clone()
+            };
+            if view.running().is_some_and(|launch| launch.member == view.focus) {
+                let result = self.attempt(&view, true);
+                self.submit(journal, result.for_member(view.focus))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -453,70 +559,38 @@ impl World for RunWorld<'_> {
 
     fn turn(&mut self, journal: &mut SimulatedJournal<RunState>) -> SimulationResult<bool> {
         self.faulty_turns = self.faulty_turns.saturating_sub(1);
-        let Some(work) = self
-            .rng
-            .choice(journal.state.next())
-            .filter(|_| self.supervisor_is_alive)
-        else {
+        // The work is drawn even when the supervisor is dead.
+        let work = self.rng.choice(journal.state.next());
+        let Some(work) = work.filter(|_| self.supervisor_is_alive) else {
             let state = &journal.state;
             let is_done =
                 state.step() == RunStep::Complete && (state.is_analysing() || state.lane().source == self.truth.source);
             if is_done {
                 return Ok(false);
             }
-            self.at_a_stop(journal)?;
+            self.handle_stop(journal)?;
             return Ok(true);
         };
-        if self.strikes(0.08) {
+        if self.draw_fault(0.08) {
             journal.crash();
             self.supervisor_is_alive = false;
             self.truth.agree_with(&journal.state)?;
             return Ok(true);
         }
         // A person who ignores the advice edits the worktree under a live run.
-        if journal.state.running().is_none_or(|launch| launch.member.is_some()) && self.strikes(0.05) {
+        if journal.state.running().is_none_or(|launch| launch.member.is_some()) && self.draw_fault(0.05) {
             self.truth.source = revision("bad", self.rng.u32(..));
         }
-        if self.strikes(0.05) {
-            self.types(journal, "autocode revise --feedback Live")?;
+        if self.draw_fault(0.05) {
+            self.type_command(journal, "autocode revise --feedback Live")?;
             return Ok(true);
         }
         let under_way = journal.state.next();
-        let input = if self.strikes(0.1) {
-            let crash = RunInput::Crashed(pick(&mut self.rng, SupervisedChild::ALL), String::new());
-            match &work {
-                RunWork::Member(id, _) if self.rng.bool() => RunInput::Member(id.clone(), Box::new(crash)),
-                _ => crash,
-            }
-        } else if self.strikes(0.1) {
-            RunInput::PauseAsked(pick(
-                &mut self.rng,
-                [
-                    PauseTiming::AfterStage,
-                    PauseTiming::AtBoundary,
-                    PauseTiming::ByFile,
-                    PauseTiming::Now,
-                ],
-            ))
-        } else {
-            self.perform(&journal.state, &work)
-        };
-        let is_news = matches!(input, RunInput::Crashed(..) | RunInput::PauseAsked(_));
+        let input = self.next_input(&journal.state, &work);
+        let is_interruption = matches!(input, RunInput::Crashed(..) | RunInput::PauseAsked(_));
         self.submit(journal, input)?;
-        if !is_news || journal.state.driven {
-            return Ok(true);
-        }
-        // An attempt that a stop cuts short still answers.
-        for work in &under_way {
-            let view = if let RunWork::Member(id, _) = work {
-                journal.state.as_member(id)
-            } else {
-                journal.state.clone()
-            };
-            if view.running().is_some_and(|launch| launch.member == view.focus) {
-                let result = self.attempt(&view, true);
-                self.submit(journal, result.for_member(view.focus))?;
-            }
+        if is_interruption && !journal.state.driven {
+            self.end_cancelled_attempts(journal, &under_way)?;
         }
         Ok(true)
     }

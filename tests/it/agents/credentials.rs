@@ -204,7 +204,9 @@ fn is_renewed_outside_in_mid_attempt(agent: &str, flags: &[&str]) -> Lab {
 #[test]
 fn codex_holds_no_token_of_its_subscription_and_reaches_its_workspaces_own_host() {
     let lab = is_renewed_outside_in_mid_attempt("codex", &[]);
-    for visit in lab.visits("/backend-api/codex/responses") {
+    let visits = lab.visits("/backend-api/codex/responses");
+    assert!(!visits.is_empty(), "Codex sent no request to its model");
+    for visit in visits {
         let headers = &visit["headers"];
         assert_eq!(headers["host"], "us.chatgpt.com");
         assert_eq!(headers["chatgpt-account-id"], "a");
@@ -225,13 +227,19 @@ fn nor_do_claude_and_gemini() {
 fn nor_does_opencode_with_chatgpt_or_xai() {
     for (model, host) in [("openai/gpt-5.5", "chatgpt.com"), ("xai/grok-4.7", "api.x.ai")] {
         let lab = is_renewed_outside_in_mid_attempt("opencode", &["--model", model]);
-        for visit in lab.visits("/responses") {
+        let visits = lab.visits("/responses");
+        assert!(!visits.is_empty(), "OpenCode sent no request to {model}");
+        for visit in visits {
             assert_eq!(visit["headers"]["host"], host);
         }
-        for request in lab.requests() {
-            if let Some(prompt) = request["prompt"].as_str() {
-                assert!(prompt.contains("Greet"));
-            }
+        let requests = lab.requests();
+        let prompts: Vec<_> = requests
+            .iter()
+            .filter_map(|request| request["prompt"].as_str())
+            .collect();
+        assert!(!prompts.is_empty(), "{model} received no prompt");
+        for prompt in prompts {
+            assert!(prompt.contains("Greet"));
         }
     }
 }
