@@ -25,6 +25,7 @@ use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::refusals::recorded;
 use crate::git::repository::Repository;
 use crate::host::fs::lock::FileLock;
+use crate::host::secrets::redaction;
 use crate::jobs::fix::rules::machine::{FixInput, FixStart, FixState};
 use crate::jobs::fix::rules::policy::FixPolicy;
 use crate::jobs::fix::work::attempt::FixContext;
@@ -35,6 +36,7 @@ use crate::journal::database::{self, Journal, WriterLock};
 use crate::journal::inbox::Inbox;
 use crate::model::flag::quoted;
 use crate::model::ids::digest;
+use crate::model::settings::{Engine, Route};
 
 #[derive(Args)]
 struct FixFlags {
@@ -199,14 +201,23 @@ fn configure(
     if let Some(route) = &mut route {
         settle(route, "--effort")?;
     }
+    config.fixer_route = route.clone();
     let by = Some(global.person(&config.repository));
     let policy = FixPolicy {
-        route,
+        route: route.map(without_secrets),
         by,
         tokens: flags.authorize,
         ..flags.fix.policy(&mut config)?
     };
     Ok((config, policy))
+}
+
+/// The route as it is stored in `--out`, which people pass on.
+fn without_secrets(mut route: Route) -> Route {
+    if let Some(Engine::Command(command) | Engine::Acp(command)) = &mut route.engine {
+        *command = redaction::redact(command);
+    }
+    route
 }
 
 /// Takes the loop to its next stop, and writes its result. A cancelled loop only has its result written.

@@ -66,6 +66,7 @@ impl ScanOptions {
         let progress = progress.clone();
         let progress = Box::new(move |what: &str| progress.running(what));
         Ok(FixConfig {
+            fixer_route: None,
             repository,
             settings,
             profile,

@@ -57,7 +57,14 @@ impl FixProposalRequest<'_> {
         deadline_keeper: &dyn DeadlineKeeper,
         cancel_token: &CancelToken,
     ) -> Result<FixProposalAnswer, Fault> {
-        let route = self.contract.engine.as_ref().context("the contract names no engine")?;
+        // The contract may be an earlier command's, of which only an answer that is paid for is taken.
+        let is_of_this_command = self.state.policy.route == self.contract.engine;
+        let route = if is_of_this_command {
+            &self.config.fixer_route
+        } else {
+            &self.contract.engine
+        };
+        let route = route.as_ref().context("the contract names no engine")?;
         let settings = &self.config.settings;
         let question = AgentQuestion {
             role: "fixer",
@@ -70,8 +77,7 @@ impl FixProposalRequest<'_> {
             pause_token: self.pause_token,
             deadline_keeper,
         };
-        // The contract may be an earlier command's, of which only an answer that is paid for is taken.
-        if !question.was_launched()? && self.state.policy.route != self.contract.engine {
+        if !question.was_launched()? && !is_of_this_command {
             let execution = FixerLaunchRecord {
                 contract_hash: self.contract.hash(),
                 model: None,

@@ -5,12 +5,14 @@ use serde::Serialize;
 use crate::git::repository::Repository;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::finding::{FINAL_NEWLINE, MISSING_TEST, RESTRICTIVE_MODE};
-use crate::model::settings::Settings;
+use crate::model::settings::{Route, Settings};
 
 /// What a person has set. It is read once, from their checkout, and never from a candidate.
 pub struct FixConfig {
     pub repository: Repository,
     pub settings: Settings,
+    /// How the Fixer is launched. The policy and the contracts hold this too, but without its secrets.
+    pub fixer_route: Option<Route>,
     pub profile: ScanProfile,
     pub verifier_image: Option<String>,
     pub is_uncontained: bool,
