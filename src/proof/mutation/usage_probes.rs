@@ -32,7 +32,8 @@ pub fn catches_by_running(
     tests_pass_on(check, suite_runner, reworded, "the proving tests on reworded code")
 }
 
-/// Only a real pass clears a test of reading the text. One that does so can as well stop the suite from loading, or hang.
+/// Only a real pass clears a test of reading the text. One that does so can as well skip itself, stop the suite from
+/// loading, or hang.
 fn tests_pass_on(
     check: &MutationCheck,
     suite_runner: &mut SuiteRunner,
@@ -40,7 +41,8 @@ fn tests_pass_on(
     purpose: &str,
 ) -> Result<bool, Fault> {
     let run = check.run_on(suite_runner, files, purpose)?;
-    Ok(check.classify(&run) == MutantOutcome::Survived)
+    let has_skipped_none = check.target.tests.iter().all(|test| run.results.passes(test));
+    Ok(has_skipped_none && check.classify(&run) == MutantOutcome::Survived)
 }
 
 /// Whether the tests notice a trap in the changed code, or its removal. This is also true where there is nothing to
@@ -64,12 +66,8 @@ pub fn reaches_the_change(check: &MutationCheck, suite_runner: &mut SuiteRunner)
         return Ok(false);
     }
     let files = edited_files(change, &disabled);
-    if tests_pass_on(
-        check,
-        suite_runner,
-        disabled,
-        "the proving tests without the changed lines",
-    )? {
+    let run = check.run_on(suite_runner, disabled, "the proving tests without the changed lines")?;
+    if check.classify(&run) == MutantOutcome::Survived {
         return tells_code_from_text(check, suite_runner, &files);
     }
     // Tests are meant to read data as text, so only source files need the run that tells reading from running.
