@@ -118,7 +118,10 @@ fn fitted(page: &str, room: usize) -> String {
         }
         section[..section.floor_char_boundary(share.saturating_sub(CUT.len()))].to_owned() + CUT
     };
-    page.split(HEADING).map(fit).collect::<Vec<_>>().join(HEADING)
+    let mut cut = page.split(HEADING).map(fit).collect::<Vec<_>>().join(HEADING);
+    // With very many sections, even the notes that they were cut do not fit.
+    cut.truncate(cut.floor_char_boundary(room));
+    cut
 }
 
 #[cfg(test)]
@@ -135,6 +138,12 @@ mod tests {
             [parted.clone(), parted]
         );
         assert!(is_harmless("# Title\n\nC# @ 5 high-5 #é @é"));
+    }
+
+    #[test]
+    fn a_page_of_very_many_sections_still_fits() {
+        let cut = fitted(&"\n## Café".repeat(2000), 1000);
+        assert!((900..=1000).contains(&cut.len()), "{cut}");
     }
 
     #[test]
