@@ -412,6 +412,23 @@ fn an_investigator_that_panics_is_restarted_until_the_ceiling() {
 }
 
 #[test]
+fn an_investigation_has_no_more_restarts_for_panics_that_fall_on_different_steps() {
+    let world = pendulum();
+    let mut command = world.command(AUTOCODE);
+    command.args(["investigate", "run", "pendulum", "--json"]);
+    // The Investigator panics in each turn in which its engine speaks. Between those, a silent turn makes progress.
+    let list = json!({"report": {"calls": [{"tool": "list_files", "arguments": {}}]}});
+    let mut steps = Vec::new();
+    for _ in 0..4 {
+        steps.push(speaks_and_hangs());
+        steps.push(list.clone());
+    }
+    command.args(world.stepping(steps.into()));
+    let job = with_panics(command, "investigator", 99).exits(2).json();
+    assert_mentions(&job["stop_reason"], "The runner failed 4 times");
+}
+
+#[test]
 fn a_farm_job_whose_actor_panics_runs_again_alone_until_the_ceiling() {
     let world = World::sealed();
     let farm_run = |ids: &[&str]| {

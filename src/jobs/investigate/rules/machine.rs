@@ -41,10 +41,12 @@ pub struct InvestigationState {
     pub results: Vec<Value>,
     pub is_pausing: bool,
     empty_turns: u32,
-    /// The crashes in a row at one piece of work.
+    /// The crashes in a row at one piece of work. Those of the whole process count too, so it outlasts an invocation.
     crashes: u32,
     /// The restarts of its actors in this invocation.
     pub restarts: RestartCounts,
+    /// An actor has failed when no restart was left for it.
+    is_past_the_ceiling: bool,
 }
 
 /// What the runner has made of one tool call.
@@ -117,6 +119,7 @@ impl Machine for InvestigationState {
             empty_turns: 0,
             crashes: 0,
             restarts: RestartCounts::default(),
+            is_past_the_ceiling: false,
         }
     }
 
@@ -159,6 +162,7 @@ impl Machine for InvestigationState {
                     0
                 };
                 self.restarts = RestartCounts::default();
+                self.is_past_the_ceiling = false;
                 job.status = InvestigationStatus::Running;
                 job.stop_reason = None;
                 self.is_pausing = false;
@@ -195,8 +199,10 @@ impl Machine for InvestigationState {
             InvestigationEvent::PauseAsked => self.is_pausing = true,
             InvestigationEvent::Crashed(failure) => {
                 job.errors.push(format!("The runner failed: {failure}"));
-                if RestartPolicy::default().allows(self.crashes) {
+                if RestartPolicy::default().allows(self.restarts.total()) {
                     self.restarts.charge(failure);
+                } else {
+                    self.is_past_the_ceiling = true;
                 }
                 self.crashes += 1;
             }
@@ -374,6 +380,11 @@ impl InvestigationState {
             Some((
                 InvestigationStatus::Failed,
                 format!("The runner died {} times at the same step.", self.crashes),
+            ))
+        } else if self.is_past_the_ceiling {
+            Some((
+                InvestigationStatus::Failed,
+                format!("The runner failed {} times.", self.restarts.total() + 1),
             ))
         } else {
             self.is_pausing
