@@ -164,7 +164,9 @@ fn measure_stopping(project: &Project) {
         let mut run = farm_run(project, 500, &command, &["--jobs", "500", "--allow-write", marks_name])
             .spawn()
             .unwrap();
-        while fs::read_dir(&marks).unwrap().count() < 500 && run.try_wait().unwrap().is_none() {
+        while fs::read_dir(&marks).unwrap().count() < 500 {
+            // Once the run has been reaped, its pid may be another process's.
+            assert!(run.try_wait().unwrap().is_none(), "the farm run ended early");
             sleep(Duration::from_millis(100));
         }
         let megabytes = reapers_megabytes(&run);

@@ -14,7 +14,7 @@ use crate::host::secrets::environment::ProcessEnvironment;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 
 const LIMIT: Duration = Duration::from_secs(30);
 
@@ -44,7 +44,7 @@ fn run(command: &str, session: &RunSession, state: &RunState) -> Result<()> {
         ..session.live_info(state)?
     };
     let mut status = tempfile::NamedTempFile::new()?;
-    writeln!(status, "{}", redaction::json(&RunStatus::new(state, &live_info))?)?;
+    writeln!(status, "{}", redaction::json(&RunStatusReport::new(state, &live_info))?)?;
     // It has no sandbox, so it must not find a script in a checkout that a Builder, or a change under review, has written.
     let dir = if state.start.in_place || state.start.against.is_some() {
         &session.run_dir

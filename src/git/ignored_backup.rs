@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::overwrite::CheckoutOverwrite;
+use super::overwrite::CheckoutTransaction;
 use super::tree::Tree;
 use super::{dependencies, mirror};
 use crate::host::fs::files;
@@ -213,7 +213,7 @@ pub fn restore(tree: &Tree, path: &Path) -> Result<()> {
     if !mirror::make_real_folders(&tree.dir, path.parent().unwrap_or(Path::new("")))? {
         return Ok(());
     }
-    let mut overwrite = CheckoutOverwrite::begin(&tree.dir)?;
+    let mut overwrite = CheckoutTransaction::begin(&tree.dir)?;
     files::make_folder_for(&overwrite.staged(path))?;
     mirror::copy(&copies_of(tree).join(path), &overwrite.staged(path))?;
     overwrite.install(path)

@@ -20,17 +20,17 @@ use crate::model::ids::{Revision, TreeId, some_of};
 /// The staging folder is at the top of the checkout, since a rename cannot cross disks.
 const STAGING: &str = ".autocode-staging";
 
-/// Changes under way. They are undone by [`CheckoutOverwrite::undo`], and stay when this is dropped.
-pub(super) struct CheckoutOverwrite {
+/// Changes under way. They are undone by [`CheckoutTransaction::undo`], and stay when this is dropped.
+pub(super) struct CheckoutTransaction {
     checkout: PathBuf,
     staging: PathBuf,
     /// The paths that have been changed, in order, each with the place of its old file if it had one.
     done: Vec<(PathBuf, Option<PathBuf>)>,
 }
 
-impl CheckoutOverwrite {
-    pub fn begin(checkout: &Path) -> Result<CheckoutOverwrite> {
-        let overwrite = CheckoutOverwrite {
+impl CheckoutTransaction {
+    pub fn begin(checkout: &Path) -> Result<CheckoutTransaction> {
+        let overwrite = CheckoutTransaction {
             checkout: checkout.into(),
             staging: checkout.join(STAGING),
             done: Vec::new(),
@@ -125,7 +125,7 @@ impl CheckoutOverwrite {
     }
 }
 
-impl Drop for CheckoutOverwrite {
+impl Drop for CheckoutTransaction {
     fn drop(&mut self) {
         files::remove(&self.staging).ok();
     }
@@ -156,7 +156,7 @@ fn remove_empty_folders(folder: &Path) -> std::io::Result<()> {
 
 impl Tree {
     /// Takes the checkout from `now`, which is a snapshot of it that a ref keeps, to `wanted`. No index is touched.
-    pub(super) fn overwrite(&self, now: &TreeId, wanted: &TreeId) -> Result<CheckoutOverwrite> {
+    pub(super) fn overwrite(&self, now: &TreeId, wanted: &TreeId) -> Result<CheckoutTransaction> {
         let is_a_submodule =
             |difference: &TreeDifference| difference.before.starts_with("160000") || difference.mode_after == "160000";
         let mut differences = self.repository.differences(now, wanted)?;
@@ -167,7 +167,7 @@ impl Tree {
             .retain(|difference| !is_a_submodule(difference) && (difference.status == 'A' || is_there(difference)));
         let (removed, written): (Vec<_>, Vec<_>) = differences.iter().partition(|difference| difference.status == 'D');
         let removed: Vec<_> = removed.iter().map(|difference| path_of(&difference.path)).collect();
-        let mut overwrite = CheckoutOverwrite::begin(&self.dir).context("Your files are as they were")?;
+        let mut overwrite = CheckoutTransaction::begin(&self.dir).context("Your files are as they were")?;
         let mut change = || {
             self.stage(wanted, &written, &overwrite.staged(Path::new("")))?;
             // A filter can take its time, and an editor may have saved a file meanwhile.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::change::SourceChange;
-use super::commands::Suite;
 use super::judge::SuiteComparison;
 use super::loading::LoadedTests;
 use super::naming::{AllowedTestChanges, ChangedTestsOutline};
 use super::runners::results::TestResults;
+use super::suite::Suite;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::change::{EditedFile, SourceChange};
-use super::commands::Suite;
 use super::runners::adapter_for;
 use super::runners::arguments::quote;
 use super::runners::call::TestRunnerCall;
 use super::runners::report::TestRunnerReport;
 use super::runners::request::TestRunMode;
+use super::suite::Suite;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::change::ChangeSide;
-use super::commands::AvailableSuiteCommands;
 use super::inconclusive::InconclusiveTest;
 use super::judge::SuiteComparison;
 use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::mutation::{self, MutationTarget};
 use super::runners::results::{TestResults, excerpt, key_line};
+use super::suite::AvailableSuiteCommands;
 use super::suite_runner::{SuiteRunner, time_limit_after};
 use super::syntax::Language;
-use super::{checkout, flaky_check, judge, out_of_reach, stale_copy, suite};
+use super::{checkout, flaky_check, judge, out_of_reach, stale_copy, suite_detection};
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::model::fault::{Fault, FaultKind};
@@ -252,7 +252,7 @@ impl<'a> FixCheck<'a> {
 
     /// The versions of the programs behind its suite, as they answer within the sandbox.
     pub fn toolchain(&mut self, suite_result: &SuiteResult) -> Result<Vec<String>, Fault> {
-        let python = suite::python(self.suite_runner.dependencies.virtualenv.as_deref());
+        let python = suite_detection::python(self.suite_runner.dependencies.virtualenv.as_deref());
         let version_command = |language| match language {
             Language::Python => format!("{python} --version"),
             Language::Rust => "rustc --version".to_owned(),

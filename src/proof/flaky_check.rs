@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::change::ChangeSide;
-use super::commands::{Suite, SuiteCommand};
 use super::judge::{RETRIES, RETRY_PURPOSE};
+use super::suite::{Suite, SuiteCommand};
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::Language;
 use crate::model::fault::Fault;

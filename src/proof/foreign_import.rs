@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::suite;
+use super::suite_detection;
 use crate::checks::CheckRunner;
 use crate::git::dependencies::DependencyPaths;
 use crate::git::tree::Tree;
@@ -45,7 +45,10 @@ pub fn foreign_import(
         policy.set(&files, SandboxPathRule::Read(files.clone()));
     }
     let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
-    let command = format!("{} {arguments}", suite::python(dependencies.virtualenv.as_deref()));
+    let command = format!(
+        "{} {arguments}",
+        suite_detection::python(dependencies.virtualenv.as_deref())
+    );
     let receipt = check_runner.execute(
         &launch_env,
         dependencies,

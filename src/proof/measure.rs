@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::change::ChangeSide;
-use super::commands::{AvailableSuiteCommands, Suite, SuiteCommand};
 use super::inconclusive::InconclusiveTest;
 use super::runners::results::{TestResults, key_line};
+use super::suite::{AvailableSuiteCommands, Suite, SuiteCommand};
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::{checkout, out_of_reach};
 use crate::model::fault::Fault;

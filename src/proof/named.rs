@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::change::ManifestSide;
-use super::commands::TestSelectionMethod;
 use super::context::ProofContext;
 use super::layout::{self, FileRole};
 use super::loading::LoadedTests;
 use super::naming::{self, is_at_home};
 use super::runners::results::{TestResult, TestResults, key_line};
 use super::selection::settle_route;
+use super::suite::TestSelectionMethod;
 use super::suite_runner::SuiteRun;
 use super::syntax::Language;
 use crate::model::fault::Fault;

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::change::SourceChange;
-use super::commands::Suite;
 use super::context::ProofContext;
 use super::loading::LoadedTests;
 use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::naming::{AllowedTestChanges, ChangedTestsOutline};
+use super::suite::Suite;
 use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use super::suite_verdict::SuiteVerdict;
 use super::{coverage, judge, layout, stale_copy, static_review, unnamed_steps};

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::commands::{Suite, TestSelectionMethod};
 use super::runners::results::TestResults;
+use super::suite::{Suite, TestSelectionMethod};
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{output, suite};
+use super::{output, suite_detection};
 use crate::host::fs::files;
 use crate::model::package::in_folder;
 use crate::model::scope::upwards;
@@ -119,8 +119,8 @@ fn declares_any(project: &Path, packages: &[&str]) -> bool {
 
 /// The project's own script for its build, or else a word to replace.
 pub fn build_command(root: &Path) -> String {
-    match suite::package_script(root, "build") {
-        Some(_) => format!("{} run build", suite::package_manager(root, "")),
+    match suite_detection::package_script(root, "build") {
+        Some(_) => format!("{} run build", suite_detection::package_manager(root, "")),
         None => "BUILD".to_owned(),
     }
 }
@@ -134,7 +134,7 @@ fn node(root: &Path) -> Option<InstallStep> {
     if !has_dependencies {
         return None;
     }
-    let command = format!("{} install", suite::package_manager(root, ""));
+    let command = format!("{} install", suite_detection::package_manager(root, ""));
     Some(InstallStep {
         command,
         signs: &["node_modules", ".pnp.cjs"],

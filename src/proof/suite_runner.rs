@@ -13,12 +13,12 @@ use jiff::Timestamp;
 use super::change::ChangeSide;
 use super::command_hooks::HookedCommand;
 use super::command_hooks::finished::FinishedCommand;
-use super::commands::{AvailableSuiteCommands, Suite};
 use super::runners::arguments::quote;
 use super::runners::request::TestRunMode;
 use super::runners::results::TestResults;
-use super::suite::ProjectFiles;
-use super::{checkout, foreign_import, suite};
+use super::suite::{AvailableSuiteCommands, Suite};
+use super::suite_detection::ProjectFiles;
+use super::{checkout, foreign_import, suite_detection};
 use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckJobPlacement, CheckLimits};
 use crate::checks::local::slot_pool::SlotLease;
@@ -333,7 +333,7 @@ impl<'a> SuiteRunner<'a> {
             .collect();
         let command = format!(
             "{} {}",
-            suite::python(self.dependencies.virtualenv.as_deref()),
+            suite_detection::python(self.dependencies.virtualenv.as_deref()),
             words.join(" ")
         );
         let job = self.job(revision, &command, Some(limit), Some(files));

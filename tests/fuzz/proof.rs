@@ -169,7 +169,9 @@ fn a_log_matches_itself() {
         let Ok(record) = baseline::read(text, Some("/r"), true) else {
             return false;
         };
-        baseline::compare(&record, &record).unwrap().matching_failures.len() == record.failures.len()
+        let comparison = baseline::compare(&record, &record).unwrap();
+        assert_eq!(comparison.matching_failures.len(), record.failures.len());
+        true
     });
 }
 

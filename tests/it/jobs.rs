@@ -327,7 +327,7 @@ fn a_password_in_a_command_of_fix_is_in_nothing_that_it_stores() {
     let check = ": postgres://shop:hunter2hunter2@localhost/shop";
     job.command.extend(strings(&["--check", check]));
     let flag = job.command.iter().position(|word| word == "--engine-command").unwrap();
-    job.command[flag + 1].insert_str(0, "env DATABASE=postgres://shop:hunter2hunter2@localhost/shop ");
+    job.command[flag + 1].insert_str(0, "DATABASE=postgres://shop:hunter2hunter2@localhost/shop ");
     job.start(&[]).exits(2);
     let out = text(&job.world.is("ENGINE_FAILED")["run_dir"]).to_owned();
     let files_with = |wanted: &str| job.world.sh(&format!("grep -rl {wanted} {out} || true"));

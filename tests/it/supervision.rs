@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::investigation::{last_turn, pendulum};
+use crate::investigation::{assess, last_turn, pendulum, turn};
 use crate::proof::with_tools;
 use crate::world::*;
 
@@ -416,14 +416,9 @@ fn an_investigation_has_no_more_restarts_for_panics_that_fall_on_different_steps
     let world = pendulum();
     let mut command = world.command(AUTOCODE);
     command.args(["investigate", "run", "pendulum", "--json"]);
-    // The Investigator panics in each turn in which its engine speaks. Between those, a silent turn makes progress.
-    let list = json!({"report": {"calls": [{"tool": "list_files", "arguments": {}}]}});
-    let mut steps = Vec::new();
-    for _ in 0..4 {
-        steps.push(speaks_and_hangs());
-        steps.push(list.clone());
-    }
-    command.args(world.stepping(steps.into()));
+    // Each turn has a panic, and is then recovered from what its engine has written.
+    let claim = assess("insufficient", "Nothing more was shown.", json!([]));
+    command.args(world.stepping(speaking(turn(&[claim]))));
     let job = with_panics(command, "investigator", 99).exits(2).json();
     assert_mentions(&job["stop_reason"], "The runner failed 4 times");
 }

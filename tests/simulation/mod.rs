@@ -17,7 +17,9 @@ use world::{InjectedDefect, RunWorld};
 /// Returns the first seed that breaks an invariant, with what it broke. `SEED=N` plays only that seed, and prints its
 /// events.
 fn first_failure(seeds: Range<u64>, defect: Option<InjectedDefect>) -> Option<String> {
-    let only_seed: Option<u64> = std::env::var("SEED").ok().and_then(|seed| seed.parse().ok());
+    let only_seed: Option<u64> = std::env::var("SEED")
+        .ok()
+        .map(|seed| seed.parse().expect("SEED is a number"));
     let mut parser = person::parser();
     for seed in seeds {
         if only_seed.is_some_and(|only| only != seed) {
@@ -57,6 +59,7 @@ fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
     let mut unreached: Vec<_> = reachable
         .filter(|stop| !DECIDED_OUTSIDE_THE_RULES.contains(stop))
         .collect();
+    assert!(unreached.len() > 10, "{unreached:?}");
     let mut parser = person::parser();
     for seed in 0..10_000 {
         if unreached.is_empty() {

@@ -24,9 +24,9 @@ fills in. `UPDATE=1 cargo test --lib stops` writes this page from `src/jobs/run/
 
 A run also waits for answers, for a plan's approval and for a person's review (`WAITING_FOR_USER`). One whose supervisor
 died is `INTERRUPTED`, and `autocode resume` continues it. A [parallel Builder](milestones.md#when-a-member-stops) stops under
-the same names, and its way on adds `--retry-builder`.
+the same names, and its next action adds `--retry-builder`.
 
-| Status | Cause | Advice | Way on |
+| Status | Cause | Advice | Next action |
 | --- | --- | --- | --- |
 ";
 

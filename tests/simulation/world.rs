@@ -218,7 +218,7 @@ impl<'a> RunWorld<'a> {
     fn type_offered_command(&mut self, journal: &mut SimulatedJournal<RunState>) -> SimulationResult {
         let state = &journal.state;
         let offer = required_action::of(state, &LiveRunInfo::default())
-            .ok_or("a stop offered no way on")?
+            .ok_or("a stop offered no next action")?
             .command;
         let is_plain_resume = self.defect == Some(InjectedDefect::OfferAPlainResume) && state.pause().is_some();
         let line = if is_plain_resume { "autocode resume" } else { &offer };

@@ -21,7 +21,7 @@ use crate::host::sandbox;
 use crate::model::ids::Role;
 use crate::model::sandbox::SandboxBackend;
 use crate::model::settings::{Engine, Settings};
-use crate::proof::suite;
+use crate::proof::suite_detection;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -241,7 +241,7 @@ fn missing_program(command: &str, dir: &Path) -> Option<String> {
 }
 
 fn test_runner(project: &Repository, settings: &Settings) -> DoctorCheck {
-    let command = suite::of_checkout(project, settings).ok().flatten();
+    let command = suite_detection::of_checkout(project, settings).ok().flatten();
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
         return not_ok(
             "tests",

@@ -26,7 +26,7 @@ use crate::journal::database::Journal;
 use crate::journal::folders;
 use crate::model::ids::RunId;
 use crate::model::settings::Settings;
-use crate::proof::suite;
+use crate::proof::suite_detection;
 
 const MAX_TASK_MIB: u64 = 4;
 
@@ -212,7 +212,7 @@ fn preview(global: &GlobalOptions, repository: &Repository, new_run: &NewRunRequ
         settings,
         ..
     } = new_run;
-    let suite = suite::of_checkout(repository, settings)?;
+    let suite = suite_detection::of_checkout(repository, settings)?;
     let obstacle = if *is_uncontained {
         Some("none (--allow-uncontained-tools)".to_owned())
     } else {

@@ -9,7 +9,7 @@ use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::{self, terminal};
 use crate::cli::session::RunSession;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::jobs::run::store::run_list;
 use crate::journal::folders;
 
@@ -58,7 +58,7 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
 
 fn row_of(session: &RunSession, state: &RunState, id: &str) -> Result<RunListRow> {
     let live_info = session.live_info(state)?;
-    let status = RunStatus::new(state, &live_info);
+    let status = RunStatusReport::new(state, &live_info);
     let mut document = json!(status);
     if let Some(keys) = document.as_object_mut() {
         keys.retain(|key, _| !DETAILS.contains(&key.as_str()));

@@ -92,7 +92,7 @@ fn declare(text: &str) -> Result<LifecycleDeclaration> {
 }
 
 /// Whom a proof is made for.
-pub struct VerifyCaller<'a> {
+pub struct VerifyContext<'a> {
     pub cancel_token: &'a CancelToken,
     pub progress: &'a (dyn Fn(&str) + Sync),
     /// The commit whose settings count, if not the base.
@@ -121,7 +121,7 @@ pub fn main(global: &GlobalOptions, arguments: VerifyArguments) -> Result<ExitCo
     let as_markdown = arguments.markdown;
     let (cancel_token, _listening) = signals::cancel_token()?;
     let progress = ProgressDisplay::new();
-    let caller = VerifyCaller {
+    let caller = VerifyContext {
         cancel_token: &cancel_token,
         progress: &|what| progress.running(what),
         settings_from: None,
@@ -144,7 +144,7 @@ pub fn main(global: &GlobalOptions, arguments: VerifyArguments) -> Result<ExitCo
 }
 
 /// Carries the proof out. Of all that it makes, only the logs are left.
-pub fn run_proof(repository: &Repository, arguments: VerifyArguments, caller: &VerifyCaller) -> Result<VerifyOutcome> {
+pub fn run_proof(repository: &Repository, arguments: VerifyArguments, caller: &VerifyContext) -> Result<VerifyOutcome> {
     let home = repository.home()?;
     let (id, logs) = one_off::begin(&home, "verify");
     let trees = workspace::place(&home, &id);
@@ -160,7 +160,7 @@ fn prove(
     run_id: RunId,
     logs: &Path,
     arguments: VerifyArguments,
-    caller: &VerifyCaller,
+    caller: &VerifyContext,
 ) -> Result<(ProofClaim, ProofRecord)> {
     let [base, candidate] = arguments.sides.resolve(repository, &home, &run_id)?;
     let mut flags = RunOptions::from(arguments.checks);

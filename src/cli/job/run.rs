@@ -11,7 +11,7 @@ use crate::cli::output::{self, terminal};
 use crate::cli::session::RunSession;
 use crate::jobs::run::rules::state::{Attempt, RunState};
 use crate::jobs::run::rules::summaries::cost::RunCost;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::jobs::run::rules::types::action::PersonAction;
 use crate::jobs::run::rules::types::event::AttemptOutcome;
 use crate::jobs::run::rules::types::step::RunStep;
@@ -109,7 +109,7 @@ impl Job for RunJob {
         let state = self.take_state()?;
         let live_info = self.session.live_info(&state)?;
         if self.session.global.json {
-            return terminal::json(&RunStatus::new(&state, &live_info));
+            return terminal::json(&RunStatusReport::new(&state, &live_info));
         }
         terminal::print(&output::status(&state, &live_info));
         Ok(())

@@ -9,12 +9,12 @@ use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::{AnalysisConclusion, AnalysisEvidence};
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::model::ids::some_of;
 use crate::model::spelling::spelled;
 
 pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, live_info: &LiveRunInfo) -> String {
-    let status = RunStatus::new(state, live_info);
+    let status = RunStatusReport::new(state, live_info);
     let mut page = TextPage::default();
     let plain = Style::new();
     let style = match outcome.conclusion {

@@ -8,12 +8,12 @@ use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisConclusion;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::required_action::RequiredActionKind;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::store::derived_files::DOCUMENT;
 use crate::model::stop::{NextAction, Stop};
 
-pub fn write_next_action(page: &mut TextPage, state: &RunState, status: &RunStatus, live_info: &LiveRunInfo) {
+pub fn write_next_action(page: &mut TextPage, state: &RunState, status: &RunStatusReport, live_info: &LiveRunInfo) {
     page.gap();
     let stop = status.stop();
     if let Some(Stop { cause: Some(cause), .. }) = &stop {
@@ -37,7 +37,7 @@ fn revise_command(live_info: &LiveRunInfo) -> String {
 }
 
 /// Says what can be done with a run that needs nothing.
-fn offer_commands(page: &mut TextPage, state: &RunState, status: &RunStatus, live_info: &LiveRunInfo) {
+fn offer_commands(page: &mut TextPage, state: &RunState, status: &RunStatusReport, live_info: &LiveRunInfo) {
     match (state.step(), state.start.workspace().work_ref()) {
         (RunStep::Complete, _) if state.is_analysing() => {
             if matches!(
@@ -68,7 +68,7 @@ fn describe_need(
     page: &mut TextPage,
     need: &RequiredActionKind,
     state: &RunState,
-    status: &RunStatus,
+    status: &RunStatusReport,
     live_info: &LiveRunInfo,
 ) {
     match need {

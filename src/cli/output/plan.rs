@@ -8,7 +8,7 @@ use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::plan_summary::{self, PlanComparison, PlanComparisonLine};
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::jobs::run::rules::types::contract::Contract;
 use crate::model::ids::list;
 
@@ -25,7 +25,7 @@ pub fn plan(state: &RunState, live_info: &LiveRunInfo) -> String {
             page.row(style, &format!("  {sign} {key}: "), Style::new(), &text);
         }
     }
-    write_next_action(&mut page, state, &RunStatus::new(state, live_info), live_info);
+    write_next_action(&mut page, state, &RunStatusReport::new(state, live_info), live_info);
     page.into()
 }
 

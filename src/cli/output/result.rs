@@ -9,12 +9,12 @@ use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 
 const MAX_FILES: usize = 20;
 
 pub fn result(state: &RunState, live_info: &LiveRunInfo) -> String {
-    let status = RunStatus::new(state, live_info);
+    let status = RunStatusReport::new(state, live_info);
     let mut page = TextPage::default();
     let plain = Style::new();
     let Some(evidence) = RunEvidence::of(state) else {

@@ -10,7 +10,7 @@ use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisConclusion;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::messages::speaker;
-use crate::jobs::run::rules::summaries::status::{MilestoneProgressSummary, RunStatus};
+use crate::jobs::run::rules::summaries::status::{MilestoneProgressSummary, RunStatusReport};
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::event::AttemptOutcome;
 use crate::model::ids::some_of;
@@ -19,7 +19,7 @@ use crate::model::spelling::{spelled, titled, worded};
 
 const SHOWN: usize = 5;
 
-pub fn headline(status: &RunStatus) -> String {
+pub fn headline(status: &RunStatusReport) -> String {
     let is_stale = status.status == "COMPLETE" && !status.completion_current && !status.merged;
     let mut labels = Vec::from_iter(status.conclusion.map(AnalysisConclusion::words));
     for (holds, label) in [
@@ -38,7 +38,7 @@ pub fn headline(status: &RunStatus) -> String {
     }
 }
 
-fn supervision(page: &mut TextPage, state: &RunState, status: &RunStatus) {
+fn supervision(page: &mut TextPage, state: &RunState, status: &RunStatusReport) {
     let time = state.budget(LimitKind::ActiveSeconds);
     let limit = time.limit.map_or(String::new(), |limit| format!(" of {limit:.0} s"));
     let used = status.recoveries.used;
@@ -89,7 +89,7 @@ fn supervision(page: &mut TextPage, state: &RunState, status: &RunStatus) {
 }
 
 pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
-    let status = RunStatus::new(state, live_info);
+    let status = RunStatusReport::new(state, live_info);
     let mut page = TextPage::default();
     page.title(&format!("Run {}: {}", status.run_id, headline(&status)));
     page.field("Task", &line(status.request, 80));
@@ -117,7 +117,7 @@ pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
 }
 
 /// Lists the milestones around the first one that is still open.
-fn milestones(page: &mut TextPage, state: &RunState, status: &RunStatus) {
+fn milestones(page: &mut TextPage, state: &RunState, status: &RunStatusReport) {
     let all = &status.milestones;
     let first_open = all.iter().position(|row| row.status != "accepted").unwrap_or(all.len());
     let rows = all.iter().skip(first_open.saturating_sub(2)).take(SHOWN).map(|row| {
@@ -139,7 +139,7 @@ fn milestones(page: &mut TextPage, state: &RunState, status: &RunStatus) {
     );
 }
 
-fn latest_attempts(page: &mut TextPage, status: &RunStatus) {
+fn latest_attempts(page: &mut TextPage, status: &RunStatusReport) {
     let rows = status
         .attempts
         .iter()
@@ -183,7 +183,7 @@ fn open_findings(page: &mut TextPage, state: &RunState) {
 }
 
 /// How the current milestones stand, and why they are built as they are.
-fn checkpoint(page: &mut TextPage, status: &RunStatus) {
+fn checkpoint(page: &mut TextPage, status: &RunStatusReport) {
     let MilestoneProgressSummary {
         progress,
         carry_forward,

@@ -27,7 +27,7 @@ use crate::jobs::run::store::secret_index::SecretIndex;
 use crate::journal::database::Journal;
 use crate::model::machine::Machine;
 use crate::model::scope;
-use crate::proof::suite;
+use crate::proof::suite_detection;
 
 impl RunSession {
     /// Records the decisions, and drives the run on. Decisions with no resume are only saved.
@@ -172,7 +172,7 @@ impl RunSession {
         };
         // A learned command counts as the person's own, and the next proof would then leave the other suites out.
         if let Some(run) = whole
-            && suite::has_more_than(&self.repository, &run.command)?
+            && suite_detection::has_more_than(&self.repository, &run.command)?
         {
             whole = None;
         }

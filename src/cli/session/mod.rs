@@ -17,7 +17,7 @@ use crate::git::repository::Repository;
 use crate::host::fs::lock::FileLock;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::jobs::run::rules::types::action::PersonAction;
 use crate::jobs::run::rules::types::event::RunStart;
 use crate::jobs::run::rules::types::input::RunInput;
@@ -184,8 +184,9 @@ impl RunSession {
     /// Says where the run has stopped, and returns the exit code for that.
     pub fn show(&self, state: &RunState) -> Result<ExitCode> {
         let live_info = self.live_info(state)?;
-        self.global
-            .tell(&RunStatus::new(state, &live_info), || output::stop(state, &live_info))?;
+        self.global.tell(&RunStatusReport::new(state, &live_info), || {
+            output::stop(state, &live_info)
+        })?;
         Ok(if live_info.completion_current {
             ExitCode::SUCCESS
         } else {

@@ -22,11 +22,11 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::commands::{Suite, SuiteCommand, TestSelectionMethod};
 use super::runners::arguments::quote;
 use super::runners::call::TestRunnerCall;
 use super::runners::request::{TestRunMode, TestRunnerRequest};
 use super::runners::{adapter_for, junit};
+use super::suite::{Suite, SuiteCommand, TestSelectionMethod};
 use crate::host::fs::files;
 use crate::model::proof_record::TestId;
 use crate::model::scope::upwards;

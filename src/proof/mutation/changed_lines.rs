@@ -10,9 +10,9 @@ use crate::host::secrets::redaction::redact;
 use crate::model::fault::Fault;
 use crate::model::proof_record::{MutationResult, ProofRecord, SurvivingMutant};
 use crate::proof::change::SourceChange;
-use crate::proof::commands::{Suite, TestSelectionMethod};
 use crate::proof::runners::call::TestRunnerCall;
 use crate::proof::runners::request::{MutantBatch, TestRunMode};
+use crate::proof::suite::{Suite, TestSelectionMethod};
 use crate::proof::suite_runner::{SuiteRun, SuiteRunner};
 use crate::proof::syntax::Language;
 

@@ -34,7 +34,7 @@ enum JobFileId {
 
 /// One line of the file.
 #[derive(Serialize)]
-pub struct ListedJob {
+pub struct JobFileEntry {
     pub id: Box<str>,
     pub command: Box<str>,
     /// Zero is no limit.
@@ -47,7 +47,7 @@ pub struct ListedJob {
 #[derive(Serialize)]
 pub struct ListedJobsOfRevision {
     pub revision: Option<String>,
-    pub jobs: Vec<ListedJob>,
+    pub jobs: Vec<JobFileEntry>,
 }
 
 /// The groups come in the order in which their revisions are first named.
@@ -104,7 +104,7 @@ fn ensure_unique_ids(groups: &[ListedJobsOfRevision]) -> Result<()> {
 }
 
 /// Reads one line as a job and its revision. A blank line gives `None`.
-fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, ListedJob)>> {
+fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, JobFileEntry)>> {
     ensure!(
         bytes.len() as u64 <= MAX_LINE_KIB << 10,
         "it is longer than {MAX_LINE_KIB} KiB. Put a long command in a script"
@@ -155,7 +155,7 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, ListedJo
     let timeout = timeout.ok().context("timeout_seconds must be 0 or more")?;
     Ok(Some((
         revision,
-        ListedJob {
+        JobFileEntry {
             id: id.into(),
             command: command.into(),
             timeout,

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 
-use super::job_file::ListedJob;
+use super::job_file::JobFileEntry;
 use super::job_runs::ListedJobRuns;
 use super::junit::JunitWriter;
 use crate::cli::detach;
@@ -22,14 +22,14 @@ use crate::model::ids::Revision;
 
 /// What the numbers in a list's journal stand for. A job has `repeat` numbers in a row.
 pub struct ListedJobIndex {
-    pub jobs: Vec<ListedJob>,
+    pub jobs: Vec<JobFileEntry>,
     pub revisions: Vec<Revision>,
     pub repeat: usize,
     pub folder: PathBuf,
 }
 
 impl ListedJobIndex {
-    pub fn job(&self, number: usize) -> &ListedJob {
+    pub fn job(&self, number: usize) -> &JobFileEntry {
         &self.jobs[number / self.repeat]
     }
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::job_file::{self, ListedJob, ListedJobsOfRevision, MAX_JOBS};
+use super::job_file::{self, JobFileEntry, ListedJobsOfRevision, MAX_JOBS};
 use super::junit::JunitWriter;
 use super::results::{FarmResultReporter, ListedJobIndex};
 use crate::actors::farm_run;
@@ -226,7 +226,7 @@ fn resolve(
     checkout: &Revision,
     groups: Vec<ListedJobsOfRevision>,
     file: &Path,
-) -> Result<(Vec<Revision>, Vec<ListedJob>)> {
+) -> Result<(Vec<Revision>, Vec<JobFileEntry>)> {
     let mut revisions = Vec::new();
     let mut jobs = Vec::new();
     for mut group in groups {

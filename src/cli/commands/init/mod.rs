@@ -18,7 +18,7 @@ use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::model::ids::list;
 use crate::model::settings::{Engine, Settings};
-use crate::proof::suite;
+use crate::proof::suite_detection;
 use entry::SettingsFileEntry;
 
 const OPENING: &str = "# Settings for autocode. Each key is a flag's name, and `autocode schema` lists them all.\n";
@@ -142,14 +142,14 @@ fn tests(project: &Repository, named: Option<String>) -> Result<SettingsFileEntr
         test_command: ProjectMemory::load(&project.root)?.test_command,
         ..Settings::default()
     };
-    let Some(command) = suite::of_checkout(project, &learned)? else {
+    let Some(command) = suite_detection::of_checkout(project, &learned)? else {
         return Ok(entry(
             "make check".to_owned(),
             false,
             "No suite was found. Without one, results are unproven.",
         ));
     };
-    Ok(if suite::has_more_than(project, &command)? {
+    Ok(if suite_detection::has_more_than(project, &command)? {
         entry(
             command,
             false,

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cli::commands::verify::{self, VerifyCaller};
+use crate::cli::commands::verify::{self, VerifyContext};
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::check_flags::CheckFlags;
 use crate::cli::options::sides::ChangeSideFlags;
@@ -105,7 +105,7 @@ impl McpVerifyTool {
             checks: arguments.checks.clone(),
             ..Default::default()
         };
-        let caller = VerifyCaller {
+        let caller = VerifyContext {
             cancel_token,
             progress,
             settings_from: Some(anchor),

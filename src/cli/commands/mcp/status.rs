@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::session::RunSession;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::journal::folders;
 
 /// A list of what is shown, so that a token under a new key stays out.
@@ -34,7 +34,7 @@ pub fn read(mut global: GlobalOptions, call: McpStatusParameters) -> Result<Valu
         global.run_dir = Some(found.with_context(|| format!("This project has no run {id}."))?.clone());
     }
     let (session, state) = RunSession::look(&global)?;
-    let mut status = json!(RunStatus::new(&state, &session.live_info(&state)?));
+    let mut status = json!(RunStatusReport::new(&state, &session.live_info(&state)?));
     keep(&mut status, SHOWN);
     keep(&mut status["needs"], SHOWN_OF_A_NEED);
     status["recent_runs"] = folders

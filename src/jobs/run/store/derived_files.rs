@@ -19,7 +19,7 @@ use crate::jobs::run::rules::summaries::activity::ActivityLog;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisEvidence;
 use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::journal::database::JournalFollower;
@@ -123,7 +123,7 @@ impl DerivedFileWriter {
         }
         self.live_info.supervisor_alive = state.driven;
         self.live_info.completion_current = state.completion.is_some();
-        let status = redaction::json(&RunStatus::new(state, &self.live_info))?;
+        let status = redaction::json(&RunStatusReport::new(state, &self.live_info))?;
         files::replace(&self.folder.join("state.json"), status + "\n")?;
         files::replace(&self.folder.join("activity.jsonl"), &self.activity)?;
         if let Some(evidence) = evidence {

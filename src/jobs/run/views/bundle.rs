@@ -13,7 +13,7 @@ use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::jobs::run::store::secret_index;
 use crate::journal::database::{self, WriterLock};
 use crate::journal::folders;
@@ -204,7 +204,7 @@ fn remember_webhooks(records: &[Value]) {
 
 fn status_document(repository: &Repository, run_dir: &Path, state: &RunState) -> BundleFileContent {
     let live_info = live_info::of(repository, run_dir, state, WriterLock::is_held(run_dir))?;
-    document(&json!(RunStatus::new(state, &live_info)))
+    document(&json!(RunStatusReport::new(state, &live_info)))
 }
 
 fn saved_status_document(run_dir: &Path) -> BundleFileContent {

@@ -56,7 +56,7 @@ pub struct EvidenceView<'a> {
     /// Empty until the run is complete.
     pub not_verified: Vec<String>,
     pub open_findings: Vec<&'a FindingLedgerEntry>,
-    pub approvals: Vec<SignedDecision>,
+    pub approvals: Vec<DecisionRecord>,
     pub cost: String,
     /// Null if Git no longer has the source.
     pub diff: Option<Vec<FileDiff>>,
@@ -83,7 +83,7 @@ pub struct CriterionView<'a> {
 /// One decision on record, with who made it and when.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Signed")]
-pub struct SignedDecision {
+pub struct DecisionRecord {
     #[schemars(with = "UtcTimestamp")]
     pub at: Timestamp,
     pub what: String,
@@ -139,7 +139,7 @@ impl<'a> EvidenceView<'a> {
                 .map(|evidence| evidence.not_verified)
                 .unwrap_or_default(),
         };
-        let approvals = state.approvals.iter().map(|approved| SignedDecision {
+        let approvals = state.approvals.iter().map(|approved| DecisionRecord {
             at: approved.at,
             what: approved.approval.to_string(),
             who: approved.who(),

@@ -12,7 +12,7 @@ use crate::jobs::run::rules::state::proving;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::messages::{self, speaker};
 use crate::jobs::run::rules::summaries::plan_summary::{self, PlanComparison, PlanNote};
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::jobs::run::rules::types::input::RunWork;
 use crate::model::clocks::ClockReading;
 use crate::model::ids::{AttemptId, MilestoneId, Role};
@@ -28,7 +28,7 @@ const MAX_ROWS: usize = 200;
 #[schemars(rename = "Overview")]
 pub struct RunOverview<'a> {
     #[serde(flatten)]
-    pub status: RunStatus<'a>,
+    pub status: RunStatusReport<'a>,
     pub attempt_count: usize,
     #[schemars(with = "UtcTimestamp")]
     pub updated_at: Timestamp,
@@ -74,7 +74,7 @@ pub struct PlanSummary {
 impl<'a> RunOverview<'a> {
     pub fn of(snapshot: RunSnapshot<'a>, live_info: &'a LiveRunInfo, stale_review: bool) -> RunOverview<'a> {
         let RunSnapshot { state, history, .. } = snapshot;
-        let mut status = RunStatus::new(state, live_info);
+        let mut status = RunStatusReport::new(state, live_info);
         status.attempts.drain(..state.attempts.len().saturating_sub(MAX_ROWS));
         status.incidents = &state.incidents[state.incidents.len().saturating_sub(MAX_ROWS)..];
         RunOverview {

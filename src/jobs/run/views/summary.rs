@@ -8,7 +8,7 @@ use super::live_run::RunSnapshot;
 use crate::host::secrets::redaction::line;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisConclusion;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::status::RunStatus;
+use crate::jobs::run::rules::summaries::status::RunStatusReport;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::RunId;
 use crate::model::schema::UtcTimestamp;
@@ -71,7 +71,7 @@ impl RunSummary {
             completion_current: true,
             ..LiveRunInfo::default()
         };
-        let status = RunStatus::new(state, &live_info);
+        let status = RunStatusReport::new(state, &live_info);
         RunSummary {
             run_id: status.run_id.to_string(),
             group: match status.needs {

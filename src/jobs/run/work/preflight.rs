@@ -15,7 +15,7 @@ use crate::model::package::test_command;
 use crate::proof::foreign_import::foreign_import;
 use crate::proof::output;
 use crate::proof::runners::junit;
-use crate::proof::suite::ProjectFiles;
+use crate::proof::suite_detection::ProjectFiles;
 
 pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<RunInput, Fault> {
     check_runner.clear_setup_cache()?;

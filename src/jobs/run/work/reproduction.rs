@@ -14,12 +14,12 @@ use crate::model::proof_record::{ProofClaim, ProofRecord, TestId, TestOutcome};
 use crate::model::reason::ProofReasonCode;
 use crate::model::scope;
 use crate::proof::change::{ChangeSide, ManifestSide, SourceChange};
-use crate::proof::commands::Suite;
 use crate::proof::layout::{self, FileRole};
 use crate::proof::measure::{MeasuredSuite, SuiteSurvey};
 use crate::proof::named::RUNS;
 use crate::proof::pipeline::NO_RUNNER;
 use crate::proof::runners::results::{TestResults, key_line};
+use crate::proof::suite::Suite;
 use crate::proof::suite_runner::{SuiteRun, SuiteRunner};
 use crate::proof::{naming, unnamed_steps};
 

@@ -1,4 +1,4 @@
-//! Every way a run can stop short, and the one table that gives each its status, its cause and its way on.
+//! Every way a run can stop short, and the one table that gives each its status, its cause and its next action.
 
 use super::budget::limits_before;
 use super::plan_check::path_fault;

@@ -34,7 +34,7 @@ use crate::model::settings::Engine;
 /// Where a run stands, and what it needs next.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Status")]
-pub struct RunStatus<'a> {
+pub struct RunStatusReport<'a> {
     pub run_id: &'a RunId,
     pub run_dir: &'a str,
     pub project: &'a str,
@@ -157,7 +157,7 @@ pub struct AttemptStatusRow<'a> {
     pub spend: &'a AttemptSpend,
 }
 
-impl<'a> RunStatus<'a> {
+impl<'a> RunStatusReport<'a> {
     pub fn new(state: &'a RunState, live_info: &'a LiveRunInfo) -> Self {
         let interrupted = state.driven && !live_info.supervisor_alive && !state.is_finished();
         let stale = state.step() == RunStep::Complete && !live_info.completion_current;
@@ -166,7 +166,7 @@ impl<'a> RunStatus<'a> {
             None if interrupted => Some("Its supervisor ended while work was under way.".to_owned()),
             None => stale.then(|| "The source or its evidence changed after completion.".to_owned()),
         };
-        RunStatus {
+        RunStatusReport {
             run_id: &state.start.run_id,
             run_dir: &live_info.run_dir,
             project: &live_info.project,

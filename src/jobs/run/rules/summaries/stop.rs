@@ -1,9 +1,9 @@
 //! A run's pause, or whatever else it waits for, as the stop that all jobs share.
 
-use super::status::RunStatus;
+use super::status::RunStatusReport;
 use crate::model::stop::{NextAction, Stop};
 
-impl RunStatus<'_> {
+impl RunStatusReport<'_> {
     /// It is `None` while the run is at work and needs nothing.
     pub fn stop(&self) -> Option<Stop> {
         let next_action = match &self.needs {

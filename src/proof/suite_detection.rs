@@ -1,0 +1,462 @@
+//! Finds the commands that run a project's tests, or those of one package in it, from its files.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::layout::{self, FileRole, PYTHON_MANIFESTS};
+use super::makefile;
+use super::runners::arguments::quote;
+use super::suite::{AvailableSuiteCommands, SuiteCommand};
+use super::syntax::Language;
+use crate::git::dependencies::DependencyPaths;
+use crate::git::repository::Repository;
+use crate::git::tree::Tree;
+use crate::host::fs::files;
+use crate::model::package::{in_folder, test_command, test_folder};
+use crate::model::scope::{below, is_within, split, upwards};
+use crate::model::settings::Settings;
+
+/// A manifest below one of these folders belongs to a dependency or to test data.
+const NOT_THE_PROJECTS: [&str; 8] = [
+    "node_modules",
+    "vendor",
+    "third_party",
+    "fixtures",
+    "examples",
+    "templates",
+    "tests",
+    "testdata",
+];
+
+/// A tree on disk. Every path here is from its top.
+pub struct ProjectFiles<'a> {
+    pub root: &'a Path,
+    /// The package's folder, which is empty for the whole tree.
+    package: &'a str,
+    /// The package's files.
+    paths: Vec<&'a str>,
+    virtualenv: Option<&'a Path>,
+}
+
+/// The ways to run a project's JavaScript tests.
+struct JavaScriptCommands {
+    /// The outermost `test` scripts.
+    detected: Vec<SuiteCommand>,
+    /// Other ways to run the tests that those scripts may not name.
+    spare: Vec<SuiteCommand>,
+}
+
+/// The suite that a run would start with, by a look at the user's checkout.
+pub fn of_checkout(repository: &Repository, settings: &Settings) -> Result<Option<String>> {
+    let root = &repository.root;
+    let package = settings.package.as_deref().unwrap_or_default();
+    let files = repository.checkout_files()?;
+    let mut usual = upwards(package).flat_map(|dir| [".venv", "venv"].map(|name| Path::new(dir).join(name)));
+    let virtualenv = usual.find(|path| root.join(path).is_dir());
+    Ok(test_command(settings).or_else(|| ProjectFiles::new(root, package, &files, virtualenv.as_deref()).command()))
+}
+
+/// Whether a proof finds tests in the checkout that it would leave out if it were told to use `command`.
+pub fn has_more_than(repository: &Repository, command: &str) -> Result<bool> {
+    let files = repository.checkout_files()?;
+    let project = ProjectFiles::new(&repository.root, "", &files, None);
+    let has_members = command == "cargo test" && project.read("", "Cargo.toml").contains("members");
+    let is_detected = project.command().is_some_and(|own| own == command) || command.contains("bin/python -m");
+    Ok(has_members
+        || is_detected
+            && (project.detected_commands().len() > 1 || project.has_a_test_target("") && command != "make test"))
+}
+
+pub fn package_script(dir: &Path, name: &str) -> Option<String> {
+    let manifest: Value = serde_json::from_str(&files::text_or_empty(&dir.join("package.json"))).ok()?;
+    manifest["scripts"][name].as_str().map(str::to_owned)
+}
+
+fn command(dir: &str, line: impl Into<String>, language: Language) -> SuiteCommand {
+    SuiteCommand {
+        dir: dir.to_owned(),
+        line: line.into(),
+        language: Some(language),
+    }
+}
+
+/// A workspace has one lock file, above its members.
+pub fn package_manager(root: &Path, dir: &str) -> &'static str {
+    let locks = [
+        ("pnpm-lock.yaml", "pnpm"),
+        ("yarn.lock", "yarn"),
+        ("package-lock.json", "npm"),
+    ];
+    let nearest = upwards(dir).find_map(|dir| locks.iter().find(|(lock, _)| root.join(dir).join(lock).exists()));
+    nearest.map_or("npm", |(_, tool)| tool)
+}
+
+pub fn python(virtualenv: Option<&Path>) -> String {
+    virtualenv
+        .and_then(|virtualenv| virtualenv.join("bin/python").to_str().map(quote))
+        .unwrap_or("python3".to_owned())
+}
+
+impl<'a> ProjectFiles<'a> {
+    pub fn in_copy(tree: &'a Tree, files: impl IntoIterator<Item = &'a String>, with: &'a DependencyPaths) -> Self {
+        ProjectFiles::new(&tree.dir, &tree.repository.package, files, with.virtualenv.as_deref())
+    }
+
+    fn new(
+        root: &'a Path,
+        package: &'a str,
+        files: impl IntoIterator<Item = &'a String>,
+        virtualenv: Option<&'a Path>,
+    ) -> Self {
+        let paths = files
+            .into_iter()
+            .map(String::as_str)
+            .filter(|path| below(package, path).is_some())
+            .collect();
+        ProjectFiles {
+            root,
+            package,
+            paths,
+            virtualenv,
+        }
+    }
+
+    pub fn offer(&self, settings: &Settings) -> AvailableSuiteCommands {
+        let own = |dir: &str, line: &str| SuiteCommand {
+            dir: dir.to_owned(),
+            line: line.to_owned(),
+            language: None,
+        };
+        let named = match settings.test_command.as_deref().map(str::trim) {
+            Some("") => return AvailableSuiteCommands::default(),
+            Some(line) => Some(own(test_folder(settings), line)),
+            None => None,
+        };
+        let make = (named.is_none() && self.has_a_test_target(self.package)).then(|| own(self.package, "make test"));
+        AvailableSuiteCommands {
+            named,
+            make,
+            detected: self.detected_commands(),
+            spare: self.javascript_commands().spare,
+        }
+    }
+
+    /// One command to run from the top, whether or not its runner names its tests.
+    pub fn command(&self) -> Option<String> {
+        // A package need have no manifest of its own, and may be a folder of several. So may a Python workspace.
+        let is_whole = self.package.is_empty() && self.python_members("").is_empty();
+        let commands: Vec<_> = if is_whole {
+            Vec::new()
+        } else {
+            self.detected_commands().iter().map(SuiteCommand::text).collect()
+        };
+        match &commands[..] {
+            [] => self
+                .usual_command(self.package)
+                .map(|command| in_folder(self.package, &command)),
+            [only] => Some(only.clone()),
+            several => Some(format!("({})", several.join(") && ("))),
+        }
+    }
+
+    fn usual_command(&self, dir: &str) -> Option<String> {
+        if self.has(dir, "Cargo.toml") {
+            Some("cargo test".to_owned())
+        } else if self.has(dir, "go.mod") {
+            Some("go test ./...".to_owned())
+        } else if self.has_a_test_script(dir) {
+            Some(format!("{} test", package_manager(self.root, dir)))
+        } else {
+            self.python_line(dir, dir)
+                .or_else(|| self.has_a_test_target(dir).then(|| "make test".to_owned()))
+        }
+    }
+
+    fn has_a_test_script(&self, dir: &str) -> bool {
+        package_script(&self.root.join(dir), "test").is_some_and(|script| !script.contains("no test specified"))
+    }
+
+    fn has_a_test_target(&self, dir: &str) -> bool {
+        makefile::has_a_test_target(&self.root.join(dir))
+    }
+
+    fn detected_commands(&self) -> Vec<SuiteCommand> {
+        [
+            self.cargo_commands(),
+            self.go_commands(),
+            self.javascript_commands().detected,
+            self.python_commands(),
+        ]
+        .concat()
+    }
+
+    fn cargo_commands(&self) -> Vec<SuiteCommand> {
+        let crates = self.folders_with(&["Cargo.toml"]);
+        if self.is_part_of("Cargo.toml") {
+            // From a member, --workspace would take in its siblings.
+            let dirs = if crates.is_empty() {
+                self.own_folder_if_it_has(Language::Rust)
+            } else {
+                crates
+            };
+            return dirs
+                .into_iter()
+                .map(|dir| command(dir, "cargo test", Language::Rust))
+                .collect();
+        }
+        let outermost = crates
+            .iter()
+            .filter(|dir| !crates.iter().any(|outer| outer != *dir && is_within(dir, outer)));
+        outermost
+            .map(|dir| command(dir, "cargo test --workspace", Language::Rust))
+            .collect()
+    }
+
+    fn go_commands(&self) -> Vec<SuiteCommand> {
+        let mut modules = self.folders_with(&["go.mod"]);
+        if modules.is_empty() && self.is_part_of("go.mod") {
+            modules = self.own_folder_if_it_has(Language::Go);
+        }
+        modules
+            .into_iter()
+            .map(|dir| command(dir, "go test ./...", Language::Go))
+            .collect()
+    }
+
+    fn javascript_commands(&self) -> JavaScriptCommands {
+        let mut detected = Vec::<SuiteCommand>::new();
+        let mut spare = Vec::new();
+        let mut dirs = self.folders_with(&["package.json"]);
+        let has_packages = dirs.iter().any(|dir| self.has_a_test_script(dir));
+        if !has_packages {
+            dirs.insert(self.package);
+        }
+        for dir in dirs {
+            let mut lines = Vec::new();
+            let has_a_script = self.has_a_test_script(dir);
+            if has_a_script {
+                lines.push(format!("{} test", package_manager(self.root, dir)));
+            }
+            let uses_node_test = self
+                .javascript_tests(dir)
+                .any(|path| self.read("", path).contains("node:test"));
+            // The root of a workspace with no script leaves the tests to its members.
+            if uses_node_test && (has_a_script || !has_packages || !dir.is_empty()) {
+                lines.push("node --test".to_owned());
+            }
+            let mut commands = lines.into_iter().map(|line| command(dir, line, Language::JavaScript));
+            let is_outermost = detected.iter().all(|other| !is_within(dir, &other.dir));
+            if is_outermost && let Some(first) = commands.next() {
+                detected.push(first);
+            }
+            spare.extend(commands);
+        }
+        if detected.is_empty() && self.javascript_tests(self.package).next().is_some() {
+            detected.extend(
+                upwards(self.package)
+                    .skip(1)
+                    .find_map(|dir| self.shared_javascript_command(dir)),
+            );
+        }
+        JavaScriptCommands { detected, spare }
+    }
+
+    /// The first few JavaScript files within `dir` that are not product code.
+    fn javascript_tests(&self, dir: &str) -> impl Iterator<Item = &'a str> {
+        let scripts = self
+            .paths
+            .iter()
+            .copied()
+            .filter(|path| Language::of(path) == Some(Language::JavaScript));
+        scripts
+            .filter(move |path| is_within(path, dir) && layout::role_in(self.package, path) != FileRole::Product)
+            .take(20)
+    }
+
+    /// One Vitest or Jest in `dir`, above the packages, may serve them all. Either takes a folder as a filter.
+    fn shared_javascript_command(&self, dir: &str) -> Option<SuiteCommand> {
+        let folder = self.root.join(dir);
+        let script = package_script(&folder, "test")?;
+        let line = format!("npm test -- {}", quote(&format!("{}/", below(dir, self.package)?)));
+        let takes_a_filter = |script: &str| script.contains("vitest") || script.contains("jest");
+        // The script may hand over to another, as in `npm run unit`.
+        let mut called = script
+            .split_whitespace()
+            .filter_map(|name| package_script(&folder, name));
+        let is_fit = takes_a_filter(&script) || called.any(|other| takes_a_filter(&other));
+        is_fit.then(|| command(dir, line, Language::JavaScript))
+    }
+
+    fn python_commands(&self) -> Vec<SuiteCommand> {
+        let projects = self.folders_with(&PYTHON_MANIFESTS);
+        let command_for = |home: &str, dir| Some(command(home, self.python_line(home, dir)?, Language::Python));
+        if projects.is_empty() {
+            // A part of an importable package is imported from above the whole of that.
+            let home = upwards(self.package).find(|dir| !self.has(dir, "__init__.py"));
+            return Vec::from_iter(command_for(home.unwrap_or_default(), self.package));
+        }
+        if !projects.contains(self.package) {
+            return projects.into_iter().filter_map(|dir| command_for(dir, dir)).collect();
+        }
+        let members = self.python_members(self.package);
+        let mut own_paths = self
+            .paths
+            .iter()
+            .filter(|path| members.iter().all(|member| !is_within(path, member)));
+        let has_own_tests = members.is_empty() || own_paths.any(|path| is_a_python_test(split(path).1));
+        let mut commands = Vec::new();
+        if has_own_tests && let Some(mut top) = command_for(self.package, self.package) {
+            if top.line.contains("pytest") {
+                for member in members.iter().filter_map(|member| below(self.package, member)) {
+                    top.line += &format!(" --ignore={}", quote(member));
+                }
+            }
+            commands.push(top);
+        }
+        commands.extend(members.iter().filter_map(|dir| command_for(dir, dir)));
+        commands
+    }
+
+    /// The Python projects below `top` that have tests to run from their own folders. Run from above, two of them
+    /// would clash over a name such as `tests.conftest`, and neither would have its own settings.
+    fn python_members(&self, top: &str) -> Vec<&'a str> {
+        let settings: String = PYTHON_MANIFESTS
+            .iter()
+            .chain(&["tox.ini"])
+            .map(|name| self.read(top, name))
+            .collect();
+        let test_paths = settings
+            .split_once("testpaths")
+            .map_or("", |(_, rest)| rest.split([']', '=']).nth(1).unwrap_or(rest));
+        let is_a_workspace = settings.contains("tool.uv.workspace");
+        let is_a_member = |dir: &&str| {
+            let Some(inside) = below(top, dir).filter(|inside| !inside.is_empty()) else {
+                return false;
+            };
+            let has_own_settings =
+                self.has(dir, "pytest.ini") || self.read(dir, "pyproject.toml").contains("tool.pytest");
+            let is_run_from_the_top = test_paths.contains(inside.split('/').next().unwrap_or(inside));
+            (is_a_workspace || has_own_settings) && !is_run_from_the_top && self.python_line(dir, dir).is_some()
+        };
+        self.folders_with(&PYTHON_MANIFESTS)
+            .into_iter()
+            .filter(is_a_member)
+            .collect()
+    }
+
+    /// The command to run in `home` for the tests in `dir`.
+    fn python_line(&self, home: &str, dir: &str) -> Option<String> {
+        let top = self.root.join(dir);
+        let folder = ["tests", "test", "."]
+            .into_iter()
+            .find(|folder| has_python_tests(&top.join(folder), 3))?;
+        let tests: Vec<_> = python_test_files(&top.join(folder))
+            .map(|file| self.read(dir, &format!("{folder}/{file}")))
+            .collect();
+        let tests_say = |text: &str| tests.iter().any(|test| test.contains(text));
+        let has_cases = tests_say("TestCase");
+        let has_functions = tests_say("\ndef test");
+        let files = [
+            "pyproject.toml",
+            "setup.cfg",
+            "tox.ini",
+            "requirements.txt",
+            "requirements-dev.txt",
+        ];
+        let is_set_up_for_pytest = ["pytest.ini", "conftest.py", "tests/conftest.py"]
+            .iter()
+            .any(|file| self.has(dir, file))
+            || files.iter().any(|file| self.read(dir, file).contains("pytest"));
+        let wants_pytest = is_set_up_for_pytest || has_functions || tests_say("import pytest") || !has_cases;
+        let lacks_pytest = self
+            .virtualenv
+            .is_some_and(|path| !self.root.join(path).join("bin/pytest").exists())
+            && has_cases
+            && !has_functions
+            && !tests_say("pytest");
+        // Below the top, the virtualenv is found by the PATH.
+        let virtualenv = if home.is_empty() {
+            self.virtualenv
+        } else if self.has(home, ".venv/pyvenv.cfg") {
+            Some(Path::new(".venv"))
+        } else {
+            None
+        };
+        let python = python(virtualenv);
+        if !is_set_up_for_pytest && self.read(dir, "manage.py").contains("django") && home == dir {
+            return Some(format!("{python} manage.py test"));
+        }
+        let uses_pytest = wants_pytest && !lacks_pytest;
+        let subfolder = if home == dir { None } else { below(home, dir).map(quote) };
+        let arguments = match subfolder {
+            None if uses_pytest => "pytest -q".to_owned(),
+            Some(subfolder) if uses_pytest => format!("pytest -q {subfolder}"),
+            Some(subfolder) => format!("unittest discover -s {subfolder} -t ."),
+            None if folder == "." || self.has(dir, &format!("{folder}/__init__.py")) => "unittest".to_owned(),
+            None => format!("unittest discover -s {folder}"),
+        };
+        Some(format!("{python} -m {arguments}"))
+    }
+
+    fn folders_with(&self, names: &[&str]) -> BTreeSet<&'a str> {
+        let is_the_projects = |folder: &&str| {
+            let mut parts = below(self.package, folder).unwrap_or_default().split('/');
+            !parts.any(|part| NOT_THE_PROJECTS.contains(&part) || part.starts_with('.'))
+        };
+        let manifests = self
+            .paths
+            .iter()
+            .map(|path| split(path))
+            .filter(|(_, name)| names.contains(name));
+        manifests.map(|(folder, _)| folder).filter(is_the_projects).collect()
+    }
+
+    /// Whether a folder above the package has this manifest.
+    fn is_part_of(&self, manifest: &str) -> bool {
+        upwards(self.package).skip(1).any(|dir| self.has(dir, manifest))
+    }
+
+    /// The package's own folder, if it holds code in this language.
+    fn own_folder_if_it_has(&self, language: Language) -> BTreeSet<&'a str> {
+        let has_code = self.paths.iter().any(|path| Language::of(path) == Some(language));
+        if has_code {
+            BTreeSet::from([self.package])
+        } else {
+            BTreeSet::new()
+        }
+    }
+
+    fn has(&self, dir: &str, file: &str) -> bool {
+        self.root.join(dir).join(file).exists()
+    }
+
+    fn read(&self, dir: &str, file: &str) -> String {
+        files::text_or_empty(&self.root.join(dir).join(file))
+    }
+}
+
+fn python_test_files(folder: &Path) -> impl Iterator<Item = String> {
+    let names = files::entries(folder).flat_map(|entry| entry.file_name().into_string());
+    names.filter(|name| is_a_python_test(name))
+}
+
+fn is_a_python_test(name: &str) -> bool {
+    name.ends_with("_test.py") || (name.starts_with("test") && name.ends_with(".py"))
+}
+
+fn has_python_tests(folder: &Path, depth: u32) -> bool {
+    let entries = files::entries(folder);
+    let mut folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    python_test_files(folder).next().is_some()
+        || (depth > 0 && folders.any(|entry| !is_foreign(&entry.path()) && has_python_tests(&entry.path(), depth - 1)))
+}
+
+fn is_foreign(folder: &Path) -> bool {
+    folder.ends_with("node_modules")
+        || folder
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
