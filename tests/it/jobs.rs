@@ -325,7 +325,7 @@ fn a_password_in_a_command_of_fix_is_in_nothing_that_it_stores() {
     let mut job = fix();
     job.world.stepping(json!([failing("quota")]));
     let check = ": postgres://shop:hunter2hunter2@localhost/shop";
-    job.command.extend(strings(&["--check", check]));
+    job.command.extend(strings(&["--test-command", check]));
     let flag = job.command.iter().position(|word| word == "--engine-command").unwrap();
     job.command[flag + 1].insert_str(0, "DATABASE=postgres://shop:hunter2hunter2@localhost/shop ");
     job.start(&[]).exits(2);

@@ -383,7 +383,7 @@ fn a_fixer_that_panics_is_restarted_until_the_ceiling() {
     let ran = with_panics(fix("../out"), "fixer", 1).says("a fault was injected at fixer");
     assert_eq!(ran.json()["stop_reason"], "satisfied");
     assert!(!world.path("out/live.json").exists());
-    let restarts_in = |out: &str| world.autocode(&["status", out, "--json"]).json()["restarts"].clone();
+    let restarts_in = |out: &str| world.autocode(&["status", "--run-dir", out, "--json"]).json()["restarts"].clone();
     assert_eq!(restarts_in("../out"), json!({"Fixer": 1}));
 
     let report = with_panics(fix("../other"), "fix", 99).exits(2).json();
@@ -400,7 +400,11 @@ fn an_investigator_that_panics_is_restarted_until_the_ceiling() {
         command.args(world.stepping(speaking(last_turn())));
         command
     };
-    let status_of = |job: &Value| world.autocode(&["status", text(&job["id"]), "--json"]).json();
+    let status_of = |job: &Value| {
+        world
+            .autocode(&["status", "--run-dir", text(&job["id"]), "--json"])
+            .json()
+    };
 
     let job = with_panics(investigate(), "investigator", 1).exits(0).json();
     assert_mentions(&job["errors"], "in its Investigator actor, it panicked");
