@@ -3,23 +3,19 @@
 use std::sync::Arc;
 
 use actix::prelude::*;
-use tracing::debug_span;
 
+use super::attempt_runner::AttemptRunner;
 use super::run_task::RunTask;
-use super::watchdog::{AttemptWatcher, WatchdogHandle};
+use super::watchdog::WatchdogHandle;
 use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::input::{RunInput, RunWork};
-use crate::jobs::run::work::dispatch;
 use crate::model::ids::AttemptId;
 
 /// The actor of the roles that plan, test, review and reproduce. None of them edits the run's worktree.
 pub struct Agent {
-    check_runner: Arc<CheckRunner>,
-    watcher: AttemptWatcher,
-    /// How many attempts it has been given since it started.
-    attempts: u32,
+    attempt_runner: AttemptRunner,
 }
 
 /// Asks for an attempt, or for its recovery if it was launched before.
@@ -36,9 +32,7 @@ impl Message for RunAttempt {
 impl Agent {
     pub fn new(check_runner: Arc<CheckRunner>, watchdog: &WatchdogHandle) -> Agent {
         Agent {
-            check_runner,
-            watcher: AttemptWatcher::new(watchdog, "agent"),
-            attempts: 0,
+            attempt_runner: AttemptRunner::new(check_runner, watchdog, "agent"),
         }
     }
 }
@@ -63,19 +57,6 @@ impl Handler<RunAttempt> for Agent {
     type Result = ();
 
     fn handle(&mut self, RunAttempt { id, state, order }: RunAttempt, context: &mut Context<Self>) {
-        self.attempts += 1;
-        let span = debug_span!("attempt", %id, number = self.attempts);
-        let check_runner = self.check_runner.clone();
-        let watcher = self.watcher.clone();
-        // An attempt is paid for, so its result is reported even after a cancellation.
-        order.run(context, span, move |cancel_token| {
-            Some(dispatch::run_attempt(
-                &check_runner,
-                &check_runner.workspace,
-                &state,
-                &watcher,
-                cancel_token,
-            ))
-        });
+        self.attempt_runner.run(&id, state, order, context);
     }
 }

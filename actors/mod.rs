@@ -9,6 +9,7 @@ pub mod fix_loop;
 pub mod investigation;
 
 // Every tree is made of these.
+mod attempt_runner;
 mod exit;
 mod journal_writer;
 mod messages;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use actix::prelude::*;
-use tracing::debug_span;
 
+use super::attempt_runner::AttemptRunner;
 use super::run_task::RunTask;
-use super::watchdog::{AttemptWatcher, WatchdogHandle};
+use super::watchdog::WatchdogHandle;
 use super::worker::{WorkOrder, WorkerActor};
 use crate::checks::CheckRunner;
 use crate::host::faults;
@@ -17,10 +17,7 @@ use crate::model::ids::AttemptId;
 
 /// The actor that works while a run is held up.
 pub struct Resolver {
-    check_runner: Arc<CheckRunner>,
-    watcher: AttemptWatcher,
-    /// How many diagnoses it has been asked for since it started.
-    diagnoses: u32,
+    attempt_runner: AttemptRunner,
 }
 
 /// Asks for an attempt of the Resolver role, or for its recovery if it was launched before.
@@ -47,9 +44,7 @@ impl Message for WaitOut {
 impl Resolver {
     pub fn new(check_runner: Arc<CheckRunner>, watchdog: &WatchdogHandle) -> Resolver {
         Resolver {
-            check_runner,
-            watcher: AttemptWatcher::new(watchdog, "resolver"),
-            diagnoses: 0,
+            attempt_runner: AttemptRunner::new(check_runner, watchdog, "resolver"),
         }
     }
 }
@@ -75,20 +70,7 @@ impl Handler<Diagnose> for Resolver {
     type Result = ();
 
     fn handle(&mut self, Diagnose { id, state, order }: Diagnose, context: &mut Context<Self>) {
-        self.diagnoses += 1;
-        let span = debug_span!("attempt", %id, number = self.diagnoses);
-        let check_runner = self.check_runner.clone();
-        let watcher = self.watcher.clone();
-        // An attempt is paid for, so its result is reported even after a cancellation.
-        order.run(context, span, move |cancel_token| {
-            Some(dispatch::run_attempt(
-                &check_runner,
-                &check_runner.workspace,
-                &state,
-                &watcher,
-                cancel_token,
-            ))
-        });
+        self.attempt_runner.run(&id, state, order, context);
     }
 }
 

@@ -32,8 +32,8 @@ pub fn catches_by_running(
     tests_pass_on(check, suite_runner, reworded, "the proving tests on reworded code")
 }
 
-/// Only a real pass clears a test of reading the text. One that does so can as well skip itself, stop the suite from
-/// loading, or hang.
+/// Whether every proving test really passes. A test that reads the source as text need not fail on other text: it can
+/// also skip itself, stop the suite from loading, or hang.
 fn tests_pass_on(
     check: &MutationCheck,
     suite_runner: &mut SuiteRunner,
