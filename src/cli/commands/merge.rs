@@ -12,6 +12,7 @@ use crate::cli::output::terminal;
 use crate::cli::session::RunSession;
 use crate::git::merge::{PreparedMerge, target_name};
 use crate::git::workspace::Workspace;
+use crate::host::faults;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::signals;
 use crate::jobs::run::rules::state::RunState;
@@ -69,6 +70,7 @@ pub fn main(global: &GlobalOptions, arguments: &MergeArguments) -> Result<ExitCo
     };
     let state = journal.state().clone();
     drop(journal);
+    faults::point("merge_ends");
     if global.json {
         session.show(&state)?;
     } else {
@@ -79,7 +81,8 @@ pub fn main(global: &GlobalOptions, arguments: &MergeArguments) -> Result<ExitCo
 
 /// Merges the result, and returns the message for the person.
 fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&str>, label: &str) -> Result<String> {
-    session.claim_checkout()?;
+    // This is given up before the turn is, so that the next merge finds the checkout free.
+    let _checkout = session.lock_checkout()?;
     let state = journal.state().clone();
     let (cancel_token, _listening) = signals::cancel_token()?;
     let (merge, was_tested) = tested_merge(session, &state, asked, &cancel_token)?;

@@ -155,11 +155,16 @@ impl RunSession {
     }
 
     /// An in-place run would take another's edits, or a merge, for its own Builder's work.
+    pub fn lock_checkout(&self) -> Result<FileLock> {
+        FileLock::try_take(&self.repository.runs().folder.join("checkout.lock"))?.context(
+            "Another in-place run or a merge is working in this checkout.\nWait for it, and give the command again.",
+        )
+    }
+
+    /// Locks the checkout for as long as this session lasts.
     pub fn claim_checkout(&self) -> Result<()> {
         if self.checkout_lock.borrow().is_none() {
-            let lock = FileLock::try_take(&self.repository.runs().folder.join("checkout.lock"))?
-                .context("Another in-place run or a merge is working in this checkout.\nWait for it, and give the command again.")?;
-            self.checkout_lock.replace(Some(lock));
+            self.checkout_lock.replace(Some(self.lock_checkout()?));
         }
         Ok(())
     }
