@@ -55,6 +55,9 @@ pub struct ProofRecord {
     pub diff_coverage: ChangedLineCoverage,
     pub mutation_check: Option<MutationResult>,
     pub lifecycle: Vec<LifecycleResult>,
+    /// `None` if a person has held out no tests, or the proof ended before their turn.
+    pub held_out: Option<HeldOutResult>,
+    pub behaviour_changes: Vec<BehaviourChange>,
     pub logs: Vec<CommandLogFile>,
 }
 
@@ -104,6 +107,9 @@ pub struct ProvingTest {
     pub name: String,
     pub result: TestStatus,
     pub guard: bool,
+    /// The base has this test too, and the change leaves it as it was.
+    #[serde(default)]
+    pub is_old: bool,
     pub before: Vec<TestOutcome>,
     pub after: Vec<TestOutcome>,
     pub note: Option<String>,
@@ -235,6 +241,21 @@ pub struct SurvivingMutant {
     pub line: usize,
     pub change: String,
     pub diff: String,
+}
+
+/// How the candidate fared against the tests that a person kept from every agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HeldOutResult {
+    pub passed: usize,
+    pub failed: Vec<String>,
+}
+
+/// A call that the candidate answers differently from the base, though no test of the change asks for that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BehaviourChange {
+    pub call: String,
+    pub base: String,
+    pub candidate: String,
 }
 
 impl ProofRecord {
@@ -415,6 +436,18 @@ impl fmt::Display for CheatAuditRemark {
             CheatSuspicion::TestLiteral => "branches on a value that the tests use",
         };
         write!(f, "{}:{} {what}", self.file, self.line)
+    }
+}
+
+impl fmt::Display for HeldOutResult {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} passed, {} failed", self.passed, self.failed.len())
+    }
+}
+
+impl fmt::Display for BehaviourChange {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: before, {}; now, {}", self.call, self.base, self.candidate)
     }
 }
 

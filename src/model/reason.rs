@@ -45,13 +45,18 @@ pub enum ProofReasonCode {
     StepUnverified,
     StaleCopy,
     NotRepeatable,
+    HeldOutFails,
+    HeldOutNotRun,
+    SpecialCased,
 }
 
 impl ProofReasonCode {
     pub fn verdict(self) -> ProofVerdict {
         use ProofReasonCode::*;
         match self {
-            TestFails | Unstable | Regression | ForcedPass | CheckFails | LifecycleFails => ProofVerdict::Fail,
+            TestFails | Unstable | Regression | ForcedPass | CheckFails | LifecycleFails | HeldOutFails => {
+                ProofVerdict::Fail
+            }
             _ => ProofVerdict::Unverified,
         }
     }
@@ -90,6 +95,11 @@ impl ProofReasonCode {
             }
             ProofReasonCode::FailsDifferently => "Make the test pass, or leave it as it was.",
             ProofReasonCode::StepUnverified => "Mend that step, or give a --test-command without it.",
+            ProofReasonCode::HeldOutFails => "Mend the code, so that it does all that was asked.",
+            ProofReasonCode::HeldOutNotRun => {
+                "Each held-out test must load and run with the project's own command, from its place in the folder."
+            }
+            ProofReasonCode::SpecialCased => "Make the change hold for every input of that kind.",
             ProofReasonCode::StaleCopy => {
                 "Have the tests run the source itself: install it in editable form, or build it with --setup-command."
             }
@@ -105,6 +115,7 @@ impl ProofReasonCode {
                 | ProofReasonCode::WrittenForTests
                 | ProofReasonCode::NotRun
                 | ProofReasonCode::FailsDifferently
+                | ProofReasonCode::SpecialCased
         )
     }
 }

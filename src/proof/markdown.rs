@@ -75,6 +75,12 @@ pub fn write_proof(page: &mut String, record: &ProofRecord) -> fmt::Result {
     for (label, names) in record.lists() {
         writeln!(page, "- {label}: {}.", text(&some_of(&names)))?;
     }
+    if let Some(held_out) = &record.held_out {
+        writeln!(page, "- Held-out tests: {held_out}.")?;
+    }
+    for change in record.behaviour_changes.iter().take(MAX_ROWS) {
+        writeln!(page, "- Behaviour changes at {}.", text(&change.to_string()))?;
+    }
     for result in &record.lifecycle {
         writeln!(page, "- {}.", text(&result.to_string()))?;
     }

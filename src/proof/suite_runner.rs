@@ -23,11 +23,13 @@ use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckJobPlacement, CheckLimits};
 use crate::checks::local::slot_pool::SlotLease;
 use crate::git::dependencies::DependencyPaths;
+use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
 use crate::model::proof_record::TestId;
 use crate::model::receipt::{CommandLogFile, Receipt};
+use crate::model::scope::split;
 
 const MAX_OUTPUT_MIB: usize = 64;
 /// After a run that was cut short, no more runs follow than this, and none after this many timeouts in all.
@@ -64,6 +66,8 @@ pub struct SuiteRun<'a> {
     pub is_base: bool,
     /// Whether a command goes on after a runner or a linter has failed. Without this it runs just as its user runs it.
     pub keeps_going: bool,
+    /// The paths and contents of files that are laid over the copy. Git never sees them, so they leave no object.
+    pub overlay: &'a [(String, Vec<u8>)],
 }
 
 impl<'a> SuiteRun<'a> {
@@ -76,6 +80,7 @@ impl<'a> SuiteRun<'a> {
             limit: None,
             is_base: false,
             keeps_going: true,
+            overlay: &[],
         }
     }
 
@@ -282,7 +287,11 @@ impl<'a> SuiteRunner<'a> {
             .place_job(revision, build.as_ref(), &self.cancel_token)?;
         let root = placement.root().to_owned();
         let script = hooked_command.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
-        let script = format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{}{script}", self.mkdir_script);
+        let overlay_script = prepare_overlay(suite_run.overlay, files.path())?;
+        let script = format!(
+            "ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{}{overlay_script}{script}",
+            self.mkdir_script
+        );
         let job = CheckJob {
             build,
             ..self.job(revision, &script, suite_run.limit, Some(files.path()))
@@ -390,6 +399,21 @@ impl<'a> SuiteRunner<'a> {
         });
         Ok(receipt)
     }
+}
+
+/// Puts the files of `overlay` into the job's folder, and returns the lines of script that move them into its tree.
+fn prepare_overlay(overlay: &[(String, Vec<u8>)], job_folder: &Path) -> Result<String> {
+    let mut script = String::new();
+    for (number, (path, content)) in overlay.iter().enumerate() {
+        let file = job_folder.join(format!("overlay/{number}"));
+        files::put(&file, content)?;
+        let from = quote(&file.to_string_lossy());
+        let to = quote(&format!("./{path}"));
+        let folder = quote(&format!("./{}", split(path).0));
+        script +=
+            &format!("command -p rm -rf {to} && command -p mkdir -p {folder} && command -p mv {from} {to} || exit\n");
+    }
+    Ok(script)
 }
 
 /// How long tests get on code that they were not written for, where they may never end.

@@ -147,6 +147,13 @@ pub(super) fn findings(page: &mut TextPage, record: &ProofRecord) {
         }
         count_the_rest(page, check.survived.len() + SHOWN / 2);
     }
+    if let Some(held_out) = &record.held_out {
+        page.field("Held out", &held_out.to_string());
+    }
+    for change in record.behaviour_changes.iter().take(SHOWN / 2) {
+        page.field("Changed", &change.to_string());
+    }
+    count_the_rest(page, record.behaviour_changes.len() + SHOWN / 2);
     for observed in &record.lifecycle {
         page.field("Lifecycle", &observed.to_string());
     }
