@@ -20,6 +20,7 @@ use crate::host::sandbox::policy::{SandboxPathRule, SandboxPolicy};
 use crate::host::sandbox::proxy::SandboxProxy;
 use crate::model::attempt::{AttemptEnding, AttemptStopReason};
 use crate::model::fault::Fault;
+use crate::model::ids::CommitId;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::Settings;
 
@@ -34,9 +35,17 @@ pub fn within(
     dependencies: &DependencyPaths,
     requirements: &EngineRequirements,
     files: &Path,
+    named_commits: &[CommitId],
     launch: impl FnOnce(AgentLaunch) -> Result<AgentOutcome>,
 ) -> Result<(AgentOutcome, Vec<SandboxDenial>), Fault> {
-    let mut launch_env = check_runner.launch_env_with(tree, dependencies, |policy| {
+    if check_runner.is_contained()
+        && let Some(obstacle) = tree
+            .untrusted_settings_reason(&requirements.project_files)
+            .or(requirements.obstacle.clone())
+    {
+        return Err(Fault::sandbox(obstacle));
+    }
+    let mut launch_env = check_runner.launch_env_with(tree, dependencies, named_commits, |policy| {
         for program in &requirements.programs {
             policy.show_program(program);
         }
@@ -55,12 +64,6 @@ pub fn within(
         })?;
         return Ok((outcome, Vec::new()));
     };
-    if let Some(obstacle) = tree
-        .untrusted_settings_reason(&requirements.project_files)
-        .or(requirements.obstacle.clone())
-    {
-        return Err(Fault::sandbox(obstacle));
-    }
     policy.set(files, SandboxPathRule::Write(files.into()));
     let (agent_sandbox, bridge_config) = AgentSandbox::build(
         requirements,

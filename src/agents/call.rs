@@ -15,7 +15,7 @@ use crate::host::process::cancel::CancelToken;
 use crate::model::clocks::AttemptLimits;
 use crate::model::cost_cap::CostCap;
 use crate::model::fault::Fault;
-use crate::model::ids::AttemptId;
+use crate::model::ids::{AttemptId, CommitId};
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::Route;
 
@@ -41,6 +41,8 @@ pub struct AgentTask<'a> {
     pub dependencies: &'a DependencyPaths,
     /// A folder outside the tree that the agent may read and write.
     pub files: &'a Path,
+    /// The commits that the handoff names. The agent may read their history too.
+    pub named_commits: &'a [CommitId],
 }
 
 /// An attempt as the Watchdog knows it.
@@ -110,6 +112,7 @@ impl AgentCall<'_> {
             task.dependencies,
             &requirements,
             task.files,
+            task.named_commits,
             |launch| {
                 let run: MonitoredEngineRun =
                     Box::new(|monitor| self.attempt.run(&request, launch, monitor, &cancel_token));

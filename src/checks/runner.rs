@@ -18,6 +18,7 @@ use super::local::slot_pool::{SlotLease, SlotPool};
 use super::remote::submitter::FarmSubmitter;
 use super::secret_files::SecretFiles;
 use crate::git::dependencies::DependencyPaths;
+use crate::git::history_cache::HistoryCache;
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::host::fs::files;
@@ -38,6 +39,7 @@ pub struct CheckRunner {
     /// The project's folder within the state folder.
     pub(super) home: PathBuf,
     pub(super) base: TreeId,
+    pub(super) history: HistoryCache,
     /// The source that the change is made to, which the change's author cannot have written.
     pub(super) trusted: TreeId,
     pub(super) is_uncontained: bool,
@@ -73,6 +75,7 @@ impl CheckRunner {
         CheckRunner {
             repository: workspace.repository().clone(),
             slots: SlotPool::new(workspace.repository(), home.clone(), !config.is_uncontained),
+            history: HistoryCache::new(repository, &home, config.workspace.base.commit),
             workspace,
             run_dir: run_dir.into(),
             home,

@@ -80,6 +80,15 @@ impl Repository {
             .collect()
     }
 
+    /// The first parent of a commit that has arrived, if that has arrived too.
+    pub(super) fn received_parent(&self, commit: &CommitId) -> Result<Option<CommitId>> {
+        let text = self.git().command("cat-file commit").args([&commit.0]).text()?;
+        let parent = text.lines().nth(1).and_then(|line| line.strip_prefix("parent "));
+        Ok(parent
+            .map(CommitId::from)
+            .filter(|parent| self.received().contains(parent)))
+    }
+
     /// Takes in a pack that holds `commit`. Git names each object by its content, so a pack cannot pass other files off
     /// under an id.
     pub fn receive(&self, commit: &CommitId, pack: File) -> Result<()> {
@@ -117,6 +126,6 @@ impl Repository {
     }
 }
 
-fn is_an_id(text: &str) -> bool {
+pub(super) fn is_an_id(text: &str) -> bool {
     [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -7,23 +7,19 @@ use anyhow::Result;
 
 use super::command::{path_of, paths};
 pub use super::keys::is_key;
+use super::launch_view::VisibleHistory;
 use super::repository::Repository;
 use super::tree::Tree;
-use super::{dependencies, ignored_backup, mirror};
-use crate::host::fs::{files, records};
+use super::{dependencies, ignored_backup};
+use crate::host::fs::files;
 use crate::host::sandbox::can_mount;
-use crate::host::sandbox::machine::{SettingsFileExposure, without_secrets};
 use crate::host::sandbox::policy::{SandboxPathRule, SandboxPolicy};
 use crate::host::secrets::redaction;
 use crate::model::scope::{self, ENGINE_CONFIGURATION};
 use crate::model::settings::Settings;
 
-/// The tree hides the project's own Git folder, so inside the sandbox these stand for its two halves.
-const PRIVATE_GIT: &str = "/run/autocode/git";
-const COMMON_GIT: &str = "/run/autocode/repository";
-
-/// The folders of a Git folder that are large, and hold no settings.
-const GIT_STORES: [&str; 6] = ["objects", "refs", "logs", "lfs", "rr-cache", "hooks"];
+/// Where a launch in a copy finds its Git folder.
+const VIEW_MOUNT: &str = "/run/autocode/git";
 
 impl Tree {
     /// Where a contained launch finds it: at the project's own path, so that absolute paths lead to the copy.
@@ -45,21 +41,29 @@ impl Tree {
         ]
     }
 
-    /// Lets a launch write to the tree and read its history. `secrets` are paths in it that it may not open.
-    pub fn confine(&self, policy: &mut SandboxPolicy, secrets: &[PathBuf]) -> Result<()> {
+    /// Lets a launch write to the tree, and read `history` if it needs Git at all.
+    /// `secrets` are paths in the tree that it may not open.
+    pub fn confine(
+        &self,
+        policy: &mut SandboxPolicy,
+        secrets: &[PathBuf],
+        history: Option<VisibleHistory>,
+    ) -> Result<()> {
         let repository = &self.repository;
         let at = self.inside();
         policy.clear(&repository.root);
         policy.set(at, SandboxPathRule::Write(self.dir.clone()));
-        let borrowed = fs::read(repository.common_dir.join("objects/info/alternates")).unwrap_or_default();
-        for store in borrowed.split(|byte| *byte == b'\n') {
-            policy.show(&path_of(store));
-        }
         if !can_mount() {
             // Nothing in the tree can be closed or replaced. What a Builder changes there is judged afterwards.
             policy.set(&repository.root, SandboxPathRule::Concealed);
             self.close_other_worktrees(policy);
-            return self.show_git_without_mounts(policy);
+            self.conceal_stores(policy, repository.users_repository());
+            if let Some(history) = history {
+                let view = self.make_view(history, &[])?;
+                policy.set(&view, SandboxPathRule::Read(view.clone()));
+                self.link_to_view()?;
+            }
+            return Ok(());
         }
         // A link that an agent put on the way would lead the mount elsewhere.
         let is_really_there = |path: &Path| {
@@ -68,6 +72,7 @@ impl Tree {
                 .canonicalize()
                 .is_ok_and(|real| real == self.dir.join(path))
         };
+        let mut nested = Vec::new();
         let always = ENGINE_CONFIGURATION.iter().chain(&[".git"]).map(PathBuf::from);
         for name in always
             .chain(self.guarded().into_keys())
@@ -75,7 +80,7 @@ impl Tree {
         {
             policy.set(at.join(&name), SandboxPathRule::Read(self.dir.join(&name)));
             if name.ends_with(".git") && name != Path::new(".git") {
-                self.hide_credentials(policy, &self.dir.join(&name), &at.join(&name))?;
+                nested.push(name);
             }
         }
         ignored_backup::protect_originals(self, policy);
@@ -87,65 +92,79 @@ impl Tree {
         for path in &secrets {
             policy.set(at.join(path), SandboxPathRule::Secret);
         }
-        self.show_git_with_mounts(policy, &secrets)
-    }
-
-    /// Lets Git read the history in a launch, and hides the credentials and the records of runs in its folder.
-    fn show_git_with_mounts(&self, policy: &mut SandboxPolicy, secrets: &[&PathBuf]) -> Result<()> {
-        let repository = &self.repository;
-        let at = self.inside();
-        let (git, common) = if self.is_checkout() {
+        self.conceal_stores(policy, repository.users_repository());
+        for name in nested.iter().filter(|name| self.dir.join(name).is_dir()) {
+            policy.set(at.join(name), SandboxPathRule::Concealed);
+        }
+        if self.is_checkout() {
             policy.set(at.join(".autocode"), SandboxPathRule::Concealed);
-            (repository.git_dir.as_path(), repository.common_dir.as_path())
-        } else {
-            if !repository.common_dir.starts_with(at) {
-                policy.set(&repository.common_dir, SandboxPathRule::Concealed);
+        }
+        let Some(history) = history else { return Ok(()) };
+        let view = self.make_view(history, &secrets)?;
+        if self.is_checkout() {
+            return self.mount_views_in_place(policy, view, history, &nested);
+        }
+        let link = self.write_once("link.inside", &format!("gitdir: {VIEW_MOUNT}\n"))?;
+        policy.set(at.join(".git"), SandboxPathRule::Read(link));
+        policy.set(VIEW_MOUNT, SandboxPathRule::Read(view));
+        Ok(())
+    }
+
+    /// Puts a view where the checkout's Git folder is, and one where each submodule's is.
+    /// `nested` has the `.git` of each submodule.
+    fn mount_views_in_place(
+        &self,
+        policy: &mut SandboxPolicy,
+        view: PathBuf,
+        history: VisibleHistory,
+        nested: &[PathBuf],
+    ) -> Result<()> {
+        let mut views = vec![(self.repository.git_dir.clone(), view)];
+        for folder in nested.iter().filter_map(|name| name.parent()?.to_str()) {
+            // Something else may have that name, and then there is no history to show.
+            let Ok(submodule) = self.submodule(folder) else {
+                continue;
+            };
+            let Some(head) = submodule.head()? else { continue };
+            let own_history = VisibleHistory {
+                of_the_base: &history.of_the_base.of_submodule(head.commit),
+                named: &[],
+            };
+            self.conceal_stores(policy, &submodule.repository);
+            views.push((
+                submodule.repository.git_dir.clone(),
+                submodule.make_view(own_history, &[])?,
+            ));
+        }
+        for (git_dir, view) in &views {
+            // A view is read-only, so it needs a folder for each view that is mounted inside it.
+            for below in views.iter().flat_map(|(inner, _)| inner.strip_prefix(git_dir)) {
+                files::make_folder(&view.join(below))?;
             }
-            let link = self.write_once("link.inside", &format!("gitdir: {PRIVATE_GIT}\n"))?;
-            policy.set(at.join(".git"), SandboxPathRule::Read(link));
-            policy.set(PRIVATE_GIT, SandboxPathRule::Read(self.admin.clone()));
-            let commondir = self.write_once("commondir.inside", COMMON_GIT)?;
-            policy.set(
-                Path::new(PRIVATE_GIT).join("commondir"),
-                SandboxPathRule::Read(commondir),
-            );
-            (Path::new(PRIVATE_GIT), Path::new(COMMON_GIT))
-        };
-        policy.set(common, SandboxPathRule::Read(repository.common_dir.clone()));
-        // It is made now, so that a run which starts while this launch is at work is hidden too.
-        files::make_folder(&repository.git_dir.join(records::FOLDER)).ok();
-        self.hide_credentials(policy, &repository.common_dir, common)?;
-        if let Some(index) = self.index_that_trusts(secrets)? {
-            policy.set(git.join("index"), SandboxPathRule::Read(index));
+            policy.set(git_dir, SandboxPathRule::Read(view.clone()));
         }
         Ok(())
     }
 
-    /// Goes through a Git folder that a launch sees at `shown`, with those of its submodules and worktrees.
-    /// It hides their credentials, and their records of runs.
-    fn hide_credentials(&self, policy: &mut SandboxPolicy, folder: &Path, shown: &Path) -> Result<()> {
-        for entry in files::entries(folder) {
-            let Ok(kind) = entry.file_type() else { continue };
-            let name = entry.file_name();
-            let shown = shown.join(&name);
-            let name = name.to_string_lossy();
-            let is_in_a_git_folder = || folder.join("HEAD").exists();
-            if kind.is_dir() && name == records::FOLDER && is_in_a_git_folder() {
-                policy.set(shown, SandboxPathRule::Concealed);
-            } else if kind.is_dir() && !(GIT_STORES.contains(&&*name) && is_in_a_git_folder()) {
-                self.hide_credentials(policy, &entry.path(), &shown)?;
-            } else if !kind.is_file() || name.ends_with(".lock") {
-                // A lock may be gone before it could be mounted over.
+    /// Hides the Git folder of `repository`, and the stores that it borrows from. An allowed folder may hold them.
+    fn conceal_stores(&self, policy: &mut SandboxPolicy, repository: &Repository) {
+        let own = &self.repository.common_dir;
+        let mut stores = borrowed_stores(&repository.common_dir.join("objects"));
+        stores.push(repository.common_dir.clone());
+        for store in stores {
+            let is_hidden_by_a_copy = !self.is_checkout() && store.starts_with(self.inside());
+            if is_hidden_by_a_copy {
                 continue;
-            } else if name.contains("credential") || scope::is_secret(&name) || is_key(&shown) {
-                policy.set(shown, SandboxPathRule::Secret);
-            } else if name.contains("config")
-                && let SettingsFileExposure::CleanCopy(copy) = without_secrets(&entry.path(), &self.admin)?
-            {
-                policy.set(shown, SandboxPathRule::Read(copy));
+            }
+            // A bare repository may hold its worktrees.
+            if !self.inside().starts_with(&store) {
+                policy.clear(&store);
+            }
+            // Within the project's Git folder there will be a view, which has no such path to mount over.
+            if store == *own || !store.starts_with(own) {
+                policy.set(store, SandboxPathRule::Concealed);
             }
         }
-        Ok(())
     }
 
     /// Each worktree of the repository has runs of its own, and a link to Git's folder.
@@ -155,6 +174,12 @@ impl Tree {
         for other in self.worktrees() {
             // A copy hides what is in the project's folder.
             if other == *root || (other.starts_with(root) && !self.is_checkout()) {
+                continue;
+            }
+            if other.starts_with(root) {
+                // Its files are those of another branch.
+                policy.clear(&other);
+                policy.set(other, SandboxPathRule::Concealed);
                 continue;
             }
             let link = other.join(".git");
@@ -200,33 +225,6 @@ impl Tree {
         Ok(path)
     }
 
-    /// `git diff` would fail on a tracked file that it cannot open, unless its index says not to look.
-    fn index_that_trusts(&self, secrets: &[&PathBuf]) -> Result<Option<PathBuf>> {
-        let git_dir = if self.is_checkout() {
-            &self.repository.git_dir
-        } else {
-            &self.admin
-        };
-        let own = git_dir.join("index");
-        if secrets.is_empty() || !own.exists() {
-            return Ok(None);
-        }
-        let index = self.scratch_file("index.inside");
-        files::remove(&index.with_added_extension("lock"))?;
-        mirror::copy(&own, &index)?;
-        let git = || {
-            self.git()
-                .env("GIT_INDEX_FILE", &index)
-                .env("GIT_LITERAL_PATHSPECS", "1")
-        };
-        let tracked = git().command("ls-files -z --").args(secrets).run()?;
-        git()
-            .command("update-index -z --assume-unchanged --stdin")
-            .input(tracked)
-            .run()?;
-        Ok(Some(index))
-    }
-
     /// The secrets that are in the folder and in no revision, as they are in the user's checkout.
     pub fn loose_secrets(&self) -> Result<Vec<PathBuf>> {
         if !self.is_checkout() {
@@ -243,6 +241,29 @@ impl Tree {
         loose.retain(|path| scope::is_secret(&path.to_string_lossy()) || (is_key(path) && !is_a_packages(path)));
         Ok(loose)
     }
+}
+
+/// The real paths of the object stores that `objects` has as alternates, and of those that they have in turn.
+fn borrowed_stores(objects: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut unread = vec![objects.to_owned()];
+    while let Some(store) = unread.pop() {
+        let listing = fs::read(store.join("info/alternates")).unwrap_or_default();
+        for line in listing.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+            if let Ok(borrowed) = store.join(path_of(line)).canonicalize()
+                && !found.contains(&borrowed)
+            {
+                found.push(borrowed.clone());
+                unread.push(borrowed);
+            }
+        }
+    }
+    // The refs and reflogs of a lender lie beside its objects.
+    let whole = |store: PathBuf| match store.parent() {
+        Some(git_folder) if git_folder.join("HEAD").is_file() => git_folder.to_owned(),
+        _ => store,
+    };
+    found.into_iter().map(whole).collect()
 }
 
 /// The project's files that a launch may read whatever they hold.

@@ -11,6 +11,7 @@ use super::tree::Tree;
 use crate::host::fs::files;
 use crate::host::fs::lock::FileLock;
 use crate::host::fs::write_watcher::WriteWatcher;
+use crate::host::sandbox::can_mount;
 use crate::model::ids::Revision;
 
 /// A scratch copy that is ours until it is dropped. Whatever is written to it is thrown away.
@@ -84,6 +85,10 @@ impl Slot {
             // Its last user may have left anything there. Nothing in it is precious, so a fresh start mends all.
             files::remove(&tree.place)?;
             fill(tree, revision, dependencies)?;
+        }
+        if self.is_contained && !can_mount() {
+            // The launch would do this, but by then the watcher would take it for a write.
+            tree.link_to_view()?;
         }
         // Only a sandbox keeps a launch from the index, so without one that is watched too.
         let watched: &[&Path] = if self.is_contained {

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -11,39 +10,18 @@ use serde_json::Value;
 use super::dependencies::DependencyPaths;
 use super::tree::Tree;
 use crate::host::fs::files;
-use crate::host::sandbox::machine::{SettingsFileExposure, without_secrets};
-use crate::host::sandbox::policy::{SandboxPathRule, SandboxPolicy};
-
-/// All that reading a repository's history takes, besides its settings.
-const HISTORY: [&str; 7] = ["objects", "refs", "packed-refs", "reftable", "shallow", "info", "lfs"];
 
 impl Tree {
-    /// Lets Git read the history in a launch. Git cannot work without its settings, and those may hold a password. In
-    /// that case the tree is pointed at a Git folder of links, with a copy of the settings that has none.
-    pub(super) fn show_git_without_mounts(&self, policy: &mut SandboxPolicy) -> Result<()> {
-        let common = &self.repository.common_dir;
-        policy.clear(common);
-        policy.set(common, SandboxPathRule::Concealed);
-        policy.set(&self.admin, SandboxPathRule::Read(self.admin.clone()));
-        for name in HISTORY.iter().chain(&["HEAD"]) {
-            policy.set(common.join(name), SandboxPathRule::Read(common.join(name)));
-        }
-        let SettingsFileExposure::CleanCopy(settings) = without_secrets(&common.join("config"), &self.admin)? else {
-            policy.set(common.join("config"), SandboxPathRule::Read(common.join("config")));
+    /// Leads Git commands in the tree to its view, since no mount can put that in the place of its own Git folder.
+    /// A link that is right already is left alone, because any write makes a scratch copy be reset.
+    pub(super) fn link_to_view(&self) -> Result<()> {
+        let link = self.dir.join(".git");
+        let text = [b"gitdir: ", self.view().as_os_str().as_bytes(), b"\n"].concat();
+        if files::read_end(&link, 1 << 16).is_ok_and(|(found, _)| found == text) {
             return Ok(());
-        };
-        let view = self.scratch_file("view");
-        files::remove(&view)?;
-        files::put(&view.join("HEAD"), fs::read(self.admin.join("HEAD"))?)?;
-        for name in HISTORY {
-            symlink(common.join(name), view.join(name))?;
         }
-        symlink(self.admin.join("index"), view.join("index"))?;
-        symlink(settings, view.join("config"))?;
-        files::replace(
-            &self.dir.join(".git"),
-            [b"gitdir: ", view.as_os_str().as_bytes(), b"\n"].concat(),
-        )
+        files::remove(&link)?;
+        Ok(fs::write(link, text)?)
     }
 }
 

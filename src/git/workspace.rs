@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use super::command::paths;
 use super::dependencies::{self, DependencyPaths};
 use super::ignored_backup;
+use super::launch_view::VIEWS;
 use super::repository::{Repository, TreeDifference};
 use super::tree::Tree;
 use super::undo::ScopeViolationUndo;
@@ -173,6 +174,10 @@ impl Workspace {
         if self.tree.lent_at().is_some() {
             self.tree.sanitize(&[])?;
             self.tree.keep_keys_out()?;
+            if !self.tree.is_checkout() {
+                // Under Landlock, a launch that never started has left it pointing at its view.
+                self.tree.link()?;
+            }
         }
         let submodules = self.tree.snapshot_submodules(&known.submodules)?;
         let status = self.tree.status()?;
@@ -369,6 +374,7 @@ impl Workspace {
             self.trash(),
             self.place().join("files"),
             self.place().join("ignored"),
+            self.place().join(VIEWS),
         ] {
             files::remove(&folder)?;
         }

@@ -21,6 +21,7 @@ mod flow;
 mod following;
 mod generated;
 mod github;
+mod history;
 mod hostile_trees;
 mod init;
 mod investigation;

@@ -14,6 +14,7 @@ use crate::checks::remote::address;
 use crate::checks::runner::CheckRunner;
 use crate::checks::secret_files::SecretFiles;
 use crate::git::dependencies::DependencyPaths;
+use crate::git::launch_view::VisibleHistory;
 use crate::git::tree::Tree;
 use crate::git::{mirror, sandbox_policy};
 use crate::host::fs::files::{self, TailBuffer};
@@ -28,7 +29,7 @@ use crate::host::secrets::environment::ProcessEnvironment;
 use crate::host::secrets::redaction;
 use crate::journal::database;
 use crate::model::fault::Fault;
-use crate::model::ids::{TreeId, digest};
+use crate::model::ids::{CommitId, TreeId, digest};
 use crate::model::sandbox::{SandboxBackend, SandboxDenial};
 use crate::model::scope;
 
@@ -126,34 +127,36 @@ impl CheckRunner {
 
     /// Where a launch in `tree` runs. It has no network but its own loopback.
     pub fn launch_env(&self, tree: &Tree, dependencies: &DependencyPaths) -> Result<LaunchEnv, Fault> {
-        self.launch_env_with(tree, dependencies, |_| {})
+        self.launch_env_with(tree, dependencies, &[], |_| {})
     }
 
     /// Like `launch_env`, but with every committed file readable.
     /// Tests may need them, and could read them through Git anyway.
     pub fn launch_env_of_a_check(&self, tree: &Tree, dependencies: &DependencyPaths) -> Result<LaunchEnv, Fault> {
-        self.build_launch_env(tree, dependencies, |_| {}, |_| false)
+        self.build_launch_env(tree, dependencies, Some(&[]), |_| {}, |_| false)
     }
 
-    /// Like `launch_env`, with what `widen` adds.
+    /// Like `launch_env`, with the history of the `named` commits and with what `widen` adds.
     /// Nothing that it shows takes the place of the tree, or uncovers the runner's state.
     pub fn launch_env_with(
         &self,
         tree: &Tree,
         dependencies: &DependencyPaths,
+        named: &[CommitId],
         widen: impl FnOnce(&mut SandboxPolicy),
     ) -> Result<LaunchEnv, Fault> {
         // An agent runs the tests too, and must not stumble on a real key and send it to its model.
-        self.build_launch_env(tree, dependencies, widen, |path| {
+        self.build_launch_env(tree, dependencies, Some(named), widen, |path| {
             !scope::is_for_tests(&path.to_string_lossy())
         })
     }
 
-    /// `hides` chooses among the committed secret files.
+    /// `hides` chooses among the committed secret files. `named` is `None` for a launch that needs no Git.
     fn build_launch_env(
         &self,
         tree: &Tree,
         dependencies: &DependencyPaths,
+        named: Option<&[CommitId]>,
         widen: impl FnOnce(&mut SandboxPolicy),
         hides: fn(&Path) -> bool,
     ) -> Result<LaunchEnv, Fault> {
@@ -194,7 +197,18 @@ impl CheckRunner {
         let mut secrets = tree.loose_secrets()?;
         secrets.extend(base_policy.secrets.committed.iter().filter(|path| hides(path)).cloned());
         secrets.retain(|path| !base_policy.secrets.listed.iter().any(|listed| path.starts_with(listed)));
-        tree.confine(&mut policy, &secrets)?;
+        let history = named.map(|named| VisibleHistory {
+            of_the_base: &self.history,
+            named,
+        });
+        tree.confine(&mut policy, &secrets, history)?;
+        if tree.is_checkout() {
+            // The tree's rules have replaced all others in the project. A copy has its own files at those paths.
+            for folder in self.concealed.iter().filter(|folder| folder.starts_with(&tree.dir)) {
+                policy.clear(folder);
+                policy.set(folder, SandboxPathRule::Concealed);
+            }
+        }
         if !sandbox::can_mount() {
             dependencies.relocate_virtualenv(tree)?;
         }
@@ -275,7 +289,7 @@ impl CheckRunner {
         let _guard = ONE_AT_A_TIME.lock();
         let tree = &self.workspace.tree;
         tree.ensure_exists()?;
-        let launch_env = self.launch_env(tree, &DependencyPaths::none(&tree.dir))?;
+        let launch_env = self.build_launch_env(tree, &DependencyPaths::none(&tree.dir), None, |_| {}, |_| true)?;
         if launch_env.sandbox.is_none() {
             return Ok(());
         }

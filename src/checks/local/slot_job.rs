@@ -31,7 +31,7 @@ impl CheckRunner {
             Err(setup) => return Ok(Err(setup)),
         };
         let cache = job.build.as_ref().map(|build| slot.cache_for(build)).transpose()?;
-        slot.load(&job.revision, &dependencies)?;
+        slot.load_for_a_check(&job.revision, &dependencies)?;
 
         let started = Instant::now();
         let mut launch_env = slot.launch_env(|tree| self.launch_env_of_a_check(tree, &dependencies))?;

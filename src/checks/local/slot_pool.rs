@@ -148,7 +148,13 @@ impl SlotLease<'_> {
         self.pooled.as_mut().expect("it is there until the lease is dropped")
     }
 
+    /// Fills the slot for an agent or a look. That may change its Git folder, so the next check makes its sandbox anew.
     pub fn load(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<()> {
+        self.pooled().launch_env = None;
+        self.load_for_a_check(revision, dependencies)
+    }
+
+    pub fn load_for_a_check(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<()> {
         let _fill_permit = self.fill_permit.take();
         let pooled = self.pooled();
         let launch_env = pooled.launch_env.take();

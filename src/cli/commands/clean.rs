@@ -12,7 +12,7 @@ use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
-use crate::git::{public_branch, scratch_copies};
+use crate::git::{history_cache, public_branch, scratch_copies};
 use crate::host::fs::files;
 use crate::jobs::fix::work::scratch_dir;
 use crate::jobs::run::rules::state::RunState;
@@ -31,7 +31,9 @@ pub struct CleanArguments {
 
 pub fn main(global: &GlobalOptions, arguments: &CleanArguments) -> Result<ExitCode> {
     let repository = global.project()?;
-    scratch_copies::drain(Path::new(&repository.home()?))?;
+    let home = repository.home()?;
+    scratch_copies::drain(Path::new(&home))?;
+    history_cache::clear(Path::new(&home))?;
     scratch_dir::clean(&repository)?;
     let mut cleaned = Vec::new();
     let mut kept = Vec::new();
@@ -52,7 +54,7 @@ pub fn main(global: &GlobalOptions, arguments: &CleanArguments) -> Result<ExitCo
     } else {
         let count = cleaned.len();
         terminal::print(&format!(
-            "Removed the idle scratch copies, and the trees of {count} finished run(s)."
+            "Removed the idle scratch copies, the cached history, and the trees of {count} finished run(s)."
         ));
         for (id, why) in &kept {
             terminal::print(&format!("Kept {id}: {}", terminal::plain(why)));

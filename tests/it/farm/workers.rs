@@ -61,6 +61,25 @@ fn a_worker_fetches_only_what_it_lacks_and_sets_up_once_for_each_set_of_lock_fil
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_job_on_a_worker_reads_no_later_commit_that_the_worker_holds() {
+    in_pid_namespace(|| {
+        let world = World::sealed();
+        let _cluster = Cluster::of(&world, 1);
+        world.write("v", "2").commit();
+        world.write("answer", "planted\n").commit();
+        let look =
+            "git show >/dev/null && git status -s && git cat-file --batch-all-objects --batch | grep -ac ^planted; :";
+        for (revision, count) in [("HEAD", "1\n"), ("HEAD~2", "0\n"), ("HEAD~", "0\n")] {
+            let results = world
+                .write_job_list([at_revision(revision, job("a", look))])
+                .farm_run(&["--farm", URL], 0);
+            assert_eq!(log_of(&results[0]), count);
+        }
+    });
+}
+
+#[test]
 fn a_worker_whose_copy_has_another_tree_runs_nothing_and_says_so() {
     in_pid_namespace(|| {
         let world = World::sealed();

@@ -212,6 +212,7 @@ impl PreparedAttempt<'_> {
             tree,
             dependencies: &dependencies,
             files: &files,
+            named_commits: &handoff::named_commits(state, self.launch.role),
         };
         let (outcome, denials) = self.call().launch(&task, self.cancel_token)?;
         if check_runner.lack_of_room().is_some() {

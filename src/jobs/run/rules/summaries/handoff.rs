@@ -11,7 +11,7 @@ use crate::jobs::run::rules::types::report::TesterJudgement;
 use crate::jobs::run::rules::types::round::Round;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::edits::SavedBuilderWork;
-use crate::model::ids::{Role, digest, some_of};
+use crate::model::ids::{CommitId, Role, digest, some_of};
 use crate::model::limits::LimitKind;
 use crate::model::proof_record::ProofRecord;
 
@@ -255,6 +255,19 @@ fn reproduction(state: &RunState, result: &ReproductionResult) -> Value {
     })
 }
 
+/// The commits that the role's handoff names, apart from the run's base. An agent can read no others but its own.
+pub fn named_commits(state: &RunState, role: Role) -> Vec<CommitId> {
+    match (role, unused_work(state)) {
+        (Role::CodeReviewer, _) => vec![state.start.origin().commit.clone()],
+        (Role::Builder | Role::Reproducer, Some(work)) => vec![work.from.clone(), work.to.clone()],
+        _ => Vec::new(),
+    }
+}
+
+fn unused_work(state: &RunState) -> Option<&SavedBuilderWork> {
+    state.unused_work.get(&state.milestone()?.id)
+}
+
 fn builder_notes(state: &RunState) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(scope_violation) = state.assignment().scope_violations.last() {
@@ -274,10 +287,7 @@ fn builder_notes(state: &RunState) -> Vec<String> {
             "You asked for {paths}. Whatever is not in affected_paths now was refused."
         ));
     }
-    if let Some(SavedBuilderWork { from, to, .. }) = state
-        .milestone()
-        .and_then(|milestone| state.unused_work.get(&milestone.id))
-    {
+    if let Some(SavedBuilderWork { from, to, .. }) = unused_work(state) {
         notes.push(format!(
             "Earlier work on this milestone is not in the tree. Take what still fits: git diff {from} {to}"
         ));
