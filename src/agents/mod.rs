@@ -16,9 +16,11 @@ mod outcome;
 pub mod price_table;
 pub mod prompt;
 pub mod requirements;
+mod second_opinion;
 mod transcript;
 pub mod transcript_file;
 mod transcript_writer;
 mod user_settings;
 
 pub use installed::{choose, is_signed_in, package};
+pub use second_opinion::second_opinions;

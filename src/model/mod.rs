@@ -13,6 +13,7 @@ pub mod ids;
 pub mod lifecycle;
 pub mod limits;
 pub mod machine;
+pub mod model_family;
 pub mod package;
 pub mod pasted_command;
 pub mod person;

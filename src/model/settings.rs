@@ -15,6 +15,9 @@ use super::prices::ModelPriceList;
 #[serde(default)]
 pub struct Settings {
     pub routes: BTreeMap<Role, Route>,
+    /// The roles whose route the runner chose, so that they differ from the Builder.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub second_opinion_roles: Vec<Role>,
     /// Only the limits that a person set.
     pub limits: BTreeMap<LimitKind, f64>,
     /// What an attempt with no price counts as against the cap on cost.

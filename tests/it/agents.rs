@@ -187,6 +187,23 @@ fn gemini_checks_what_another_builds_with_its_own_model_and_takes_no_effort() {
 
 #[test]
 #[ignore = "slow"]
+fn with_no_flag_a_second_program_or_a_second_family_tests_and_reviews() {
+    let lab = ready_to_fix(&["codex", "claude"]);
+    let status = fix_and_merge(&lab, &[]);
+    assert_eq!(
+        attempts(&status, "engine"),
+        ["codex", "claude", "codex", "claude", "claude"]
+    );
+
+    let lab = ready_to_fix(&["opencode"]);
+    fix_and_merge(&lab, &[]);
+    for (role, model) in [("Builder", "gpt-5.6-terra"), ("Tester", "claude-sonnet-5-5")] {
+        assert_eq!(requests_of(&lab, role).pop().unwrap()["model"], model);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
 fn one_vendor_builds_and_others_check_each_with_its_own_model_and_effort() {
     let lab = ready_to_fix(&["codex", "claude", "opencode"]);
     let flags = "--engine claude \

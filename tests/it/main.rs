@@ -45,6 +45,7 @@ mod reports;
 mod resolver;
 mod review;
 mod revisions;
+mod second_opinion;
 mod settings;
 mod source;
 mod supervision;

@@ -12,4 +12,5 @@ mod resolve;
 mod test_user;
 pub(super) mod types;
 
+pub use resolve::signed_in_opencode_model;
 pub use types::EngineRequirements;

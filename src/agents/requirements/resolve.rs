@@ -40,6 +40,20 @@ impl EngineRequirements {
     }
 }
 
+/// The model that OpenCode would use, if one is set. It is an error if that model's provider cannot be used.
+pub fn signed_in_opencode_model(
+    model: Option<&str>,
+    project: &Path,
+    settings: &Settings,
+) -> anyhow::Result<Option<String>> {
+    opencode::signed_in_model(EngineLaunchContext {
+        user: UserSettings::THIS,
+        model,
+        project,
+        settings,
+    })
+}
+
 /// A project's settings can name any file as an authority.
 fn holds_only_certificates(file: &Path) -> bool {
     fs::read_to_string(file).is_ok_and(|text| text.contains("CERTIFICATE-----") && !text.contains("PRIVATE KEY"))

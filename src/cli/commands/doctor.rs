@@ -11,7 +11,7 @@ use crate::agents::requirements::EngineRequirements;
 use crate::agents::{self, fingerprint};
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
-use crate::cli::options::config;
+use crate::cli::options::{config, second_opinion};
 use crate::cli::output::TextPage;
 use crate::cli::output::terminal::{BAD, GOOD, NOTICE};
 use crate::git::repository::Repository;
@@ -19,6 +19,7 @@ use crate::host::fs::files;
 use crate::host::process::trusted_tool::TrustedTool;
 use crate::host::sandbox;
 use crate::model::ids::Role;
+use crate::model::model_family;
 use crate::model::sandbox::SandboxBackend;
 use crate::model::settings::{Engine, Settings};
 use crate::proof::suite_detection;
@@ -90,12 +91,11 @@ fn examine(global: &GlobalOptions) -> (Vec<DoctorCheck>, Value) {
         ),
         (Ok(project), _) => ok("project", project.root.to_string_lossy()),
     });
-    let settings = settings.and_then(Result::ok).unwrap_or_default();
-    let engines = engines(
-        project.as_ref().map_or(Path::new("/"), |project| &project.root),
-        &settings,
-        &mut lines,
-    );
+    let mut settings = settings.and_then(Result::ok).unwrap_or_default();
+    let root = project.as_ref().map_or(Path::new("/"), |project| &project.root);
+    second_opinion::assign(&mut settings, root);
+    let engines = engines(root, &settings, &mut lines);
+    lines.extend(tester(&settings));
     let backend = sandbox::backend();
     lines.push(containment(&backend));
     if let Ok(project) = &project {
@@ -186,6 +186,22 @@ fn engines(project: &Path, settings: &Settings, lines: &mut Vec<DoctorCheck>) ->
         break;
     }
     found
+}
+
+/// Whether the Tester would give a second opinion. There is nothing to say while no engine is installed.
+fn tester(settings: &Settings) -> Option<DoctorCheck> {
+    let [mut builder, mut tester] = [Role::Builder, Role::Tester].map(|role| settings.route(role));
+    for route in [&mut builder, &mut tester] {
+        route.engine = Some(agents::choose(route.engine.as_ref()).ok()?);
+    }
+    if !model_family::are_alike(&builder, &tester) {
+        return Some(ok("second-opinion", format!("{builder} builds, and {tester} tests")));
+    }
+    let message = format!(
+        "{builder} builds, and its own model family tests the work\nSign in to another engine. If engine or model is \
+         set, set tester-engine too."
+    );
+    Some(not_ok("second-opinion", DoctorCheckStatus::Warning, &message))
 }
 
 /// Examines one agent program. `role` is the first that would use it.

@@ -13,7 +13,7 @@ use super::engines::settle_engines;
 use super::role_flags::RoleFlags;
 use super::run_options::RunOptions;
 use super::sandbox_flags::{AgentAndCheckSandboxHelp, SandboxFlags};
-use super::{misspelling, package, schema};
+use super::{misspelling, package, schema, second_opinion};
 use crate::agents::price_table;
 use crate::cli::options::project_memory::ProjectMemory;
 use crate::git::repository::Repository;
@@ -30,6 +30,7 @@ pub fn settings(repository: &Repository, source: Option<&Revision>, flags: RunOp
     let mut file = from_file(&repository.root)?;
     let package = package::choose(repository, source, flags.package.as_deref(), &mut file)?;
     let mut settings = flags.apply_over(layered(project, file, package)?, project)?;
+    second_opinion::assign(&mut settings, project);
     settle_engines(&mut settings)?;
     Ok(settings)
 }

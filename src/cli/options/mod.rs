@@ -15,6 +15,7 @@ mod role_flags;
 mod run_options;
 pub mod sandbox_flags;
 pub mod schema;
+pub mod second_opinion;
 pub mod sides;
 pub mod workflow;
 

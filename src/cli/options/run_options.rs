@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::engines::EngineProgram;
 use super::role_flags::RoleFlags;
 use super::sandbox_flags::{AgentAndCheckSandboxHelp, SandboxFlags, check_allowances, locate_all};
+use super::second_opinion;
 use crate::checks::remote::address;
 use crate::host::sandbox::hosts::HostPattern;
 use crate::model::ids::{Role, list};
@@ -194,6 +195,7 @@ impl RunOptions {
             effort: self.effort.take(),
         };
         for role in Role::ALL {
+            second_opinion::give_way(settings, role, &for_every_role, self.roles.route(role));
             let route = settings.routes.entry(role).or_default();
             route.overlay(&for_every_role);
             if let Some(own) = self.roles.route(role) {

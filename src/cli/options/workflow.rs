@@ -7,6 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use super::config;
 use super::engines::settle_engines;
 use super::run_options::RunOptions;
+use super::second_opinion;
 use super::sides::{self, ChangeSideFlags};
 use crate::agents::price_table;
 use crate::git::repository::Repository;
@@ -79,6 +80,7 @@ pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: 
         models: price_table::load(None)?.models,
         ..sides::settings(repository, &trusted, candidate, flags)?
     };
+    second_opinion::assign(&mut settings, &repository.root);
     settle_engines(&mut settings)?;
     Ok(settings)
 }

@@ -58,6 +58,28 @@ pub fn requirements(launch_context: EngineLaunchContext) -> EngineRequirements {
     requirements
 }
 
+/// The model of a launch, if one is set. It is an error if its provider is turned off or has no credential.
+pub fn signed_in_model(launch_context: EngineLaunchContext) -> Result<Option<String>> {
+    let setup = OpenCodeSetup::read(launch_context);
+    for name in providers_of(setup.model.clone()) {
+        let is_listed_in = |key: &str| {
+            let list = setup
+                .layers
+                .iter()
+                .rev()
+                .find_map(|layer| layer.settings[key].as_array());
+            list.map(|list| list.contains(&json!(name)))
+        };
+        let is_off =
+            is_listed_in("disabled_providers") == Some(true) || is_listed_in("enabled_providers") == Some(false);
+        ensure!(!is_off, "OpenCode's provider {name} is turned off");
+        let mut requirements = EngineRequirements::default();
+        setup.provider(&name).connect(&mut requirements)?;
+        ensure!(requirements.is_signed_in, "OpenCode is not signed in to {name}");
+    }
+    Ok(setup.model)
+}
+
 impl OpenCodeSetup<'_> {
     fn read(launch_context: EngineLaunchContext) -> OpenCodeSetup {
         let user = launch_context.user;

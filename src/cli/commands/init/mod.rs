@@ -1,6 +1,7 @@
 //! `autocode init`
 
 mod entry;
+mod second_opinion;
 pub mod setup_command;
 
 use std::process::ExitCode;
@@ -62,14 +63,21 @@ pub fn main(global: &GlobalOptions, arguments: InitArguments) -> Result<ExitCode
         .engine_command
         .map(Engine::Command)
         .or(arguments.acp_command.map(Engine::Acp));
-    let engine = engine(arguments.engine.map(Engine::from).or(command));
+    let named = arguments.engine.map(Engine::from).or(command);
+    let is_detected = named.is_none();
+    let engine = engine(named);
+    let judges = if is_detected {
+        second_opinion::entries(&engine, &project.root)
+    } else {
+        Vec::new()
+    };
     let tests = tests(&project, arguments.test_command)?;
     let setup = setup_command::entry(
         &project.root,
         arguments.setup_command,
         tests.value.as_str().unwrap_or_default(),
     );
-    let entries = [
+    let mut entries = vec![
         engine,
         tests,
         setup,
@@ -81,6 +89,7 @@ pub fn main(global: &GlobalOptions, arguments: InitArguments) -> Result<ExitCode
         ),
         SettingsFileEntry::new("max-cost-usd", 5, false, "A run pauses when it has cost this much."),
     ];
+    entries.extend(judges);
     let mut text = OPENING.to_owned();
     for entry in &entries {
         text += &entry.text();
@@ -168,6 +177,12 @@ fn summary(entries: &[SettingsFileEntry]) -> String {
             Some(value) if entry.is_on => page.field(label, value),
             _ => page.field(label, &format!("Not set. {}", entry.comment)),
         }
+    }
+    if let Some(tester) = entries.iter().find(|entry| entry.key == "tester-engine") {
+        page.field(
+            "Tester",
+            &format!("{}, which also reviews", tester.value.as_str().unwrap_or_default()),
+        );
     }
     page.gap();
     page.text("Commit it, since `autocode verify` reads the settings of its base.");

@@ -11,6 +11,7 @@ pub mod plan_summary;
 pub mod required_action;
 pub mod review_summary;
 pub mod sandbox_gaps;
+pub mod second_opinion;
 pub mod stats;
 pub mod status;
 mod stop;

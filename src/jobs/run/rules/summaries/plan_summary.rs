@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::second_opinion::lack_of_a_second_opinion;
 use crate::jobs::run::rules::state::{RunState, proving};
 use crate::jobs::run::rules::types::analysis::ReproductionResult;
 use crate::jobs::run::rules::types::contract::{Contract, ProofKind};
@@ -80,6 +81,7 @@ pub fn notes(state: &RunState, contract: &Contract) -> Vec<PlanNote> {
                 .collect(),
         ),
         ("Proof", vec![proof.to_owned()]),
+        ("Models", lack_of_a_second_opinion(state).into_iter().collect()),
         ("Lifecycle", lifecycles.collect()),
     ];
     groups
