@@ -39,6 +39,16 @@ struct VerifyChange {
     order: WorkOrder<RunInput>,
 }
 
+/// Asks what the tests of a Tester or a Code Reviewer show.
+struct TryIndependentTests {
+    state: RunState,
+    order: WorkOrder<RunInput>,
+}
+
+impl Message for TryIndependentTests {
+    type Result = ();
+}
+
 impl Message for ProveTests {
     type Result = ();
 }
@@ -73,6 +83,7 @@ impl WorkerActor for TestProof {
             RunWork::Prove(ProofPart::Tests) => worker.do_send(ProveTests { state, order }),
             RunWork::Reproduce => worker.do_send(TryReproduction { state, order }),
             RunWork::Verify => worker.do_send(VerifyChange { state, order }),
+            RunWork::TryIndependentTests => worker.do_send(TryIndependentTests { state, order }),
             other => unreachable!("{other:?} is not work for the TestProof"),
         }
     }
@@ -117,6 +128,21 @@ impl Handler<VerifyChange> for TestProof {
         let check_runner = self.check_runner.clone();
         order.run_unpaid(context, span, move |cancel_token| {
             let result = dispatch::verify(&check_runner, &state, cancel_token);
+            faults::point("test_proof");
+            result
+        });
+    }
+}
+
+impl Handler<TryIndependentTests> for TestProof {
+    type Result = ();
+
+    fn handle(&mut self, TryIndependentTests { state, order }: TryIndependentTests, context: &mut Context<Self>) {
+        self.proofs += 1;
+        let span = debug_span!("independent_tests", number = self.proofs);
+        let check_runner = self.check_runner.clone();
+        order.run_unpaid(context, span, move |cancel_token| {
+            let result = dispatch::try_independent_tests(&check_runner, &state, cancel_token);
             faults::point("test_proof");
             result
         });

@@ -72,7 +72,8 @@ impl CheckRunner {
     pub fn new(repository: &Repository, run_dir: &Path, config: CheckConfig) -> CheckRunner {
         let workspace = Workspace::of(repository, &config.workspace);
         let home = PathBuf::from(config.workspace.home);
-        CheckRunner {
+        let held_out = config.settings.held_out.clone();
+        let mut check_runner = CheckRunner {
             repository: workspace.repository().clone(),
             slots: SlotPool::new(workspace.repository(), home.clone(), !config.is_uncontained),
             history: HistoryCache::new(repository, &home, config.workspace.base.commit),
@@ -92,7 +93,9 @@ impl CheckRunner {
             concealed: Vec::new(),
             setup_cache: Mutex::default(),
             removals: Mutex::default(),
-        }
+        };
+        check_runner.conceal(held_out.into_iter().map(PathBuf::from).collect());
+        check_runner
     }
 
     /// Lets this many jobs run here at once, in place of one for each core.
@@ -111,7 +114,7 @@ impl CheckRunner {
         };
         self.settings.allow_read.retain(is_outside);
         self.settings.allow_write.retain(is_outside);
-        self.concealed = folders;
+        self.concealed.extend(folders);
     }
 
     /// The limits that the settings give a check.

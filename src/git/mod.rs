@@ -1,6 +1,7 @@
 //! Git: snapshots, worktrees, scratch copies and merging.
 
 mod caches;
+mod capture;
 mod command;
 pub mod compose;
 mod config;

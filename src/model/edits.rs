@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{CommitId, MilestoneId, Revision};
+use super::independent_tests::TestDraft;
 
 /// One file that differs between two trees.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,14 +18,26 @@ pub struct FileChange {
 /// What an attempt did to its tree.
 #[derive(Clone, Debug)]
 pub enum AttemptEdits {
-    /// The tracked files that it changed in its scratch copy, all thrown away.
-    Discarded(Vec<String>),
+    /// Its scratch copy is thrown away, with the tracked files that it `edited`. Only its tests may be kept.
+    Discarded {
+        edited: Vec<String>,
+        test_draft: Option<TestDraft>,
+    },
     /// A Builder's or a Reproducer's work. `source` holds only what was within its scope.
     Kept {
         source: Revision,
         changes: Vec<FileChange>,
         scope_violation: Option<ScopeViolation>,
     },
+}
+
+impl AttemptEdits {
+    pub fn none() -> AttemptEdits {
+        AttemptEdits::Discarded {
+            edited: Vec::new(),
+            test_draft: None,
+        }
+    }
 }
 
 /// Changes outside a Builder's scope, now undone.

@@ -121,6 +121,11 @@ impl Role {
     }
 
     /// Whether its edits outlast its attempt.
+    /// Whether the runner takes the tests that it writes in its scratch copy.
+    pub fn writes_tests(self) -> bool {
+        matches!(self, Role::Tester | Role::CodeReviewer)
+    }
+
     pub fn edits(self) -> bool {
         matches!(self, Role::Builder | Role::Reproducer)
     }

@@ -10,6 +10,7 @@ pub mod edits;
 pub mod fault;
 pub mod flag;
 pub mod ids;
+pub mod independent_tests;
 pub mod lifecycle;
 pub mod limits;
 pub mod machine;

@@ -290,6 +290,25 @@ impl ProofRecord {
         }
     }
 
+    /// Whose tests a pass rests on.
+    pub fn strength(&self) -> Option<String> {
+        let sources = [
+            (self.held_out.is_some(), "a person's held-out tests"),
+            (self.proven().any(|test| test.is_old), "the project's old tests"),
+            (
+                self.proven().any(|test| !test.is_old),
+                "tests that came with the change",
+            ),
+        ];
+        let sources: Vec<_> = sources
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, source)| source)
+            .collect();
+        (self.verdict() == ProofVerdict::Pass && !sources.is_empty())
+            .then(|| format!("It rests on {}.", sources.join(" and ")))
+    }
+
     /// What a reader should know of, and that does not block, under short labels.
     pub fn lists(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
         let ChangedLineCoverage {

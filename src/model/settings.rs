@@ -56,6 +56,9 @@ pub struct Settings {
     pub small_fix_files: Option<usize>,
     pub requires_proof: bool,
     pub skips_mutation: bool,
+    /// The folder of a person's own acceptance tests, which no launch sees.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_out: Option<String>,
     /// The Resolver may extend a person's limits as it does the defaults.
     pub delegates_limits: bool,
     pub models: ModelPriceList,

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::change::SourceChange;
+use super::held_out::HeldOutTests;
 use super::pipeline::{self, ProofOutcome};
 use super::suite_runner::SuiteRunner;
 use super::{flaky_check, lifecycle, mutation, static_review};
@@ -41,6 +42,9 @@ pub fn run(
     let listed = sandbox_policy::listed(&check_runner.repository, &check_runner.settings)?;
     static_review::ignored_modules(&change, &suite_runner.dependencies, &listed, &mut record);
     run_checks(&mut suite_runner, claim, &mut record)?;
+    if let Some(folder) = &check_runner.settings.held_out {
+        HeldOutTests::read(folder)?.prove(&mut suite_runner, &change.candidate, &suite, &mut record)?;
+    }
     let mut observed = Vec::new();
     for declaration in declared {
         observed.push(lifecycle::observe(

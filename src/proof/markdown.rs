@@ -10,6 +10,9 @@ use crate::model::spelling::spelled;
 
 pub fn verification(record: &ProofRecord) -> Result<String, fmt::Error> {
     let mut page = format!("## {}\n\n", record.headline());
+    if let Some(sentence) = record.strength() {
+        writeln!(page, "{sentence}\n")?;
+    }
     for reason in &record.reasons {
         writeln!(page, "- {} {}", text(&reason.message), text(reason.code.advice()))?;
         let edits = reason

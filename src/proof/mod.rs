@@ -18,7 +18,9 @@ pub mod foreign_import;
 #[cfg(test)]
 #[path = "../../tests/fuzz/proof.rs"]
 mod fuzz;
+pub mod held_out;
 mod inconclusive;
+pub mod independent;
 mod judge;
 pub mod layout;
 pub mod lifecycle;

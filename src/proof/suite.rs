@@ -125,6 +125,16 @@ impl Suite {
         }
     }
 
+    /// This suite, for a copy that has these files as well.
+    pub fn with_files<'p>(&self, paths: impl Iterator<Item = &'p String>) -> Suite {
+        let mut files = (*self.files).clone();
+        files.extend(paths.cloned());
+        Suite {
+            files: Arc::new(files),
+            ..self.clone()
+        }
+    }
+
     pub fn runs(&self, language: Option<Language>) -> bool {
         self.calls.iter().any(|call| call.runner.language() == language)
     }

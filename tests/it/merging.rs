@@ -280,23 +280,31 @@ fn merges_at_once_take_turns_and_each_lands_whole() {
 
 #[test]
 fn a_merge_frees_the_checkout_before_it_gives_up_its_turn() {
-    let world = World::new();
-    world.completes(&[]);
-    let mut merge = world.command(AUTOCODE);
-    let mut merge = merge
-        .arg("merge")
-        .env("AUTOCODE_FAULT", "merge_ends hang 1 1")
-        .spawn()
-        .unwrap();
-    wait_until("the merge has landed", || world.read("src/add.sh") == FIXED);
-    let take_lock =
-        "python3 -c 'import fcntl, sys; fcntl.lockf(open(sys.argv[1], \"a\"), fcntl.LOCK_EX | fcntl.LOCK_NB)'";
-    let is_free = |lock: &str| world.typed(&format!("{take_lock} $(find .git -name {lock})")).code == 0;
-    wait_until("the checkout is free", || is_free("checkout.lock"));
-    let has_its_turn = !is_free("merge.lock");
-    merge.kill().unwrap();
-    merge.wait().unwrap();
-    assert!(has_its_turn);
+    in_pid_namespace(|| {
+        let world = World::new();
+        let run_dir = text(&world.completes(&[])["run_dir"]).to_owned();
+        let mut merge = world.command(AUTOCODE);
+        let mut merge = merge
+            .arg("merge")
+            .env("AUTOCODE_FAULT", "merge_ends hang 1 1")
+            .spawn()
+            .unwrap();
+        wait_until("the merge has landed", || world.read("src/add.sh") == FIXED);
+        let take_lock = "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)";
+        let is_free = |lock: &str| {
+            let mut python = world.command(PYTHON);
+            python
+                .args(["-c", take_lock, &format!("{run_dir}/../{lock}")])
+                .output()
+                .unwrap()
+                .status
+                .success()
+        };
+        wait_until("the checkout is free", || is_free("checkout.lock"));
+        assert!(!is_free("merge.lock"));
+        merge.kill().unwrap();
+        merge.wait().unwrap();
+    });
 }
 
 #[test]

@@ -4,6 +4,8 @@ mod bad_input;
 mod baseline;
 mod changes;
 mod farm;
+mod held_out;
+mod independent;
 mod layouts;
 mod lifecycle;
 mod mutation;

@@ -70,20 +70,32 @@ fn successful_report(state: &RunState, role: Role, rng: &mut Rng) -> Value {
     match role {
         Role::Planner => json!({"contract": random_contract(state, rng)}),
         Role::Reproducer => json!({"status": "REPRODUCED", "summary": "It fails", "tests": ["it"]}),
-        Role::CodeReviewer => json!({"summary": "It is sound"}),
+        Role::CodeReviewer => {
+            json!({"summary": "It is sound", "tests": pick(rng, [json!([]), json!([{"name": "test 0"}])])})
+        }
         Role::Analyst => json!({"text": "It is so"}),
         Role::PlanReviewer => json!({"verdict": "ACCEPT"}),
-        Role::Builder => json!({"status": "DONE", "summary": ""}),
+        Role::Builder => {
+            let failing = state.independent_tests.failing().filter(|_| rng.bool());
+            let disputes: Value = failing
+                .map(|test| json!({"test": test.name, "reason": "It is wrong"}))
+                .collect();
+            json!({"status": "DONE", "summary": "", "disputes": disputes})
+        }
         Role::Tester => {
             let criteria = state
                 .judged_criteria()
                 .into_iter()
                 .map(|id| json!({"id": id, "result": "PASS", "evidence": "."}));
             let criteria: Value = criteria.collect();
-            json!({"verdict": "PASS", "criteria": criteria, "flow": {"result": "PASS", "evidence": "."}})
+            let tests = match state.judged_criteria().first() {
+                Some(id) if rng.bool() => json!([{"name": format!("test {}", rng.u8(..3)), "criterion": id}]),
+                _ => json!([]),
+            };
+            json!({"verdict": "PASS", "criteria": criteria, "flow": {"result": "PASS", "evidence": "."}, "tests": tests})
         }
         Role::CompletionReviewer => json!({"decision": "COMPLETE", "reason": ""}),
-        Role::Resolver => json!({"action": "retry", "diagnosis": "Try another way"}),
+        Role::Resolver => json!({"action": "retry", "diagnosis": "Try another way", "wrong_tests": ["test 0"]}),
     }
 }
 
@@ -157,6 +169,7 @@ fn add_trouble(report: &mut Value, role: Role, rng: &mut Rng) {
             [
                 json!({"decision": "REWORK"}),
                 json!({"decision": "BLOCKED"}),
+                json!({"unasked_changes": ["test 0"]}),
                 json!({"findings": finding}),
             ],
         ),

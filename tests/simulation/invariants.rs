@@ -205,6 +205,13 @@ impl GroundTruth {
                 state.analysis.statement.is_some() && (state.start.workflow != Workflow::Review || has_its_proof);
             return require(is_whole && self.tasks == 0, "concluded without its analysis");
         }
+        let has_a_failing_test = state.independent_tests.failing().next().is_some();
+        let has_an_untried_test =
+            state.independent_tests.still_held().next().is_some() && state.round().independent.is_none();
+        require(
+            !has_a_failing_test && !has_an_untried_test,
+            "completed against the Tester's tests",
+        )?;
         let mut commands = state.planning.contract.iter().flat_map(|contract| contract.commands());
         let every_command_passed =
             commands.all(|command| self.passes.contains(&(self.source.tree.clone(), command.clone())));

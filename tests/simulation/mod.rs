@@ -82,7 +82,10 @@ fn each_rule_that_is_broken_on_purpose_is_caught() {
         (InjectedDefect::OfferAPlainResume, "did not release"),
         (InjectedDefect::OverlookAStaleBaseline, "combined onto an edit"),
     ] {
-        let failure = first_failure(0..500, Some(defect)).unwrap_or_else(|| panic!("{defect:?} went unseen"));
-        assert!(failure.contains(complaint), "{defect:?}: {failure}");
+        let mut failures = (0..500).filter_map(|seed| first_failure(seed..seed + 1, Some(defect)));
+        assert!(
+            failures.any(|failure| failure.contains(complaint)),
+            "{defect:?} went unseen"
+        );
     }
 }

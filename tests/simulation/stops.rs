@@ -69,6 +69,7 @@ fn examples() -> Vec<Value> {
         json!({"incident": {"incident": "ID", "summary": "FAILURE.", "conditions": ""}}),
         json!({"incident": {"incident": "ID", "summary": "FAILURE. (The Builder changed nothing.)", "conditions": ""}}),
         json!({"consult": {"action": "ask_user", "diagnosis": "DIAGNOSIS."}}),
+        json!({"dispute": {"disputes": [{"test": "TEST", "reason": "REASON.", "finding": "ID"}], "diagnosis": "DIAGNOSIS."}}),
         json!("stale_handoff"),
         json!({"member": {"milestone": "MILESTONE", "pause": {"blocked": "REASON."}}}),
         json!({"stale_baseline": ["TREE"]}),

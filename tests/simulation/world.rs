@@ -12,7 +12,7 @@ use super::agents::{self, pick};
 use super::driver::{SimulatedJournal, SimulationResult, World};
 use super::invariants::GroundTruth;
 use super::{person, replay_check};
-use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::state::{RunState, independent};
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::{required_action, status};
 use crate::jobs::run::rules::types::analysis::ReproductionResult;
@@ -27,6 +27,7 @@ use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::attempt::AttemptEnding;
 use crate::model::edits::{AttemptEdits, BatchEditOverlap, CombinedBatchCommits, ScopeViolation};
 use crate::model::ids::{Revision, Role};
+use crate::model::independent_tests::{IndependentProof, IndependentResult, IndependentTest};
 use crate::model::limits::LimitKind;
 use crate::model::machine::Machine;
 use crate::model::person::Person;
@@ -263,6 +264,7 @@ impl<'a> RunWorld<'a> {
             RunWork::Inspect => self.inspect(state),
             RunWork::Check(index) => self.check(state, *index),
             RunWork::Prove(_) => self.prove(),
+            RunWork::TryIndependentTests => self.try_independent_tests(state),
         }
     }
 
@@ -295,10 +297,11 @@ impl<'a> RunWorld<'a> {
         })
     }
 
-    /// Moves the worktree to the batch's combined work, or to the latest reproduction if there is no batch.
+    /// Moves the worktree to the batch's combined work, to the Tester's tests, or to the latest reproduction.
     fn land(&mut self, state: &RunState) -> RunInput {
         self.truth.source = match &state.batch {
             Some(batch) => batch.combined.clone().unwrap().source,
+            None if !state.is_analysing() => independent::to_commit(state).unwrap().clone(),
             None => state.analysis.reproduction_tries.last().unwrap().source.clone(),
         };
         RunInput::Landed
@@ -344,7 +347,45 @@ impl<'a> RunWorld<'a> {
         })
     }
 
+    /// Draws the result of each independent test. If none fails, the checks pass on the source with the tests in it.
+    fn try_independent_tests(&mut self, state: &RunState) -> RunInput {
+        let written = independent::newly_written(state);
+        let mut tests: Vec<_> = state.independent_tests.still_held().cloned().collect();
+        tests.extend(written.iter().map(|test| IndependentTest::dropped(test, "")));
+        for test in &mut tests {
+            let others = [
+                IndependentResult::Fails,
+                IndependentResult::Fails,
+                IndependentResult::BehaviourChange,
+                IndependentResult::Dropped,
+            ];
+            test.result = if self.draw_fault(1.) {
+                pick(&mut self.rng, others)
+            } else {
+                IndependentResult::Proven
+            };
+        }
+        let source = &state.source().tree;
+        let nothing_fails = tests.iter().all(|test| test.result != IndependentResult::Fails);
+        let to_commit = (nothing_fails && source.0.starts_with("good")).then(|| revision("good", self.rng.u32(..)));
+        if let Some(result) = &to_commit {
+            let passes = self.truth.passes.iter().filter(|(tree, _)| tree == source);
+            let passes: Vec<_> = passes
+                .map(|(_, command)| (result.tree.clone(), command.clone()))
+                .collect();
+            self.truth.passes.extend(passes);
+        }
+        RunInput::IndependentTestsTried(Box::new(IndependentProof {
+            tests,
+            to_commit,
+            ..IndependentProof::default()
+        }))
+    }
+
     fn prove(&mut self) -> RunInput {
+        if self.draw_fault(0.1) {
+            return RunInput::Halted(Pause::SetupFailed(Box::default()));
+        }
         let mut proof = ProofRecord::default();
         if self.draw_fault(0.2) {
             let message = format!("test {} fails", self.rng.u8(..3));
@@ -435,7 +476,7 @@ impl<'a> RunWorld<'a> {
         let edits = if launch.role == Role::Builder && !launch.is_repair {
             self.builder_edits(state, launch)
         } else {
-            AttemptEdits::Discarded(Vec::new())
+            AttemptEdits::none()
         };
         let is_unpriced = self.draw_fault(0.1);
         let cost_usd = if is_unpriced {

@@ -48,6 +48,9 @@ pub struct VerifyArguments {
     /// A test or file that the change may weaken or remove (repeatable)
     #[arg(long, value_name = "NAME|PATH")]
     pub allow_test_change: Vec<String>,
+    /// A folder of your own tests, which is laid over the candidate and must pass
+    #[arg(long, value_name = "DIR")]
+    pub held_out: Option<String>,
     /// Skip the mutation check
     #[arg(long)]
     pub no_mutation: bool,
@@ -166,6 +169,7 @@ fn prove(
     let mut flags = RunOptions::from(arguments.checks);
     flags.test_command = arguments.test_command;
     flags.package = arguments.package;
+    flags.held_out = arguments.held_out;
     let is_uncontained = flags.allow_uncontained_tools;
     let trusted = match caller.settings_from {
         Some(name) => repository.revision(name, &base)?,

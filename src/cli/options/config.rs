@@ -10,6 +10,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::engines::settle_engines;
+use super::held_out;
 use super::role_flags::RoleFlags;
 use super::run_options::RunOptions;
 use super::sandbox_flags::{AgentAndCheckSandboxHelp, SandboxFlags};
@@ -31,6 +32,7 @@ pub fn settings(repository: &Repository, source: Option<&Revision>, flags: RunOp
     let package = package::choose(repository, source, flags.package.as_deref(), &mut file)?;
     let mut settings = flags.apply_over(layered(project, file, package)?, project)?;
     second_opinion::assign(&mut settings, project);
+    held_out::ensure_outside(project, &settings)?;
     settle_engines(&mut settings)?;
     Ok(settings)
 }

@@ -7,6 +7,7 @@ mod engines;
 mod fix_config;
 pub mod fix_options;
 pub mod goal_file;
+pub mod held_out;
 pub mod issue;
 pub mod misspelling;
 pub mod package;

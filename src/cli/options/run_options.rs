@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::engines::EngineProgram;
+use super::held_out;
 use super::role_flags::RoleFlags;
 use super::sandbox_flags::{AgentAndCheckSandboxHelp, SandboxFlags, check_allowances, locate_all};
 use super::second_opinion;
@@ -85,6 +86,9 @@ pub struct RunOptions {
     /// Let no run complete without a test that fails before the change and passes after it
     #[arg(long)]
     require_proof: bool,
+    /// A folder of your own tests, which is laid over the result and which no agent sees, or '' for none
+    #[arg(long, value_name = "DIR")]
+    pub held_out: Option<String>,
     /// Skip the mutation check
     #[arg(long)]
     no_mutation: bool,
@@ -168,7 +172,7 @@ impl RunOptions {
         self.apply_allowances(settings, base)?;
         self.apply_building(settings)?;
         self.apply_approval(settings)?;
-        self.apply_checks(settings)
+        self.apply_checks(settings, base)
     }
 
     /// Lays flags over `settings`. Their paths are taken from where the person is.
@@ -295,12 +299,19 @@ impl RunOptions {
         Ok(())
     }
 
-    fn apply_checks(self, settings: &mut Settings) -> Result<()> {
+    fn apply_checks(self, settings: &mut Settings, base: &Path) -> Result<()> {
         if let Some(url) = self.farm {
             settings.farm = if url.is_empty() {
                 None
             } else {
                 Some(address::strip_credentials(&url)?)
+            };
+        }
+        if let Some(folder) = self.held_out {
+            settings.held_out = if folder.is_empty() {
+                None
+            } else {
+                Some(held_out::locate(folder.as_ref(), base)?)
             };
         }
         settings.requires_proof |= self.require_proof;

@@ -6,6 +6,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::config;
 use super::engines::settle_engines;
+use super::held_out;
 use super::run_options::RunOptions;
 use super::second_opinion;
 use super::sides::{self, ChangeSideFlags};
@@ -81,6 +82,7 @@ pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: 
         ..sides::settings(repository, &trusted, candidate, flags)?
     };
     second_opinion::assign(&mut settings, &repository.root);
+    held_out::ensure_outside(&repository.root, &settings)?;
     settle_engines(&mut settings)?;
     Ok(settings)
 }

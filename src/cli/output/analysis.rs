@@ -61,6 +61,7 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, live_info: &LiveRun
     if let Some(proof) = &state.round().proof {
         super::proof::verdict(&mut page, "Proof: ", proof);
     }
+    super::proof::independent_tests(&mut page, outcome.independent.independent_tests);
     page.heading("Not verified");
     for gap in &outcome.not_verified {
         page.row(NOTICE, "  - ", plain, gap);

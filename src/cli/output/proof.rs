@@ -7,6 +7,7 @@ use anstyle::Style;
 use super::page::TextPage;
 use super::terminal::{BAD, DIM, GOOD, NOTICE};
 use crate::model::ids::{list, some_of};
+use crate::model::independent_tests::{IndependentResult, IndependentTest};
 use crate::model::proof_record::{ProofRecord, TestStatus};
 use crate::model::reason::ProofVerdict;
 use crate::model::spelling::worded;
@@ -67,6 +68,9 @@ pub(super) fn verdict(page: &mut TextPage, lead: &str, record: &ProofRecord) {
     };
     page.gap();
     page.styled(style.bold(), &format!("{lead}{}", record.headline()));
+    if let Some(sentence) = &record.strength() {
+        page.row(DIM, "  ", Style::new(), sentence);
+    }
     if let Some(sentence) = &record.silent.sentence() {
         page.row(NOTICE, "  ", NOTICE, sentence);
     }
@@ -160,6 +164,27 @@ pub(super) fn findings(page: &mut TextPage, record: &ProofRecord) {
     for remark in record.audit.iter().take(SHOWN) {
         page.field("Look at", &format!("{remark}: {}", remark.code));
     }
+}
+
+pub(super) fn independent_tests(page: &mut TextPage, tests: &[IndependentTest]) {
+    if !tests.is_empty() {
+        page.heading("Independent tests");
+    }
+    for test in tests.iter().take(SHOWN) {
+        let style = match test.result {
+            IndependentResult::Proven | IndependentResult::CatchesMutant => GOOD,
+            IndependentResult::BehaviourChange | IndependentResult::Withdrawn => NOTICE,
+            IndependentResult::Fails => BAD,
+            IndependentResult::Dropped => DIM,
+        };
+        page.row(
+            style,
+            &format!("  {:16} ", worded(&test.result)),
+            Style::new(),
+            &test.to_string(),
+        );
+    }
+    count_the_rest(page, tests.len());
 }
 
 fn count_the_rest(page: &mut TextPage, count: usize) {

@@ -22,6 +22,7 @@ pub fn result(state: &RunState, live_info: &LiveRunInfo) -> String {
     };
     page.styled(GOOD.bold(), &headline(&status));
     page.text(evidence.outcome);
+    page.field("Proof", &evidence.proof_strength.summary);
     let failures = state.analysis.reproduction.iter().flat_map(|seen| &seen.failures);
     for failure in failures.take(MAX_FILES) {
         page.field("Reproduced", &failure.name);
@@ -50,6 +51,7 @@ pub fn result(state: &RunState, live_info: &LiveRunInfo) -> String {
     {
         super::proof::findings(&mut page, proof);
     }
+    super::proof::independent_tests(&mut page, evidence.independent.independent_tests);
     page.heading(&format!("Changed files ({})", evidence.changed_files.len()));
     for change in evidence.changed_files.iter().take(MAX_FILES) {
         page.row(DIM, &format!("  {} ", change.status), plain, &change.path);

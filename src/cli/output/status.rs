@@ -106,6 +106,9 @@ pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
         },
     );
     page.field("Cost", &status.cost.to_string());
+    if let Some(strength) = &status.evidence.proof_strength {
+        page.field("Proof", &line(&strength.summary, 300));
+    }
     supervision(&mut page, state, &status);
 
     milestones(&mut page, state, &status);

@@ -13,6 +13,7 @@ use crate::agents::example_tests;
 use crate::checks::CheckRunner;
 use crate::cli::detach::{self, DetachRequest};
 use crate::cli::options::check_allowances;
+use crate::cli::options::held_out;
 use crate::cli::options::project_memory::{self, ProjectMemory};
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
@@ -39,6 +40,7 @@ impl RunSession {
     ) -> Result<ExitCode> {
         if let Some(resume) = &resume {
             check_allowances(&resume.settings, &self.repository.root)?;
+            held_out::ensure_outside(&self.repository.root, &resume.settings)?;
         }
         let leaves_paused = |action: &PersonAction| {
             matches!(

@@ -9,6 +9,7 @@ pub mod outline;
 pub mod payload;
 pub mod prune;
 pub mod reach;
+pub mod test_bodies;
 pub mod transplant;
 
 use std::iter::successors;

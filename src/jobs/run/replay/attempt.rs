@@ -42,7 +42,7 @@ pub fn input(state: &RunState, lane: &[&RunEvent], replay_io: &mut impl ReplayIo
     };
     let mut fingerprint = None;
     let mut denials = Vec::new();
-    let mut edits = AttemptEdits::Discarded(Vec::new());
+    let mut edits = AttemptEdits::none();
     for event in lane.iter().copied().cloned() {
         match (event, &mut edits) {
             (RunEvent::EngineIdentified { fingerprint: found, .. }, _) => fingerprint = Some(found),
@@ -61,6 +61,7 @@ pub fn input(state: &RunState, lane: &[&RunEvent], replay_io: &mut impl ReplayIo
                     scope_violation: None,
                 }
             }
+            (RunEvent::TestsDrafted(draft), AttemptEdits::Discarded { test_draft, .. }) => *test_draft = Some(draft),
             (RunEvent::ScopeViolated(undone), AttemptEdits::Kept { scope_violation, .. }) => {
                 *scope_violation = Some(undone)
             }
@@ -81,7 +82,7 @@ pub fn input(state: &RunState, lane: &[&RunEvent], replay_io: &mut impl ReplayIo
                 edits,
             ) => {
                 tools = observed.tools;
-                if let AttemptEdits::Discarded(edited) = edits {
+                if let AttemptEdits::Discarded { edited, .. } = edits {
                     *edited = observed.edited;
                 }
             }

@@ -62,6 +62,7 @@ fn given(state: &RunState, recorded: &[RunEvent], replay_io: &mut impl ReplayIo)
         RunEvent::EngineIdentified { .. }
         | RunEvent::Edited { .. }
         | RunEvent::ReproDrafted(_)
+        | RunEvent::TestsDrafted(_)
         | RunEvent::ScopeViolated(_)
         | RunEvent::AttemptEnded { .. } => Vec::from_iter(attempt::input(state, &lane, replay_io)?),
         RunEvent::AttemptWithdrawn => match lane.get(1) {

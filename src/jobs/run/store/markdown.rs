@@ -8,6 +8,7 @@ use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, Anal
 use crate::jobs::run::rules::summaries::cost::RunCost;
 use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::types::analysis::ReviewComment;
+use crate::model::independent_tests::IndependentTest;
 use crate::model::spelling::spelled;
 use crate::proof::markdown::{MAX_ROWS, write_proof};
 
@@ -20,6 +21,7 @@ pub fn render(evidence: &RunEvidence) -> Result<String, fmt::Error> {
         evidence.run_id,
         text(evidence.outcome)
     )?;
+    writeln!(page, "**Proof:** {}\n", text(&evidence.proof_strength.summary))?;
     let place = evidence
         .branch
         .as_deref()
@@ -93,6 +95,7 @@ pub fn render(evidence: &RunEvidence) -> Result<String, fmt::Error> {
         writeln!(page, "\n## Proof")?;
         write_proof(&mut page, proof)?;
     }
+    write_independent_tests(&mut page, evidence.independent.independent_tests)?;
     writeln!(page, "\n## Changed files\n")?;
     for change in evidence.changed_files {
         writeln!(page, "- {} {}", change.status, text(&change.path))?;
@@ -126,7 +129,32 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState) -> Result<String, f
         }
         write_proof(&mut page, proof)?;
     }
+    write_independent_tests(&mut page, outcome.independent.independent_tests)?;
     finish(page, &outcome.not_verified, &outcome.cost)
+}
+
+fn write_independent_tests(page: &mut String, tests: &[IndependentTest]) -> fmt::Result {
+    if tests.is_empty() {
+        return Ok(());
+    }
+    writeln!(
+        page,
+        "\n## Independent tests\n\n| Test | Criterion | Result | Note |\n| --- | --- | --- | --- |"
+    )?;
+    for test in tests.iter().take(MAX_ROWS) {
+        writeln!(
+            page,
+            "| {} | {} | {} | {} |",
+            text(&test.name),
+            text(test.criterion.as_ref().map_or("", |id| &id.0)),
+            spelled(&test.result),
+            text(test.note.as_deref().unwrap_or_default())
+        )?;
+    }
+    if tests.len() > MAX_ROWS {
+        writeln!(page, "| and {} more | | | |", tests.len() - MAX_ROWS)?;
+    }
+    Ok(())
 }
 
 fn write_analysis(

@@ -264,7 +264,7 @@ fn cleaned(value: &Value) -> Result<Value> {
                 }
             }
             Value::Object(fields) => {
-                if fields.contains_key("line") {
+                if fields.contains_key("line") || fields.contains_key("digest") {
                     fields.retain(|key, _| !["diff", "code", "quote"].contains(&key.as_str()));
                 }
                 for field in fields.values_mut() {

@@ -13,12 +13,14 @@ use crate::jobs::run::rules::summaries::analysis_report::{AnalysisConclusion, An
 use crate::jobs::run::rules::summaries::cost::RunCost;
 use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::summaries::plan_summary::PlanNote;
+use crate::jobs::run::rules::summaries::proof_strength::ProofStrength;
 use crate::jobs::run::rules::summaries::review_summary::{named_tests, owners, planned_checks};
 use crate::jobs::run::rules::types::contract::Criterion;
 use crate::jobs::run::rules::types::findings::FindingLedgerEntry;
 use crate::jobs::run::rules::types::report::{CriterionResult, EndToEndObservation};
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::{CommitId, MilestoneId, RunId, some_of};
+use crate::model::independent_tests::IndependentTest;
 use crate::model::proof_record::{ProofRecord, ProvingTest};
 use crate::model::receipt::CheckResult;
 use crate::model::schema::UtcTimestamp;
@@ -51,6 +53,8 @@ pub struct EvidenceView<'a> {
     pub run_checks: Vec<&'a CheckResult>,
     pub run_tests: Vec<&'a ProvingTest>,
     pub proof: Option<&'a ProofRecord>,
+    pub proof_strength: Option<ProofStrength>,
+    pub independent_tests: &'a [IndependentTest],
     /// What the proof found that does not block.
     pub remarks: Vec<PlanNote>,
     /// Empty until the run is complete.
@@ -168,6 +172,8 @@ impl<'a> EvidenceView<'a> {
                 .collect(),
             criteria,
             proof,
+            proof_strength: ProofStrength::of(state),
+            independent_tests: &state.independent_tests.all,
             remarks: proof.map(remarks).unwrap_or_default(),
             not_verified,
             open_findings: state.ledger.open().collect(),
@@ -194,5 +200,18 @@ fn remarks(proof: &ProofRecord) -> Vec<PlanNote> {
         label: "Audit",
         text: remark.to_string(),
     });
-    lists.chain(lifecycle).chain(audit).collect()
+    let held_out = proof.held_out.iter().map(|result| PlanNote {
+        label: "Held out",
+        text: result.to_string(),
+    });
+    let changes = proof.behaviour_changes.iter().map(|change| PlanNote {
+        label: "Changed",
+        text: change.to_string(),
+    });
+    held_out
+        .chain(changes)
+        .chain(lists)
+        .chain(lifecycle)
+        .chain(audit)
+        .collect()
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{citations, preflight, prompt};
+use super::{citations, independent_tests, preflight, prompt};
 use crate::agents::attempt::{AgentAttempt, AgentOutcome};
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
 use crate::agents::{self, example_tests, fingerprint};
@@ -35,7 +35,7 @@ use crate::model::answer;
 use crate::model::attempt::AttemptEnding;
 use crate::model::edits::AttemptEdits;
 use crate::model::fault::Fault;
-use crate::model::ids::Role;
+use crate::model::ids::{Revision, Role};
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::{Engine, EngineFingerprint};
 
@@ -180,11 +180,12 @@ impl PreparedAttempt<'_> {
             }
         }
         let dependencies = self.dependencies()?;
-        let slot = if self.builds() {
-            None
-        } else {
-            Some(check_runner.slot(state.source(), &dependencies, self.cancel_token)?)
-        };
+        let mut given = state.source().clone();
+        let mut slot = None;
+        if !self.builds() {
+            given = independent_tests::source_with_earlier(check_runner, state)?;
+            slot = Some(check_runner.slot(&given, &dependencies, self.cancel_token)?);
+        }
         if slot.is_none() {
             // In a batch, the first Builders are then at work while the last still wait for their trees.
             let _core = cores::take();
@@ -224,9 +225,10 @@ impl PreparedAttempt<'_> {
         let mut edited = Vec::new();
         // The slot is given back here, before the report's citations are checked.
         if let Some(slot) = slot
-            && self.launch.role == Role::Tester
+            && self.launch.role.writes_tests()
         {
             edited = slot.edited()?;
+            self.keep_test_draft(&slot.tree, &given, outcome.ending.answer());
         }
         Ok(self.conclude(
             outcome,
@@ -237,6 +239,17 @@ impl PreparedAttempt<'_> {
                 ended: None,
             },
         )?)
+    }
+
+    /// Tests that cannot be taken are dropped like any others that are not found, so a failure here stops nothing.
+    fn keep_test_draft(&self, copy: &Tree, given: &Revision, answer: &str) {
+        if self.launch.is_repair || answer.is_empty() {
+            return;
+        }
+        if let Err(error) = independent_tests::keep_draft(self.check_runner, copy, given, answer, &self.attempt.folder)
+        {
+            tracing::warn!("The tests of {} cannot be kept: {error:#}", self.launch.id);
+        }
     }
 
     /// The pause for an engine that is no longer as the run first met it.
@@ -276,7 +289,10 @@ impl PreparedAttempt<'_> {
         let edits = if self.builds() {
             self.take_edits(answer, ended)?
         } else {
-            AttemptEdits::Discarded(edited)
+            AttemptEdits::Discarded {
+                edited,
+                test_draft: independent_tests::kept_draft(&self.attempt.folder),
+            }
         };
         Ok(RunInput::Attempted(Box::new(AttemptResult {
             id: self.launch.id.clone(),
@@ -339,7 +355,7 @@ impl PreparedAttempt<'_> {
             anyhow::Ok(files.join(name).display().to_string())
         })?;
         let mut tests = Vec::new();
-        if launch.role.edits() {
+        if launch.role.edits() || launch.role == Role::Tester {
             let paths = check_runner
                 .repository
                 .files(&state.source().tree)?

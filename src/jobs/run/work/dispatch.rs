@@ -7,7 +7,9 @@ use std::time::Duration;
 use anyhow::anyhow;
 use jiff::Timestamp;
 
-use super::{attempt, check_replay, inspection, integration, milestone_survey, preflight, prove, reproduction};
+use super::{
+    attempt, check_replay, independent_tests, inspection, integration, milestone_survey, preflight, prove, reproduction,
+};
 use crate::agents::call::DeadlineKeeper;
 use crate::checks::CheckRunner;
 use crate::git::workspace::Workspace;
@@ -29,6 +31,7 @@ pub fn perform(check_runner: &CheckRunner, state: &RunState, work: &RunWork, can
         RunWork::Verify => verify(check_runner, state, cancel_token),
         RunWork::Check(_) => replay_check(check_runner, state, cancel_token),
         RunWork::Prove(part) => prove(check_runner, state, *part, cancel_token),
+        RunWork::TryIndependentTests => try_independent_tests(check_runner, state, cancel_token),
         RunWork::Attempt(_) | RunWork::Wait | RunWork::Member(..) => {
             fault_input(check_runner, anyhow!("{work:?} is not the runner's own work").into())
         }
@@ -99,6 +102,13 @@ pub fn replay_check(check_runner: &CheckRunner, state: &RunState, cancel_token: 
 pub fn prove(check_runner: &CheckRunner, state: &RunState, part: ProofPart, cancel_token: &CancelToken) -> RunInput {
     if_there_is_room(check_runner, || {
         prove::prove(check_runner, state, part, cancel_token).map(RunInput::Proved)
+    })
+}
+
+pub fn try_independent_tests(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {
+    if_there_is_room(check_runner, || {
+        independent_tests::try_all(check_runner, state, cancel_token)
+            .map(|trial| RunInput::IndependentTestsTried(trial.into()))
     })
 }
 

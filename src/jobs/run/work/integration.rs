@@ -1,5 +1,5 @@
 //! Gathers a batch's work from its members' worktrees, and lands it in the run's own.
-//! A reproduction lands the same way.
+//! A reproduction lands the same way, and so do the Tester's tests.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use crate::checks::CheckRunner;
 use crate::git::integration::BatchMemberPatch;
 use crate::git::workspace::{BEFORE_ANY_BATCH, Workspace};
 use crate::host::process::cores;
-use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::state::{RunState, independent};
 use crate::jobs::run::rules::types::batch::{Batch, BatchMember};
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::input::RunInput;
@@ -116,6 +116,10 @@ pub fn land(check_runner: &CheckRunner, workspace: &Workspace, state: &RunState)
             }),
             _,
         ) => (*number, &combined.onto, &combined.source),
+        (None, _) if !state.is_analysing() => {
+            let with_tests = independent::to_commit(state).context("no test is ready to be committed")?;
+            (state.iteration, state.source(), with_tests)
+        }
         (None, Some(reproduction)) => (BEFORE_ANY_BATCH, state.source(), &reproduction.source),
         _ => bail!("nothing is ready to land"),
     };

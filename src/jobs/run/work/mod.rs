@@ -5,6 +5,7 @@ pub mod check_replay;
 pub mod citations;
 pub mod dispatch;
 pub mod edits;
+mod independent_tests;
 pub mod inspection;
 pub mod integration;
 pub mod merge_check;

@@ -12,10 +12,17 @@ use crate::jobs::run::rules::types::input::RunInput;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::model::fault::Fault;
 use crate::model::package::test_command;
+use crate::model::proof_record::ProofRecord;
+use crate::model::reason::ProofReasonCode;
+use crate::proof::change::ChangeSide;
 use crate::proof::foreign_import::foreign_import;
+use crate::proof::held_out::HeldOutTests;
+use crate::proof::measure::SuiteSurvey;
 use crate::proof::output;
+use crate::proof::pipeline::NO_RUNNER;
 use crate::proof::runners::junit;
 use crate::proof::suite_detection::ProjectFiles;
+use crate::proof::suite_runner::SuiteRunner;
 
 pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<RunInput, Fault> {
     check_runner.clear_setup_cache()?;
@@ -46,9 +53,38 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
                 receipt: receipt.into(),
                 why,
             }),
-            _ => RunInput::Preflighted(Some(receipt)),
+            _ => {
+                try_held_out_tests(check_runner, state, cancel_token)?;
+                RunInput::Preflighted(Some(receipt))
+            }
         },
     )
+}
+
+/// Fails if the held-out tests could not run on any result. That they fail, or cannot load yet, is to be expected.
+fn try_held_out_tests(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<(), Fault> {
+    let Some(folder) = &state.settings.held_out else {
+        return Ok(());
+    };
+    let mut suite_runner = SuiteRunner::open(check_runner, state.source(), cancel_token, &|_| {})?;
+    let side = ChangeSide::of(&check_runner.repository, state.source())?;
+    let offer = suite_runner.offer(&side)?;
+    let survey = SuiteSurvey {
+        side: &side,
+        offer: &offer,
+        inherited: &[],
+        purpose: "the suite, ahead of the held-out tests",
+        is_base: true,
+    };
+    let suite = survey.run(&mut suite_runner)?.suite;
+    if suite.calls.is_empty() {
+        return Err(Fault::other(format!(
+            "The held-out tests cannot be run. {NO_RUNNER}\n{}",
+            ProofReasonCode::NoRunner.advice()
+        )));
+    }
+    let stop = HeldOutTests::read(folder)?.prove(&mut suite_runner, &side, &suite, &mut ProofRecord::default())?;
+    stop.map_or(Ok(()), Err)
 }
 
 /// What the shell has against a command, which it reads and does not run.

@@ -11,6 +11,7 @@ use crate::model::fault::{Fault, FaultKind};
 use crate::model::proof_record::{ProofClaim, ProofRecord};
 use crate::model::reason::ProofReasonCode;
 use crate::proof::change::SourceChange;
+use crate::proof::held_out::HeldOutTests;
 use crate::proof::pipeline::{self, ProofOutcome};
 use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
@@ -92,7 +93,12 @@ fn prove_by_tests(
     cancel_token: &CancelToken,
 ) -> Result<ProofRecord, Fault> {
     // A project with no suite can have gained one only through a change to its code.
-    if state.baseline.is_none() && !changes_code(check_runner, claim)? {
+    let held_out = state
+        .settings
+        .held_out
+        .as_ref()
+        .filter(|_| state.remaining().is_empty());
+    if state.baseline.is_none() && held_out.is_none() && !changes_code(check_runner, claim)? {
         let mut record = ProofRecord::default();
         record.add_reason(ProofReasonCode::NoRunner, pipeline::NO_RUNNER, "");
         return Ok(record);
@@ -109,6 +115,12 @@ fn prove_by_tests(
     }
     if let Some(reproduced) = &state.analysis.reproduction {
         reproduction::hold_to(reproduced, &mut suite_runner, &suite, claim, &mut record)?;
+    }
+    if let Some(folder) = held_out {
+        let stop = HeldOutTests::read(folder)?.prove(&mut suite_runner, &change.candidate, &suite, &mut record)?;
+        if let Some(fault) = stop {
+            return Err(fault);
+        }
     }
     Ok(record)
 }

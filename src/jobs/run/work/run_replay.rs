@@ -120,6 +120,9 @@ impl JournalFollower<RunState> for RecordedRunHistory {
         if let Some(draft) = &state.analysis.draft {
             self.sources.insert(draft.commit.clone());
         }
+        if let Some(draft) = &state.round().test_draft {
+            self.sources.insert(draft.with.commit.clone());
+        }
         self.logs.extend(state.round().logs().map(|(log, _)| log.clone()));
         match self.commits.last_mut().filter(|(last, _)| *last == at) {
             Some((_, events)) => events.push(event.clone()),
@@ -264,7 +267,9 @@ impl ReplayComparison {
                 RunEvent::Invoked { .. } => self.decisions += 1,
                 RunEvent::Preflighted(Some(_)) => self.checks += 1,
                 RunEvent::Checked(check) => self.checks += usize::from(!check.reused),
-                RunEvent::Proved(_) | RunEvent::ReproductionTried(_) => self.proofs += 1,
+                RunEvent::Proved(_) | RunEvent::ReproductionTried(_) | RunEvent::IndependentTestsTried(_) => {
+                    self.proofs += 1
+                }
                 _ => {}
             }
         }

@@ -2,7 +2,7 @@
 
 use super::RunTransition;
 use crate::jobs::run::rules::state::budget::limits_before;
-use crate::jobs::run::rules::state::incident;
+use crate::jobs::run::rules::state::{incident, proving};
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::event::{AttemptLaunch, RunEvent};
 use crate::jobs::run::rules::types::input::RunWork;
@@ -65,6 +65,9 @@ impl RunTransition {
         if self.is_held_to_package(role) {
             return;
         }
+        if role == Role::Tester && proving::is_due_before_the_tester(&self.state) {
+            return self.move_to(RunStep::Proof);
+        }
         let original = self.state.lane().rejections.first().map(|rejection| &rejection.attempt);
         let repaired_binding = original
             .and_then(|id| self.state.attempt(id))
@@ -101,7 +104,9 @@ impl RunTransition {
     /// A diagnosis of stalled work is worth its price only if that work can follow, so it needs the same room.
     fn role_for_limits(&self, role: Role) -> Role {
         let state = &self.state;
-        let diagnoses_a_stall = state.step() == RunStep::Stage(Role::Resolver) && state.round().blocked.is_none();
+        let diagnoses_a_stall = state.step() == RunStep::Stage(Role::Resolver)
+            && state.round().blocked.is_none()
+            && state.round().disputes.is_empty();
         match &state.assignment().task {
             Some(task) if diagnoses_a_stall => task.role(),
             _ => role,

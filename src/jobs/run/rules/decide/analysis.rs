@@ -2,7 +2,7 @@
 
 use super::RunTransition;
 use super::attempts::SubmittedReport;
-use crate::jobs::run::rules::state::gate;
+use crate::jobs::run::rules::state::{gate, independent};
 use crate::jobs::run::rules::types::analysis::{AnalysisStatement, ReproductionResult};
 use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::input::SourceInspection;
@@ -18,6 +18,9 @@ impl RunTransition {
     pub(super) fn follow_workflow(&mut self) {
         if let Some(step) = self.state.start.workflow.after(self.state.step()) {
             self.move_to(step);
+        }
+        if self.state.step() == RunStep::IndependentTests && !independent::are_due(&self.state) {
+            self.follow_workflow();
         }
     }
 
@@ -71,8 +74,8 @@ impl RunTransition {
         if inspection.source != self.state.lane().source {
             self.emit(RunEvent::Adopted(inspection.source.clone()));
             // The tests that wait to be tried were written for the source as it was.
-            if self.state.step() == RunStep::Reproduce {
-                self.move_to(RunStep::Stage(Role::Reproducer));
+            if matches!(self.state.step(), RunStep::Reproduce | RunStep::IndependentTests) {
+                self.move_to(self.state.start.workflow.first_stage());
             }
         } else if !inspection.damaged.is_empty() || !is_resumed {
             match gate::conclude(&self.state, inspection) {

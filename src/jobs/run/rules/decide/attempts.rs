@@ -168,7 +168,12 @@ impl RunTransition {
     /// changes that were undone for lying outside the attempt's scope.
     fn record_edits(&mut self, role: Role, edits: AttemptEdits) -> (Vec<String>, Option<ScopeViolation>) {
         match edits {
-            AttemptEdits::Discarded(edited) => (edited, None),
+            AttemptEdits::Discarded { edited, test_draft } => {
+                if let Some(draft) = test_draft {
+                    self.emit(RunEvent::TestsDrafted(draft));
+                }
+                (edited, None)
+            }
             AttemptEdits::Kept {
                 source,
                 changes,

@@ -1,6 +1,7 @@
 //! A batch, from its members' launches to the landing of their combined work.
 
 use super::RunTransition;
+use crate::jobs::run::rules::state::independent;
 use crate::jobs::run::rules::types::action::ResumeRequest;
 use crate::jobs::run::rules::types::batch::BatchMember;
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
@@ -96,6 +97,12 @@ impl RunTransition {
         if self.state.is_analysing() {
             self.emit(RunEvent::Reproduced);
             return self.follow_workflow();
+        }
+        if self.state.batch.is_none() {
+            if let Some(source) = independent::to_commit(&self.state).cloned() {
+                self.emit(RunEvent::TestsCommitted(source));
+            }
+            return self.accept_current();
         }
         self.emit(RunEvent::Landed);
         if self.state.assignment().group.is_empty() {

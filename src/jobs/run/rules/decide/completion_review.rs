@@ -2,6 +2,7 @@
 
 use super::RunTransition;
 use super::attempts::SubmittedReport;
+use super::disputes::test_named;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::state::gate::{self, GateObjection};
 use crate::jobs::run::rules::state::plan_check::GIT_STATUS;
@@ -11,10 +12,14 @@ use crate::jobs::run::rules::types::findings::FindingAuthor;
 use crate::jobs::run::rules::types::report::{CompletionDecision, CompletionReview, NextTask, TaskKind};
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{FindingId, Role, list};
+use crate::model::independent_tests::IndependentResult;
 
 impl RunTransition {
     pub(super) fn reviewed(&mut self, submission: &SubmittedReport) -> Result<(), String> {
-        let review: CompletionReview = submission.read()?;
+        let mut review: CompletionReview = submission.read()?;
+        for name in &mut review.unasked_changes {
+            *name = behaviour_change_named(name, &self.state)?;
+        }
         let launch = submission.launch;
         self.record_findings(
             FindingAuthor::CompletionReviewer,
@@ -23,6 +28,9 @@ impl RunTransition {
             review.findings.clone(),
         );
         self.emit(RunEvent::Reviewed(review.clone()));
+        if !review.unasked_changes.is_empty() {
+            self.list_the_runners_findings();
+        }
         let CompletionReview {
             decision,
             reason,
@@ -103,6 +111,20 @@ impl RunTransition {
         } else {
             self.move_to(RunStep::HumanReview);
         }
+    }
+}
+
+/// The whole name of the test that shows a change of behaviour.
+fn behaviour_change_named(name: &str, state: &RunState) -> Result<String, String> {
+    let tests = state.independent_tests.all.iter();
+    match test_named(
+        name,
+        tests.filter(|test| test.result == IndependentResult::BehaviourChange),
+    ) {
+        Some(test) => Ok(test.name.clone()),
+        None => Err(format!(
+            "unasked_changes: {name} is none of testers_tests with the result behaviour_change; make any other a finding"
+        )),
     }
 }
 

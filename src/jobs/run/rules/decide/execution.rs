@@ -1,9 +1,9 @@
-//! One round of a task, up to its review: the Builder, the Tester, the check replay and the proof.
+//! One round of a task, up to its review: the Builder, the proof, the Tester, the check replay and the Tester's tests.
 
 use super::RunTransition;
 use super::attempts::SubmittedReport;
 use crate::jobs::run::rules::state::plan_check::{GIT_STATUS, is_passable, path_fault};
-use crate::jobs::run::rules::state::{RunState, proving};
+use crate::jobs::run::rules::state::{RunState, independent, proving};
 use crate::jobs::run::rules::types::cited_checks::{runs_git_status, was_run};
 use crate::jobs::run::rules::types::event::{AcceptedTestReport, MilestoneTask, RunEvent};
 use crate::jobs::run::rules::types::findings::{FindingAuthor, FindingList};
@@ -14,8 +14,11 @@ use crate::jobs::run::rules::types::report::{
 };
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{AttemptId, Role, list};
-use crate::model::receipt::{CheckOrigin, CheckResult};
+use crate::model::independent_tests::IndependentProof;
+use crate::model::receipt::{CheckOrigin, CheckResult, ReplayedChecks};
 use crate::model::scope;
+
+const MAX_WRITTEN_TESTS: usize = 100;
 
 impl RunTransition {
     pub(super) fn built(&mut self, submission: &SubmittedReport) -> Result<(), String> {
@@ -44,8 +47,10 @@ impl RunTransition {
                 binding.criterion
             ));
         }
+        let disputes = self.check_disputes(&build.disputes)?;
         self.emit(RunEvent::Built(build.clone()));
         match build.status {
+            _ if !disputes.is_empty() && wanted.is_empty() && self.state.focus.is_none() => self.dispute(disputes),
             BuildStatus::Done => self.move_to(RunStep::Stage(Role::Tester)),
             BuildStatus::Blocked if wanted.is_empty() && !submission.denials.is_empty() => {
                 let failure = format!("The Builder is blocked: {}", build.summary);
@@ -103,7 +108,7 @@ impl RunTransition {
         if has_a_check {
             self.move_to(RunStep::Replay);
         } else if verdict == TesterVerdict::Fail {
-            self.move_to(RunStep::Stage(Role::CompletionReviewer));
+            self.weigh_round();
         } else {
             return Err("PASS needs at least one check that the runner can execute again".into());
         }
@@ -143,30 +148,86 @@ impl RunTransition {
         };
         let Some(replay) = &round.replay else { return };
         let (defects, refuted): (Vec<_>, Vec<_>) = replay.failures().partition(|check| check.origin.is_required());
-        let findings: Vec<_> = defects.into_iter().map(finding_of).collect();
-        let refuted: Vec<_> = refuted.into_iter().map(refutation).collect();
-        let with_the_proofs = [&findings[..], &self.state.execution.proof_findings].concat();
-        self.record_findings(FindingAuthor::Runner, &validation.attempt, true, with_the_proofs);
-        if !findings.is_empty() && validation.report.verdict == TesterVerdict::Pass {
+        if refuted.is_empty() || !defects.is_empty() {
+            return self.weigh_round();
+        }
+        let error = refuted.into_iter().map(refutation).collect::<Vec<_>>().join("\n");
+        self.move_to(RunStep::Stage(Role::Tester));
+        let report = serde_json::to_string(&validation.report).unwrap_or_default();
+        self.reject(Role::Tester, validation.attempt, report, error, validation.observed);
+    }
+
+    /// Takes a round from the Tester's report to whatever the runner has left to do, and then to its review.
+    fn weigh_round(&mut self) {
+        let state = &self.state;
+        let Some(validation) = &state.round().validation else {
+            return;
+        };
+        let claims_a_pass = validation.report.verdict == TesterVerdict::Pass;
+        let failures: Vec<_> = state.round().replay.iter().flat_map(ReplayedChecks::failures).collect();
+        if claims_a_pass && failures.is_empty() && proving::due(state).is_some() {
+            return self.move_to(RunStep::Proof);
+        }
+        if independent::are_due(state) && failures.iter().all(|check| check.origin != CheckOrigin::Setup) {
+            return self.move_to(RunStep::IndependentTests);
+        }
+        let findings = self.list_the_runners_findings();
+        let defects: Vec<_> = findings
+            .into_iter()
+            .filter(|finding| finding.blocking)
+            .map(|finding| finding.finding)
+            .collect();
+        if claims_a_pass && !defects.is_empty() {
             // The runner has seen the claim to be false, so no reviewer is paid to weigh it.
-            self.rework(
-                TaskKind::Build,
-                findings.into_iter().map(|finding| finding.finding).collect(),
-            );
-        } else if !refuted.is_empty() {
-            self.move_to(RunStep::Stage(Role::Tester));
-            let report = serde_json::to_string(&validation.report).unwrap_or_default();
-            self.reject(
-                Role::Tester,
-                validation.attempt,
-                report,
-                refuted.join("\n"),
-                validation.observed,
-            );
-        } else if validation.report.verdict == TesterVerdict::Pass && proving::due(&self.state).is_some() {
-            self.move_to(RunStep::Proof);
+            self.rework(TaskKind::Build, defects);
         } else {
             self.move_to(RunStep::Stage(Role::CompletionReviewer));
+        }
+    }
+
+    /// Journals all that the runner has against the round, and returns what it has seen on this source.
+    pub(super) fn list_the_runners_findings(&mut self) -> Vec<Finding> {
+        let state = &self.state;
+        let round = state.round();
+        let Some(attempt) = round.validation.as_ref().map(|validation| validation.attempt.clone()) else {
+            return Vec::new();
+        };
+        let failures = round.replay.iter().flat_map(ReplayedChecks::failures);
+        let mut seen: Vec<_> = failures
+            .filter(|check| check.origin.is_required())
+            .map(finding_of)
+            .collect();
+        seen.extend(proving::findings(state));
+        seen.extend(independent::findings(state));
+        let mut all = seen.clone();
+        // Only another proof can close what a proof has found.
+        if round.proof.is_none() {
+            all.extend_from_slice(&state.execution.proof_findings);
+        }
+        self.record_findings(FindingAuthor::Runner, &attempt, true, all);
+        seen
+    }
+
+    pub(super) fn independent_tests_tried(&mut self, trial: Box<IndependentProof>) {
+        if self.state.step() != RunStep::IndependentTests {
+            return;
+        }
+        self.emit(RunEvent::IndependentTestsTried(trial));
+        if self.state.is_analysing() {
+            self.follow_workflow()
+        } else {
+            self.weigh_round()
+        }
+    }
+
+    /// The runner could not do its own work. A proof that only came early has another turn after the checks.
+    pub(super) fn halted(&mut self, pause: Pause) {
+        let is_early = self.state.step() == RunStep::Proof && self.state.round().validation.is_none();
+        if is_early && !self.state.uninspected && pause.may_be_the_builders_to_mend() {
+            self.emit(RunEvent::ProofDeferred);
+            self.move_to(RunStep::Stage(Role::Tester));
+        } else {
+            self.pause(pause);
         }
     }
 
@@ -192,24 +253,13 @@ impl RunTransition {
 
     /// Acts on the proof once no part of it is due, which a new setting can also bring about.
     pub(super) fn conclude_proof(&mut self) {
-        let Some(validation) = &self.state.round().validation else {
-            return;
-        };
         if proving::due(&self.state).is_some() {
             return;
         }
-        let attempt = validation.attempt.clone();
-        let findings = proving::findings(&self.state);
-        self.record_findings(FindingAuthor::Runner, &attempt, true, findings.clone());
-        let defects: Vec<_> = findings
-            .into_iter()
-            .filter(|finding| finding.blocking)
-            .map(|finding| finding.finding)
-            .collect();
-        if defects.is_empty() {
-            self.move_to(RunStep::Stage(Role::CompletionReviewer));
+        if self.state.round().validation.is_some() {
+            self.weigh_round()
         } else {
-            self.rework(TaskKind::Build, defects);
+            self.move_to(RunStep::Stage(Role::Tester))
         }
     }
 
@@ -239,11 +289,12 @@ impl RunTransition {
                 .and_then(|replay| replay.receipt(command.trim()))
                 .is_some_and(|receipt| !receipt.passed())
         };
+        let failing_tests = independent::blocking(&self.state);
         let judged = current.iter().find(|milestone| {
-            milestone
-                .criteria
-                .iter()
-                .any(|id| result(id) == Some(TesterJudgement::Fail))
+            milestone.criteria.iter().any(|id| {
+                result(id) == Some(TesterJudgement::Fail)
+                    || failing_tests.iter().any(|test| test.criterion.as_ref() == Some(id))
+            })
         });
         let at_fault = judged.or_else(|| {
             current
@@ -303,6 +354,18 @@ fn test_problems(report: &TestReport, state: &RunState) -> Vec<String> {
     }
     if report.flow.result == TesterJudgement::Pass && report.flow.evidence.trim().is_empty() {
         problems.push("flow passes with no evidence".to_owned());
+    }
+    if report.tests.len() > MAX_WRITTEN_TESTS {
+        problems.push(format!(
+            "tests may name at most {MAX_WRITTEN_TESTS}; keep those that matter most"
+        ));
+    }
+    for test in report
+        .tests
+        .iter()
+        .filter(|test| test.criterion.as_ref().is_none_or(|id| !known.contains(id)))
+    {
+        problems.push(format!("tests: {} must be bound to one of {}", test.name, list(&known)));
     }
     if report.verdict != TesterVerdict::Pass {
         return problems;

@@ -30,6 +30,7 @@ impl RunTransition {
             self.state.step(),
             RunStep::Replay
                 | RunStep::Proof
+                | RunStep::IndependentTests
                 | RunStep::Stage(Role::CompletionReviewer | Role::Resolver)
                 | RunStep::HumanReview
                 | RunStep::Gate

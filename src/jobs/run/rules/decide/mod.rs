@@ -12,6 +12,7 @@ mod analysis;
 mod attempts;
 mod batch;
 mod completion_review;
+mod disputes;
 mod execution;
 mod inspection;
 mod package;
@@ -79,7 +80,7 @@ impl RunTransition {
             _ if !self.state.driven => {}
             RunInput::PauseAsked(when) => self.ask_pause(when),
             RunInput::Crashed(child, error) => self.crashed(child, error),
-            RunInput::Halted(pause) => self.pause(pause),
+            RunInput::Halted(pause) => self.halted(pause),
             RunInput::Withdrawn(reason) => self.withdrawn(reason),
             RunInput::Inspected(seen) if self.state.is_analysing() => self.inspected_in_an_analysis(seen),
             RunInput::Inspected(seen) => self.inspected(seen),
@@ -88,6 +89,7 @@ impl RunTransition {
             RunInput::Verified(proof) => self.verified(proof),
             RunInput::Checked(checked) => self.checked(checked),
             RunInput::Proved(proved) => self.proved(proved),
+            RunInput::IndependentTestsTried(trial) => self.independent_tests_tried(trial),
             RunInput::Waited => self.emit(RunEvent::Waited),
             RunInput::Surveyed(survey) => self.surveyed(&survey),
             RunInput::Combined { edited, outcome } => self.combined(edited, outcome),

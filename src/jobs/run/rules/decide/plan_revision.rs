@@ -50,7 +50,8 @@ impl RunTransition {
         let must_wait = matches!(
             state.step(),
             RunStep::Preflight | RunStep::Reproduce | RunStep::Verify | RunStep::Land | RunStep::Cancelled
-        ) || matches!(state.lane().pause, Some(Pause::Requested(_)))
+        ) || (state.step() == RunStep::IndependentTests && state.is_analysing())
+            || matches!(state.lane().pause, Some(Pause::Requested(_)))
             || state.running().is_some()
             || self.has_a_built_batch();
         if state.queued.is_empty() || !was_driven || must_wait || !self.is_at_a_boundary(work_has_ended) {

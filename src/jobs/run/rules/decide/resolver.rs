@@ -150,14 +150,16 @@ impl RunTransition {
             return self.pause(Pause::Blocked(why));
         }
         self.emit(RunEvent::Blocked { role, why });
-        if limits_before(Role::Resolver, false)
-            .iter()
-            .any(|kind| self.state.budget(*kind).is_exhausted())
-        {
-            self.act_on_diagnosis();
-        } else {
+        if self.can_pay_for_a_diagnosis() {
             self.move_to(RunStep::Stage(Role::Resolver));
+        } else {
+            self.act_on_diagnosis();
         }
+    }
+
+    pub(super) fn can_pay_for_a_diagnosis(&self) -> bool {
+        let mut limits = limits_before(Role::Resolver, false).iter();
+        limits.all(|kind| !self.state.budget(*kind).is_exhausted())
     }
 
     pub(super) fn diagnosed(&mut self, submission: &SubmittedReport) -> Result<(), String> {
@@ -179,6 +181,9 @@ impl RunTransition {
 
     /// A diagnosis is advice, so the run goes on in the same way if the Resolver gave none.
     pub(super) fn act_on_diagnosis(&mut self) {
+        if !self.state.round().disputes.is_empty() {
+            return self.settle_disputes();
+        }
         let blocked = self.state.round().blocked.clone();
         let diagnosis = self.state.round().diagnosis.clone();
         let Some(task_role) = self.state.assignment().task.as_ref().map(MilestoneTask::role) else {

@@ -24,6 +24,13 @@ impl RunTransition {
         if starts_over && (!state.is_analysing() || state.running().is_some() || state.step() == RunStep::Land) {
             refuse!("The test command cannot change now: the work rests on the suite as it was measured.");
         }
+        let is_past_its_proof = matches!(
+            state.step(),
+            RunStep::HumanReview | RunStep::Land | RunStep::Gate | RunStep::Complete
+        ) || (state.is_analysing() && state.round().proof.is_some());
+        if new.held_out != old.held_out && is_past_its_proof {
+            refuse!("The held-out tests cannot change now. Try them on the result: autocode verify --held-out DIR");
+        }
         // A delay was asked for by another engine, or granted under another limit.
         let delay_settings =
             |settings: &Settings| (settings.routes.clone(), settings.limit(LimitKind::RateLimitSeconds));

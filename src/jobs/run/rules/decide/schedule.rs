@@ -2,7 +2,7 @@
 
 use super::RunTransition;
 use crate::jobs::run::rules::state::carried_work::PREREQUISITE;
-use crate::jobs::run::rules::state::schedule;
+use crate::jobs::run::rules::state::{independent, schedule};
 use crate::jobs::run::rules::types::contract::Milestone;
 use crate::jobs::run::rules::types::event::{MilestoneTask, RunEvent};
 use crate::jobs::run::rules::types::input::{MilestoneSurvey, SymlinkTargets};
@@ -13,6 +13,9 @@ use crate::model::ids::{FindingId, Role};
 
 impl RunTransition {
     pub(super) fn accept_current(&mut self) {
+        if independent::to_commit(&self.state).is_some() {
+            return self.move_to(RunStep::Land);
+        }
         let current: Vec<_> = self
             .state
             .current()

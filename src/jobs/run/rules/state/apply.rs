@@ -5,14 +5,16 @@ use std::mem::take;
 use jiff::Timestamp;
 
 use super::planning::QuestionAnswer;
-use super::{ApprovalRecord, Attempt, ExecutionState, RunState, package_scope, proving};
+use super::{ApprovalRecord, Attempt, ExecutionState, RunState, independent, package_scope, proving};
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::analysis::AnalysisState;
 use crate::jobs::run::rules::types::batch::Batch;
 use crate::jobs::run::rules::types::checkpoint::MilestoneCheckpoint;
 use crate::jobs::run::rules::types::contract::Contract;
 use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, AttemptSpend, MilestoneTask, RunEvent};
+use crate::jobs::run::rules::types::findings::FindingLedger;
 use crate::jobs::run::rules::types::incident::{FailedRound, FailureIncident, RepairTarget};
+use crate::jobs::run::rules::types::independent::{IndependentTests, finding_of};
 use crate::jobs::run::rules::types::lane::TaskAssignment;
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
 use crate::jobs::run::rules::types::person_request::{ResolverQuestion, ResolverQuestionResponse};
@@ -24,6 +26,7 @@ use crate::jobs::run::rules::types::round::Round;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::edits::{FileChange, SavedBuilderWork};
 use crate::model::ids::{AttemptId, MilestoneId, Revision, Role};
+use crate::model::independent_tests::{IndependentResult, IndependentTest};
 use crate::model::receipt::{CheckOrigin, ReplayedChecks};
 use crate::model::settings::Settings;
 
@@ -236,7 +239,7 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
             round.replay = None;
             round.review = None;
             round.saved.clear();
-            round.proof = None;
+            round.independent = None;
         }
         RunEvent::Checked(checked) => round_mut(state).checked.push(checked.clone()),
         RunEvent::Replayed => {
@@ -251,6 +254,31 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
             round.replay = Some(replay);
         }
         RunEvent::Proved(result) => proved(state, result),
+        RunEvent::ProofDeferred => round_mut(state).proof_is_deferred = true,
+        RunEvent::TestsDrafted(draft) => round_mut(state).test_draft = Some(draft.clone()),
+        RunEvent::IndependentTestsTried(trial) => {
+            state.independent_tests.record(trial);
+            round_mut(state).independent = Some((**trial).clone());
+        }
+        RunEvent::TestsCommitted(source) => tests_committed(state, source),
+        RunEvent::Disputed(disputes) => {
+            let names = disputes.iter().map(|dispute| dispute.test.clone());
+            state.independent_tests.disputed.extend(names);
+            let round = round_mut(state);
+            round.disputes = disputes.clone();
+            round.diagnosis = None;
+        }
+        RunEvent::DisputesHeard { withdrawn } => {
+            let ruling = state.round().diagnosis.as_ref().map_or("", |found| &found.diagnosis);
+            let why = format!("The Builder disputed it, and the Resolver agreed: {ruling}");
+            independent::let_go(
+                state,
+                |test| withdrawn.contains(&test.name),
+                IndependentResult::Withdrawn,
+                &why,
+            );
+            round_mut(state).disputes.clear();
+        }
         RunEvent::Reviewed(review) => reviewed(state, review),
         RunEvent::Listed(listing) => state.ledger.record(listing),
         RunEvent::Failed(failure) => failed(state, failure),
@@ -293,6 +321,11 @@ fn configured(state: &mut RunState, settings: &Settings) {
         for route in state.execution.deferred.values_mut() {
             *route = None;
         }
+    }
+    // The proof was made with other held-out tests, or with none.
+    if settings.held_out != state.settings.held_out {
+        round_mut(state).proof = None;
+        state.execution.previous.proof = None;
     }
     state.settings = settings.clone();
 }
@@ -345,6 +378,11 @@ fn recovered(state: &mut RunState, fault: &RecoverableFault) {
 }
 
 fn attempt_started(state: &mut RunState, at: Timestamp, launch: &AttemptLaunch) {
+    if launch.role.writes_tests() && !launch.is_repair {
+        let round = round_mut(state);
+        round.test_draft = None;
+        round.independent = None;
+    }
     state.attempts.push(Attempt {
         launch: launch.clone(),
         started_at: at,
@@ -476,6 +514,7 @@ fn adopted(state: &mut RunState, source: &Revision) {
     new_round(state);
     if state.is_analysing() {
         state.analysis = AnalysisState::default();
+        state.independent_tests = IndependentTests::default();
     }
     state.lane_mut().continue_from(source.clone());
     // Until there is a task, a person's edit only moves the starting point of an in-place run.
@@ -520,7 +559,21 @@ fn proved(state: &mut RunState, result: &ProofPartResult) {
     state.execution.proof_findings = proving::findings(state);
 }
 
+/// The runner has run the checks and the suite on `source` too, so the round's evidence holds for it.
+fn tests_committed(state: &mut RunState, source: &Revision) {
+    state.lane_mut().continue_from(source.clone());
+    let round = round_mut(state);
+    if let Some((validation, replay)) = round.validation.as_mut().zip(round.replay.as_mut()) {
+        validation.source = source.clone();
+        replay.source = source.clone();
+    }
+}
+
 fn reviewed(state: &mut RunState, review: &CompletionReview) {
+    state
+        .independent_tests
+        .unasked
+        .extend(review.unasked_changes.iter().cloned());
     round_mut(state).review = Some(review.clone());
     let results = state
         .round()
@@ -584,6 +637,7 @@ fn milestone_accepted(state: &mut RunState, id: &MilestoneId) {
 fn approved(state: &mut RunState, approval: &Approval) {
     match approval {
         Approval::Plan { .. } => {
+            independent::drop_those_of_revised_criteria(state);
             state.planning.approved = true;
             state.planning.last_approved = state.planning.contract.clone();
             state.planning.written = None;
@@ -593,7 +647,16 @@ fn approved(state: &mut RunState, approval: &Approval) {
             lane.escalated_routes.clear();
         }
         Approval::GoalEdit { .. } => reopen_plan(state),
-        Approval::FindingClosed { finding } => state.ledger.close(finding),
+        Approval::FindingClosed { finding } => {
+            state.ledger.close(finding);
+            let raised_it = |test: &IndependentTest| FindingLedger::id_for_the_runner(&finding_of(test)) == *finding;
+            independent::let_go(
+                state,
+                raised_it,
+                IndependentResult::Withdrawn,
+                "A person closed its finding.",
+            );
+        }
         Approval::Rejection { .. } => {}
         Approval::Review { criterion, .. } => {
             round_mut(state).human_accepted.insert(criterion.clone());

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::RunState;
+use crate::jobs::run::rules::types::cited_checks::{names_the_file, names_the_test};
 use crate::jobs::run::rules::types::contract::{Criterion, Milestone};
 use crate::jobs::run::rules::types::report::TesterVerdict;
 use crate::model::ids::{CriterionId, MilestoneId};
@@ -98,7 +99,8 @@ impl RunState {
         // What a Tester cites for a failure is meant to fail.
         let cited = reports
             .filter(|report| report.verdict == TesterVerdict::Pass)
-            .flat_map(|report| &report.checks);
+            .flat_map(|report| &report.checks)
+            .filter(|check| !self.is_about_the_testers_tests(&check.command));
         let mut seen = BTreeSet::new();
         (planned.map(|command| (command, CheckOrigin::Plan)))
             .chain(
@@ -124,6 +126,19 @@ impl RunState {
                 origin,
             })
             .collect()
+    }
+
+    /// Whether a cited command names one of the Tester's own tests or files. A clean copy has none of them, and the
+    /// runner tries them in its own way.
+    fn is_about_the_testers_tests(&self, command: &str) -> bool {
+        let drafts = self.round().test_draft.iter().chain(&self.independent_tests.held);
+        let reports = self.round().validation.iter().map(|validation| &validation.report);
+        let written = reports.flat_map(|report| &report.tests).map(|test| &test.name);
+        let mut names = written.chain(self.independent_tests.still_held().map(|test| &test.name));
+        drafts
+            .flat_map(|draft| &draft.new_files)
+            .any(|file| names_the_file(command, file))
+            || names.any(|name| names_the_test(command, name))
     }
 
     /// The criteria being judged that still wait for a person.

@@ -1,7 +1,7 @@
 //! Decides whether the evidence carries a milestone, or the whole run. Nothing else can make a `Completion`.
 
 use super::proving::{self, is_unproven};
-use super::{RunState, package_scope};
+use super::{RunState, independent, package_scope};
 use crate::jobs::run::rules::types::cited_checks::cannot_fail;
 use crate::jobs::run::rules::types::completion::Completion;
 use crate::jobs::run::rules::types::contract::ProofKind;
@@ -71,6 +71,13 @@ pub fn objections(state: &RunState) -> Vec<GateObjection> {
         && let Some(text) = nothing_shown(state)
     {
         found.push(Defect(text));
+    }
+    if independent::are_due(state) {
+        found.push(Unverified(
+            "the runner has not tried the Tester's tests on the current source".to_owned(),
+        ));
+    } else if let Some(test) = independent::blocking(state).first() {
+        found.push(Defect(format!("the Tester's test {} fails", test.name)));
     }
     if report.verdict == TesterVerdict::Fail {
         found.push(Defect("the Tester's verdict is FAIL".to_owned()));
@@ -165,8 +172,11 @@ fn missing_receipts(state: &RunState) -> Option<String> {
 /// The gate of a run that ends with its analysis. A review is of no use without its proof.
 pub fn conclude(state: &RunState, inspection: SourceInspection) -> Option<Completion> {
     let is_proven = state.round().proof.is_some() || !state.start.workflow.steps().contains(&RunStep::Verify);
-    let holds =
-        state.is_analysing() && state.analysis.statement.is_some() && is_proven && inspection.damaged.is_empty();
+    let holds = state.is_analysing()
+        && state.analysis.statement.is_some()
+        && is_proven
+        && !independent::are_due(state)
+        && inspection.damaged.is_empty();
     holds.then(|| Completion {
         plan_token: state.plan_token(),
         source: inspection.source,

@@ -1,6 +1,6 @@
 //! A failure as the Resolver knows it again: by what was seen, not by when, where or in which task.
 
-use super::{RunState, proving};
+use super::{RunState, independent, proving};
 use crate::jobs::run::rules::types::incident::{FailedRound, without_incidentals};
 use crate::jobs::run::rules::types::report::TesterJudgement;
 use crate::model::ids::{IncidentId, digest, list};
@@ -78,6 +78,11 @@ impl FailedRound {
             (
                 list(reasons.iter().map(|reason| &reason.message)),
                 list(reasons.iter().map(|reason| reason.seen())),
+            )
+        } else if let tests @ [_, ..] = &independent::findings(state)[..] {
+            (
+                list(tests.iter().map(|test| &test.finding)),
+                list(tests.iter().flat_map(|test| [&test.finding, &test.evidence])),
             )
         } else if !findings.is_empty() {
             (

@@ -11,6 +11,7 @@ pub mod current_work;
 pub mod escalation;
 pub mod gate;
 pub mod incident;
+pub mod independent;
 pub mod next;
 pub mod package_scope;
 pub mod pause_table;
@@ -38,6 +39,7 @@ use super::types::contract::{Contract, Milestone};
 use super::types::event::{AttemptLaunch, AttemptOutcome, AttemptSpend, RunStart};
 use super::types::findings::FindingLedger;
 use super::types::incident::FailureIncident;
+use super::types::independent::IndependentTests;
 use super::types::input::RunWork;
 use super::types::lane::{Lane, TaskAssignment};
 use super::types::package_scope::PackageScopeCheck;
@@ -108,6 +110,7 @@ pub struct RunState {
     /// How many tasks have been assigned.
     pub iteration: u32,
     pub ledger: FindingLedger,
+    pub independent_tests: IndependentTests,
     pub approvals: Vec<ApprovalRecord>,
     pub completion: Option<Completion>,
     pub merged: bool,
@@ -210,6 +213,7 @@ impl RunState {
             unused_work: BTreeMap::new(),
             iteration: 0,
             ledger: FindingLedger::default(),
+            independent_tests: IndependentTests::default(),
             approvals: Vec::from_iter(start.uncontained_by.clone().map(|by| ApprovalRecord {
                 at,
                 approval: Approval::UncontainedToolsAccepted,
@@ -306,7 +310,9 @@ impl RunState {
             RunWork::Combine | RunWork::Land => SupervisedChild::Builder,
             RunWork::Wait => SupervisedChild::Resolver,
             RunWork::Inspect | RunWork::Preflight | RunWork::Survey | RunWork::Check(_) => SupervisedChild::CheckReplay,
-            RunWork::Reproduce | RunWork::Verify | RunWork::Prove(ProofPart::Tests) => SupervisedChild::TestProof,
+            RunWork::Reproduce | RunWork::Verify | RunWork::Prove(ProofPart::Tests) | RunWork::TryIndependentTests => {
+                SupervisedChild::TestProof
+            }
             RunWork::Prove(ProofPart::Mutation) => SupervisedChild::MutationRunner,
             RunWork::Prove(ProofPart::Lifecycle) => SupervisedChild::LifecycleRunner,
         };

@@ -44,6 +44,7 @@ impl RunState {
             RunStep::Combine => Some(RunWork::Combine),
             RunStep::Replay => Some(RunWork::Check(self.round().checked.len())),
             RunStep::Proof => proving::due(self).map(RunWork::Prove),
+            RunStep::IndependentTests => Some(RunWork::TryIndependentTests),
             RunStep::Gate => Some(RunWork::Inspect),
             _ => None,
         }

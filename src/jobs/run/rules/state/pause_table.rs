@@ -381,6 +381,19 @@ format!(" has changed from {} to {}", was.version, now.version)
                 row("RESOLVER_PENDING", cause, "Respond, revise the plan, or have the work tried again as it is.")
                     .with([CommandLineFlag::bare("retry-failed-stage")])
             }
+            Pause::Dispute { disputes, diagnosis } => {
+                let claims = disputes.iter().map(|dispute| format!("The Builder disputes the Tester's test {}: {}", dispute.test, dispute.reason));
+                let advice = diagnosis.iter().map(|found| format!("The Resolver finds: {found}"));
+                let closing = disputes.iter().map(|dispute| CommandLineFlag::with("close-finding", &dispute.finding).typed());
+                row(
+                    "RESOLVER_PENDING",
+                    claims.chain(advice).collect::<Vec<_>>().join("\n"),
+                    &format!(
+                        "If the test is right, resume, and the Builder has to make it pass. If it is wrong, add {}.",
+                        closing.collect::<Vec<_>>().join(" ")
+                    ),
+                )
+            }
             Pause::StaleHandoff => row(
                 "PAUSED_STALE_HANDOFF",
                 "The source was edited after the failure that the Builder is to mend was seen.".into(),

@@ -88,6 +88,13 @@ pub fn due(state: &RunState) -> Option<ProofPart> {
     (proof.wants_mutation() && !state.settings.skips_mutation).then_some(ProofPart::Mutation)
 }
 
+/// The Tester aims its tests at what the proof has missed, so the proof comes first wherever it can be made.
+pub fn is_due_before_the_tester(state: &RunState) -> bool {
+    let round = state.round();
+    let has_begun = round.validation.is_some() || !state.lane().rejections.is_empty();
+    !has_begun && !round.proof_is_deferred && due(state).is_some()
+}
+
 /// The reasons that hold the round back. A project with no runner can still complete, as unproven.
 pub fn blocking(state: &RunState) -> Vec<&ProofReason> {
     let Some((claim, proof)) = claim(state).zip(state.round().proof.as_ref()) else {

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::cost::RunCost;
+use super::independent_evidence::{self, IndependentEvidence};
 use super::sandbox_gaps;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::analysis::{AnalysisStatement, ReproductionResult};
@@ -19,7 +20,7 @@ use crate::model::spelling::worded;
 #[schemars(rename = "Conclusion")]
 pub enum AnalysisConclusion {
     NotReproduced,
-    /// The proof fails, or a finding blocks.
+    /// The proof fails, a finding blocks, or a test of the reviewer's fails on both sides.
     ChangesNeeded,
     Unverified,
     NothingBlocks,
@@ -50,6 +51,8 @@ pub struct AnalysisEvidence<'a> {
     #[serde(rename = "study")]
     pub analysis: AnalysisReport<'a>,
     pub named_proof: Option<ProofWithVerdict<'a>>,
+    #[serde(flatten)]
+    pub independent: IndependentEvidence<'a>,
     pub not_verified: Vec<String>,
     pub cost: RunCost,
 }
@@ -66,6 +69,7 @@ impl AnalysisConclusion {
             (Workflow::Discuss, _) => AnalysisConclusion::Answered,
             (Workflow::Design, _) => AnalysisConclusion::Designed,
             _ if statement.findings.iter().any(|comment| comment.blocking) => AnalysisConclusion::ChangesNeeded,
+            _ if state.independent_tests.failing().next().is_some() => AnalysisConclusion::ChangesNeeded,
             (_, Some(ProofVerdict::Fail)) => AnalysisConclusion::ChangesNeeded,
             (_, Some(ProofVerdict::Pass)) => AnalysisConclusion::NothingBlocks,
             _ => AnalysisConclusion::Unverified,
@@ -106,6 +110,7 @@ impl<'a> AnalysisEvidence<'a> {
         };
         let mut gaps = vec![caveat.to_owned()];
         gaps.extend(proof.iter().flat_map(|proof| &proof.notes).cloned());
+        gaps.extend(independent_evidence::gaps(state));
         gaps.extend(sandbox_gaps::of_the_sandbox(state));
         Some(AnalysisEvidence {
             run_id: &start.run_id,
@@ -116,6 +121,7 @@ impl<'a> AnalysisEvidence<'a> {
             source: state.source(),
             analysis,
             named_proof: proof.map(ProofRecord::document),
+            independent: IndependentEvidence::of(state, proof),
             not_verified: gaps,
             cost: RunCost::of(state),
         })

@@ -5,6 +5,8 @@ use serde::Serialize;
 
 use super::analysis_report::AnalysisReport;
 use super::cost::RunCost;
+use super::independent_evidence::{self, IndependentEvidence};
+use super::proof_strength::ProofStrength;
 use super::sandbox_gaps::of_the_sandbox;
 use crate::jobs::run::rules::state::proving::{self, is_unproven};
 use crate::jobs::run::rules::state::{ApprovalRecord, RunState};
@@ -40,7 +42,10 @@ pub struct RunEvidence<'a> {
     pub criteria: Vec<CriterionEvidence<'a>>,
     pub flow: &'a EndToEndObservation,
     pub checks: Vec<CheckEvidence<'a>>,
+    pub proof_strength: ProofStrength,
     pub named_proof: Option<&'a ProofRecord>,
+    #[serde(flatten)]
+    pub independent: IndependentEvidence<'a>,
     pub unverified_risk_claims: Vec<String>,
     pub changed_files: &'a [FileChange],
     pub not_verified: Vec<String>,
@@ -113,7 +118,9 @@ impl<'a> RunEvidence<'a> {
             flow: &validation.report.flow,
             not_verified: not_verified(state, contract, validation, &checks),
             checks,
+            proof_strength: ProofStrength::of(state)?,
             named_proof: round.proof.as_ref(),
+            independent: IndependentEvidence::of(state, round.proof.as_ref()),
             unverified_risk_claims: proving::unverified_risk_claims(state),
             changed_files: &completion.changes,
             findings: &state.ledger,
@@ -141,6 +148,10 @@ pub struct LatestEvidence<'a> {
     finding_scope_moves: Vec<&'a FindingMove>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unverified_risk_claims: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof_strength: Option<ProofStrength>,
+    #[serde(flatten)]
+    independent: Option<IndependentEvidence<'a>>,
 }
 
 /// The latest replay, whether it passed or not.
@@ -179,6 +190,8 @@ pub fn latest(state: &RunState) -> LatestEvidence<'_> {
         mutation_check: proof.and_then(|proof| proof.mutation_check.as_ref()),
         finding_scope_moves: state.ledger.scope_moves(),
         unverified_risk_claims: (proof.is_some() || !claims.is_empty()).then_some(claims),
+        proof_strength: ProofStrength::of(state),
+        independent: (proof.is_some() || replayed.is_some()).then(|| IndependentEvidence::of(state, proof)),
     }
 }
 
@@ -222,6 +235,7 @@ fn not_verified(
     }
     gaps.extend(state.settings.package.as_deref().map(caveat));
     gaps.extend(proof.iter().flat_map(|proof| &proof.notes).cloned());
+    gaps.extend(independent_evidence::gaps(state));
     gaps.extend(
         proving::unverified_risk_claims(state)
             .iter()
@@ -239,8 +253,11 @@ fn not_verified(
     for command in &state.round().refuted {
         gaps.push(format!("The Tester cited `{command}`, which failed in a clean copy."));
     }
-    if !validation.observed.edited.is_empty() {
-        let edited = some_of(&validation.observed.edited);
+    let mut edited = validation.observed.edited.clone();
+    let kept = state.independent_tests.still_held().flat_map(|test| &test.definition);
+    edited.retain(|file| kept.clone().all(|source| source.file != *file));
+    if !edited.is_empty() {
+        let edited = some_of(&edited);
         gaps.push(format!(
             "The Tester's observations are of a copy in which {edited} changed."
         ));

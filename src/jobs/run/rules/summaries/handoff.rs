@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::jobs::run::rules::state::{Attempt, RunState};
+use crate::jobs::run::rules::state::{Attempt, RunState, independent};
 use crate::jobs::run::rules::types::analysis::ReproductionResult;
 use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome};
 use crate::jobs::run::rules::types::findings::FindingStatus;
@@ -12,11 +12,12 @@ use crate::jobs::run::rules::types::round::Round;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::edits::SavedBuilderWork;
 use crate::model::ids::{CommitId, Role, digest, some_of};
+use crate::model::independent_tests::IndependentTest;
 use crate::model::limits::LimitKind;
 use crate::model::proof_record::ProofRecord;
 
 /// The lists that grow with a run or a change. Each is ordered so that what matters most comes first.
-const BULKY: [&str; 15] = [
+const BULKY: [&str; 18] = [
     "/changed_files",
     "/incidents",
     "/last_round/runner_checks",
@@ -26,6 +27,9 @@ const BULKY: [&str; 15] = [
     "/last_round/tester_report/criteria",
     "/runner_proof/surviving_mutants",
     "/runner_proof/tests",
+    "/targets/surviving_mutants",
+    "/targets/uncovered_lines",
+    "/testers_tests",
     "/validation/runner_checks",
     "/validation/runner_proof/surviving_mutants",
     "/validation/runner_proof/tests",
@@ -106,6 +110,7 @@ fn for_the_role(state: &RunState, role: Role) -> Value {
             "base_commit": state.start.origin().commit,
             "runner_proof": state.round().proof.as_ref().map(proof),
             "earlier": state.analysis.statement,
+            "testers_tests": testers_tests(state.independent_tests.all.iter()),
         }),
         Role::Analyst => json!({"earlier": state.analysis.statement}),
         Role::Planner => json!({
@@ -113,8 +118,21 @@ fn for_the_role(state: &RunState, role: Role) -> Value {
             "accepted_milestones": execution.accepted,
         }),
         Role::PlanReviewer => json!({}),
-        Role::Builder => json!({"last_round": evidence(&execution.previous), "notes": builder_notes(state)}),
-        Role::Tester => work(state),
+        Role::Builder => json!({
+            "last_round": evidence(&execution.previous),
+            "testers_tests": testers_tests(independent::blocking(state).into_iter()),
+            "notes": builder_notes(state),
+        }),
+        Role::Tester => {
+            let mut work = work(state);
+            let proof = state.round().proof.as_ref();
+            work["targets"] = json!({
+                "surviving_mutants": proof.iter().flat_map(|proof| &proof.mutation_check).flat_map(|check| &check.survived).collect::<Vec<_>>(),
+                "uncovered_lines": proof.map_or(&[][..], |proof| &proof.diff_coverage.uncovered),
+                "behaviour_changes": proof.map_or(&[][..], |proof| &proof.behaviour_changes),
+            });
+            work
+        }
         Role::Resolver => {
             let mut work = work(state);
             let round = if state.round().validation.is_some() {
@@ -130,6 +148,7 @@ fn for_the_role(state: &RunState, role: Role) -> Value {
                     .as_ref()
                     .map(|(role, why)| json!({"role": role, "why": why}))
             );
+            work["disputes"] = json!(state.round().disputes);
             work["incidents"] = json!(state.incidents.iter().rev().collect::<Vec<_>>());
             work
         }
@@ -198,7 +217,31 @@ fn work(state: &RunState) -> Value {
         "changed_files": changes,
         "changed_file_count": changes.len(),
         "builder_report": state.assignment().build,
+        "testers_tests": testers_tests(state.independent_tests.all.iter()),
     })
+}
+
+/// Those that fail on the candidate come first, and only they are given whole.
+fn testers_tests<'a>(tests: impl Iterator<Item = &'a IndependentTest>) -> Vec<Value> {
+    let mut tests: Vec<_> = tests.collect();
+    let fails = |test: &IndependentTest| test.is_held() && !test.is_kept();
+    tests.sort_by_key(|test| !fails(test));
+    let describe = |test: &IndependentTest| {
+        let source = test.definition.as_ref();
+        let mut entry = json!({
+            "name": test.name,
+            "criterion": test.criterion,
+            "result": test.result,
+            "note": test.note,
+            "file": source.map(|source| &source.file),
+        });
+        if fails(test) {
+            entry["code"] = json!(source.map(|source| &source.code));
+            entry["output"] = json!(test.output);
+        }
+        entry
+    };
+    tests.into_iter().map(describe).collect()
 }
 
 fn evidence(round: &Round) -> Value {
@@ -235,6 +278,7 @@ fn proof(proof: &ProofRecord) -> Value {
         "diff_coverage": proof.diff_coverage,
         "surviving_mutants": proof.mutation_check.as_ref().map(|check| &check.survived),
         "audit": proof.audit,
+        "behaviour_changes": proof.behaviour_changes,
     })
 }
 

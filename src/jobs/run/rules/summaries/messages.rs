@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use MessageTone::{Bad, Begins, Good, Notice, Person, Plain};
 
-use crate::jobs::run::rules::state::{RunState, proving};
+use crate::jobs::run::rules::state::{RunState, independent, proving};
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::analysis::AnalysisStatement;
 use crate::jobs::run::rules::types::event::RunEvent;
@@ -15,6 +15,7 @@ use crate::jobs::run::rules::types::recovery::LaunchDelayReason;
 use crate::jobs::run::rules::types::report::TesterVerdict;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{MilestoneId, Role, list, some_of};
+use crate::model::independent_tests::{IndependentResult, IndependentTest};
 use crate::model::limits::{Budget, LimitExtension, LimitKind};
 use crate::model::progress::{MessageTone, ProgressMessage, RUNNER};
 use crate::model::receipt::Receipt;
@@ -45,6 +46,7 @@ pub fn runners_work(step: RunStep) -> Option<&'static str> {
         RunStep::Reproduce => Some("running the new tests on the untouched product"),
         RunStep::Replay => Some("running the checks again in a clean copy"),
         RunStep::Proof | RunStep::Verify => Some("running the tests before and after the change"),
+        RunStep::IndependentTests => Some("running the independent tests before and after the change"),
         RunStep::Combine | RunStep::Land => Some("integrating the work"),
         _ => None,
     }
@@ -64,6 +66,20 @@ pub fn progress(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
     };
     let message = match event {
         RunEvent::Inspected if matches!(state.step(), RunStep::Preflight | RunStep::Verify) => begins(state.step()),
+        RunEvent::Moved(RunStep::IndependentTests) if independent::are_due(state) => begins(RunStep::IndependentTests),
+        RunEvent::IndependentTestsTried(trial) => {
+            return trial.tests.iter().take(2 * SHOWN).map(independent_test).collect();
+        }
+        RunEvent::TestsCommitted(_) => say(RUNNER, Good, "committed the Tester's tests", ""),
+        RunEvent::Disputed(disputes) => {
+            let claims = disputes.iter().take(SHOWN);
+            return claims
+                .map(|claim| say(agent(), Notice, format_args!("disputes {}:", claim.test), &claim.reason))
+                .collect();
+        }
+        RunEvent::DisputesHeard { withdrawn } if !withdrawn.is_empty() => {
+            say(Role::Resolver, Plain, "withdrew", some_of(withdrawn))
+        }
         RunEvent::Moved(step @ (RunStep::Reproduce | RunStep::Replay | RunStep::Proof)) => begins(*step),
         RunEvent::AttemptStarted(launch) => {
             let job = if launch.is_repair {
@@ -260,6 +276,17 @@ fn proof(proved: &ProofPartResult, state: &RunState) -> Vec<ProgressMessage> {
         }
         ProofPartResult::Mutation(check) => vec![say(RUNNER, Plain, "mutants:", check)],
     }
+}
+
+fn independent_test(test: &IndependentTest) -> ProgressMessage {
+    let (tone, lead) = match test.result {
+        IndependentResult::Proven => (Good, "proved independently"),
+        IndependentResult::CatchesMutant => (Good, "kept"),
+        IndependentResult::Fails => (Bad, "refused:"),
+        IndependentResult::BehaviourChange => (Notice, "saw a change of behaviour:"),
+        IndependentResult::Dropped | IndependentResult::Withdrawn => (Plain, "dropped"),
+    };
+    say(RUNNER, tone, lead, test)
 }
 
 fn begins(step: RunStep) -> ProgressMessage {

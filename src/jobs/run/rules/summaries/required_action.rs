@@ -161,7 +161,7 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> 
         response: request.and_then(|request| request.response.as_ref()),
         respond: respond("..."),
     };
-    let needs_judgement = matches!(pause, Pause::Incident(_) | Pause::Consult(_));
+    let needs_judgement = matches!(pause, Pause::Incident(_) | Pause::Consult(_) | Pause::Dispute { .. });
     RequiredAction {
         kind: if needs_judgement {
             RequiredActionKind::Resolver(details)

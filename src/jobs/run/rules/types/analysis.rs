@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::report::FindingSeverity;
 use crate::model::answer;
 use crate::model::ids::{Revision, Role};
+use crate::model::independent_tests::WrittenTest;
 use crate::model::proof_record::TestId;
 use crate::model::receipt::CommandLogFile;
 
@@ -86,6 +87,9 @@ pub struct CodeReviewReport {
     summary: String,
     #[serde(default)]
     findings: Vec<ReviewComment>,
+    /// The tests that you have written in your copy, whether they pass or fail.
+    #[serde(default)]
+    tests: Vec<WrittenTest>,
 }
 
 // The Analyst's report: an answer or a design.
@@ -109,6 +113,9 @@ pub struct AnalysisStatement {
     pub findings: Vec<ReviewComment>,
     /// Those that are said to fail. `None` if no failure is claimed.
     pub failing_tests: Option<Vec<String>>,
+    /// Those that a Code Reviewer has written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<WrittenTest>,
 }
 
 /// What the runner saw when it ran a Reproducer's tests on the untouched product.
@@ -157,6 +164,7 @@ impl CodeReviewReport {
         AnalysisStatement {
             text: self.summary,
             findings: self.findings,
+            tests: self.tests,
             ..AnalysisStatement::default()
         }
     }
@@ -189,7 +197,9 @@ impl AnalysisStatement {
         if self.texts().any(|text| text.trim().is_empty()) {
             return Err("the report's text, or a finding's, is empty".to_owned());
         }
-        if self.citations.len() + self.findings.len() + self.failing_tests.iter().flatten().count() > MAX_ITEMS {
+        if self.citations.len() + self.findings.len() + self.tests.len() + self.failing_tests.iter().flatten().count()
+            > MAX_ITEMS
+        {
             return Err(format!(
                 "a report may list at most {MAX_ITEMS} things; keep those that matter most"
             ));

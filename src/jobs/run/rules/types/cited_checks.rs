@@ -2,6 +2,7 @@
 
 use super::report::CitedCheck;
 use crate::model::attempt::AgentShellCommand;
+use crate::model::scope::split;
 
 const MAX_GIT_OPTIONS: usize = 100;
 
@@ -76,6 +77,23 @@ fn git_subcommand<'a>(arguments: &[&'a str]) -> Option<&'a str> {
         }
     }
     None
+}
+
+/// Whether a command names a file of tests, by its path or as a module or a target.
+pub fn names_the_file(command: &str, file: &str) -> bool {
+    let stem = split(file).1.split('.').next().unwrap_or_default();
+    command.contains(file) || command.contains(&format!("--test {stem}")) || has_the_test_name(command, stem)
+}
+
+/// Whether a command selects a test by the last part of its name.
+pub fn names_the_test(command: &str, name: &str) -> bool {
+    command.contains(name) || has_the_test_name(command, name.rsplit([':', '.']).next().unwrap_or(name))
+}
+
+/// A name such as `test` or `add` is in many a command that is about something else.
+fn has_the_test_name(command: &str, name: &str) -> bool {
+    let mut words = command.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    name.len() > "tests".len() && name.to_lowercase().contains("test") && words.any(|word| word == name)
 }
 
 #[cfg(test)]

@@ -16,13 +16,14 @@ use super::plan_revision::CarriedWork;
 use super::proof_part::ProofPartResult;
 use super::recovery::{LaunchDelayReason, RecoverableFault};
 use super::report::{
-    BuildReport, ClarifyingQuestion, CompletionReview, PlanReview, ResolverDiagnosis, TaskKind, TestReport,
+    BuildReport, ClarifyingQuestion, CompletionReview, PlanReview, ResolverDiagnosis, TaskKind, TestDispute, TestReport,
 };
 use super::step::RunStep;
 use super::workflow::Workflow;
 use crate::model::attempt::AgentShellCommand;
 use crate::model::edits::{CombinedBatchCommits, FileChange, ScopeViolation};
 use crate::model::ids::{AttemptId, CommitId, FindingId, MilestoneId, Revision, Role, RunId};
+use crate::model::independent_tests::{IndependentProof, TestDraft};
 use crate::model::limits::LimitExtension;
 use crate::model::person::Person;
 use crate::model::receipt::{CheckResult, Receipt};
@@ -210,6 +211,18 @@ pub enum RunEvent {
     /// The checks since the last validation or resume make a whole replay.
     Replayed,
     Proved(ProofPartResult),
+    /// The proof could not be made ahead of the Tester, and waits for the checks to say why.
+    ProofDeferred,
+    /// What a Tester or a Code Reviewer has written in its copy.
+    TestsDrafted(TestDraft),
+    IndependentTestsTried(Box<IndependentProof>),
+    /// The independent tests that are kept are now in the source.
+    TestsCommitted(Revision),
+    Disputed(Vec<TestDispute>),
+    /// The Resolver has ruled that these disputed tests are wrong. The others stand, unless a person withdraws them.
+    DisputesHeard {
+        withdrawn: Vec<String>,
+    },
     Reviewed(CompletionReview),
     Listed(FindingList),
     /// The reviewer asked to go on, and the evidence did not allow it.

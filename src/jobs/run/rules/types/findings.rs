@@ -127,9 +127,13 @@ impl FindingLedger {
         }
     }
 
+    pub fn id_for_the_runner(finding: &Finding) -> FindingId {
+        id_of(FindingAuthor::Runner, finding)
+    }
+
     /// The runner has seen that this finding of its own no longer holds.
     pub fn resolve(&mut self, finding: &Finding) {
-        let id = id_of(FindingAuthor::Runner, finding);
+        let id = FindingLedger::id_for_the_runner(finding);
         for entry in &mut self.0 {
             if entry.id == id && entry.is_open() {
                 entry.status = FindingStatus::Resolved;

@@ -11,6 +11,7 @@ use super::recovery::SupervisedChild;
 use crate::model::attempt::{AgentShellCommand, AttemptEnding};
 use crate::model::edits::{AttemptEdits, BatchEditOverlap, CombinedBatchCommits, FileChange};
 use crate::model::ids::{AttemptId, CommitId, MilestoneId, Revision};
+use crate::model::independent_tests::IndependentProof;
 use crate::model::person::Person;
 use crate::model::proof_record::ProofRecord;
 use crate::model::receipt::{CheckResult, Receipt};
@@ -34,6 +35,8 @@ pub enum RunWork {
     /// Execute this one of the checks that are due.
     Check(usize),
     Prove(ProofPart),
+    /// Try the tests that a Tester or a Code Reviewer has written.
+    TryIndependentTests,
     /// Let the state's delay pass.
     Wait,
     /// See what the choice of the next milestones rests on.
@@ -42,7 +45,7 @@ pub enum RunWork {
     Member(MilestoneId, Box<RunWork>),
     /// Make commits of the batch's patches.
     Combine,
-    /// Move the run's tree and branch to those commits, or to that of a reproduction.
+    /// Move the run's tree and branch to those commits, to that of a reproduction, or to that of the Tester's tests.
     Land,
 }
 
@@ -62,6 +65,7 @@ pub enum RunInput {
     Verified(Box<ProofRecord>),
     Checked(CheckResult),
     Proved(ProofPartResult),
+    IndependentTestsTried(Box<IndependentProof>),
     Waited,
     Surveyed(MilestoneSurvey),
     Member(MilestoneId, Box<RunInput>),

@@ -11,6 +11,7 @@ pub mod contract;
 pub mod event;
 pub mod findings;
 pub mod incident;
+pub mod independent;
 pub mod input;
 pub mod lane;
 pub mod package_scope;

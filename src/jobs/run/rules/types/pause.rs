@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::incident::FailedRound;
+use super::independent::UnsettledDispute;
 use super::recovery::RecoverableFault;
 use super::report::ResolverDiagnosis;
 use crate::model::attempt::AttemptStopReason;
@@ -76,6 +77,11 @@ pub enum Pause {
     },
     Incident(FailedRound),
     Consult(ResolverDiagnosis),
+    /// The Builder says that tests of the Tester's are wrong, and the Resolver has not settled it.
+    Dispute {
+        disputes: Vec<UnsettledDispute>,
+        diagnosis: Option<String>,
+    },
     /// A person edited the source that a repair was planned on.
     StaleHandoff,
     /// A parallel Builder has stopped so, and its siblings have gone as far as they can.
@@ -155,6 +161,14 @@ impl Pause {
                 | Farm(_)
                 | DiskFull { .. }
                 | Fault(_)
+        )
+    }
+
+    /// Whether a check that met the same trouble would give the Builder a chance to mend it.
+    pub fn may_be_the_builders_to_mend(&self) -> bool {
+        matches!(
+            self,
+            Pause::SetupFailed(_) | Pause::SuiteCannotRun { .. } | Pause::Denied { .. }
         )
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::contract::Contract;
 use crate::model::ids::{CriterionId, FindingId, MilestoneId};
+use crate::model::independent_tests::WrittenTest;
 
 // The Planner's report: either questions or a plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +59,18 @@ pub struct BuildReport {
     /// The tests that prove each criterion for which the plan names none. May be empty.
     #[serde(default)]
     pub tests: Vec<TestBinding>,
+    /// Those of testers_tests that ask for something the contract does not. Otherwise empty.
+    #[serde(default)]
+    pub disputes: Vec<TestDispute>,
+}
+
+// A Builder's claim that one of the Tester's tests is wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TestDispute {
+    /// Its name in testers_tests.
+    pub test: String,
+    /// What in the request or the contract it contradicts or goes beyond.
+    pub reason: String,
 }
 
 // The tests that a Builder names as the proof of one criterion.
@@ -90,6 +103,9 @@ pub struct TestReport {
     /// Commands that you ran, exactly as you ran them. With PASS, each must exit 0 in a clean copy.
     #[serde(default)]
     pub checks: Vec<CitedCheck>,
+    /// The tests that you have written in your copy, whether they pass or fail.
+    #[serde(default)]
+    pub tests: Vec<WrittenTest>,
     #[serde(default)]
     pub findings: Vec<Finding>,
 }
@@ -171,6 +187,9 @@ pub struct CompletionReview {
     pub findings: Vec<Finding>,
     /// For CONTINUE and REWORK. Otherwise null.
     pub next_task: Option<NextTask>,
+    /// The testers_tests with the result behaviour_change whose change nobody asked for. The others stand as asked for.
+    #[serde(default)]
+    pub unasked_changes: Vec<String>,
 }
 
 // What the Completion Reviewer asks the run to do next. The gate may overrule it.
@@ -215,6 +234,9 @@ pub struct ResolverDiagnosis {
     /// With ask_user, new wording for criteria that you have shown cannot be met. Otherwise empty.
     #[serde(default)]
     pub recommended_revision: Vec<CriterionRewording>,
+    /// With retry, the disputed tests that you have shown to be wrong. They are withdrawn. Otherwise empty.
+    #[serde(default)]
+    pub wrong_tests: Vec<String>,
 }
 
 // What the Resolver advises.
@@ -241,6 +263,7 @@ impl BuildReport {
             summary,
             needs_paths: Vec::new(),
             tests: Vec::new(),
+            disputes: Vec::new(),
         }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::event::AcceptedTestReport;
 use super::incident::RepairTarget;
-use super::report::{CompletionReview, ResolverDiagnosis};
+use super::report::{CompletionReview, ResolverDiagnosis, TestDispute};
 use crate::model::ids::{CriterionId, Role};
+use crate::model::independent_tests::{IndependentProof, TestDraft};
 use crate::model::proof_record::ProofRecord;
 use crate::model::receipt::{CheckResult, ReplayedChecks};
 
@@ -25,6 +26,13 @@ pub struct Round {
     pub saved: Vec<CheckResult>,
     pub replay: Option<ReplayedChecks>,
     pub proof: Option<ProofRecord>,
+    /// The proof could not be made ahead of the Tester.
+    pub proof_is_deferred: bool,
+    /// What the latest Tester or Code Reviewer has written in its copy.
+    pub test_draft: Option<TestDraft>,
+    pub independent: Option<IndependentProof>,
+    /// The Builder's disputes that the Resolver has yet to hear.
+    pub disputes: Vec<TestDispute>,
     pub review: Option<CompletionReview>,
     /// Cited checks that failed their replay, whether or not a repair then dropped them.
     pub refuted: Vec<String>,
@@ -46,7 +54,10 @@ impl Round {
             proof.logs.iter().chain(transcripts)
         });
         let of_checks = receipts.map(|receipt| (&receipt.log, &receipt.log_sha256));
-        let of_the_proof = proof_logs.map(|log| (&log.log, &log.log_sha256));
+        let independent_logs = self.independent.iter().flat_map(|trial| &trial.logs);
+        let of_the_proof = proof_logs
+            .chain(independent_logs)
+            .map(|log| (&log.log, &log.log_sha256));
         of_checks.chain(of_the_proof)
     }
 }

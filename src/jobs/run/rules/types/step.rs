@@ -23,6 +23,8 @@ pub enum RunStep {
     Land,
     Replay,
     Proof,
+    /// The runner tries the tests that a Tester or a Code Reviewer has written.
+    IndependentTests,
     HumanReview,
     Gate,
     Complete,

@@ -41,7 +41,7 @@ impl Workflow {
             Workflow::Review => (
                 "review",
                 "Prove a branch or patch, and comment on its lines",
-                &[Verify, Stage(CodeReviewer), Gate],
+                &[Verify, Stage(CodeReviewer), IndependentTests, Gate],
             ),
             Workflow::Discuss => ("discuss", "Answer a question about the code", &[Stage(Analyst), Gate]),
             Workflow::Design => ("design", "Write a design document", &[Stage(Analyst), Gate]),
