@@ -20,10 +20,17 @@ fn run_with_flaky_test(project: &Project, is_old: bool) -> World {
     let world = project.world();
     world.sh("git rm -q pyproject.toml");
     let mut builder = project.script("fix; check");
+    // Only the runs of plain checks are counted, and none of a proof.
+    let failing_in_check = |number| {
+        failing_in_run(number).replace(
+            "():\n",
+            "():\n    if 'autocode_pytest' in os.sys.modules:\n        return\n",
+        )
+    };
     if is_old {
-        world.write("tests/test_flaky.py", failing_in_run(2));
+        world.write("tests/test_flaky.py", failing_in_check(2));
     } else {
-        fs::write(world.path("stage/new.py"), failing_in_run(1)).unwrap();
+        fs::write(world.path("stage/new.py"), failing_in_check(1)).unwrap();
         builder += "; cp $WORLD/stage/new.py tests/test_flaky.py";
     }
     world.commit();

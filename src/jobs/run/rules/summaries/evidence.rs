@@ -8,6 +8,7 @@ use super::cost::RunCost;
 use super::independent_evidence::{self, IndependentEvidence};
 use super::proof_strength::ProofStrength;
 use super::sandbox_gaps::of_the_sandbox;
+use super::second_opinion::lack_of_a_second_opinion;
 use crate::jobs::run::rules::state::proving::{self, is_unproven};
 use crate::jobs::run::rules::state::{ApprovalRecord, RunState};
 use crate::jobs::run::rules::types::cited_checks::{cannot_fail, was_run};
@@ -236,6 +237,7 @@ fn not_verified(
     gaps.extend(state.settings.package.as_deref().map(caveat));
     gaps.extend(proof.iter().flat_map(|proof| &proof.notes).cloned());
     gaps.extend(independent_evidence::gaps(state));
+    gaps.extend(lack_of_a_second_opinion(state));
     gaps.extend(
         proving::unverified_risk_claims(state)
             .iter()
