@@ -9,6 +9,9 @@ use super::ids::{CriterionId, Revision};
 use super::proof_record::BehaviourChange;
 use super::receipt::CommandLogFile;
 
+/// The most tests that one report may name.
+pub const MAX_WRITTEN_TESTS: usize = 100;
+
 // A test that a report says its agent has written. The doc comments on the fields reach that agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WrittenTest {
@@ -57,9 +60,13 @@ pub struct IndependentTest {
     pub definition: Option<IndependentTestSource>,
     /// What its failure on the candidate says.
     pub output: String,
+    /// How many cases it had that passed or failed, when it was first tried.
+    pub cases: usize,
+    /// For a change of behaviour, whether it was asked for. Null until that is ruled on.
+    pub is_asked_for: Option<bool>,
 }
 
-/// Where an independent test is defined, and how it reads.
+/// Where an independent test is defined, and how it reads. Tests of one title in one file count as one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct IndependentTestSource {
     pub file: String,
@@ -89,6 +96,8 @@ impl IndependentTest {
             note: Some(why.into()),
             definition: None,
             output: String::new(),
+            cases: 0,
+            is_asked_for: None,
         }
     }
 
@@ -99,7 +108,17 @@ impl IndependentTest {
 
     /// Whether it is run again on each later source.
     pub fn is_held(&self) -> bool {
-        !matches!(self.result, IndependentResult::Dropped | IndependentResult::Withdrawn)
+        match self.result {
+            IndependentResult::Dropped | IndependentResult::Withdrawn => false,
+            IndependentResult::BehaviourChange => self.is_asked_for != Some(true),
+            _ => true,
+        }
+    }
+
+    /// Whether the code has to be mended for it.
+    pub fn is_failing(&self) -> bool {
+        let is_unasked = self.result == IndependentResult::BehaviourChange && self.is_asked_for == Some(false);
+        self.result == IndependentResult::Fails || is_unasked
     }
 
     /// Whether it belongs in the result.

@@ -11,18 +11,19 @@ use walkdir::WalkDir;
 
 use super::change::ChangeSide;
 use super::layout::{FileRole, is_among};
-use super::naming::{ChangedTestsOutline, is_at_home};
-use super::runners::results::TestResults;
+use super::naming::{ChangedTestsOutline, is_a_subtest, is_at_home};
+use super::runners::results::{TestResult, TestResults};
 use super::suite::Suite;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::ParsedSource;
 use crate::model::fault::Fault;
 use crate::model::ids::some_of;
-use crate::model::proof_record::{HeldOutResult, ProofRecord, TestId};
+use crate::model::proof_record::{HeldOutResult, ProofRecord, TestId, TestOutcome};
 use crate::model::reason::ProofReasonCode;
 
 const MAX_FILES: usize = 1000;
 const MAX_MIB: u64 = 64;
+const MAX_TITLE_BYTES: usize = 100;
 /// What tools leave in a folder of tests.
 const LEFTOVERS: &str = ".git __pycache__ .pytest_cache node_modules .DS_Store";
 
@@ -92,14 +93,15 @@ impl HeldOutTests {
         };
         let results = suite_runner.run(&side.revision, whole("the held-out tests", &self.files))?;
         let log = suite_runner.logs.last().map_or(String::new(), |log| log.log.clone());
-        let mut own: Vec<_> = results.tests.keys().collect();
-        if self.outline.0.values().any(|tests| !tests.is_empty()) {
-            own.retain(|id| self.outline.find(&results.tests[*id]).next().is_some());
-        } else {
-            // In a language that we cannot read, their tests are those that the suite lacks without them.
-            let without = suite_runner.run(&side.revision, whole("the suite without the held-out tests", &[]))?;
-            own.retain(|id| !without.tests.contains_key(id));
-        }
+        // Some tests have no definition that we can find, and an old test may read held-out data.
+        let without = suite_runner.run(&side.revision, whole("the suite without the held-out tests", &[]))?;
+        let is_theirs = |id: &&TestId| {
+            self.outline.find(&results.tests[*id]).next().is_some()
+                || !without.tests.contains_key(id)
+                || (without.passes(id) && results.fails(id))
+        };
+        let own: Vec<_> = results.tests.keys().filter(is_theirs).collect();
+        let was_sound = record.reasons.is_empty();
 
         let mut failed: Vec<_> = own.iter().copied().filter(|id| results.fails(id)).collect();
         let passed: Vec<_> = own.iter().copied().filter(|id| results.passes(id)).collect();
@@ -107,13 +109,25 @@ impl HeldOutTests {
             let planted_files = self.with_planted_failures();
             let purpose = "the held-out tests with a failure planted in each";
             let planted = suite_runner.run(&side.revision, whole(purpose, &planted_files))?;
-            failed = self.forced(&passed, &results, &planted);
+            let is_planted = |id: &TestId| {
+                self.outline
+                    .find(&results.tests[id])
+                    .any(|(_, test)| test.planted.is_some())
+            };
+            failed.extend(
+                passed
+                    .iter()
+                    .filter(|id| is_planted(id) && planted.passes(id) && !is_a_subtest(id)),
+            );
         }
         record.held_out = Some(HeldOutResult {
             passed: passed.iter().filter(|id| !failed.contains(id)).count(),
             failed: failed.iter().map(|id| id.name.clone()).collect(),
         });
-        let names: BTreeSet<_> = failed.iter().map(|id| self.name_without_values(id, &results)).collect();
+        let names: BTreeSet<_> = failed
+            .iter()
+            .map(|id| self.name_for_a_builder(&results.tests[*id]))
+            .collect();
         let reasons = names
             .iter()
             .map(|name| (format!("The held-out test {name} fails."), String::new(), Vec::new()));
@@ -138,18 +152,26 @@ impl HeldOutTests {
             return Ok(Some(format!("{which}. {path} has a syntax error.")));
         }
         // Tests that cannot load or finish may be waiting for the very thing that was asked for.
-        let is_theirs = |file: &String| file.is_empty() || paths().any(|path| path == file);
-        if results.is_cut_short || results.faults.iter().any(|fault| is_theirs(&fault.file)) {
+        let has_a_new_fault = results
+            .faults
+            .iter()
+            .any(|fault| without.fault_at(fault.place()).is_none());
+        let is_broken_anyway = without.tests.is_empty() && !without.faults.is_empty();
+        if results.is_cut_short || has_a_new_fault || is_broken_anyway {
             let message = format!("{which}. They cannot load or finish on this code.");
             record.add_reason(ProofReasonCode::HeldOutNotRun, message, "");
             return Ok(None);
         }
-        Ok(Some(format!(
-            "{which}. The project's test command skips them or does not find them."
-        )))
+        let message = format!("{which}. The project's test command skips them or does not find them.");
+        // Whatever else is wrong with the change may be the cause, and is the Builder's to mend first.
+        if !was_sound {
+            record.add_reason(ProofReasonCode::HeldOutNotRun, message, "");
+            return Ok(None);
+        }
+        Ok(Some(message))
     }
 
-    /// The tests that the files define, and that neither passed nor failed.
+    /// The tests that the files define, and that were not reported or have a case that was skipped.
     fn not_run(&self, results: &TestResults, side: &ChangeSide) -> Vec<String> {
         let mut missing = Vec::new();
         for (file, definitions) in self
@@ -159,13 +181,10 @@ impl HeldOutTests {
             .filter(|(file, _)| side.part(file) != FileRole::Data)
         {
             for definition in definitions {
-                let has_run = results.tests.iter().any(|(id, case)| {
-                    (results.passes(id) || results.fails(id))
-                        && definition.is_titled(&case.title)
-                        && is_at_home(case, file)
-                });
-                if !has_run {
-                    missing.push(format!("{file} {}", definition.title));
+                let is_its = |case: &&TestResult| definition.is_titled(&case.title) && is_at_home(case, file);
+                let cases: Vec<_> = results.tests.values().filter(is_its).collect();
+                if cases.is_empty() || cases.iter().any(|case| case.outcome == TestOutcome::Skipped) {
+                    missing.push(format!("{file}::{}", definition.title));
                 }
             }
         }
@@ -183,30 +202,20 @@ impl HeldOutTests {
         self.files.iter().map(plant).collect()
     }
 
-    /// Those of `passed` whose pass is forced. A Go subtest may run ahead of the failure in its parent, so a test is
-    /// judged by all of its cases together.
-    fn forced<'a>(&self, passed: &[&'a TestId], results: &TestResults, planted: &TestResults) -> Vec<&'a TestId> {
-        let is_forced = |id: &&TestId| {
-            let case = &results.tests[*id];
-            let mut cases = passed
-                .iter()
-                .filter(|other| other.unit == id.unit && results.tests[**other].title == case.title);
-            self.outline
-                .find(case)
-                .any(|(_, definition)| definition.planted.is_some())
-                && cases.all(|other| planted.passes(other))
-        };
-        passed.iter().copied().filter(is_forced).collect()
-    }
-
-    /// A runner puts the values of a table's case into its name, and those are no Builder's to know.
-    fn name_without_values(&self, id: &TestId, results: &TestResults) -> String {
-        let case = &results.tests[id];
-        match self.outline.find(case).next() {
-            Some((_, definition)) if !definition.has_a_fixed_title() => definition.title.clone(),
-            Some(_) if id.name.starts_with(&format!("{}/", case.title)) => case.title.clone(),
-            Some(_) if id.name.ends_with(&case.title) => id.name.clone(),
-            _ => id.name.split('[').next().unwrap_or_default().to_owned(),
+    /// A runner's name for a test holds the values of its case, and the candidate's code can put anything there. So a
+    /// Builder gets a name that is written in the held-out files, or none.
+    fn name_for_a_builder(&self, case: &TestResult) -> String {
+        if let Some((file, definition)) = self.outline.find(case).next() {
+            return format!("{file}::{}", definition.title);
+        }
+        let title = &case.title;
+        let is_a_name = title.len() <= MAX_TITLE_BYTES
+            && title.chars().all(|c| c.is_alphanumeric() || c == '_')
+            && is_among("test* *test Example* Fuzz* it_* should*", title);
+        let has_it = |(_, content): &&(String, Vec<u8>)| is_a_name && String::from_utf8_lossy(content).contains(title);
+        match self.files.iter().find(has_it) {
+            Some((file, _)) => format!("{file}::{title}"),
+            None => "whose name cannot be given".to_owned(),
         }
     }
 }

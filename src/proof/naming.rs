@@ -148,6 +148,11 @@ impl ChangedTestsOutline {
     }
 }
 
+/// Whether this is a Go subtest, which may run and pass ahead of a failure in its parent.
+pub fn is_a_subtest(id: &TestId) -> bool {
+    id.suite.starts_with("go") && id.name.contains('/')
+}
+
 /// Whether `file` may hold the definition of this test.
 pub fn is_at_home(case: &TestResult, file: &str) -> bool {
     case.homes.iter().any(|home| home.is_empty() || is_within(file, home))

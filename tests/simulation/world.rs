@@ -349,7 +349,8 @@ impl<'a> RunWorld<'a> {
 
     /// Draws the result of each independent test. If none fails, the checks pass on the source with the tests in it.
     fn try_independent_tests(&mut self, state: &RunState) -> RunInput {
-        let written = independent::newly_written(state);
+        let mut written = independent::newly_written(state);
+        written.retain(|new| state.independent_tests.still_held().all(|held| held.name != new.name));
         let mut tests: Vec<_> = state.independent_tests.still_held().cloned().collect();
         tests.extend(written.iter().map(|test| IndependentTest::dropped(test, "")));
         for test in &mut tests {

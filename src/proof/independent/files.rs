@@ -1,6 +1,6 @@
 //! Takes the tests that a report names out of its agent's copy, and leaves everything else behind.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use similar::{ChangeTag, TextDiff};
@@ -9,7 +9,7 @@ use super::claim::IndependentClaim;
 use crate::git::compose::TreeEdit;
 use crate::git::repository::Repository;
 use crate::host::secrets::redaction::redact;
-use crate::model::ids::{Revision, some_of};
+use crate::model::ids::{Revision, digest, some_of};
 use crate::model::independent_tests::{IndependentResult, IndependentTest, IndependentTestSource, WrittenTest};
 use crate::model::scope::{is_within, split};
 use crate::proof::change::{EditedFile, SourceChange};
@@ -32,14 +32,14 @@ pub struct TakenTests {
 
 impl TakenTests {
     pub fn from_the_copy(repository: &Repository, claim: &IndependentClaim) -> Result<TakenTests> {
+        let new = claim
+            .written
+            .iter()
+            .filter(|written| claim.earlier.iter().all(|test| test.name != written.name));
         let none = |why: &str| TakenTests {
             revision: claim.with_earlier.clone(),
             tests: Vec::new(),
-            dropped: claim
-                .written
-                .iter()
-                .map(|test| IndependentTest::dropped(test, why))
-                .collect(),
+            dropped: new.clone().map(|test| IndependentTest::dropped(test, why)).collect(),
         };
         let Some(draft) = claim.draft else {
             return Ok(none("No new test was found in its writer's copy."));
@@ -64,38 +64,42 @@ impl TakenTests {
             dropped: Vec::new(),
         };
         for written in &claim.written {
-            taken.add(written, &change);
+            taken.add(written, &change, &claim.earlier);
         }
         Ok(taken)
     }
 
-    fn add(&mut self, written: &WrittenTest, change: &SourceChange) {
-        let definitions = definitions_named(&written.name, change);
-        if definitions.is_empty() {
+    fn add(&mut self, written: &WrittenTest, change: &SourceChange, earlier: &[IndependentTest]) {
+        let is_held = |name: &String| earlier.iter().any(|test| test.name == *name);
+        let mut definitions = definitions_named(&written.name, change);
+        if definitions.is_empty() && !is_held(&written.name) {
             let why = "No new test of that name was found in its writer's copy.";
             self.dropped.push(IndependentTest::dropped(written, why));
         }
+        definitions
+            .dedup_by(|(file, test), (other_file, other)| file.path == other_file.path && test.title == other.title);
         for (file, definition) in &definitions {
-            let code = redact(&file.new.text[definition.range.clone()]);
-            let test = IndependentTest {
-                name: match definitions[..] {
-                    [_] => written.name.clone(),
-                    _ => format!("{} {}", file.path, definition.title),
-                },
-                criterion: written.criterion.clone(),
-                result: IndependentResult::Fails,
-                note: None,
-                definition: Some(IndependentTestSource {
-                    file: file.path.clone(),
-                    title: definition.title.clone(),
-                    digest: definition.digest.clone(),
-                    code: format!("{code:.MAX_CODE_CHARS$}"),
-                }),
-                output: String::new(),
+            let namesakes = namesakes(&file.new, &definition.title);
+            let code: Vec<_> = namesakes
+                .iter()
+                .map(|test| &file.new.text[test.range.clone()])
+                .collect();
+            let source = IndependentTestSource {
+                file: file.path.clone(),
+                title: definition.title.clone(),
+                digest: digest_of(&namesakes),
+                code: format!("{:.MAX_CODE_CHARS$}", redact(&code.join("\n\n"))),
             };
+            let mut test = IndependentTest {
+                definition: Some(source),
+                ..IndependentTest::dropped(written, "It has not been tried.")
+            };
+            if definitions.len() > 1 || is_held(&test.name) {
+                test.name = format!("{} {}", file.path, definition.title);
+            }
             if let Some(why) = objection_to(&file.path, change) {
                 self.dropped.push(drop_test(test, &why));
-            } else if file.new.observes_nothing(definition) {
+            } else if namesakes.iter().all(|test| file.new.observes_nothing(test)) {
                 self.dropped
                     .push(drop_test(test, "It is vacuous: it looks at nothing but constants."));
             } else if self.tests.iter().all(|other| other.definition != test.definition) {
@@ -103,6 +107,25 @@ impl TakenTests {
             }
         }
     }
+}
+
+/// The definitions of an independent test in its file. There are none unless it is as it was written, and no other
+/// test has taken its title.
+pub fn definitions_of(source: &IndependentTestSource, file: &ParsedSource) -> Vec<TestDefinition> {
+    let found = namesakes(file, &source.title);
+    if digest_of(&found) == source.digest {
+        found
+    } else {
+        Vec::new()
+    }
+}
+
+fn namesakes(file: &ParsedSource, title: &str) -> Vec<TestDefinition> {
+    file.tests().into_iter().filter(|test| test.title == title).collect()
+}
+
+fn digest_of(tests: &[TestDefinition]) -> String {
+    digest(&tests.iter().map(|test| &test.digest).collect::<BTreeSet<_>>(), 16)
 }
 
 pub fn drop_test(mut test: IndependentTest, why: &str) -> IndependentTest {
@@ -170,10 +193,10 @@ fn objection_to(path: &str, change: &SourceChange) -> Option<String> {
 /// Whether `new` keeps every test of `old` as it was and hides none, and loses no line but an import.
 pub fn only_adds(old: &ParsedSource, new: &ParsedSource) -> bool {
     let [old_tests, new_tests] = [old, new].map(ParsedSource::tests);
-    let namesakes = |tests: &[TestDefinition], title: &str| tests.iter().filter(|test| test.title == title).count();
+    let count = |tests: &[TestDefinition], title: &str| tests.iter().filter(|test| test.title == title).count();
     let is_kept = |test: &TestDefinition| {
         new_tests.iter().any(|other| is_the_same(test, other))
-            && namesakes(&new_tests, &test.title) == namesakes(&old_tests, &test.title)
+            && count(&new_tests, &test.title) == count(&old_tests, &test.title)
     };
     let may_change = |line: &str| {
         let line = line.trim();

@@ -8,6 +8,7 @@ mod files;
 pub mod overlay;
 mod survivors;
 mod trial;
+mod tried_test;
 
 pub use self::claim::IndependentClaim;
 use self::files::TakenTests;
@@ -43,18 +44,25 @@ pub fn run(suite_runner: &mut SuiteRunner, claim: &IndependentClaim) -> Result<I
     let alone = survey.run(suite_runner)?;
     let mut new_tests = taken.tests;
     let mut trial = Trial::begin(suite_runner, claim, &alone, &taken.revision)?;
-    let broken = trial.broken_tests(suite_runner)?;
+    let mut broken = trial.broken_tests(suite_runner)?;
     if !new_tests.is_empty() && (alone.suite.calls.is_empty() || !broken.is_empty()) {
-        let why = if broken.is_empty() {
-            NO_RUNNER.to_owned()
+        let without_new = Trial::begin(suite_runner, claim, &alone, &claim.with_earlier)?;
+        let broken_anyway = without_new.broken_tests(suite_runner)?;
+        broken.retain(|name| !broken_anyway.contains(name));
+        let why = if alone.suite.calls.is_empty() {
+            Some(NO_RUNNER.to_owned())
         } else {
-            format!(
-                "With the new files, these other tests fail or never run: {}.",
-                some_of(&broken)
-            )
+            (!broken.is_empty()).then(|| {
+                format!(
+                    "With the new files, these other tests fail or never run: {}.",
+                    some_of(&broken)
+                )
+            })
         };
-        dropped.extend(new_tests.drain(..).map(|test| files::drop_test(test, &why)));
-        trial = Trial::begin(suite_runner, claim, &alone, &claim.with_earlier)?;
+        if let Some(why) = why {
+            dropped.extend(new_tests.drain(..).map(|test| files::drop_test(test, &why)));
+            trial = without_new;
+        }
     }
 
     let mut proof = trial.finish(suite_runner, new_tests)?;

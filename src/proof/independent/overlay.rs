@@ -45,9 +45,11 @@ pub fn lay_over(
         let Some(text) = with_only(tests, path, theirs, old.get(path)) else {
             continue;
         };
-        let text = match old.get(path).zip(ours.get(path)) {
-            Some((old, ours)) => merged(&old.text, &ours.text, &text),
-            None => text,
+        let text = match (old.get(path), ours.get(path)) {
+            (None, _) => text,
+            (Some(old), Some(ours)) => merged(&old.text, &ours.text, &text),
+            // A file of the project's that has been moved or removed must not come back.
+            (Some(_), None) => continue,
         };
         edits.insert(path.to_owned(), TreeEdit::Rewrite(entry, text));
     }
@@ -72,9 +74,21 @@ fn with_only(tests: &[IndependentTest], path: &str, file: &ParsedSource, old: Op
 
 /// `ours`, with the edits that lead from `old` to `theirs`. Where both have edited one place, it keeps the lines of both.
 fn merged(old: &str, ours: &str, theirs: &str) -> String {
-    if old == ours {
-        return theirs.to_owned();
+    let with_bare_newlines = [old, ours, theirs].map(|text| text.replace("\r\n", "\n"));
+    let [old, own, theirs] = &with_bare_newlines;
+    let text = if old == own {
+        theirs.clone()
+    } else {
+        merged_lines(old, own, theirs)
+    };
+    if ours.contains("\r\n") {
+        text.replace('\n', "\r\n")
+    } else {
+        text
     }
+}
+
+fn merged_lines(old: &str, ours: &str, theirs: &str) -> String {
     let ended = [old, ours, theirs].map(|text| format!("{}\n", text.trim_end_matches('\n')));
     let [old, our_lines, their_lines] = ended
         .each_ref()
@@ -97,7 +111,9 @@ fn merged(old: &str, ours: &str, theirs: &str) -> String {
     let diff = TextDiff::from_slices(&old, &their_lines);
     for (tag, old_range, their_range) in diff.ops().iter().map(DiffOp::as_tag_tuple) {
         let added = their_lines[their_range].concat();
-        if tag == DiffTag::Equal || ours.contains(added.trim()) {
+        let is_there =
+            added.trim().is_empty() || format!("\n{ours}\n").contains(&format!("\n{}\n", added.trim_matches('\n')));
+        if tag == DiffTag::Equal || is_there {
             continue;
         }
         for replaced in places[old_range.clone()].iter().flatten() {
@@ -121,6 +137,14 @@ mod tests {
         let ours = format!("{OLD}\ndef test_ours():\n    f(1)");
         let expected = "from a import f, g\n\ndef test_old():\n    f()\n\ndef test_ours():\n    f(1)\n\ndef test_theirs():\n    g()\n";
         assert_eq!(merged(OLD, &ours, THEIRS), expected);
+    }
+
+    #[test]
+    fn line_endings_stay_and_a_line_is_not_taken_for_the_start_of_another() {
+        let old = "import requests\r\nx = 1\r\n";
+        let ours = "import requests\r\nx = 2\r\n";
+        let theirs = "import re\nimport requests\nx = 1\n";
+        assert_eq!(merged(old, ours, theirs), "import re\r\nimport requests\r\nx = 2\r\n");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Runs independent tests three times on each side and with a planted failure, and gives each its result.
+//! Runs independent tests three times on each side and with a planted failure, and keeps those that count.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::claim::IndependentClaim;
-use super::files::only_adds;
+use super::files::{definitions_of, only_adds};
+use super::tried_test::{RunsOnBothSides, TriedTest, plant_failures};
 use super::{overlay, survivors};
 use crate::git::compose::TreeEdit;
 use crate::model::fault::Fault;
@@ -14,18 +15,16 @@ use crate::model::ids::{Revision, some_of};
 use crate::model::independent_tests::{
     IndependentProof, IndependentResult, IndependentTest, IndependentTestSource, TestDraft,
 };
-use crate::model::proof_record::{TestId, TestOutcome, TestStatus};
+use crate::model::proof_record::TestId;
 use crate::proof::change::{ChangeSide, ManifestSide, SourceChange};
 use crate::proof::loading::LoadedTests;
 use crate::proof::measure::MeasuredSuite;
 use crate::proof::named::RUNS;
-use crate::proof::naming::is_at_home;
-use crate::proof::runners::results::{TestResults, key_line};
+use crate::proof::runners::results::TestResults;
 use crate::proof::selection::settle_route;
 use crate::proof::suite::Suite;
 use crate::proof::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use crate::proof::syntax::ParsedSource;
-use crate::proof::syntax::outline::TestDefinition;
 
 /// The whole suite with the independent tests in it, after its first run on the candidate.
 pub struct Trial<'a> {
@@ -37,40 +36,6 @@ pub struct Trial<'a> {
     written: Revision,
     first_run: LoadedTests,
     time_limit: Duration,
-}
-
-/// One test under trial.
-struct TriedTest {
-    test: IndependentTest,
-    /// Its result in the round before, if it had one.
-    earlier: Option<IndependentResult>,
-    /// Its cases, as its runner reports them. There are none once it has its result.
-    cases: Vec<TestId>,
-}
-
-/// The runs of the tests' cases on each side.
-struct RunsOnBothSides {
-    base: Vec<TestResults>,
-    /// Whether something kept tests from loading or finishing on the base.
-    base_is_partial: bool,
-    candidate: Vec<TestResults>,
-    planted: TestResults,
-}
-
-impl TriedTest {
-    /// A new test that cannot be tried is dropped. One that could be tried before has been stopped by the Builder.
-    fn cannot_be_tried(&mut self, why: &str) {
-        let result = match self.earlier {
-            Some(_) => IndependentResult::Fails,
-            None => IndependentResult::Dropped,
-        };
-        self.settle(result, why);
-    }
-
-    fn settle(&mut self, result: IndependentResult, why: &str) {
-        self.test.set_result(result, why);
-        self.cases.clear();
-    }
 }
 
 impl<'a> Trial<'a> {
@@ -85,7 +50,8 @@ impl<'a> Trial<'a> {
         suite.unloadable = alone.results.faults.iter().map(|fault| fault.file.clone()).collect();
         let time_limit = time_limit_after(alone.took);
         let suite_run = SuiteRun::of("the suite with the independent tests", &suite, &[]).limited_to(time_limit);
-        let first_run = suite_runner.run_what_loads(written, suite_run, &BTreeSet::new())?;
+        // A test that finds a crash ends its run, and the tests that were waiting their turn are not lost by that.
+        let first_run = suite_runner.run_what_loads(written, suite_run, &passing_in(&alone.results))?;
         if !first_run.results.calls.is_empty() {
             suite.calls = first_run.results.calls.clone();
         }
@@ -104,7 +70,8 @@ impl<'a> Trial<'a> {
         let mut broken = self.lost_in(&self.first_run.results);
         if !broken.is_empty() && !self.first_run.results.was_stopped {
             let whole = self.suite_run("the suite with the independent tests, again", &[]);
-            let again = self.lost_in(&suite_runner.run(&self.first_run.revision, whole)?);
+            let expected = passing_in(&self.alone.results);
+            let again = self.lost_in(&suite_runner.run_through(&self.first_run.revision, whole, &expected)?);
             broken.retain(|name| again.contains(name));
         }
         Ok(broken)
@@ -130,66 +97,25 @@ impl<'a> Trial<'a> {
     ) -> Result<IndependentProof, Fault> {
         let repository = &suite_runner.check_runner.repository;
         let change = SourceChange::between(repository, self.claim.base, &self.first_run.revision)?;
-        let earlier = self.claim.earlier.iter().map(|test| (test.clone(), Some(test.result)));
-        let all: Vec<_> = earlier.chain(new_tests.into_iter().map(|test| (test, None))).collect();
+        let earlier = self.claim.earlier.iter().map(|test| (test.clone(), true));
+        let all: Vec<_> = earlier.chain(new_tests.into_iter().map(|test| (test, false))).collect();
         let files = all.iter().flat_map(|(test, _)| &test.definition);
         let sources = change
             .candidate
             .parse(files.map(|definition| definition.file.as_str()))?;
         let mut tried: Vec<_> = all
             .into_iter()
-            .map(|(test, earlier)| self.find_cases(test, earlier, &sources))
+            .map(|(test, is_earlier)| TriedTest::after_the_first_run(test, is_earlier, &self.first_run, &sources))
             .collect();
 
         if tried.iter().any(|tried| !tried.cases.is_empty()) {
             let runs = self.run_on_both_sides(suite_runner, &change, &sources, &tried)?;
             for tried in tried.iter_mut().filter(|tried| !tried.cases.is_empty()) {
-                judge(tried, &runs, &sources);
+                tried.judge(&runs, &sources);
             }
             self.try_on_survivors(suite_runner, &change, &mut tried)?;
         }
         self.keep(suite_runner, tried.into_iter().map(|tried| tried.test).collect())
-    }
-
-    fn find_cases(
-        &self,
-        test: IndependentTest,
-        earlier: Option<IndependentResult>,
-        sources: &BTreeMap<String, ParsedSource>,
-    ) -> TriedTest {
-        let LoadedTests {
-            results, load_errors, ..
-        } = &self.first_run;
-        let source = test.definition.clone();
-        let file = source.as_ref().map_or("", |source| &source.file);
-        let definition = source.as_ref().and_then(|source| definition_of(source, sources));
-        let is_its = |id: &&TestId| {
-            let case = &results.tests[*id];
-            is_at_home(case, file) && definition.as_ref().is_some_and(|found| found.is_titled(&case.title))
-        };
-        let mut tried = TriedTest {
-            test: IndependentTest {
-                note: None,
-                output: String::new(),
-                ..test
-            },
-            earlier,
-            cases: results.tests.keys().filter(is_its).cloned().collect(),
-        };
-        let is_broken = |id: &TestId| results.outcome(id) == Some(TestOutcome::Broken);
-        match load_errors.get(file) {
-            Some(error) if earlier.is_none() || tried.cases.is_empty() || tried.cases.iter().any(is_broken) => {
-                tried.cannot_be_tried(&format!("It does not load: {error}"));
-            }
-            _ if definition.is_none() => {
-                tried.cannot_be_tried("It has been edited, removed or hidden by another test of its name.");
-            }
-            _ if tried.cases.iter().all(|id| !results.passes(id) && !results.fails(id)) => {
-                tried.cannot_be_tried("The project's test command does not run it to its end.");
-            }
-            _ => {}
-        }
-        tried
     }
 
     fn run_on_both_sides(
@@ -344,11 +270,11 @@ impl<'a> Trial<'a> {
         };
         let revision = overlay::lay_over(repository, self.claim.candidate, &all, tests)?;
         if revision.tree == self.first_run.revision.tree {
-            return Ok((revision, Vec::new()));
+            return Ok((revision, self.broken_tests(suite_runner)?));
         }
         // What only a dropped test used may not load, as an import that is missing or, in Go, unused.
         let whole = self.suite_run("the suite with the independent tests that are kept", &[]);
-        let loaded = suite_runner.run_what_loads(&revision, whole, &BTreeSet::new())?;
+        let loaded = suite_runner.run_what_loads(&revision, whole, &passing_in(&self.alone.results))?;
         let before_cuts = SourceChange::between(repository, self.claim.candidate, &revision)?;
         let after_cuts = SourceChange::between(repository, self.claim.candidate, &loaded.revision)?;
         let mut edits = BTreeMap::new();
@@ -359,7 +285,7 @@ impl<'a> Trial<'a> {
         {
             let is_here = |source: &&IndependentTestSource| source.file == file.path;
             let mut own = tests.iter().flat_map(|test| &test.definition).filter(is_here);
-            let keeps_own = own.all(|source| file.new.tests().iter().any(|test| test.digest == source.digest));
+            let keeps_own = own.all(|source| !definitions_of(source, &file.new).is_empty());
             if keeps_own && file.old.as_ref().is_none_or(|old| only_adds(old, &file.new)) {
                 let entry = after_cuts.candidate.entries[&file.path].clone();
                 edits.insert(file.path.clone(), TreeEdit::Take(entry));
@@ -369,106 +295,6 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// The test's definition, if it is as it was written and no other test has its name.
-fn definition_of(source: &IndependentTestSource, files: &BTreeMap<String, ParsedSource>) -> Option<TestDefinition> {
-    let mut namesakes = files.get(&source.file)?.tests();
-    namesakes.retain(|test| test.title == source.title);
-    if namesakes.iter().all(|test| test.digest == source.digest) {
-        namesakes.pop()
-    } else {
-        None
-    }
-}
-
-/// The path and the text of each file, with a failure in each test that is still under trial.
-fn plant_failures(tried: &[TriedTest], files: &BTreeMap<String, ParsedSource>) -> Vec<(String, String)> {
-    let mut splices = BTreeMap::<_, Vec<_>>::new();
-    let open = tried.iter().filter(|tried| !tried.cases.is_empty());
-    for source in open.flat_map(|tried| &tried.test.definition) {
-        let planted = definition_of(source, files).and_then(|definition| definition.planted);
-        splices.entry(&source.file).or_default().extend(planted);
-    }
-    let planted = splices.into_iter();
-    planted
-        .map(|(file, splices)| (file.clone(), files[file].spliced(splices)))
-        .collect()
-}
-
-/// Gives a test its result, unless it passes on both sides and has yet to meet the mutants.
-fn judge(tried: &mut TriedTest, runs: &RunsOnBothSides, files: &BTreeMap<String, ParsedSource>) {
-    use IndependentResult::*;
-    let Some(source) = tried.test.definition.clone() else {
-        return;
-    };
-    let Some(definition) = definition_of(&source, files) else {
-        return;
-    };
-    // A test within a file of the product goes missing with a file that is new.
-    let absence = if runs.base_is_partial || source.file.ends_with(".rs") {
-        TestOutcome::Broken
-    } else {
-        TestOutcome::Skipped
-    };
-    let status_of = |id: &TestId| {
-        let before: Vec<_> = runs.base.iter().map(|run| run.outcome(id).unwrap_or(absence)).collect();
-        let after = runs
-            .candidate
-            .iter()
-            .map(|run| run.outcome(id).unwrap_or(TestOutcome::Broken));
-        TestStatus::of(&before, &after.collect::<Vec<_>>())
-    };
-    let having = |status| {
-        tried
-            .cases
-            .iter()
-            .filter(|id| status_of(id) == status)
-            .cloned()
-            .collect::<Vec<_>>()
-    };
-    let [unstable, failing, proven, passing] = [
-        TestStatus::Unstable,
-        TestStatus::Fails,
-        TestStatus::Proven,
-        TestStatus::PassesOnBase,
-    ]
-    .map(having);
-    let (on_the_base, on_the_candidate) = (&runs.base[0], &runs.candidate[0]);
-    let is_forced = definition.planted.is_some() && tried.cases.iter().all(|id| runs.planted.passes(id));
-    let only_fails_to_load = runs.base_is_partial
-        && proven
-            .iter()
-            .all(|id| on_the_base.outcome(id) != Some(TestOutcome::Failed));
-
-    if !unstable.is_empty() {
-        let failed_before = matches!(tried.earlier, Some(Fails));
-        tried.settle(
-            if failed_before { Fails } else { Dropped },
-            "It is flaky: its runs do not agree.",
-        );
-    } else if let Some(last) = failing.last() {
-        tried.test.output = on_the_candidate.detail(last);
-        let result = if failing.iter().all(|id| on_the_base.passes(id)) {
-            BehaviourChange
-        } else {
-            Fails
-        };
-        tried.settle(
-            result,
-            &format!("It fails: {}", key_line(on_the_candidate.tests[last].message())),
-        );
-    } else if is_forced {
-        tried.cannot_be_tried("It passes even with a failure planted in it.");
-    } else if !proven.is_empty() && only_fails_to_load && !files[&source.file].asserts_something(&definition) {
-        tried.settle(
-            Dropped,
-            "It is vacuous: it asserts nothing, and the base only fails to load it.",
-        );
-    } else if !proven.is_empty() {
-        tried.test.result = Proven;
-        tried.cases.clear();
-    } else if passing.is_empty() {
-        tried.settle(Dropped, "The base skips it.");
-    } else if tried.earlier == Some(CatchesMutant) {
-        tried.settle(CatchesMutant, "It caught a mutant that survived in an earlier round.");
-    }
+fn passing_in(results: &TestResults) -> BTreeSet<&TestId> {
+    results.tests.keys().filter(|id| results.passes(id)).collect()
 }

@@ -103,6 +103,33 @@ fn held_out_tests_that_do_not_run_or_cannot_fail_are_never_a_pass() {
 
 #[test]
 #[ignore = "slow"]
+fn a_held_out_test_with_no_definition_counts_and_code_that_does_not_compile_is_the_builders_to_mend() {
+    let project = Project::named("go");
+    let text = "package calc\n\nimport (\n\t\"fmt\"\n\t\"testing\"\n)\n\n\
+        func TestUser(t *testing.T) {\n\tif Add(1, 1) != 2 {\n\t\tt.Fail()\n\t}\n}\n\n\
+        func ExampleAdd() {\n\tfmt.Println(Add(1, 1))\n\t// Output: 3\n}\n";
+    let world = project.world();
+    let flag = hold_out(&world, "user_test.go", text);
+    let mut script = script_with_lenient_reviewers("");
+    let builds = ["fix; check; echo broken >> calc.go", "sed -i '$d' calc.go"];
+    script["builder"] = builds
+        .iter()
+        .map(|change| json!({"sh": project.script(change)}))
+        .collect();
+    world.script(script);
+    let status = world.stops(
+        &[&flag, "--no-mutation", "--max-iterations", "2"],
+        "PAUSED_ITERATION_LIMIT",
+    );
+    assert_eq!(
+        status["evidence"]["held_out"],
+        json!({"passed": 1, "failed": ["ExampleAdd"]})
+    );
+    assert_mentions(&status["findings"], "user_test.go::ExampleAdd fails");
+}
+
+#[test]
+#[ignore = "slow"]
 fn held_out_tests_run_in_each_language() {
     let cases = [
         (

@@ -232,7 +232,7 @@ fn a_change_of_behaviour_is_the_completion_reviewers_to_rule_on() {
     );
     assert_eq!(status["evidence"]["behaviour_changes"][0]["call"], "test_sign");
     let evidence = world.evidence();
-    assert_mentions(&evidence["not_verified"], "took this change of behaviour as asked for");
+    assert_mentions(&evidence["not_verified"], "let this change of behaviour stand");
     assert!(!texts_under(&evidence["changed_files"], "path").contains(&"tests/test_mine.py"));
 
     // A reviewer that calls the change unasked is held to that, though it also says COMPLETE.
@@ -302,6 +302,48 @@ fn a_builder_cannot_hide_a_held_test_or_force_it_to_pass() {
         let status = world.stops(&["--no-mutation", "--max-iterations", "2"], "PAUSED_ITERATION_LIMIT");
         assert_results(&status["evidence"], &[("test_negative", "fails", why)]);
     }
+}
+
+#[test]
+#[ignore = "slow"]
+fn tests_of_one_title_count_together_and_skipping_the_case_that_fails_mends_nothing() {
+    let mine = "cat > tests/test_mine.py <<'EOF'
+import pytest
+import calc
+
+class TestSmall:
+    def test_sum(self):
+        assert calc.add(1, 1) == 2
+
+class TestSigned:
+    @pytest.mark.parametrize('b', [1, -1])
+    def test_sum(self, b):
+        assert calc.add(5, b) == 5 + b
+EOF";
+    let skips = r"sed -i 's/^    return a + abs(b)/    if b < 0:\n        raise __import__(\x27unittest\x27).SkipTest\n&/' calc.py";
+    let names = [
+        "tests/test_mine.py::TestSmall::test_sum",
+        "tests/test_mine.py::TestSigned::test_sum",
+    ];
+    let world = scripted("pytest", &[HALF_FIX, skips], json!({"tester": [tester(mine, &names)]}));
+    world.sh("git rm -q pyproject.toml");
+    world.commit();
+    let status = world.stops(&["--no-mutation", "--max-iterations", "2"], "PAUSED_ITERATION_LIMIT");
+    assert_mentions(
+        &world.handoffs("builder")[1]["testers_tests"][0]["output"],
+        "assert 6 == (5 + -1)",
+    );
+    assert_results(&status["evidence"], &[("test_sum", "fails", "skipped or left out")]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_test_that_crashes_the_whole_run_is_a_finding_and_not_a_broken_suite() {
+    let builder = "sed -i 's/return a - b/return a + b*b\\/b/' calc.go; check";
+    let mine = r#"printf 'package calc\n\nimport "testing"\n\nfunc TestZero(t *testing.T) {\n\tif Add(5, 0)+Add(1, 1) != 7 {\n\t\tt.Fail()\n\t}\n}\n' > a_test.go"#;
+    let world = scripted("go", &[builder], json!({"tester": [tester(mine, &["TestZero"])]}));
+    let status = world.stops(&["--no-mutation", "--max-iterations", "1"], "PAUSED_ITERATION_LIMIT");
+    assert_results(&status["evidence"], &[("TestZero", "fails", "")]);
 }
 
 #[test]

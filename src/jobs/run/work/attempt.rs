@@ -180,12 +180,17 @@ impl PreparedAttempt<'_> {
             }
         }
         let dependencies = self.dependencies()?;
-        let mut given = state.source().clone();
-        let mut slot = None;
-        if !self.builds() {
-            given = independent_tests::source_with_earlier(check_runner, state)?;
-            slot = Some(check_runner.slot(&given, &dependencies, self.cancel_token)?);
-        }
+        let given = match self.launch.role {
+            Role::Tester | Role::CodeReviewer | Role::CompletionReviewer | Role::Resolver => {
+                independent_tests::source_with_earlier(check_runner, state)?
+            }
+            _ => state.source().clone(),
+        };
+        let slot = if self.builds() {
+            None
+        } else {
+            Some(check_runner.slot(&given, &dependencies, self.cancel_token)?)
+        };
         if slot.is_none() {
             // In a batch, the first Builders are then at work while the last still wait for their trees.
             let _core = cores::take();

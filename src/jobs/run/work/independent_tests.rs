@@ -20,7 +20,7 @@ use crate::proof::layout::{self, FileRole};
 use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
 
-/// The source with the tests of earlier rounds in it, which is what every agent but a Builder is given.
+/// The source with the tests of earlier rounds in it, which is what those who judge it are given.
 pub fn source_with_earlier(check_runner: &CheckRunner, state: &RunState) -> Result<Revision> {
     let Some(held) = &state.independent_tests.held else {
         return Ok(state.source().clone());

@@ -119,7 +119,7 @@ fn behaviour_change_named(name: &str, state: &RunState) -> Result<String, String
     let tests = state.independent_tests.all.iter();
     match test_named(
         name,
-        tests.filter(|test| test.result == IndependentResult::BehaviourChange),
+        tests.filter(|test| test.is_held() && test.result == IndependentResult::BehaviourChange),
     ) {
         Some(test) => Ok(test.name.clone()),
         None => Err(format!(

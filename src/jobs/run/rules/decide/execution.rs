@@ -14,11 +14,9 @@ use crate::jobs::run::rules::types::report::{
 };
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{AttemptId, Role, list};
-use crate::model::independent_tests::IndependentProof;
+use crate::model::independent_tests::{IndependentProof, MAX_WRITTEN_TESTS};
 use crate::model::receipt::{CheckOrigin, CheckResult, ReplayedChecks};
 use crate::model::scope;
-
-const MAX_WRITTEN_TESTS: usize = 100;
 
 impl RunTransition {
     pub(super) fn built(&mut self, submission: &SubmittedReport) -> Result<(), String> {

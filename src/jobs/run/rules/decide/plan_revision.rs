@@ -81,6 +81,7 @@ impl RunTransition {
             RunStep::Stage(Role::Tester | Role::CompletionReviewer)
                 | RunStep::Replay
                 | RunStep::Proof
+                | RunStep::IndependentTests
                 | RunStep::HumanReview
         );
         if is_judged && !has_failed {

@@ -7,6 +7,7 @@ use crate::jobs::run::rules::types::event::{ObservedActivity, ReportRejection, R
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::model::answer;
 use crate::model::ids::{AttemptId, Role};
+use crate::model::independent_tests::MAX_WRITTEN_TESTS;
 
 const MAX_REPAIRS: usize = 2;
 const MAX_REPAIRABLE_BYTES: usize = 128 * 1024;
@@ -74,6 +75,11 @@ pub(super) fn keeps_bad_news(original: &str, repaired: &str) -> Result<(), Strin
     };
     if blocking(&repaired) < blocking(&original) {
         return Err("a repair cannot drop a blocking finding".to_owned());
+    }
+    // A test that is left out is never run, and may be the one that fails.
+    let written = |report: &Value| items(&report["tests"]).filter(|test| test["name"].is_string()).count();
+    if written(&repaired) < written(&original).min(MAX_WRITTEN_TESTS) {
+        return Err("a repair cannot drop one of tests".to_owned());
     }
     Ok(())
 }

@@ -562,6 +562,7 @@ fn proved(state: &mut RunState, result: &ProofPartResult) {
 /// The runner has run the checks and the suite on `source` too, so the round's evidence holds for it.
 fn tests_committed(state: &mut RunState, source: &Revision) {
     state.lane_mut().continue_from(source.clone());
+    state.independent_tests.held = None;
     let round = round_mut(state);
     if let Some((validation, replay)) = round.validation.as_mut().zip(round.replay.as_mut()) {
         validation.source = source.clone();
@@ -572,8 +573,7 @@ fn tests_committed(state: &mut RunState, source: &Revision) {
 fn reviewed(state: &mut RunState, review: &CompletionReview) {
     state
         .independent_tests
-        .unasked
-        .extend(review.unasked_changes.iter().cloned());
+        .rule(false, |name| review.unasked_changes.contains(name));
     round_mut(state).review = Some(review.clone());
     let results = state
         .round()
@@ -628,6 +628,7 @@ fn milestone_accepted(state: &mut RunState, id: &MilestoneId) {
     execution.accepted.insert(id.clone());
     execution.to_revalidate.remove(id);
     state.unused_work.remove(id);
+    state.independent_tests.rule(true, |_| true);
     let lane = state.lane_mut();
     lane.escalated_routes.clear();
     lane.assignment.unchanged_builds = 0;

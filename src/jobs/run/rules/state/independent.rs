@@ -6,17 +6,14 @@ use crate::jobs::run::rules::types::report::Finding;
 use crate::model::ids::Revision;
 use crate::model::independent_tests::{IndependentResult, IndependentTest, WrittenTest};
 
-/// The tests that the round's report names, less those that are held already or were ruled wrong.
+/// The tests that the round's report names, less those that were ruled wrong.
 pub fn newly_written(state: &RunState) -> Vec<WrittenTest> {
     let named = match (&state.round().validation, &state.analysis.statement) {
         (Some(validation), _) => &validation.report.tests[..],
         (None, Some(statement)) if state.is_analysing() => &statement.tests,
         _ => &[],
     };
-    let tests = &state.independent_tests;
-    let is_new = |written: &&WrittenTest| {
-        !tests.is_withdrawn(&written.name) && tests.still_held().all(|held| held.name != written.name)
-    };
+    let is_new = |written: &&WrittenTest| !state.independent_tests.is_withdrawn(&written.name);
     named.iter().filter(is_new).cloned().collect()
 }
 

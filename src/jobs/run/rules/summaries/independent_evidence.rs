@@ -45,7 +45,7 @@ pub fn gaps(state: &RunState) -> Vec<String> {
                 } else {
                     "The Completion Reviewer"
                 };
-                gaps.push(format!("{who} took this change of behaviour as asked for: {test}"));
+                gaps.push(format!("{who} let this change of behaviour stand: {test}"));
             }
             IndependentResult::Withdrawn => gaps.push(format!("A failing test of the Tester's was withdrawn: {test}")),
             _ => {}

@@ -12,10 +12,8 @@ use crate::model::independent_tests::{IndependentProof, IndependentResult, Indep
 #[derive(Clone, Debug, Default)]
 pub struct IndependentTests {
     pub all: Vec<IndependentTest>,
-    /// The files of those that still count.
+    /// The files of those that still count, until they are committed.
     pub held: Option<TestDraft>,
-    /// The changes of behaviour that the Completion Reviewer has ruled nobody asked for, by their tests' names.
-    pub unasked: BTreeSet<String>,
     /// The names of the tests that a Builder has disputed. A second dispute goes straight to a person.
     pub disputed: BTreeSet<String>,
 }
@@ -34,13 +32,17 @@ impl IndependentTests {
         self.all.iter().filter(|test| test.is_held())
     }
 
-    /// The tests that the code has to be mended for.
     pub fn failing(&self) -> impl Iterator<Item = &IndependentTest> {
-        self.all.iter().filter(|test| match test.result {
-            IndependentResult::Fails => true,
-            IndependentResult::BehaviourChange => self.unasked.contains(&test.name),
-            _ => false,
-        })
+        self.all.iter().filter(|test| test.is_failing())
+    }
+
+    /// Records a ruling on each change of behaviour that has none, and that `is_meant` picks by its test's name.
+    pub fn rule(&mut self, is_asked_for: bool, is_meant: impl Fn(&String) -> bool) {
+        for test in &mut self.all {
+            if test.result == IndependentResult::BehaviourChange && is_meant(&test.name) {
+                test.is_asked_for.get_or_insert(is_asked_for);
+            }
+        }
     }
 
     pub fn is_withdrawn(&self, name: &str) -> bool {

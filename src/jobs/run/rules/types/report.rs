@@ -104,7 +104,7 @@ pub struct TestReport {
     #[serde(default)]
     pub checks: Vec<CitedCheck>,
     /// The tests that you have written in your copy, whether they pass or fail.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tests: Vec<WrittenTest>,
     #[serde(default)]
     pub findings: Vec<Finding>,
