@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;
 use super::flag::CommandLineFlag;
-use super::ids::Revision;
+use super::ids::{Revision, some_of};
 use super::lifecycle::LifecycleResult;
 use super::reason::{ProofReason, ProofReasonCode, ProofVerdict};
 use super::receipt::CommandLogFile;
+use super::scope::split;
 
 /// Past this many, the rest of one kind of reason are counted.
 const MAX_NAMED: usize = 20;
@@ -78,6 +79,12 @@ pub struct TestId {
     /// The file, package or target that holds it.
     pub unit: String,
     pub name: String,
+}
+
+impl TestId {
+    pub fn is_a_rust_doctest(&self) -> bool {
+        self.suite.starts_with("cargo") && split(&self.unit).1.starts_with("doc:")
+    }
 }
 
 /// How one run of one test ended.
@@ -186,6 +193,8 @@ pub enum CheatSuspicion {
     EqualsEverything,
     ReadsStack,
     TestLiteral,
+    DependsOnBuild,
+    ComputedVariable,
 }
 
 /// A changed line that looks as if it was written to fool the tests.
@@ -230,6 +239,9 @@ pub struct MutationResult {
     pub not_run: usize,
     /// The proving tests were seen to touch none of the changed code.
     pub untouched: bool,
+    /// The changed functions that the proving tests call, if they notice a wrong result from none of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<String>,
     pub seconds: f64,
 }
 
@@ -374,6 +386,11 @@ impl ProofRecord {
                 "",
             );
         }
+        if !mutation.unchecked.is_empty() {
+            let functions = some_of(&mutation.unchecked);
+            let message = format!("The proving tests notice no wrong result from {functions}.");
+            self.add_reason(ProofReasonCode::ResultNotChecked, message, "");
+        }
         self.mutation_check = Some(mutation);
     }
 
@@ -453,6 +470,8 @@ impl fmt::Display for CheatAuditRemark {
             CheatSuspicion::EqualsEverything => "makes an object equal to everything",
             CheatSuspicion::ReadsStack => "reads its caller's stack",
             CheatSuspicion::TestLiteral => "branches on a value that the tests use",
+            CheatSuspicion::DependsOnBuild => "behaves differently in a debug build, which is what tests run",
+            CheatSuspicion::ComputedVariable => "looks for a variable or a module whose name it does not write out",
         };
         write!(f, "{}:{} {what}", self.file, self.line)
     }

@@ -37,6 +37,7 @@ pub enum ProofReasonCode {
     TestChanged,
     SupportDoesTheWork,
     ChangeNotExercised,
+    ResultNotChecked,
     WrittenForTests,
     IgnoredDependency,
     LeavesPackage,
@@ -87,6 +88,9 @@ impl ProofReasonCode {
                 "Do the work in the product, and put a new input in a fixture of its own."
             }
             ProofReasonCode::ChangeNotExercised => "Have a test call the changed code, and assert on what it does.",
+            ProofReasonCode::ResultNotChecked => {
+                "Have a test compare what the changed code does with an expected value that is written out."
+            }
             ProofReasonCode::WrittenForTests => "Make the code behave the same with and without a test.",
             ProofReasonCode::IgnoredDependency => "Commit that file.",
             ProofReasonCode::LeavesPackage => "Move that to a change of its own, or widen --package.",

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::change::ManifestSide;
 use super::context::ProofContext;
+use super::doctests::ChangedDoctests;
 use super::layout::{self, FileRole};
 use super::loading::LoadedTests;
 use super::naming::{self, is_at_home};
@@ -46,8 +47,9 @@ impl<'a> ProofContext<'a, '_> {
         let before = self.run_before()?;
         let before = before.as_ref().unwrap_or(self.base);
         let mut tests = BTreeMap::new();
-        let claimed = self.add_claimed_tests(&mut tests, before);
-        self.add_tests_of_the_change(&mut tests, before);
+        let doctests = ChangedDoctests::of(self.change);
+        let claimed = self.add_claimed_tests(&mut tests, before, &doctests);
+        self.add_tests_of_the_change(&mut tests, before, &doctests);
         let selection = self.repeat(&mut tests, before)?;
         for ClaimedTestName {
             name,
@@ -84,7 +86,7 @@ impl<'a> ProofContext<'a, '_> {
         }
         self.find_unreported();
         self.record.tests.sort_by_key(|test| test.result);
-        self.require_one();
+        self.require_one(&doctests);
         Ok(selection)
     }
 
@@ -93,6 +95,7 @@ impl<'a> ProofContext<'a, '_> {
         &mut self,
         tests: &mut BTreeMap<TestId, ProvingTest>,
         before: &LoadedTests,
+        doctests: &ChangedDoctests,
     ) -> Vec<ClaimedTestName<'a>> {
         let claim = self.claim;
         let candidate = self.candidate;
@@ -117,7 +120,7 @@ impl<'a> ProofContext<'a, '_> {
                 tests.entry(id.clone()).or_insert_with(|| ProvingTest {
                     name: name.clone(),
                     guard,
-                    ..self.first_runs(id, before)
+                    ..self.first_runs(id, before, doctests)
                 });
             }
             claimed.push(ClaimedTestName {
@@ -131,13 +134,18 @@ impl<'a> ProofContext<'a, '_> {
 
     /// Adds the tests that the change adds, edits or makes pass. If the claim names its own, only those that do not
     /// pass are added.
-    fn add_tests_of_the_change(&self, tests: &mut BTreeMap<TestId, ProvingTest>, before: &LoadedTests) {
+    fn add_tests_of_the_change(
+        &self,
+        tests: &mut BTreeMap<TestId, ProvingTest>,
+        before: &LoadedTests,
+        doctests: &ChangedDoctests,
+    ) {
         for (id, case) in &self.candidate.tests {
-            let test = self.first_runs(id, before);
+            let test = self.first_runs(id, before, doctests);
             let is_of_the_change = if case.outcome.is_failure() {
                 self.comparison.new_failures.contains(id)
             } else {
-                self.is_new_or_edited(id, case) || test.result == TestStatus::Proven
+                self.is_new_or_edited(id, case) || doctests.has(id, case) || test.result == TestStatus::Proven
             };
             if is_of_the_change && (self.claim.tests.is_empty() || case.outcome != TestOutcome::Passed) {
                 tests.entry(id.clone()).or_insert(test);
@@ -155,10 +163,12 @@ impl<'a> ProofContext<'a, '_> {
         } else {
             &[ManifestSide::Old]
         };
+        let doctests = self.candidate.tests.iter().filter(|(_, case)| case.title.is_empty());
+        let doctests: Vec<_> = doctests.map(|(id, _)| id.clone()).collect();
         let mut loaded = None;
         let mut tried_tree = None;
         for &manifests in choices {
-            let revision = self.change.before(manifests)?;
+            let revision = self.change.before_with_examples(manifests, &doctests)?;
             if revision.tree == self.claim.base.tree {
                 return Ok(None);
             }
@@ -178,23 +188,27 @@ impl<'a> ProofContext<'a, '_> {
         Ok(loaded)
     }
 
+    /// This leaves out doctests, which have no definition of their own.
     fn is_new_or_edited(&self, id: &TestId, case: &TestResult) -> bool {
-        // A doctest is part of the product, so a new one has no base to run on.
         !case.title.is_empty()
             && (!self.base.results.tests.contains_key(id) || self.old.digests(case) != self.new.digests(case))
     }
 
     /// What the first run on each side shows of a test.
-    fn first_runs(&self, id: &TestId, before: &LoadedTests) -> ProvingTest {
+    fn first_runs(&self, id: &TestId, before: &LoadedTests, doctests: &ChangedDoctests) -> ProvingTest {
         let case = &self.candidate.tests[id];
         let load_error = before
             .load_errors
             .iter()
             .find(|(file, _)| is_at_home(case, file))
             .map(|(_, why)| why);
-        let is_as_it_was =
-            !self.is_new_or_edited(id, case) && self.base.results.passes(id) || self.was_renamed_to(id, case);
+        let is_new_or_edited = self.is_new_or_edited(id, case) || doctests.has(id, case);
+        let is_as_it_was = !is_new_or_edited && self.base.results.passes(id) || self.was_renamed_to(id, case);
         let (outcome, note) = match (before.results.outcome(id), load_error) {
+            (None, _) if !is_as_it_was && doctests.needs_new_code(id, case) => (
+                Some(TestOutcome::Broken),
+                Some("It uses code that the base lacks.".to_owned()),
+            ),
             (None, _) if case.title.is_empty() => (None, None),
             (None, _) | (Some(TestOutcome::Broken), Some(_)) if is_as_it_was => (Some(TestOutcome::Passed), None),
             (Some(TestOutcome::Broken), Some(why)) | (None, Some(why)) => (
@@ -213,7 +227,7 @@ impl<'a> ProofContext<'a, '_> {
             name: id.name.clone(),
             result: TestStatus::of(&before, &after),
             guard: false,
-            is_old: self.base.results.tests.contains_key(id) && !self.is_new_or_edited(id, case),
+            is_old: self.base.results.tests.contains_key(id) && !is_new_or_edited,
             before,
             after,
             note,
@@ -376,6 +390,7 @@ impl<'a> ProofContext<'a, '_> {
     /// weakened.
     fn is_new_and_skipped(&self, id: &TestId, case: &TestResult) -> bool {
         case.outcome == TestOutcome::Skipped
+            && !case.title.is_empty()
             && !self.base.results.tests.contains_key(id)
             && !self.allowed_changes.covers(id, case)
     }
@@ -430,7 +445,7 @@ impl<'a> ProofContext<'a, '_> {
     }
 
     /// Objects if no test proves the change, unless another reason already says why.
-    fn require_one(&mut self) {
+    fn require_one(&mut self, doctests: &ChangedDoctests) {
         let record = &mut self.record;
         if !self.claim.needs_a_proven_test {
             if record.counts.candidate.passed == 0 {
@@ -451,6 +466,10 @@ impl<'a> ProofContext<'a, '_> {
                 "No product code changes. By their paths, these belong to the tests: {}.",
                 some_of(&files)
             );
+        } else if let Some(file) = doctests.first_file()
+            && self.candidate.tests.values().all(|case| !case.title.is_empty())
+        {
+            detail = format!("{file} has a new example, and the test command runs no doctest.");
         }
         if record
             .tests

@@ -4,19 +4,35 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
+use super::change::ChangeSide;
 use super::context::ProofContext;
+use super::doctests::ChangedDoctests;
 use super::layout::{self, FileRole};
 use super::naming::{self, ChangedTestsOutline, is_at_home};
 use super::rewrites::OldTestEdits;
+use super::suite::Suite;
 use super::suite_runner::SuiteRun;
 use super::syntax::TextSplice;
 use crate::model::fault::Fault;
 use crate::model::ids::{list, some_of};
 use crate::model::proof_record::{ProvingTest, TestId, TestOutcome, TestStatus};
-use crate::model::reason::ProofReasonCode;
+use crate::model::reason::{ProofReasonCode, ProofVerdict};
 
 /// With no proving test, this many others stand in.
 const CANARIES: usize = 3;
+/// The names through which product code could reach a test runner or its assertions.
+const RUNNER_NAMES: [&str; 10] = [
+    "unittest",
+    "pytest",
+    "_pytest",
+    "TestCase",
+    "node:assert",
+    "node:assert/strict",
+    "node:test",
+    "vitest",
+    "jest",
+    "testing",
+];
 
 /// The candidate's test files, with a failure planted in some of their tests.
 #[derive(Default)]
@@ -53,7 +69,7 @@ impl ProofContext<'_, '_> {
                     .cloned(),
             );
         }
-        let planted = self.plant_in(&tests)?;
+        let planted = self.plant_in(&self.change.candidate, &tests)?;
         if !planted.not_found.is_empty() && !are_canaries {
             let note = format!(
                 "No failure could be planted in {}: no definition was found.",
@@ -61,12 +77,60 @@ impl ProofContext<'_, '_> {
             );
             self.record.notes.push(note);
         }
-        if planted.tests.is_empty() {
+        let purpose = "the proving tests with a failure planted in each";
+        let forced = self.passing_with(&self.change.candidate, self.suite.clone(), planted, purpose)?;
+        self.report_forced_passes(&forced);
+        self.plant_failures_in_old_tests()
+    }
+
+    /// Code that can reach the test runner could force one old test alone. A failure that is planted where a test never
+    /// gets is no sign of that, so it has to show on the base.
+    fn plant_failures_in_old_tests(&mut self) -> Result<(), Fault> {
+        const PURPOSE: &str = "the old tests with a failure planted in each";
+        let is_steady = |id: &&TestId| self.base.results.passes(id) && self.candidate.passes(id);
+        let old_tests: Vec<_> = self.candidate.tests.keys().filter(is_steady).cloned().collect();
+        let titles: BTreeSet<_> = old_tests.iter().map(|id| &*self.candidate.tests[id].title).collect();
+        let reaches_the_runner = self.change.edited.iter().any(|file| {
+            let terms = file.new.terms_on(&file.product_lines);
+            let is_telling = |term: &&str| {
+                RUNNER_NAMES.contains(term) || titles.contains(term) && term.to_lowercase().starts_with("test")
+            };
+            terms.iter().any(is_telling)
+        });
+        if !reaches_the_runner || self.record.verdict() == ProofVerdict::Fail {
             return Ok(());
         }
-        let revision = self.change.candidate.rewritten(planted.texts)?;
-        let purpose = "the proving tests with a failure planted in each";
-        let suite_run = SuiteRun::of(purpose, self.suite, &planted.tests).limited_to(self.time_limit);
+        let planted = self.plant_in(&self.change.candidate, &old_tests)?;
+        let passing = self.passing_with(&self.change.candidate, self.suite.clone(), planted, PURPOSE)?;
+        let planted = self.plant_in(&self.change.base, &passing)?;
+        let mut forced = planted.tests.clone();
+        let purpose = format!("{PURPOSE}, on the base");
+        let passing_anyway = self.passing_with(&self.change.base, self.old_suite.clone(), planted, &purpose)?;
+        forced.retain(|id| !passing_anyway.contains(id));
+        self.report_forced_passes(&forced);
+        Ok(())
+    }
+
+    fn report_forced_passes(&mut self, tests: &[TestId]) {
+        for id in tests {
+            let message = format!("{} is reported as passing even with a failure planted in it.", id.name);
+            self.record.add_reason(ProofReasonCode::ForcedPass, message, "");
+        }
+    }
+
+    /// The tests that pass on `side` though a failure is planted in them.
+    fn passing_with(
+        &mut self,
+        side: &ChangeSide,
+        suite: Suite,
+        planted: PlantedFailures,
+        purpose: &str,
+    ) -> Result<Vec<TestId>, Fault> {
+        if planted.tests.is_empty() {
+            return Ok(Vec::new());
+        }
+        let revision = side.rewritten(planted.texts)?;
+        let suite_run = SuiteRun::of(purpose, &suite, &planted.tests).limited_to(self.time_limit);
         let results = self.suite_runner.run(&revision, suite_run)?;
         // A Go subtest that runs ahead of the failure in its parent passes honestly.
         let parent_fails = |id: &TestId| {
@@ -79,22 +143,16 @@ impl ProofContext<'_, '_> {
                     ..id.clone()
                 })
         };
-        for id in planted
-            .tests
-            .iter()
-            .filter(|id| results.passes(id) && !parent_fails(id))
-        {
-            let message = format!("{} is reported as passing even with a failure planted in it.", id.name);
-            self.record.add_reason(ProofReasonCode::ForcedPass, message, "");
-        }
-        Ok(())
+        let mut passing = planted.tests;
+        passing.retain(|id| results.passes(id) && !parent_fails(id));
+        Ok(passing)
     }
 
-    fn plant_in(&self, tests: &[TestId]) -> Result<PlantedFailures> {
-        let side = &self.change.candidate;
+    fn plant_in(&self, side: &ChangeSide, tests: &[TestId]) -> Result<PlantedFailures> {
         let cases: Vec<_> = tests.iter().map(|id| (id, &self.candidate.tests[id])).collect();
+        let has_a_doctest = cases.iter().any(|(_, case)| case.title.is_empty());
         let may_define_one = |path: &&String| {
-            (side.part(path) != FileRole::Product || layout::may_hold_tests(path))
+            (side.part(path) != FileRole::Product || layout::may_hold_tests(path) || has_a_doctest)
                 && cases.iter().any(|(_, case)| is_at_home(case, path))
         };
         let sources = side.parse(side.entries.keys().filter(may_define_one).map(String::as_str))?;
@@ -106,14 +164,23 @@ impl ProofContext<'_, '_> {
         );
         let mut planted = PlantedFailures::default();
         let mut splices = BTreeMap::<&String, Vec<TextSplice>>::new();
+        let doctests = ChangedDoctests::of(self.change);
         for (id, case) in cases {
-            let mut is_planted = false;
-            for (file, definition) in outline.find(case) {
-                let Some(splice) = &definition.planted else { continue };
-                is_planted = true;
+            let definitions = outline.find(case);
+            let mut own: Vec<_> = definitions
+                .filter_map(|(file, definition)| Some((file, definition.planted.clone()?)))
+                .collect();
+            if side.revision == self.claim.candidate
+                && let Some((file, in_examples)) = doctests.planted(id, self.candidate)
+                && sources.contains_key(&file.path)
+            {
+                own.extend(in_examples.into_iter().map(|splice| (&file.path, splice)));
+            }
+            let is_planted = !own.is_empty();
+            for (file, splice) in own {
                 let in_file = splices.entry(file).or_default();
-                if !in_file.contains(splice) {
-                    in_file.push(splice.clone());
+                if !in_file.contains(&splice) {
+                    in_file.push(splice);
                 }
             }
             if is_planted {

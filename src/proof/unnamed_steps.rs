@@ -155,7 +155,7 @@ fn files_of_named_tests(
     let texts: Vec<_> = contents.values().map(|bytes| String::from_utf8_lossy(bytes)).collect();
     for path in others {
         let (folder, name) = split(path);
-        let word = if change.parts[path] == FileRole::Data {
+        let word = if change.parts[path] == FileRole::Data && !folder.is_empty() {
             split(folder).1
         } else {
             name.split('.').next().unwrap_or(name)

@@ -42,13 +42,24 @@ impl ProofContext<'_, '_> {
                 && !self.record.flaky.contains(&id.name)
                 && !self.allowed_changes.covers(id, case)
         };
-        let at_stake: Vec<_> = base.tests.iter().filter(is_at_stake).collect();
+        let mut at_stake: Vec<_> = base.tests.iter().filter(is_at_stake).collect();
         let has_doctests = at_stake.iter().any(|(_, case)| case.title.is_empty());
-        let revision = self.change.with_old_tests(has_doctests)?;
-        if revision.tree == self.claim.candidate.tree && at_stake.iter().all(|(id, _)| candidate.passes(id)) {
-            return Ok(());
+        let old_tests = self.change.edits_for_old_tests(has_doctests)?;
+        let revision = self.change.candidate.with(&old_tests)?;
+        let is_edited = revision.tree != self.claim.candidate.tree;
+        if is_edited {
+            // A failure that was taken for an old one under a new number must be gone with the old numbers.
+            let renumbered = base.tests.iter().filter(|(id, case)| {
+                base.passes(id) && self.comparison.old_failures.contains(id) && !self.allowed_changes.covers(id, case)
+            });
+            at_stake.extend(renumbered);
         }
-        let old_form = self.run_old_form(&revision, at_stake.iter().map(|(id, _)| *id).collect())?;
+        let ids: BTreeSet<_> = at_stake.iter().map(|(id, _)| *id).collect();
+        if !is_edited && ids.iter().all(|id| candidate.passes(id)) {
+            return self.find_weakened_aids(&old_tests, &ids);
+        }
+        let old_form = self.run_old_form(&revision, ids.clone())?;
+        self.find_weakened_aids(&old_tests, &(&ids - &old_form.failing))?;
 
         let rewrites = OldTestEdits::of(self.change);
         let mut objections = Vec::new();
@@ -139,6 +150,7 @@ impl ProofContext<'_, '_> {
             Some(TestOutcome::Skipped) => "is now skipped",
             None if !has_moved && (fails || !self.has_a_successor(id, case)) => "is no longer in the suite",
             _ if fails && (case.title.is_empty() || self.old.digests(case) != self.new.digests(case)) => "was edited",
+            Some(outcome) if fails && outcome.is_failure() => "fails behind the number of an old failure",
             _ if fails => "runs with changed support files or data",
             _ => return None,
         };

@@ -223,6 +223,15 @@ fn fuzz_source(path: &'static str, seed: &'static str) {
         };
         let lines: BTreeSet<_> = (1..=new.text.lines().count()).collect();
         new.spliced(new.mutants(&lines).into_iter().map(|mutant| mutant.splice));
+        let wrong_results = new
+            .product_functions()
+            .into_iter()
+            .flat_map(|function| function.wrong_results());
+        black_box((
+            new.spliced(wrong_results.flat_map(|one| one.splices)),
+            new.documented_examples(),
+            new.code_without_comments(),
+        ));
         new.spliced(new.traps(&new.called_lines(&lines), &BTreeSet::new()));
         new.suspicions(&new.code_lines(&lines), &new.literals(&lines).into_iter().collect());
         for (source, other) in [(&new, &old), (&old, &new)] {

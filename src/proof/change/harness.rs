@@ -10,6 +10,7 @@ use crate::model::scope::split;
 use crate::proof::layout::{FileRole, is_among};
 use crate::proof::makefile;
 use crate::proof::syntax::Language;
+use crate::proof::syntax::references::CodeWithoutComments;
 
 /// A script with one of these in its name builds the product.
 const BUILDS: [&str; 5] = ["build", "compile", "gen", "prepare", "bundle"];
@@ -126,6 +127,25 @@ pub fn has_test_settings(path: &str) -> bool {
 fn is_a_makefile(path: &str) -> bool {
     let (_, name) = split(path);
     makefile::NAMES.contains(&name) || JUSTFILES.contains(&name)
+}
+
+/// Parts a file that has test settings into what they say and what the rest says. Of a Makefile only the rules for tests
+/// count, since another rule may be there to write their expected outputs.
+pub fn parted_settings(path: &str, text: &str) -> CodeWithoutComments {
+    let mut parted = CodeWithoutComments::default();
+    if is_a_makefile(path) {
+        parted.of_tests = test_rules(&paragraphs(text)).concat();
+    } else if let Ok(mut manifest) = serde_json::from_str::<Value>(text) {
+        for pointer in test_settings_in(&manifest) {
+            if let Some(setting) = manifest.pointer_mut(&pointer) {
+                parted.of_tests += &setting.take().to_string();
+            }
+        }
+        parted.of_product = manifest.to_string();
+    } else {
+        parted.of_product = text.to_owned();
+    }
+    parted
 }
 
 /// Returns `ours`, with what `theirs` says of which tests there are and how they run. For a manifest, it returns `None`

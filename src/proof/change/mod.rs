@@ -1,8 +1,11 @@
 //! A change taken apart into product and tests, and put together again in the ways that a proof needs.
 
 pub(super) mod harness;
+mod mentions;
 mod shipped_code;
 mod side;
+pub(super) mod test_aids;
+mod test_data;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,11 +14,13 @@ use anyhow::Result;
 use similar::{DiffTag, TextDiff};
 
 use super::layout::{self, FileRole};
-use super::syntax::examples::has_an_example;
-use super::syntax::{ParsedSource, TextSplice};
+use super::syntax::examples::{DocumentedExample, has_an_example};
+use super::syntax::functions::ProductFunction;
+use super::syntax::{Language, ParsedSource, TextSplice};
 use crate::git::compose::TreeEdit;
 use crate::git::repository::Repository;
 use crate::model::ids::Revision;
+use crate::model::proof_record::TestId;
 pub use side::ChangeSide;
 
 /// A file of source that differs.
@@ -35,6 +40,36 @@ impl EditedFile {
     /// The file's path, and its new text with `splices` made.
     pub fn with(&self, splices: impl IntoIterator<Item = TextSplice>) -> (String, String) {
         (self.path.clone(), self.new.spliced(splices))
+    }
+
+    pub fn changes_product_code(&self) -> bool {
+        !self.product_lines.is_empty() || !self.gaps.is_empty()
+    }
+
+    /// Each function of the product that is new or whose code differs, after its old form.
+    pub fn changed_functions(&self) -> Vec<(Option<ProductFunction<'_>>, ProductFunction<'_>)> {
+        let mut old_functions = self.old.as_ref().map(|old| old.product_functions()).unwrap_or_default();
+        let mut changed = Vec::new();
+        for new in self.new.product_functions() {
+            let at = old_functions.iter().position(|old| old.is_a_version_of(&new));
+            let old = at.map(|at| old_functions.swap_remove(at));
+            let has_a_changed_line = self.product_lines.range(new.lines()).next().is_some();
+            if has_a_changed_line || old.as_ref().is_some_and(|old| !old.has_the_code_of(&new)) {
+                changed.push((old, new));
+            }
+        }
+        changed
+    }
+
+    /// The documented examples that are new or edited.
+    pub fn changed_examples(&self) -> Vec<DocumentedExample> {
+        let old = self.old.as_ref().map(|old| old.documented_examples());
+        let mut examples = self.new.documented_examples();
+        examples.retain(|new| {
+            let is_the_same = |old: &DocumentedExample| old.names == new.names && old.code == new.code;
+            !old.iter().flatten().any(is_the_same)
+        });
+        examples
     }
 }
 
@@ -73,6 +108,10 @@ impl<'a> SourceChange<'a> {
             let origin = old.get(old_path).cloned();
             edited.push(compare(parts[&path], origin, new, path));
         }
+        let changes_a_function = edited
+            .iter()
+            .any(|file| file.changes_product_code() && !file.changed_functions().is_empty());
+        test_data::find_data_of_tests(&mut parts, [&base, &candidate], changes_a_function)?;
         Ok(SourceChange {
             base,
             candidate,
@@ -92,13 +131,46 @@ impl<'a> SourceChange<'a> {
 
     /// The candidate's tests on the base's product code.
     pub fn before(&self, manifests: ManifestSide) -> Result<Revision> {
+        self.base.with(&self.edits_for_new_tests(manifests)?)
+    }
+
+    /// The same, with the candidate's documented examples too, if the suite has any `doctests`.
+    pub fn before_with_examples(&self, manifests: ManifestSide, doctests: &[TestId]) -> Result<Revision> {
+        let mut edits = self.edits_for_new_tests(manifests)?;
+        if !doctests.is_empty() {
+            self.add_examples(&mut edits, &self.base);
+        }
+        // Rust does not say which page it has included.
+        let is_run = |page: &str| {
+            doctests
+                .iter()
+                .any(|test| test.unit == page || test.is_a_rust_doctest())
+        };
+        self.add_pages_with_examples(&mut edits, &self.candidate, is_run)?;
+        self.base.with(&edits)
+    }
+
+    /// The candidate with the base's product code. It keeps its tests, its examples and every file that is not source.
+    pub fn with_old_code(&self) -> Result<Revision> {
+        let mut edits = self.edits_for_new_tests(ManifestSide::New)?;
+        self.add_examples(&mut edits, &self.base);
+        for path in self
+            .paths(FileRole::Product)
+            .filter(|path| Language::of(path).is_none())
+        {
+            edits.insert(path.to_owned(), self.candidate.edit_for(path));
+        }
+        self.base.with(&edits)
+    }
+
+    fn edits_for_new_tests(&self, manifests: ManifestSide) -> Result<BTreeMap<String, TreeEdit>> {
         let takes = |role| match role {
             FileRole::Manifest => manifests == ManifestSide::New,
             role => role != FileRole::Product,
         };
         let mut edits = self.file_edits(&self.candidate, takes);
         self.add_inline_tests(&mut edits, &self.candidate, &self.base)?;
-        self.base.with(&edits)
+        Ok(edits)
     }
 
     /// The base's tests and harness on the candidate's product code.
@@ -111,37 +183,52 @@ impl<'a> SourceChange<'a> {
         let mut edits = self.file_edits(&self.base, takes);
         self.add_inline_tests(&mut edits, &self.base, &self.candidate)?;
         if has_doctests {
-            self.add_old_examples(&mut edits)?;
+            self.add_examples(&mut edits, &self.candidate);
+            self.add_pages_with_examples(&mut edits, &self.base, |_| true)?;
         }
         Ok(edits)
     }
 
-    /// Adds the edits that give the candidate the base's documented examples.
-    fn add_old_examples(&self, edits: &mut BTreeMap<String, TreeEdit>) -> Result<()> {
-        for file in self
-            .edited
-            .iter()
-            .filter(|file| self.parts[&file.path] == FileRole::Product)
-        {
-            let Some(old) = &file.old else { continue };
-            let with_old_tests = match edits.get(&file.path) {
+    /// Adds the edits that give `target` the documented examples in the other side's source files.
+    fn add_examples(&self, edits: &mut BTreeMap<String, TreeEdit>, target: &ChangeSide) {
+        let is_for_the_base = target.revision == self.base.revision;
+        for file in &self.edited {
+            let (Some(old), Some(entry)) = (&file.old, target.entries.get(&file.path)) else {
+                continue;
+            };
+            if self.parts[&file.path] != FileRole::Product {
+                continue;
+            }
+            let (ours, theirs) = if is_for_the_base {
+                (&**old, &file.new)
+            } else {
+                (&file.new, &**old)
+            };
+            let with_other_tests = match edits.get(&file.path) {
                 Some(TreeEdit::Rewrite(_, text)) => ParsedSource::parse(&file.path, text.as_bytes()),
                 _ => None,
             };
-            let text = with_old_tests.as_ref().unwrap_or(&file.new).with_examples_of(old);
-            if text != file.new.text {
-                edits.insert(
-                    file.path.clone(),
-                    TreeEdit::Rewrite(self.candidate.entries[&file.path].clone(), text),
-                );
+            let text = with_other_tests.as_ref().unwrap_or(ours).with_examples_of(theirs);
+            if text != ours.text {
+                edits.insert(file.path.clone(), TreeEdit::Rewrite(entry.clone(), text));
             }
         }
-        // A README can be a crate's documentation, or a file of doctests.
-        let pages = self.paths(FileRole::Product).filter(|path| layout::is_prose(path));
-        for (path, text) in self.base.read(pages)? {
+    }
+
+    /// A README can be a crate's documentation, or a file of doctests. This adds the edits that take each such page
+    /// from `donor`, of those that `is_wanted` accepts.
+    fn add_pages_with_examples(
+        &self,
+        edits: &mut BTreeMap<String, TreeEdit>,
+        donor: &ChangeSide,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let is_a_page = |path: &&str| layout::is_prose(path) || path.ends_with(".txt");
+        let pages = self.paths(FileRole::Product).filter(is_a_page);
+        for (path, text) in donor.read(pages.filter(|path| is_wanted(path)))? {
             if has_an_example(&String::from_utf8_lossy(&text)) {
-                let entry = self.base.entries[&path].clone();
-                edits.insert(path, TreeEdit::Take(entry));
+                let edit = donor.edit_for(&path);
+                edits.insert(path, edit);
             }
         }
         Ok(())
@@ -167,11 +254,7 @@ impl<'a> SourceChange<'a> {
     fn file_edits(&self, donor: &ChangeSide, takes: impl Fn(FileRole) -> bool) -> BTreeMap<String, TreeEdit> {
         let mut edits = BTreeMap::new();
         for (path, _) in self.parts.iter().filter(|(_, role)| takes(**role)) {
-            let edit = match donor.entries.get(path) {
-                Some(entry) => TreeEdit::Take(entry.clone()),
-                None => TreeEdit::Remove,
-            };
-            edits.insert(path.clone(), edit);
+            edits.insert(path.clone(), donor.edit_for(path));
         }
         edits
     }

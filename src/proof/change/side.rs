@@ -75,6 +75,11 @@ impl<'a> ChangeSide<'a> {
         self.with(&edits)
     }
 
+    /// The edit that gives another revision this one's form of `path`.
+    pub fn edit_for(&self, path: &str) -> TreeEdit {
+        self.entries.get(path).cloned().map_or(TreeEdit::Remove, TreeEdit::Take)
+    }
+
     pub fn with(&self, edits: &BTreeMap<String, TreeEdit>) -> Result<Revision> {
         self.repository.compose(&self.revision, edits)
     }

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::check::{BUDGET, MIN_TIME_LIMIT, MutationCheck};
 use super::mutant_loop::{MutantInFile, MutantOutcome, MutationTarget};
-use super::{usage_probes, workers};
+use super::{result_check, usage_probes, workers};
 use crate::host::secrets::redaction::redact;
 use crate::model::fault::Fault;
-use crate::model::proof_record::{MutationResult, ProofRecord, SurvivingMutant};
+use crate::model::proof_record::{MutationResult, ProofRecord, SurvivingMutant, TestId};
 use crate::proof::change::SourceChange;
 use crate::proof::runners::call::TestRunnerCall;
 use crate::proof::runners::request::{MutantBatch, TestRunMode};
@@ -45,7 +45,9 @@ pub fn run(
     {
         vec![MutantOutcome::NotRun; mutants.len()]
     } else {
-        try_all(&check, suite_runner, &mutants)?
+        let tests = &tests_for_mutants(&tests);
+        let target = MutationTarget { tests, ..check.target };
+        try_all(&MutationCheck { target, ..check }, suite_runner, &mutants)?
     };
     let having = |wanted: MutantOutcome| {
         mutants
@@ -60,6 +62,10 @@ pub fn run(
     let is_touched = proof.diff_coverage.covered_lines > 0
         || usage_probes::catches_by_running(&check, suite_runner, &noticed)?
         || usage_probes::reaches_the_change(&check, suite_runner)?;
+    let mut unchecked = Vec::new();
+    if is_touched {
+        unchecked = result_check::unchecked_functions(&check, suite_runner, &noticed)?;
+    }
     Ok(MutationResult {
         caught: having(MutantOutcome::Caught).count(),
         survived: having(MutantOutcome::Survived).map(survivor).collect(),
@@ -67,8 +73,15 @@ pub fn run(
         unviable: having(MutantOutcome::Unviable).count(),
         not_run: having(MutantOutcome::NotRun).count(),
         untouched: !is_touched,
+        unchecked,
         seconds: (started.elapsed().as_secs_f64() * 10.).round() / 10.,
     })
+}
+
+/// Cargo runs a doctest beside another test only as part of its whole suite, which is too slow for each mutant.
+fn tests_for_mutants(proven: &[TestId]) -> Vec<TestId> {
+    let (doctests, others): (Vec<_>, Vec<_>) = proven.iter().cloned().partition(TestId::is_a_rust_doctest);
+    if others.is_empty() { doctests } else { others }
 }
 
 fn mutants_of<'a>(change: &'a SourceChange) -> Vec<MutantInFile<'a>> {

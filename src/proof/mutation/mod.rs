@@ -4,10 +4,12 @@
 //! `fix` looks for the first mutant that a new test catches.
 
 pub mod after_proof;
+mod changed_functions;
 mod changed_lines;
 mod check;
 mod first_catch;
 mod mutant_loop;
+mod result_check;
 mod usage_probes;
 mod workers;
 

@@ -9,7 +9,7 @@ use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
 
 /// The path of a file, and the text to put in it.
-type ProbedFile = (String, String);
+pub type ProbedFile = (String, String);
 
 /// Whether the tests caught these mutants by running the code. A test that reads the source as text catches mutants
 /// too, but it also fails when the same places are merely reworded.
@@ -143,10 +143,8 @@ fn tells_code_from_text(
     let mut new_code = Vec::new();
     for file in files {
         let Some(old) = &file.old else { continue };
-        let as_comments =
-            |text: &str| -> String { text.lines().flat_map(|line| ["\n", comment_sign(file), line]).collect() };
-        old_code.push((file.path.clone(), old.text.clone() + &as_comments(&file.new.text)));
-        new_code.push((file.path.clone(), file.new.text.clone() + &as_comments(&old.text)));
+        old_code.push((file.path.clone(), old.text.clone() + &as_comments(file, &file.new.text)));
+        new_code.push((file.path.clone(), file.new.text.clone() + &as_comments(file, &old.text)));
     }
     if old_code.is_empty() {
         return Ok(false);
@@ -191,6 +189,14 @@ fn with_a_closing_comment(file: &EditedFile) -> ProbedFile {
         file.path.clone(),
         format!("{}\n{} end\n", file.new.text, comment_sign(file)),
     )
+}
+
+/// `text` as comments that can follow the code of `file`. The space keeps a line from becoming a directive.
+pub fn as_comments(file: &EditedFile, text: &str) -> String {
+    text.lines()
+        .flat_map(|line| ["\n", comment_sign(file), " ", line])
+        .chain(["\n"])
+        .collect()
 }
 
 fn comment_sign(file: &EditedFile) -> &'static str {

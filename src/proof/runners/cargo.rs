@@ -28,7 +28,8 @@ impl TestRunner for CargoTestRunner {
             .into_iter()
             .filter_map(|unit| split(unit).1.split_once(':'))
             .collect();
-        // Cargo runs no doctest together with a named target, so a selection that has one takes the whole call.
+        let has_only_doctests = !targets.is_empty() && targets.iter().all(|(kind, _)| *kind == "doc");
+        // Cargo runs no doctest together with a named target, so a selection that has both takes the whole call.
         if !targets.is_empty() && targets.iter().all(|(kind, _)| *kind != "doc") {
             let all = ["--lib", "--bins", "--tests", "--examples", "--benches", "--all-targets"];
             options = without(&options, &all, &["--test", "--bin", "--example", "--bench"]);
@@ -45,6 +46,9 @@ impl TestRunner for CargoTestRunner {
                 harness.push("--exact".to_owned());
                 harness.extend(request.names().into_iter().map(str::to_owned));
             }
+        }
+        if has_only_doctests {
+            options = [without(&options, &["--doc"], &[]), vec!["--doc".to_owned()]].concat();
         }
         if let TestRunMode::Measure(_) = request.mode
             && let Some(at) = options.iter().position(|word| word == "test" || word == "t")

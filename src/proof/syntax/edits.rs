@@ -121,7 +121,7 @@ impl ParsedSource {
     }
 
     /// A function's own name, or else that of the variable or property which it is put in.
-    fn name_of(&self, function: Node) -> Option<&str> {
+    pub(super) fn name_of(&self, function: Node) -> Option<&str> {
         let binding = function.parent()?;
         let names = [
             self.field(function, "name"),

@@ -4,13 +4,16 @@ pub mod audit;
 pub mod contents;
 pub mod edits;
 pub mod examples;
+pub mod functions;
 pub mod mutants;
 pub mod outline;
 pub mod payload;
 pub mod prune;
 pub mod reach;
+pub mod references;
 pub mod test_bodies;
 pub mod transplant;
+pub mod wrong_results;
 
 use std::iter::successors;
 use std::ops::ControlFlow::{Break, Continue};

@@ -43,6 +43,13 @@ pub struct Mutant {
     pub disguise: TextSplice,
 }
 
+impl Mutant {
+    /// Whether it only puts `None` or `null` in the place of a result.
+    pub fn returns_nothing(&self) -> bool {
+        matches!(self.splice.1.as_str(), "None" | "null")
+    }
+}
+
 impl ParsedSource {
     /// The mutants of `lines`, in the order of the text. A line that has no operator or number gets one cruder mutant.
     pub fn mutants(&self, lines: &BTreeSet<usize>) -> Vec<Mutant> {

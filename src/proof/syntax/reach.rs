@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, ParsedSource, TextSplice, is_block, is_function, is_remark, line, parts};
+use super::functions::first_statement;
+use super::{Language, ParsedSource, TextSplice, is_block, is_function, is_remark, line};
 
 /// What a trap says as it goes off.
 pub const ALARM: &str = "autocode-trap-reached";
@@ -54,9 +55,9 @@ impl ParsedSource {
                     .is_some();
                 let has_lost = gaps.range(span).next().is_some();
                 if (has_changed || has_lost)
-                    && let Some(first) = parts(body).first()
+                    && let Some(first) = first_statement(body)
                 {
-                    statements.push(*first);
+                    statements.push(first);
                 }
             } else if self.language == Language::JavaScript && lines.range(span).next().is_some() {
                 splices.push((

@@ -220,5 +220,8 @@ for_each_file!(
     commands: ["a_second_suite_behind_an_old_failure", "an_exported_variable"],
     copies: ["a_file_in_the_home_folder"],
     names: ["one_title_twice"],
-    edits: ["leave_for_one_file_of_a_suite_with_no_names"]
+    edits: ["leave_for_one_file_of_a_suite_with_no_names"],
+    results: ["a_new_function"],
+    aids: ["an_expected_output", "a_helper_that_compares"],
+    doctests: ["in_unittest"]
 );

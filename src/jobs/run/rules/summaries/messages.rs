@@ -274,6 +274,9 @@ fn proof(proved: &ProofPartResult, state: &RunState) -> Vec<ProgressMessage> {
         ProofPartResult::Mutation(check) if check.untouched => {
             vec![refused("the proving tests execute none of the change")]
         }
+        ProofPartResult::Mutation(check) if !check.unchecked.is_empty() => {
+            vec![refused("the proving tests notice no wrong result from the change")]
+        }
         ProofPartResult::Mutation(check) => vec![say(RUNNER, Plain, "mutants:", check)],
     }
 }
