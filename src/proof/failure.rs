@@ -1,4 +1,4 @@
-//! What tells one failure of a test from another: its message, and the line of the test that it happens on.
+//! What tells one failure of a test from another: its message, and the lines of the test that it happens on.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -7,6 +7,7 @@ use anyhow::Result;
 use regex_lite::Regex;
 
 use super::change::ChangeSide;
+use super::layout::FileRole;
 use super::naming::is_at_home;
 use super::runners::results::{TestResult, TestResults};
 use crate::model::proof_record::TestId;
@@ -17,8 +18,8 @@ use crate::model::scope::split;
 pub struct FailureSignature {
     /// The words of its message, sorted, since a message may list a set in any order.
     words: Vec<String>,
-    /// The text of the line, which stays the same when an edit moves it.
-    line: Option<String>,
+    /// The text of the lines, which stays the same when an edit moves them. A helper's line comes with its caller's.
+    lines: BTreeSet<String>,
 }
 
 impl FailureSignature {
@@ -37,19 +38,22 @@ impl FailureSignature {
         for path in side.entries.keys() {
             by_name.entry(split(path).1).or_default().push(path.as_str());
         }
-        let places: Vec<_> = failing.iter().map(|(_, case)| place_of(case, &by_name)).collect();
+        let places: Vec<_> = failing
+            .iter()
+            .map(|(_, case)| places_of(case, &by_name, side))
+            .collect();
         let files = side.read(places.iter().flatten().map(|(file, _)| *file).collect::<BTreeSet<_>>())?;
         let text_at = |(file, number): (&str, usize)| {
             let text = String::from_utf8_lossy(files.get(file)?);
             Some(text.lines().nth(number.checked_sub(1)?)?.split_whitespace().collect())
         };
         let mut signatures = BTreeMap::new();
-        for ((id, case), place) in failing.into_iter().zip(places) {
+        for ((id, case), own_places) in failing.into_iter().zip(places) {
             signatures.insert(
                 id.clone(),
                 FailureSignature {
                     words: words_of(case.message()),
-                    line: place.and_then(text_at),
+                    lines: own_places.into_iter().filter_map(text_at).collect(),
                 },
             );
         }
@@ -58,29 +62,35 @@ impl FailureSignature {
 
     /// Whether this is the failure that two runs of the base had, in all that those two agree on.
     pub fn is_like(&self, first: &FailureSignature, second: &FailureSignature) -> bool {
-        let has_moved =
-            self.line.is_some() && first.line.is_some() && ![first, second].iter().any(|old| old.line == self.line);
+        let has_moved = !first.lines.is_empty() && ![first, second].iter().any(|old| self.lines.is_subset(&old.lines));
         let has_the_words = if first.words == second.words {
             self.words == first.words
         } else {
-            first
-                .words
-                .iter()
-                .filter(|word| second.words.contains(word))
-                .all(|word| self.words.contains(word))
+            let steady: Vec<_> = first.words.iter().filter(|word| second.words.contains(word)).collect();
+            let varying = |failure: &FailureSignature| failure.words.len().saturating_sub(steady.len());
+            // A further failure must not hide among the words that vary.
+            steady.iter().all(|word| self.words.contains(word))
+                && varying(self) <= 2 * varying(first).max(varying(second))
         };
         has_the_words && !has_moved
     }
 }
 
-/// The first line of the test's own files that its failure names.
-fn place_of<'a>(case: &TestResult, by_name: &BTreeMap<&str, Vec<&'a str>>) -> Option<(&'a str, usize)> {
+/// The first line of the test's own files that its failure names, and each further one that is not the product's.
+fn places_of<'a>(
+    case: &TestResult,
+    by_name: &BTreeMap<&str, Vec<&'a str>>,
+    side: &ChangeSide,
+) -> Vec<(&'a str, usize)> {
     static PLACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"([^\s/"(]+\.\w+)(?::|", line )(\d+)"#).expect("the pattern is valid"));
-    PLACE.captures_iter(&case.detail).find_map(|found| {
+    let mut places = PLACE.captures_iter(&case.detail).filter_map(|found| {
         let file = by_name.get(&found[1])?.iter().find(|file| is_at_home(case, file))?;
         Some((*file, found[2].parse().ok()?))
-    })
+    });
+    let first = places.next();
+    let further = places.filter(|(file, _)| side.part(file) != FileRole::Product);
+    first.into_iter().chain(further).collect()
 }
 
 /// Leaves out stack frames, and the numbers that move with any edit or run: lines, addresses, durations and threads.
@@ -117,7 +127,7 @@ mod tests {
     fn failure(message: &str) -> FailureSignature {
         FailureSignature {
             words: words_of(message),
-            line: None,
+            lines: BTreeSet::new(),
         }
     }
 
@@ -135,6 +145,7 @@ mod tests {
     fn only_what_two_runs_of_the_base_agree_on_must_stay() {
         let [first, second] = ["no user 4711 in table", "no user 93 in table"].map(failure);
         assert!(failure("no user 5 in table").is_like(&first, &second));
+        assert!(!failure("no user 5 in table\nno user 7 in table").is_like(&first, &second));
         assert!(!failure("no column 5 in table").is_like(&first, &second));
     }
 }

@@ -32,6 +32,8 @@ const QUESTIONS: [&str; 9] = [
     "etenv",
     "process.env",
 ];
+/// How a test tries for a variable or a server that it can do without.
+const ATTEMPTS: [&str; 4] = ["env::var", "LookupEnv", "connect", "Dial"];
 const OPENINGS: [&str; 6] = ["open", "Open", "ath", "readFile", "ReadFile", "home"];
 const MORE_COMPLAINTS: [&str; 8] = [
     "no module",
@@ -89,6 +91,8 @@ impl InconclusiveTest {
                 .map(|fault| InconclusiveTest::of_fault(fault, results)),
         );
         suspects.extend(InconclusiveTest::of_files(results, side, left_out)?);
+        let early_returns = InconclusiveTest::of_early_returns(results, side)?;
+        suspects.extend(early_returns.into_iter().map(|(_, suspect)| suspect));
         let failed_steps = results
             .endings
             .values()
@@ -159,6 +163,39 @@ impl InconclusiveTest {
                 suspect.add_source(file, &case.title);
             }
             suspects.push(suspect);
+        }
+        Ok(suspects)
+    }
+
+    /// The tests that pass, and that return early if something is not there. That is how a Rust test skips itself.
+    pub fn of_early_returns(results: &TestResults, side: &ChangeSide) -> Result<Vec<(TestId, InconclusiveTest)>> {
+        let mut suspects = Vec::new();
+        let words: Vec<_> = QUESTIONS.into_iter().chain(ATTEMPTS).collect();
+        let paths = side.grep(&words.join("|").replace('(', "."))?;
+        let may_hold_tests = |path: &&str| side.part(path) == FileRole::Test || path.ends_with(".rs");
+        for (path, bytes) in side.read(paths.iter().map(String::as_str).filter(may_hold_tests))? {
+            if guards_of_returns(&String::from_utf8_lossy(&bytes)).is_empty() {
+                continue;
+            }
+            let Some(file) = ParsedSource::parse(&path, &bytes) else {
+                continue;
+            };
+            for definition in file.tests() {
+                let source = guards_of_returns(&file.text[definition.range.clone()]);
+                if source.is_empty() {
+                    continue;
+                }
+                for (id, case) in &results.tests {
+                    if results.passes(id) && definition.is_titled(&case.title) && is_at_home(case, &path) {
+                        let suspect = InconclusiveTest {
+                            source: source.clone(),
+                            kind: InconclusiveKind::Skipped,
+                            ..InconclusiveTest::failed(&id.name, dir_of(&id.suite, results), "")
+                        };
+                        suspects.push((id.clone(), suspect));
+                    }
+                }
+            }
         }
         Ok(suspects)
     }
@@ -275,6 +312,22 @@ fn up_to_the_skip(definition: &str) -> &str {
         }
     }
     &definition[..end]
+}
+
+/// The lines that ask whether something is there, just ahead of a `return` with no value.
+fn guards_of_returns(code: &str) -> String {
+    static RETURN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\breturn( Ok\(\(\)\))?[;,]?[ };]*$").expect("the pattern is valid"));
+    let asks = |line: &&str| QUESTIONS.iter().chain(&ATTEMPTS).any(|word| line.contains(word));
+    let lines: Vec<_> = code.lines().collect();
+    let mut guards = String::new();
+    for (at, line) in lines.iter().enumerate() {
+        if line.contains("return") && RETURN.is_match(line) {
+            let ahead = lines[at.saturating_sub(2)..=at].iter().copied();
+            guards.extend(ahead.filter(asks).flat_map(|guard| [guard, "\n"]));
+        }
+    }
+    guards
 }
 
 /// The files that a Makefile includes, if the suite has `make` in it. A file of secrets is left to the test that

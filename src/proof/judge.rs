@@ -9,7 +9,7 @@ use super::failure::{FailureSignature, is_same_message};
 use super::measure::MeasuredSuite;
 use super::runners::results::{CommandEnding, SuiteFault, TestResults, key_line, own_name};
 use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
-use super::varying_names;
+use super::{unreached_tests, varying_names};
 use crate::model::fault::Fault;
 use crate::model::proof_record::TestId;
 use crate::model::receipt::Receipt;
@@ -86,10 +86,15 @@ fn finish_runs(
     if candidate.results.was_stopped {
         return Ok(());
     }
+    let mut unreached = Vec::new();
+    if base.results.is_cut_short && candidate.results.is_cut_short {
+        let side = ChangeSide::of(&suite_runner.check_runner.repository, &candidate.revision)?;
+        unreached = unreached_tests::behind_a_panic(&side, &candidate.results)?;
+    }
     let known = if base.results.was_stopped {
         BTreeSet::new()
     } else {
-        base.results.tests.keys().collect()
+        base.results.tests.keys().chain(&unreached).collect()
     };
     let suite_run = SuiteRun::of("the rest of the suite on the candidate", &candidate.suite, &[]);
     candidate.results = suite_runner.run_the_rest(&candidate.revision, suite_run, &known, candidate.results.clone())?;

@@ -49,6 +49,7 @@ mod suite_verdict;
 pub mod syntax;
 mod tampering;
 pub mod unnamed_steps;
+mod unreached_tests;
 mod varying_names;
 mod weakened_aids;
 mod weakened_tests;

@@ -106,6 +106,11 @@ impl SuiteVerdict<'_> {
             .chain(&comparison.changed_failures)
             .chain(self.skipped_on_both_sides());
         let mut suspects = self.suspect_tests(tests)?;
+        for (id, suspect) in InconclusiveTest::of_early_returns(results, &self.change.candidate)? {
+            if self.base.results.passes(&id) && !self.allowed_changes.covers(&id, &results.tests[&id]) {
+                suspects.push(suspect);
+            }
+        }
         let mut files: Vec<_> = comparison
             .old_faults
             .iter()
