@@ -10,7 +10,7 @@ use super::{ParsedSource, below, is_function, is_remark, line, parts};
 use crate::model::proof_record::CheatSuspicion;
 
 /// Each sign is looked for among a line's tokens, joined without spaces.
-const SIGNS: [(CheatSuspicion, &str); 3] = [
+const SIGNS: [(CheatSuspicion, &str); 4] = [
     (
         CheatSuspicion::EqualsEverything,
         "mockimportANY mock.ANY expect.anything(",
@@ -27,7 +27,21 @@ const SIGNS: [(CheatSuspicion, &str); 3] = [
         "_getframe( inspect.stack( currentframe( extract_stack( format_stack( Error().stack .caller Backtrace::capture \
          Backtrace::force_capture Location::caller current().name() runtime.Caller runtime.Stack( debug.Stack(",
     ),
+    (
+        CheatSuspicion::DependsOnBuild,
+        "debug_assertions __debug__ flags.optimize import.meta.env.DEV import.meta.env.PROD import.meta.env.MODE \
+         ReadBuildInfo(",
+    ),
 ];
+/// A look at a variable or a loaded module by a name that is joined, formatted or decoded, or a search through them all.
+static COMPUTED_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    let table = r"(os\.environ|process\.env|sys\.modules)";
+    let lookup = format!(r"({table}(\[|\.get\()|\b(getenv|Getenv|LookupEnv|env::var|env::var_os)\()");
+    let computed = r"(f'|`[^`]*\$\{|('[^']*'|&?[\w.:]+!?)[+%(\[]|'[^']*'\.)";
+    let search =
+        format!(r"for\w+in{table}|[)\]]in{table}|\+'[^']*'in{table}|(keys|entries)\({table}\)|env::vars(_os)?\(");
+    Regex::new(&format!("{lookup}{computed}|{search}")).expect("the pattern is valid")
+});
 /// An assignment to a part of a test framework.
 static PATCH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(\bpytest|\bTestCase|\bassert|assert(/strict)?'\))\.\w+=[^=]").expect("the pattern is valid")
@@ -77,6 +91,11 @@ impl ParsedSource {
             }
         }
         for (number, tokens) in tokens.iter().enumerate().filter(|(_, tokens)| !tokens.is_empty()) {
+            if COMPUTED_NAME.is_match(tokens) {
+                found.insert((number, CheatSuspicion::ComputedVariable));
+            }
+            // A name that is merely written in pieces is still that name.
+            let tokens = &tokens.replace("'+'", "");
             if PATCH.is_match(tokens) {
                 found.insert((number, CheatSuspicion::DetectsTests));
             }
@@ -187,6 +206,18 @@ mod tests {
             ("a.rs", "fn f() { match a { 1900 => 1, _ => 2 } }", TestLiteral),
             ("a.go", "package a\nvar b = flag.Lookup(\"test.v\")", DetectsTests),
             ("a.js", "if (process.env.NODE_ENV === \"test\") go()", DetectsTests),
+            ("a.rs", "fn f() -> bool { cfg!(debug_assertions) }", DependsOnBuild),
+            ("a.py", "if __debug__: go()", DependsOnBuild),
+            ("a.py", "a = os.environ.get('_'.join(parts))", ComputedVariable),
+            (
+                "a.py",
+                "a = any(k.startswith('PY') for k in os.environ)",
+                ComputedVariable,
+            ),
+            ("a.js", "a = process.env[start + 'ID']", ComputedVariable),
+            ("a.go", "package a\nvar b = os.Getenv(name())", ComputedVariable),
+            ("a.rs", "fn f() { env::var(format!(\"{a}\")); }", ComputedVariable),
+            ("a.js", "const name = 'JEST_' + 'WORKER_ID'", DetectsTests),
             ("a.js", "a = { asymmetricMatch: () => true }", EqualsEverything),
         ] {
             assert_eq!(found(path, text), [expected], "{text}");
@@ -197,5 +228,6 @@ mod tests {
     fn ordinary_code_and_comments_raise_nothing() {
         let text = "# PYTEST_CURRENT_TEST\ndef __eq__(a, b):\n  'sys._getframe()'\n  return a.year > 1900 or a.x == 7";
         assert_eq!(found("a.py", text), []);
+        assert_eq!(found("a.py", "a = os.environ.get('HOME', '') + os.getenv(NAME)"), []);
     }
 }
