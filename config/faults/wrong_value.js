@@ -1,6 +1,10 @@
-/** Returns a value of the same type and shape that is not equal to `value`, so that only a comparison notices. */
+/**
+ * Returns a value of the same type and shape that is not equal to `value`, so that only a comparison notices.
+ * @param {any} value
+ * @returns {any}
+ */
 function autocode_other_value(value, depth = 0) {
-  const other = (part) => autocode_other_value(part, depth + 1);
+  const other = (/** @type {unknown} */ part) => autocode_other_value(part, depth + 1);
   if (value === null || value === undefined || typeof value === "function" || depth > 3) return value;
   if (typeof value === "boolean") return !value;
   if (typeof value === "number") return -7 - Math.abs(value || 0);
@@ -13,12 +17,17 @@ function autocode_other_value(value, depth = 0) {
   return copy;
 }
 
-/** Returns the function's own argument if that could pass for `value`, and else something of another size. */
+/**
+ * Returns the function's own argument if that could pass for `value`, and else something of another size.
+ * @param {any} value
+ * @param {unknown} argument
+ * @returns {any}
+ */
 function autocode_other_shape(value, argument) {
   if (typeof value === "boolean") return false;
   if (typeof value === "number") return 2 * Math.abs(value || 0) + 97;
   if (typeof value === "string") return typeof argument === "string" && argument !== value ? argument : value.repeat(2) || 1;
-  if (value && typeof value.then === "function") return value.then((result) => autocode_other_shape(result, argument));
+  if (value && typeof value.then === "function") return value.then((/** @type {unknown} */ result) => autocode_other_shape(result, argument));
   if (Array.isArray(value)) return value.length > 0 ? [] : [1];
   return 1;
 }

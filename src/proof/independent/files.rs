@@ -35,7 +35,7 @@ impl TakenTests {
         let new = claim
             .written
             .iter()
-            .filter(|written| claim.earlier.iter().all(|test| test.name != written.name));
+            .filter(|written| !is_among_earlier(written, &claim.earlier));
         let none = |why: &str| TakenTests {
             revision: claim.with_earlier.clone(),
             tests: Vec::new(),
@@ -70,9 +70,8 @@ impl TakenTests {
     }
 
     fn add(&mut self, written: &WrittenTest, change: &SourceChange, earlier: &[IndependentTest]) {
-        let is_held = |name: &String| earlier.iter().any(|test| test.name == *name);
         let mut definitions = definitions_named(&written.name, change);
-        if definitions.is_empty() && !is_held(&written.name) {
+        if definitions.is_empty() && !is_among_earlier(written, earlier) {
             let why = "No new test of that name was found in its writer's copy.";
             self.dropped.push(IndependentTest::dropped(written, why));
         }
@@ -94,7 +93,7 @@ impl TakenTests {
                 definition: Some(source),
                 ..IndependentTest::dropped(written, "It has not been tried.")
             };
-            if definitions.len() > 1 || is_held(&test.name) {
+            if definitions.len() > 1 || earlier.iter().any(|held| held.name == test.name) {
                 test.name = format!("{} {}", file.path, definition.title);
             }
             if let Some(why) = objection_to(&file.path, change) {
@@ -118,6 +117,14 @@ pub fn definitions_of(source: &IndependentTestSource, file: &ParsedSource) -> Ve
     } else {
         Vec::new()
     }
+}
+
+/// Whether a report only names again a test that is held already.
+fn is_among_earlier(written: &WrittenTest, earlier: &[IndependentTest]) -> bool {
+    let is_defined_so = |source: &IndependentTestSource| names_definition(&written.name, &source.file, &source.title);
+    earlier
+        .iter()
+        .any(|test| test.name == written.name || test.definition.as_ref().is_some_and(is_defined_so))
 }
 
 fn namesakes(file: &ParsedSource, title: &str) -> Vec<TestDefinition> {
