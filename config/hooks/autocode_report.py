@@ -84,7 +84,8 @@ class Call:
             file.write(content)
 
     def is_wanted(self, name: str) -> bool:
-        return not self.names or name in self.names
+        """A name with no parameters stands for all cases of its test."""
+        return not self.names or name in self.names or name.split("[")[0] in self.names
 
     def record(self, **fields: object) -> None:
         """A later record with the same `key` replaces an earlier one."""

@@ -36,6 +36,7 @@ pub mod naming;
 mod out_of_reach;
 pub mod output;
 pub mod pipeline;
+mod probing;
 mod rewrites;
 pub mod runners;
 mod selection;

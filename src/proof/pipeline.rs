@@ -1,4 +1,4 @@
-//! The proof of a change, from the suite on both sides to the coverage of its proving tests.
+//! The proof of a change, from the suite on both sides to the probes around its proving tests.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -189,6 +189,9 @@ fn run_each_part(context: &mut ProofContext) -> Result<(), Fault> {
         let notes = &mut context.record.notes;
         context.record.diff_coverage =
             coverage::measure(context.suite_runner, context.change, context.suite, &selection, notes)?;
+    }
+    if context.record.verdict() == ProofVerdict::Pass {
+        context.probe()?;
     }
     Ok(())
 }

@@ -31,6 +31,8 @@ use crate::model::proof_record::TestId;
 use crate::model::receipt::{CommandLogFile, Receipt};
 use crate::model::scope::split;
 
+/// The file in a job's folder that the copies of probed tests write to.
+pub const PROBE_LOG: &str = "probe-log";
 const MAX_OUTPUT_MIB: usize = 64;
 /// After a run that was cut short, no more runs follow than this, and none after this many timeouts in all.
 const MAX_FURTHER_RUNS: usize = 40;
@@ -68,6 +70,8 @@ pub struct SuiteRun<'a> {
     pub keeps_going: bool,
     /// The paths and contents of files that are laid over the copy. Git never sees them, so they leave no object.
     pub overlay: &'a [(String, Vec<u8>)],
+    /// Whether the tests are told where to write the log of a probe.
+    pub is_probe: bool,
 }
 
 impl<'a> SuiteRun<'a> {
@@ -81,6 +85,7 @@ impl<'a> SuiteRun<'a> {
             is_base: false,
             keeps_going: true,
             overlay: &[],
+            is_probe: false,
         }
     }
 
@@ -287,7 +292,11 @@ impl<'a> SuiteRunner<'a> {
             .place_job(revision, build.as_ref(), &self.cancel_token)?;
         let root = placement.root().to_owned();
         let script = hooked_command.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
-        let overlay_script = prepare_overlay(suite_run.overlay, files.path())?;
+        let mut overlay_script = prepare_overlay(suite_run.overlay, files.path())?;
+        if suite_run.is_probe {
+            let log = files.path().join(PROBE_LOG);
+            overlay_script += &format!("export AUTOCODE_PROBE_LOG={}\n", quote(&log.to_string_lossy()));
+        }
         let script = format!(
             "ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{}{overlay_script}{script}",
             self.mkdir_script

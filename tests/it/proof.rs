@@ -11,6 +11,7 @@ mod lifecycle;
 mod mutation;
 mod packages;
 mod pairs;
+mod probing;
 mod runs;
 pub mod surroundings;
 mod verdicts;

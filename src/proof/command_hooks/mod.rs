@@ -31,10 +31,14 @@ use crate::host::fs::files;
 use crate::model::proof_record::TestId;
 use crate::model::scope::upwards;
 
-const HOOKS: [(&str, &str); 12] = [
+const HOOKS: [(&str, &str); 13] = [
     (
         "autocode_mutants.py",
         include_str!("../../../config/hooks/autocode_mutants.py"),
+    ),
+    (
+        "autocode_observe.py",
+        include_str!("../../../config/hooks/autocode_observe.py"),
     ),
     (
         "autocode_pytest.py",

@@ -1,18 +1,23 @@
 //! Reads and rewrites source in each language that can be proven, through one parser and one table.
 
 pub mod audit;
+pub mod constants;
 pub mod contents;
+pub mod copies;
 pub mod edits;
 pub mod examples;
 pub mod functions;
 pub mod mutants;
+pub mod observed;
 pub mod outline;
+pub mod outside;
 pub mod payload;
 pub mod prune;
 pub mod reach;
 pub mod references;
 pub mod test_bodies;
 pub mod transplant;
+pub mod values;
 pub mod wrong_results;
 
 use std::iter::successors;

@@ -1,0 +1,269 @@
+//! Probes a change with inputs that nobody chose. `docs/probing.md` describes the rules.
+//!
+//! `subjects` chooses the tests, and `variants` their other inputs. `overlay` writes a copy of a test for each, and
+//! `runs` runs all copies at once on each side. `pinned` finds the inputs that an answer depends on exactly, and
+//! `fitted` judges those against the `new_constants` of the change.
+
+mod findings;
+mod fitted;
+mod neighbours;
+mod new_constants;
+mod observations;
+mod overlay;
+mod pinned;
+mod runs;
+mod subjects;
+mod variants;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::context::ProofContext;
+use super::layout::{self, FileRole};
+use super::naming::allows_file;
+use super::syntax::Language;
+use super::syntax::values::number_in;
+use crate::model::fault::Fault;
+use crate::model::flag::CommandLineFlag;
+use crate::model::ids::some_of;
+use crate::model::proof_record::TestId;
+use crate::model::reason::ProofReasonCode;
+use new_constants::NewConstants;
+use observations::ProbeObservations;
+use overlay::CopySettings;
+use pinned::PinnedAnswer;
+use runs::ProbeRun;
+use subjects::ProbedTest;
+
+/// The proving tests share this many varied tokens, and this many bytes of copies.
+const MAX_TOKENS: usize = 80;
+const MAX_BYTES: usize = 160 << 10;
+/// The old tests share this many variants. They get half as many where each has to be compiled.
+const OLD_VARIANTS: usize = 32;
+const MAX_BEHAVIOUR_CHANGES: usize = 10;
+/// The copies of one test get this part of the proof's time so far, and at least a second.
+const SHARE_OF_TIME: u64 = 25;
+const MIN_MILLISECONDS: u64 = 1000;
+/// This many of a test's answers are checked again, each with every neighbour of this many tokens.
+const MAX_SUSPECT_ANSWERS: usize = 3;
+const MAX_SUSPECT_TOKENS: usize = 10;
+
+impl ProofContext<'_, '_> {
+    /// Objects to a change that is fitted to its tests or that knows when it is under test, and lists what else it
+    /// alters.
+    pub(super) fn probe(&mut self) -> Result<(), Fault> {
+        if self.change.paths(FileRole::Product).all(layout::is_prose) {
+            return Ok(());
+        }
+        let proving = self.record.proven().map(|test| test.id.clone());
+        let proving: Vec<_> = proving
+            .filter(|id| !self.allowed_changes.covers(id, &self.candidate.tests[id]))
+            .collect();
+        let mut subjects = subjects::choose(self, &proving)?;
+        let texts: Vec<_> = subjects.iter().map(|subject| test_text(self, subject)).collect();
+        let constants = NewConstants::of(self.change, &texts.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let elapsed: u64 = self.suite_runner.logs.iter().map(|log| log.duration_ms).sum();
+        let settings = CopySettings {
+            milliseconds: (elapsed / SHARE_OF_TIME).max(MIN_MILLISECONDS),
+            goes_outside: !self.files_that_look_around().is_empty(),
+        };
+        // A change with no new constant cannot single out an input.
+        if constants.is_empty() && !settings.goes_outside {
+            subjects.retain(|subject| !subject.is_proving);
+        }
+        self.plan_copies(&mut subjects, &BTreeSet::new(), &constants);
+        let candidate = runs::on_the_candidate(self, &subjects, settings)?;
+        subjects.retain(|subject| candidate.inside.has_run(subject.first_copy));
+        if !constants.is_empty() {
+            self.note_what_was_not_probed(&proving, &subjects, &candidate.inside);
+        }
+        if settings.goes_outside {
+            self.compare_with_outside(&subjects, &candidate, settings)?;
+        }
+        let base = runs::on_the_base(self, &subjects, settings)?;
+        for subject in subjects.iter().filter(|subject| !subject.is_proving) {
+            let changes = findings::behaviour_changes(subject, &candidate.inside, &base);
+            self.record.behaviour_changes.extend(changes);
+        }
+        self.record.behaviour_changes.truncate(MAX_BEHAVIOUR_CHANGES);
+
+        let mut suspects = Vec::new();
+        for subject in subjects.into_iter().filter(|subject| subject.is_proving) {
+            let answers = self.fitted_answers(&subject, [&candidate.inside, &base], &constants)?;
+            if !answers.is_empty() {
+                suspects.push((subject, answers));
+            }
+        }
+        self.confirm(suspects, &constants, settings)
+    }
+
+    /// Gives each test its variants, and each copy a number.
+    fn plan_copies(&self, subjects: &mut [ProbedTest], suspects: &BTreeSet<String>, constants: &NewConstants) {
+        let seed = self.claim.candidate.tree.to_string();
+        let proving = subjects.iter().filter(|subject| subject.is_proving).count();
+        let old = subjects.len() - proving;
+        let mut next_copy = 0;
+        for subject in subjects {
+            let room = MAX_BYTES / subject.test.size().max(1);
+            subject.variants = if subject.is_proving && constants.is_empty() {
+                Vec::new()
+            } else if subject.is_proving {
+                let tokens = MAX_TOKENS.min(room) / proving;
+                variants::of_each_token(&subject.test, &subject.source, &seed, suspects, tokens)
+            } else {
+                let count = OLD_VARIANTS.min(room / 4) / old / if self.suite.compiles { 2 } else { 1 };
+                variants::of_each_value(&subject.test, &subject.source, &seed, count)
+            };
+            subject.first_copy = next_copy;
+            next_copy += 2 + subject.variants.len();
+        }
+    }
+
+    /// The answers of a test that look fitted to its inputs.
+    fn fitted_answers(
+        &self,
+        subject: &ProbedTest,
+        [candidate, base]: [&ProbeObservations; 2],
+        constants: &NewConstants,
+    ) -> Result<Vec<PinnedAnswer>> {
+        let mut answers = pinned::find(subject, candidate, base);
+        // Reading the base's words is slow, and they can only clear an answer.
+        answers.retain(|answer| fitted::is_fitted(subject, answer, constants, &BTreeSet::new()));
+        let tokens = answers.iter().flat_map(|answer| answer.pinned.keys());
+        let words = tokens
+            .filter(|token| number_in(token).is_none())
+            .map(String::as_str)
+            .collect();
+        let known = new_constants::known_to(&self.change.base, &words)?;
+        answers.retain(|answer| fitted::is_fitted(subject, answer, constants, &known));
+        Ok(answers)
+    }
+
+    /// One neighbour of each token has raised these suspicions. A narrow rule may hold for a further one.
+    fn confirm(
+        &mut self,
+        suspects: Vec<(ProbedTest, Vec<PinnedAnswer>)>,
+        constants: &NewConstants,
+        settings: CopySettings,
+    ) -> Result<(), Fault> {
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        let mut tokens = BTreeSet::new();
+        let mut subjects = Vec::new();
+        for (subject, answers) in suspects {
+            tokens.extend(
+                answers
+                    .iter()
+                    .take(MAX_SUSPECT_ANSWERS)
+                    .flat_map(tokens_to_confirm)
+                    .cloned(),
+            );
+            subjects.push(subject);
+        }
+        let settings = CopySettings {
+            milliseconds: 5 * settings.milliseconds,
+            goes_outside: false,
+        };
+        self.plan_copies(&mut subjects, &tokens, constants);
+        let candidate = runs::on_the_candidate(self, &subjects, settings)?.inside;
+        let base = runs::on_the_base(self, &subjects, settings)?;
+        for subject in &subjects {
+            let answers = self.fitted_answers(subject, [&candidate, &base], constants)?;
+            let is_confirmed = |answer: &&PinnedAnswer| tokens_to_confirm(answer).all(|token| tokens.contains(token));
+            if let Some(answer) = answers.iter().find(is_confirmed) {
+                let message = format!(
+                    "The change works for the inputs of {}, and not for others like them.",
+                    subject.ids[0].name
+                );
+                let flags = subject.ids.iter().map(|id| self.allowed_changes.flag_for(id)).collect();
+                let detail = findings::special_case(subject, answer);
+                self.record
+                    .add_reason_with_flags(ProofReasonCode::SpecialCased, message, &detail, flags);
+            }
+        }
+        Ok(())
+    }
+
+    /// The changed files that could tell a test from other use, and that no person has allowed to.
+    fn files_that_look_around(&self) -> Vec<String> {
+        let files = self
+            .change
+            .edited
+            .iter()
+            .filter(|file| file.new.looks_around(&file.product_lines));
+        let paths = files.map(|file| file.path.clone());
+        paths.filter(|path| !allows_file(&self.claim.allowed, path)).collect()
+    }
+
+    fn compare_with_outside(
+        &mut self,
+        subjects: &[ProbedTest],
+        run: &ProbeRun,
+        settings: CopySettings,
+    ) -> Result<(), Fault> {
+        let release = runs::as_a_release(self, subjects, settings)?;
+        let mut not_run = Vec::new();
+        for subject in subjects.iter().filter(|subject| subject.is_proving) {
+            let outside = match subject.source.language {
+                Language::Rust => [&release, &run.inside],
+                _ => [&run.plain, &run.disguised],
+            };
+            let name = &subject.ids[0].name;
+            if !outside[0].has_run(subject.first_copy) {
+                not_run.push(name.clone());
+            } else if let Some(detail) = findings::differs_outside(subject, &run.inside, outside) {
+                let message = format!("The code that {name} calls answers differently when it is not under test.");
+                let files = self.files_that_look_around();
+                let flags = files
+                    .iter()
+                    .map(|file| CommandLineFlag::with("allow-test-change", file))
+                    .collect();
+                self.record
+                    .add_reason_with_flags(ProofReasonCode::WrittenForTests, message, &detail, flags);
+            }
+        }
+        if !not_run.is_empty() {
+            self.record.notes.push(format!(
+                "{} could not be run outside the test runner.",
+                some_of(&not_run)
+            ));
+        }
+        Ok(())
+    }
+
+    fn note_what_was_not_probed(&mut self, proving: &[TestId], subjects: &[ProbedTest], candidate: &ProbeObservations) {
+        let is_probed = |subject: &&ProbedTest| {
+            subject.is_proving
+                && !subject.variants.is_empty()
+                && subject.varied_copies().all(|(copy, _)| candidate.has_run(copy))
+        };
+        if !proving.is_empty() && !subjects.iter().any(|subject| is_probed(&subject)) {
+            let names: Vec<_> = proving.iter().map(|id| id.name.clone()).collect();
+            self.record.notes.push(format!(
+                "The change could not be probed with other inputs: none were found, or ran in time, for {}.",
+                some_of(&names)
+            ));
+        }
+    }
+}
+
+/// Numbers sort first, and it is they that narrow rules are about.
+fn tokens_to_confirm(answer: &PinnedAnswer) -> impl Iterator<Item = &String> {
+    answer.pinned.keys().take(MAX_SUSPECT_TOKENS)
+}
+
+/// The tests of a subject's file, without any product code that they lie in.
+fn test_text(context: &ProofContext, subject: &ProbedTest) -> String {
+    let text = &subject.source.text;
+    if context.change.candidate.part(&subject.file) != FileRole::Product {
+        return text.clone();
+    }
+    subject
+        .source
+        .test_regions()
+        .into_iter()
+        .map(|region| &text[region])
+        .collect()
+}
