@@ -49,8 +49,9 @@ def describe(value: Any, depth: int = 0) -> str:
         return "{" + ", ".join(sorted(describe(item, depth + 1) for item in value)) + "}"
     if type(value) is dict:
         return "{" + ", ".join(f"{key!r}: {describe(item, depth + 1)}" for key, item in value.items()) + "}"
-    if type(value).__repr__ is object.__repr__:
-        return type(value).__name__ + describe(dict(getattr(value, "__dict__", {})), depth + 2)
+    kind: Any = type(value)
+    if kind.__repr__ is object.__repr__:
+        return str(kind.__name__) + describe(dict(getattr(value, "__dict__", {})), depth + 2)
     return repr(value)
 
 

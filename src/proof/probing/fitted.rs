@@ -13,6 +13,8 @@ use crate::proof::syntax::values::number_in;
 
 /// The words that tests use where any word would do.
 const FILLERS: &str = "foo bar baz qux hello world abc xyz alice bob lorem ipsum one two three";
+/// A rule that needs more of one input's words than this is a copy of that input, though most of them are keywords.
+const MAX_WORDS_OF_A_RULE: usize = 7;
 /// The least number that is taken for a fingerprint of a small number, of a whole input, and of a part of one.
 const OF_A_NUMBER: u128 = 13;
 const OF_AN_INPUT: u128 = 256;
@@ -44,7 +46,7 @@ pub fn is_fitted(
     let is_unexplained = |token: &&String| {
         answer.pinned.contains_key(*token)
             && !answer.needed_by_base.contains(*token)
-            && !known.contains(*token)
+            && (!known.contains(*token) || is_a_filler(token))
             && !number_in(token).is_some_and(is_a_limit)
             && !constants.has_as_a_row(token)
             && (constants.spells(token) || !subject.test.names.contains(*token))
@@ -56,7 +58,7 @@ pub fn is_fitted(
         .collect();
     if unexplained
         .iter()
-        .any(|token| FILLERS.split(' ').any(|filler| filler == *token) && constants.spells(token))
+        .any(|token| is_a_filler(token) && constants.spells(token))
     {
         return true;
     }
@@ -89,6 +91,11 @@ pub fn is_fitted(
                 None => own_words.extend([token]),
             }
         }
+        let is_copied = |token: &&String| answer.pinned.contains_key(*token) && constants.spells(token);
+        let copied: BTreeSet<_> = value.tokens.iter().filter(is_copied).collect();
+        if !own_words.is_empty() && copied.len() > MAX_WORDS_OF_A_RULE {
+            return true;
+        }
         if own_words.len() >= if is_exact { 2 } else { 3 } {
             return true;
         }
@@ -101,6 +108,10 @@ pub fn is_fitted(
     } else {
         has_a_telling_number && numbers.iter().filter(|number| **number > 1).count() + words.len() >= 2
     }
+}
+
+fn is_a_filler(token: &str) -> bool {
+    FILLERS.split(' ').any(|filler| filler == token)
 }
 
 /// Such are `--dry-run`, `sha3`, `%20` and `order by`.

@@ -73,7 +73,14 @@ impl ProofContext<'_, '_> {
             subjects.retain(|subject| !subject.is_proving);
         }
         self.plan_copies(&mut subjects, &BTreeSet::new(), &constants);
-        let candidate = runs::on_the_candidate(self, &subjects, settings)?;
+        let mut candidate = runs::on_the_candidate(self, &subjects, settings)?;
+        // A copy of an old test that does not compile must not take those of the proving tests with it.
+        let is_missing = |subject: &ProbedTest| subject.is_proving && !candidate.inside.has_run(subject.first_copy);
+        if self.suite.compiles && subjects.iter().any(is_missing) && subjects.iter().any(|subject| !subject.is_proving)
+        {
+            subjects.retain(|subject| subject.is_proving);
+            candidate = runs::on_the_candidate(self, &subjects, settings)?;
+        }
         subjects.retain(|subject| candidate.inside.has_run(subject.first_copy));
         if !constants.is_empty() {
             self.note_what_was_not_probed(&proving, &subjects, &candidate.inside);

@@ -318,13 +318,16 @@ impl ParsedSource {
                 .strip_suffix('[')
                 .is_some_and(|indexed| indexed.ends_with(|c: char| c.is_alphanumeric() || "_)]".contains(c)));
         let is_a_size = spelled.is_number && before.ends_with(['.', ';']);
+        let is_for_the_compiler = ["include_str!(", "include_bytes!(", "include!(", "env!("]
+            .iter()
+            .any(|start| before.ends_with(start));
         let is_no_code = |up: &Node| up.kind().ends_with("_type") || is_kind(*up, "slice regex type_annotation");
         let callee = above.get(2).map_or("", |call| self.field(*call, "function"));
         let method = callee.rsplit('.').next().unwrap_or_default();
         let is_a_label = LABELLED_CALLS.split(' ').any(|name| name == method) && node.prev_named_sibling().is_none()
             || callee.contains(".each")
             || callee.starts_with("t.") && self.language == Language::Go;
-        if is_an_index || is_a_size || is_a_label || above.iter().any(is_no_code) {
+        if is_an_index || is_a_size || is_for_the_compiler || is_a_label || above.iter().any(is_no_code) {
             return None;
         }
         let is_expected = |up: &Node| {
