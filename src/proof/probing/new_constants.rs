@@ -18,6 +18,8 @@ const NATURAL_LIMITS: [u128; 15] = [12, 23, 24, 28, 29, 30, 31, 59, 60, 90, 180,
 const CODE_NAMES: [&str; 8] = ["status", "code", "errno", "port", "signal", "version", "kind", "type"];
 /// A number of this size is a fingerprint wherever it stands.
 pub const LONG_FINGERPRINT: u128 = 100_000;
+/// A longer string in a new table is a whole input or a part of a pattern.
+const MAX_TOKENS_OF_A_KEY: usize = 4;
 const MAX_FILES_READ: usize = 40;
 
 /// The digits in a pattern's counts and ranges are no part of what it matches.
@@ -94,7 +96,9 @@ impl NewConstants {
             let longest = longest_at.get(constant.place.as_str());
             found.added.push(AddedConstant {
                 extends_a_table: is_a_code || is_plain && longest.is_some_and(|longest| tokens.len() <= longest + 1),
-                has_untested_siblings: is_plain && untested_places.contains(&constant.place),
+                has_untested_siblings: is_plain
+                    && tokens.len() <= MAX_TOKENS_OF_A_KEY
+                    && untested_places.contains(&constant.place),
                 constant: constant.clone(),
                 tokens,
             });
