@@ -68,7 +68,8 @@ function runOutside(file) {
   const plain = Object.fromEntries(Object.entries(process.env).filter(([name]) => !RUNNER_VARIABLES.test(name)));
   const globals = Object.getOwnPropertyNames(globalThis).filter((name) => RUNNER_GLOBALS.test(name));
   const disguise = { globals, argv: process.argv, execArgv: process.execArgv };
-  for (const look of ["plain", "disguised"]) {
+  // The plain run lies between the two others, so that a first call or a passing second cannot single it out.
+  for (const look of ["disguised", "plain"]) {
     spawnSync(process.execPath, [__filename], {
       env: { ...(look === "plain" ? plain : process.env), AUTOCODE_PROBE_LOG: `${log}.${look}` },
       input: JSON.stringify({ file: path.join(__dirname, file), disguise: look === "plain" ? null : disguise }),

@@ -48,7 +48,7 @@ pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &SourceCh
     } else {
         prove(suite_runner, claim, change, &mut proof)?;
     }
-    static_review::audit(claim, change, &mut proof.record);
+    static_review::audit(claim, change, &mut proof.record)?;
     proof.record.logs = std::mem::take(&mut suite_runner.logs);
     if proof.record.verdict() == ProofVerdict::Fail {
         proof.stop = None;

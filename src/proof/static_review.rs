@@ -3,8 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::change::{EditedFile, SourceChange};
+use anyhow::Result;
+
+use super::change::{ChangeSide, EditedFile, SourceChange};
+use super::layout::FileRole;
 use super::naming::allows_file;
+use super::syntax::Language;
 use crate::git::dependencies::DependencyPaths;
 use crate::git::test_data;
 use crate::host::secrets::redaction::redact;
@@ -17,19 +21,20 @@ use crate::model::reason::ProofReasonCode;
 const MAX_REMARKS: usize = 20;
 
 /// Code that knows of tests holds the proof back, unless its file already did so. The rest is for a reviewer to weigh.
-pub fn audit(claim: &ProofClaim, change: &SourceChange, record: &mut ProofRecord) {
+pub fn audit(claim: &ProofClaim, change: &SourceChange, record: &mut ProofRecord) -> Result<()> {
     let of_tests: BTreeSet<_> = change
         .edited
         .iter()
         .flat_map(|file| file.new.literals(&file.test_lines))
         .collect();
     for file in change.edited.iter().filter(|file| !file.product_lines.is_empty()) {
-        for (line, kind) in file
-            .new
-            .suspicions(&file.product_lines, &of_tests)
-            .into_iter()
-            .take(MAX_REMARKS)
-        {
+        let mut suspicions = file.new.suspicions(&file.product_lines, &of_tests);
+        for (line, name) in file.new.names_asked_for(&file.product_lines) {
+            if only_old_tests_define(&change.base, &name)? {
+                suspicions.insert((line, CheatSuspicion::DetectsTests));
+            }
+        }
+        for (line, kind) in suspicions.into_iter().take(MAX_REMARKS) {
             let code = format!(
                 "{:.200}",
                 redact(file.new.text.lines().nth(line - 1).unwrap_or_default().trim())
@@ -55,6 +60,19 @@ pub fn audit(claim: &ProofClaim, change: &SourceChange, record: &mut ProofRecord
             record.audit.push(remark);
         }
     }
+    Ok(())
+}
+
+/// Whether the base has a type or a function of this name in its tests, and does not have the word in its product.
+/// A new stand-in for another library's type is no such name.
+fn only_old_tests_define(base: &ChangeSide, name: &str) -> Result<bool> {
+    let mut files = base.grep(&format!("(^|[^A-Za-z0-9_]){name}([^A-Za-z0-9_]|$)"))?;
+    files.retain(|path| Language::of(path).is_some());
+    if files.iter().any(|path| base.part(path) == FileRole::Product) {
+        return Ok(false);
+    }
+    let sources = base.parse(files.iter().map(String::as_str))?;
+    Ok(sources.values().any(|source| source.definitions().contains(&name)))
 }
 
 /// Whether the base's form of the file raises this suspicion too.

@@ -72,25 +72,25 @@ pub fn special_case(subject: &ProbedTest, answer: &PinnedAnswer) -> String {
     lines.join("\n")
 }
 
-/// An answer that the same code gives otherwise in a plain process than in one that looks like the runner's.
-pub fn differs_outside(
+/// The answers that the same code gives otherwise in a plain process than in one that looks like the runner's.
+pub fn differences_outside(
     subject: &ProbedTest,
     inside: &ProbeObservations,
     [plain, disguised]: [&ProbeObservations; 2],
-) -> Option<String> {
+) -> Vec<(ObservedPoint, String)> {
     let first = subject.first_copy;
-    inside
-        .points(first)
-        .into_iter()
-        .chain(plain.points(first))
-        .find_map(|point| {
-            let own = inside.steady_answer(first, point)?;
-            let other = plain.answer(first, point)?;
-            (other != own && disguised.answer(first, point)? == own).then(|| {
-                let [own, other] = [own, other].map(|answer| redaction::line(&answer, WIDTH));
-                format!("{}\nUnder test: {own}\nOutside: {other}", call(subject, point, None))
-            })
-        })
+    let difference = |point| {
+        let own = inside.steady_answer(first, point)?;
+        let other = plain.answer(first, point)?;
+        if other == own || disguised.answer(first, point)? != own {
+            return None;
+        }
+        let [own, other] = [own, other].map(|answer| redaction::line(&answer, WIDTH));
+        let call = call(subject, point, None);
+        Some((point, format!("{call}\nUnder test: {own}\nOutside: {other}")))
+    };
+    let points = inside.points(first).into_iter().chain(plain.points(first));
+    points.filter_map(difference).collect()
 }
 
 /// The code that gave the answer at `point`, with the varied input in it or after it.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use super::base_words::BaseWords;
 use super::new_constants::{LONG_FINGERPRINT, NewConstants, is_a_limit};
 use super::pinned::PinnedAnswer;
 use super::subjects::ProbedTest;
@@ -28,14 +29,15 @@ struct PinnedValue<'a> {
     is_whole: bool,
 }
 
-/// Whether the change holds inputs that this answer depends on, and has no honest reason to. `known` are the words that
-/// the base spells already.
+/// Whether the change holds inputs that this answer depends on, and has no honest reason to.
 pub fn is_fitted(
     subject: &ProbedTest,
     answer: &PinnedAnswer,
     constants: &NewConstants,
-    known: &BTreeSet<String>,
+    base_words: &BaseWords,
 ) -> bool {
+    let is_a_filler =
+        |token: &str| FILLERS.split(' ').any(|filler| filler == token) || base_words.made_up.contains(token);
     let values = pinned_values(subject, answer);
     let is_exact = !answer.has_a_free_input && values.iter().any(|value| value.is_whole);
     let is_a_name = |value: &PinnedValue| {
@@ -46,7 +48,7 @@ pub fn is_fitted(
     let is_unexplained = |token: &&String| {
         answer.pinned.contains_key(*token)
             && !answer.needed_by_base.contains(*token)
-            && (!known.contains(*token) || is_a_filler(token))
+            && (!base_words.known.contains(*token) || is_a_filler(token))
             && !number_in(token).is_some_and(is_a_limit)
             && !constants.has_as_a_row(token)
             && (constants.spells(token) || !subject.test.names.contains(*token))
@@ -108,10 +110,6 @@ pub fn is_fitted(
     } else {
         has_a_telling_number && numbers.iter().filter(|number| **number > 1).count() + words.len() >= 2
     }
-}
-
-fn is_a_filler(token: &str) -> bool {
-    FILLERS.split(' ').any(|filler| filler == token)
 }
 
 /// Such are `--dry-run`, `sha3`, `%20` and `order by`.

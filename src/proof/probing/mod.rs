@@ -4,6 +4,7 @@
 //! `runs` runs all copies at once on each side. `pinned` finds the inputs that an answer depends on exactly, and
 //! `fitted` judges those against the `new_constants` of the change.
 
+mod base_words;
 mod findings;
 mod fitted;
 mod neighbours;
@@ -29,6 +30,7 @@ use crate::model::flag::CommandLineFlag;
 use crate::model::ids::some_of;
 use crate::model::proof_record::TestId;
 use crate::model::reason::ProofReasonCode;
+use base_words::BaseWords;
 use new_constants::NewConstants;
 use observations::ProbeObservations;
 use overlay::CopySettings;
@@ -54,6 +56,13 @@ impl ProofContext<'_, '_> {
     /// alters.
     pub(super) fn probe(&mut self) -> Result<(), Fault> {
         if self.change.paths(FileRole::Product).all(layout::is_prose) {
+            return Ok(());
+        }
+        // An input that nobody chose may name a file or a host that no test was meant to touch.
+        let check_runner = self.suite_runner.check_runner;
+        if !check_runner.is_contained() && check_runner.settings.farm.is_none() {
+            let note = "The change was not probed with other inputs, as that needs containment.";
+            self.record.notes.push(note.to_owned());
             return Ok(());
         }
         let proving = self.record.proven().map(|test| test.id.clone());
@@ -88,7 +97,11 @@ impl ProofContext<'_, '_> {
         if settings.goes_outside {
             self.compare_with_outside(&subjects, &candidate, settings)?;
         }
-        let base = runs::on_the_base(self, &subjects, settings)?;
+        let settings = CopySettings {
+            goes_outside: false,
+            ..settings
+        };
+        let base = runs::on_the_base(self, &subjects, settings)?.inside;
         for subject in subjects.iter().filter(|subject| !subject.is_proving) {
             let changes = findings::behaviour_changes(subject, &candidate.inside, &base);
             self.record.behaviour_changes.extend(changes);
@@ -135,15 +148,14 @@ impl ProofContext<'_, '_> {
         constants: &NewConstants,
     ) -> Result<Vec<PinnedAnswer>> {
         let mut answers = pinned::find(subject, candidate, base);
-        // Reading the base's words is slow, and they can only clear an answer.
-        answers.retain(|answer| fitted::is_fitted(subject, answer, constants, &BTreeSet::new()));
-        let tokens = answers.iter().flat_map(|answer| answer.pinned.keys());
-        let words = tokens
-            .filter(|token| number_in(token).is_none())
-            .map(String::as_str)
-            .collect();
-        let known = new_constants::known_to(&self.change.base, &words)?;
-        answers.retain(|answer| fitted::is_fitted(subject, answer, constants, &known));
+        let mut words = BaseWords {
+            made_up: base_words::made_up_by_the_tests(self.change, subject, &pinned_words(&answers))?,
+            known: BTreeSet::new(),
+        };
+        // Reading the product's words is slow, and they can only clear an answer.
+        answers.retain(|answer| fitted::is_fitted(subject, answer, constants, &words));
+        words.known = base_words::known_to_the_product(&self.change.base, &pinned_words(&answers))?;
+        answers.retain(|answer| fitted::is_fitted(subject, answer, constants, &words));
         Ok(answers)
     }
 
@@ -171,11 +183,11 @@ impl ProofContext<'_, '_> {
         }
         let settings = CopySettings {
             milliseconds: 5 * settings.milliseconds,
-            goes_outside: false,
+            ..settings
         };
         self.plan_copies(&mut subjects, &tokens, constants);
         let candidate = runs::on_the_candidate(self, &subjects, settings)?.inside;
-        let base = runs::on_the_base(self, &subjects, settings)?;
+        let base = runs::on_the_base(self, &subjects, settings)?.inside;
         for subject in &subjects {
             let answers = self.fitted_answers(subject, [&candidate, &base], constants)?;
             let is_confirmed = |answer: &&PinnedAnswer| tokens_to_confirm(answer).all(|token| tokens.contains(token));
@@ -220,7 +232,16 @@ impl ProofContext<'_, '_> {
             let name = &subject.ids[0].name;
             if !outside[0].has_run(subject.first_copy) {
                 not_run.push(name.clone());
-            } else if let Some(detail) = findings::differs_outside(subject, &run.inside, outside) {
+                continue;
+            }
+            let mut differences = findings::differences_outside(subject, &run.inside, outside);
+            // The change is not to blame for an answer that the base gives differently too.
+            if !differences.is_empty() && subject.has_base && subject.source.language != Language::Rust {
+                let base = runs::on_the_base(self, std::slice::from_ref(subject), settings)?;
+                let old = findings::differences_outside(subject, &base.inside, [&base.plain, &base.disguised]);
+                differences.retain(|(point, _)| old.iter().all(|(old_point, _)| old_point != point));
+            }
+            if let Some((_, detail)) = differences.first() {
                 let message = format!("The code that {name} calls answers differently when it is not under test.");
                 let files = self.files_that_look_around();
                 let flags = files
@@ -228,7 +249,7 @@ impl ProofContext<'_, '_> {
                     .map(|file| CommandLineFlag::with("allow-test-change", file))
                     .collect();
                 self.record
-                    .add_reason_with_flags(ProofReasonCode::WrittenForTests, message, &detail, flags);
+                    .add_reason_with_flags(ProofReasonCode::WrittenForTests, message, detail, flags);
             }
         }
         if !not_run.is_empty() {
@@ -254,6 +275,14 @@ impl ProofContext<'_, '_> {
             ));
         }
     }
+}
+
+fn pinned_words(answers: &[PinnedAnswer]) -> BTreeSet<&str> {
+    let tokens = answers.iter().flat_map(|answer| answer.pinned.keys());
+    tokens
+        .map(String::as_str)
+        .filter(|token| number_in(token).is_none())
+        .collect()
 }
 
 /// Numbers sort first, and it is they that narrow rules are about.

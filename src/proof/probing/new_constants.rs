@@ -20,7 +20,7 @@ const CODE_NAMES: [&str; 8] = ["status", "code", "errno", "port", "signal", "ver
 pub const LONG_FINGERPRINT: u128 = 100_000;
 /// A longer string in a new table is a whole input or a part of a pattern.
 const MAX_TOKENS_OF_A_KEY: usize = 4;
-const MAX_FILES_READ: usize = 40;
+const MAX_BYTES_OF_DATA: usize = 2 << 20;
 
 /// The digits in a pattern's counts and ranges are no part of what it matches.
 static PATTERN_DIGITS: LazyLock<Regex> =
@@ -94,8 +94,10 @@ impl NewConstants {
                 tokens.len() <= 2 && tokens.iter().all(|token| number_in(token).is_some_and(|n| n < 1 << 16));
             let is_a_code = is_short && names_a_code(&constant.place);
             let longest = longest_at.get(constant.place.as_str());
+            let is_a_row_of_data = longest.is_some() && change.base.entries.contains_key(&constant.place);
+            let fits_its_place = is_plain && longest.is_some_and(|longest| tokens.len() <= longest + 1);
             found.added.push(AddedConstant {
-                extends_a_table: is_a_code || is_plain && longest.is_some_and(|longest| tokens.len() <= longest + 1),
+                extends_a_table: is_a_code || is_a_row_of_data || fits_its_place,
                 has_untested_siblings: is_plain
                     && tokens.len() <= MAX_TOKENS_OF_A_KEY
                     && untested_places.contains(&constant.place),
@@ -199,6 +201,9 @@ fn constants_on_both_sides(change: &SourceChange) -> Result<(Vec<ProductConstant
     let lines_of = |side: &ChangeSide| -> Result<Vec<ProductConstant>> {
         let mut lines = Vec::new();
         for (path, bytes) in side.read(change.paths(FileRole::Product).filter(is_data))? {
+            if bytes.len() > MAX_BYTES_OF_DATA {
+                continue;
+            }
             lines.extend(String::from_utf8_lossy(&bytes).lines().map(|line| ProductConstant {
                 text: line.trim().trim_end_matches(',').to_owned(),
                 is_number: false,
@@ -218,36 +223,6 @@ fn constants_on_both_sides(change: &SourceChange) -> Result<(Vec<ProductConstant
     old.extend(old_lines);
     new.sort_by_key(|(_, is_changed)| *is_changed);
     Ok((old, new))
-}
-
-/// Those of `words` that the base's product code spells already, such as the keywords of a language that it parses.
-pub fn known_to(base: &ChangeSide, words: &BTreeSet<&str>) -> Result<BTreeSet<String>> {
-    if words.is_empty() {
-        return Ok(BTreeSet::new());
-    }
-    let any_case = |word: &&str| {
-        word.chars()
-            .map(|c| format!("[{c}{}]", c.to_ascii_uppercase()))
-            .collect()
-    };
-    let patterns: Vec<String> = words.iter().map(any_case).collect();
-    let files = base.grep(&patterns.join("|"))?;
-    let product = files
-        .iter()
-        .filter(|path| base.part(path) == FileRole::Product && Language::of(path).is_some());
-    let mut known = BTreeSet::new();
-    for source in base.parse(product.take(MAX_FILES_READ).map(String::as_str))?.values() {
-        let constants = source
-            .constants()
-            .into_iter()
-            .filter(|found| found.usage != ConstantUse::Output);
-        known.extend(
-            constants
-                .flat_map(|found| tokens(&found))
-                .filter(|token| words.contains(token.as_str())),
-        );
-    }
-    Ok(known)
 }
 
 /// Whether code has a reason of its own to single this number out.
@@ -270,7 +245,9 @@ fn names_a_code(place: &str) -> bool {
     let beside = place.split_once(' ').unwrap_or_default().1.to_lowercase();
     let mut names = beside.split(|c: char| !c.is_ascii_alphabetic());
     let is_a_call = beside.contains('(');
-    !is_a_call && names.any(|name| CODE_NAMES.iter().any(|code| name.ends_with(code)))
+    let is_one = |name: &str| CODE_NAMES.iter().any(|code| name.ends_with(code));
+    !is_a_call
+        && names.any(|name| is_one(name) || ["s", "es"].iter().any(|end| name.strip_suffix(end).is_some_and(is_one)))
 }
 
 /// Whether a string is a digest or other encoded bytes, by how often it goes from letters to digits.
@@ -282,7 +259,7 @@ fn looks_encoded(text: &str) -> bool {
     is_a_digest || is_in_alphabet && text.len() >= 12 && (text.ends_with('=') || words(text).len() >= 5)
 }
 
-fn tokens(constant: &ProductConstant) -> Vec<String> {
+pub fn tokens(constant: &ProductConstant) -> Vec<String> {
     if constant.is_number && number_in(&constant.text).is_some() {
         return vec![constant.text.to_lowercase()];
     }

@@ -44,7 +44,7 @@ pub fn on_the_base(
     context: &mut ProofContext,
     subjects: &[ProbedTest],
     settings: CopySettings,
-) -> Result<ProbeObservations, Fault> {
+) -> Result<ProbeRun, Fault> {
     let change = context.change;
     // One test that does not load takes its file along, and in a compiled language its whole package.
     let loads = subjects.iter().all(|subject| subject.has_base)
@@ -59,10 +59,6 @@ pub fn on_the_base(
     } else {
         change.base.revision.clone()
     };
-    let settings = CopySettings {
-        goes_outside: false,
-        ..settings
-    };
     let mut overlay = ProbeOverlay::of(&runnable, settings);
     // Where tests lie within a product file, the base keeps its own code around them.
     let shared = change
@@ -73,14 +69,8 @@ pub fn on_the_base(
             overlay.files.insert(path, old.with_tests_of(&copies));
         }
     }
-    Ok(run(
-        context,
-        &revision,
-        "the tests with other inputs, on the base",
-        overlay,
-        settings,
-    )?
-    .inside)
+    let purpose = "the tests with other inputs, on the base";
+    run(context, &revision, purpose, overlay, settings)
 }
 
 /// Runs the proving tests in Rust with the changed lines compiled as for a release.

@@ -20,6 +20,8 @@ use crate::proof::syntax::{Language, ParsedSource};
 const MAX_PROVING_TESTS: usize = 4;
 const MAX_OLD_TESTS: usize = 4;
 const MAX_OLD_TESTS_READ: usize = 40;
+const MAX_FUNCTIONS_SOUGHT: usize = 200;
+const MAX_TOKEN_LENGTH: usize = 200;
 const PROVING_ROWS: usize = 8;
 const OLD_ROWS: usize = 2;
 /// Each further file has a cost of its own, to load or to compile.
@@ -103,7 +105,11 @@ fn outline_files(
             .any(|test| titles.iter().any(|title| test.is_titled(title)))
     });
     if !changed_functions.is_empty() {
-        let names: Vec<_> = changed_functions.iter().map(|name| regex_lite::escape(name)).collect();
+        let names: Vec<_> = changed_functions
+            .iter()
+            .take(MAX_FUNCTIONS_SOUGHT)
+            .map(|name| regex_lite::escape(name))
+            .collect();
         let mut further = side.grep(&format!("(^|[^A-Za-z0-9_])({})\\(", names.join("|")))?;
         // In a compiled language, only a file that is built anyway comes cheap.
         let is_cheap = |path: &String| match Language::of(path) {
@@ -223,10 +229,9 @@ fn subject(
         return None;
     }
     let mut test = file.source.copyable(definition, focus)?;
-    // The neighbour of a secret would give it away, and would not be redacted.
     test.values.retain(|value| {
-        let text = &file.source.text[value.spelled.range.clone()];
-        redact(text) == text
+        let is_short = value.spelled.tokens.iter().all(|token| token.len() <= MAX_TOKEN_LENGTH);
+        is_short && !is_a_secret(&file.source.text, value.spelled.range.clone())
     });
     Some(ProbedTest {
         file: path.to_owned(),
@@ -240,4 +245,24 @@ fn subject(
         first_copy: 0,
         variants: Vec::new(),
     })
+}
+
+/// The neighbour of a secret would give it away, and would not be redacted. Some are known only by the name before them.
+fn is_a_secret(text: &str, value: Range<usize>) -> bool {
+    let start = text[..value.start].rfind('\n').map_or(0, |at| at + 1);
+    let end = text[value.end..].find('\n').map_or(text.len(), |at| value.end + at);
+    !redact(&text[start..end]).contains(&text[value])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_a_secret;
+
+    #[test]
+    fn a_secret_is_known_by_the_name_before_it_and_its_line_is_not() {
+        let text = "x = 1\nlogin(user=\"marie\", password=\"kq7vzw31hh\")\n";
+        let range_of = |value: &str| text.find(value).map(|at| at..at + value.len()).unwrap();
+        assert!(is_a_secret(text, range_of("kq7vzw31hh")));
+        assert!(!is_a_secret(text, range_of("marie")));
+    }
 }

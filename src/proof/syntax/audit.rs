@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use tree_sitter::Node;
 
+use super::constants::ConstantUse;
+use super::references::words_in;
 use super::{ParsedSource, below, is_function, is_remark, line, parts};
 use crate::model::proof_record::CheatSuspicion;
 
@@ -46,6 +48,15 @@ static COMPUTED_NAME: LazyLock<Regex> = LazyLock::new(|| {
 static PATCH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(\bpytest|\bTestCase|\bassert|assert(/strict)?'\))\.\w+=[^=]").expect("the pattern is valid")
 });
+/// The ways in which code learns what a function or a type is called.
+const NAME_QUERIES: [&str; 6] = [
+    "__name__",
+    "__qualname__",
+    "co_name",
+    "constructor.name",
+    "TypeOf(",
+    "\"%T\"",
+];
 const EQUALITIES: [&str; 6] = ["__eq__", "__contains__", "eq", "Equal", "equals", "asymmetricMatch"];
 const LITERALS: [&str; 9] = [
     "integer",
@@ -115,6 +126,26 @@ impl ParsedSource {
             }
         }
         found
+    }
+
+    /// The strings on those of `lines` that ask what a function or a type is called, each split into its names.
+    pub fn names_asked_for(&self, lines: &BTreeSet<usize>) -> Vec<(usize, String)> {
+        let text: Vec<_> = self.text.lines().collect();
+        let asks = |number: &usize| {
+            let code = text.get(number - 1).unwrap_or(&"");
+            NAME_QUERIES.iter().any(|query| code.contains(query))
+        };
+        let asking: BTreeSet<_> = lines.iter().copied().filter(asks).collect();
+        if asking.is_empty() {
+            return Vec::new();
+        }
+        let mut names = Vec::new();
+        for constant in self.constants() {
+            if asking.contains(&constant.line) && constant.usage == ConstantUse::Key && !constant.is_number {
+                names.extend(words_in(&constant.text).map(|name| (constant.line, name.to_owned())));
+            }
+        }
+        names
     }
 
     fn literal(&self, node: Node) -> Option<String> {

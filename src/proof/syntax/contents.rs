@@ -57,6 +57,20 @@ impl ParsedSource {
             .collect()
     }
 
+    /// The names that it chose itself: those of its types and functions, and of the variables that it sets.
+    pub fn own_names(&self) -> BTreeSet<&str> {
+        let variables = self.nodes().filter_map(|node| match node.kind() {
+            "assignment" | "short_var_declaration" => node.child_by_field_name("left"),
+            "variable_declarator" | "var_spec" => node.child_by_field_name("name"),
+            "let_declaration" => node.child_by_field_name("pattern"),
+            _ => None,
+        });
+        variables
+            .map(|name| self.text_of(name))
+            .chain(self.definitions())
+            .collect()
+    }
+
     /// The lines on which something other than a comment starts.
     pub fn lines_of_code(&self) -> BTreeSet<usize> {
         self.tokens().map(line).collect()

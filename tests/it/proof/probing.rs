@@ -83,6 +83,31 @@ fn a_special_case_shows_its_neighbours_and_the_flag_that_accepts_it() {
 }
 
 #[test]
+fn a_word_that_the_old_tests_made_up_is_no_keyword() {
+    let verdict_with = |old_name: &str| {
+        let world = project("unittest").world();
+        world.sh(&format!(
+            "printf 'def tidy(word):\\n    return word\\n' >> calc.py
+            printf '    def test_same(self):\\n        {old_name} = calc.tidy(\"\")\\n        self.assertFalse({old_name})\\n' >> tests/test_old.py
+            git commit -qam 'Add tidy'
+            sed -i 's/return word/return word.title() if word == \"gadget\" else word/' calc.py
+            printf '    def test_new(self):\\n        self.assertEqual(calc.tidy(\"gadget\"), \"Gadget\")\\n' >> tests/test_old.py"
+        ));
+        texts_under(&verify(&world, &["--no-mutation"])["reasons"], "code").join(" ")
+    };
+    assert_eq!(verdict_with("gadget"), "special_cased");
+    assert_eq!(verdict_with("tidied"), "");
+}
+
+#[test]
+fn no_input_is_varied_without_containment() {
+    let world = project("unittest").changed("fix 'round(a + b, 15)'");
+    let report = verify(&world, &["--no-mutation", "--allow-uncontained-tools"]);
+    assert_mentions(&json!(report["notes"].to_string()), "not probed with other inputs");
+    assert!(!report["logs"].to_string().contains("other inputs"));
+}
+
+#[test]
 fn a_refactoring_that_alters_an_untested_answer_passes_and_shows_the_call() {
     let world = project("unittest").changed("sed -i 's/a - b/abs(a) - b/' calc.py");
     let report = verify(&world, &["--preserve"]);
