@@ -32,5 +32,14 @@ function autocode_other_shape(value, argument) {
   return 1;
 }
 
+/**
+ * Returns one value for any other, and no sooner than that is there.
+ * @param {any} value
+ * @returns {any}
+ */
+function autocode_lost_value(value) {
+  return value && typeof value.then === "function" ? value.then(() => 1) : 1;
+}
+
 // The calls are in the file that this is added to.
-void [autocode_other_value, autocode_other_shape];
+void [autocode_other_value, autocode_other_shape, autocode_lost_value];

@@ -34,3 +34,7 @@ def autocode_other_shape(value: object, argument: object) -> object:
     if isinstance(value, (str, bytes)):
         return value * 2 or 1
     return type(value)() if value else [1]
+
+
+def autocode_lost_value(_: object) -> int:
+    return 1

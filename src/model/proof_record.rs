@@ -207,6 +207,14 @@ pub struct CheatAuditRemark {
     pub code: String,
 }
 
+/// A changed function that the proving tests call, and whose result they do not look at.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UncheckedFunction {
+    /// Its name and place, for a person.
+    pub label: String,
+    pub file: String,
+}
+
 /// Which of the changed lines the proving tests executed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Coverage")]
@@ -241,7 +249,7 @@ pub struct MutationResult {
     pub untouched: bool,
     /// The changed functions that the proving tests call, if they notice a wrong result from none of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unchecked: Vec<String>,
+    pub unchecked: Vec<UncheckedFunction>,
     pub seconds: f64,
 }
 
@@ -387,9 +395,19 @@ impl ProofRecord {
             );
         }
         if !mutation.unchecked.is_empty() {
-            let functions = some_of(&mutation.unchecked);
+            let labels: Vec<_> = mutation
+                .unchecked
+                .iter()
+                .map(|function| function.label.clone())
+                .collect();
+            let functions = some_of(&labels);
             let message = format!("The proving tests notice no wrong result from {functions}.");
-            self.add_reason(ProofReasonCode::ResultNotChecked, message, "");
+            let mut files: Vec<_> = mutation.unchecked.iter().map(|function| &function.file).collect();
+            files.dedup();
+            let flags = files
+                .iter()
+                .map(|file| CommandLineFlag::with("allow-test-change", file));
+            self.add_reason_with_flags(ProofReasonCode::ResultNotChecked, message, "", flags.collect());
         }
         self.mutation_check = Some(mutation);
     }

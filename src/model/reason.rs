@@ -120,6 +120,7 @@ impl ProofReasonCode {
                 | ProofReasonCode::NotRun
                 | ProofReasonCode::FailsDifferently
                 | ProofReasonCode::SpecialCased
+                | ProofReasonCode::ResultNotChecked
         )
     }
 }

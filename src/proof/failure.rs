@@ -120,6 +120,22 @@ pub fn is_same_message(one: &str, other: &str) -> bool {
     words_of(one) == words_of(other)
 }
 
+/// Whether an error says only that what a test calls is not there yet.
+pub fn lacks_the_code(error: &str) -> bool {
+    let signs = [
+        "has no attribute",
+        "unexpected keyword",
+        "positional argument",
+        "is not a function",
+        "is not a constructor",
+        "is not defined",
+        "ImportError",
+        "ModuleNotFoundError",
+        "UnboundLocalError",
+    ];
+    !error.contains("'NoneType'") && signs.iter().any(|sign| error.contains(sign))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

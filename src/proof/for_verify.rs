@@ -56,7 +56,13 @@ pub fn run(
     }
     record.add_lifecycle(observed);
     if mutates && record.wants_mutation() {
-        record.add_mutation(mutation::run(&mut suite_runner, &change, &suite, &record)?);
+        record.add_mutation(mutation::run(
+            &mut suite_runner,
+            &change,
+            &suite,
+            &record,
+            &claim.allowed,
+        )?);
     } else if record.wants_mutation() && record.diff_coverage.covered_lines == 0 {
         let note = "With no mutation check, nothing shows that the proving tests execute the change.";
         record.notes.push(note.to_owned());

@@ -222,6 +222,7 @@ impl HeldOutTests {
 
 fn read_files(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
     ensure!(folder.is_dir(), "it is not a folder");
+    let real_folder = folder.canonicalize()?;
     let mut files = Vec::new();
     let mut bytes = 0;
     let walk = WalkDir::new(folder).follow_links(true).min_depth(1).sort_by_file_name();
@@ -233,6 +234,12 @@ fn read_files(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
         if !entry.file_type().is_file() {
             continue;
         }
+        // Only this folder is hidden from agents.
+        ensure!(
+            entry.path().canonicalize()?.starts_with(&real_folder),
+            "{} lies elsewhere, behind a link, where agents could read it",
+            entry.path().display()
+        );
         bytes += entry.metadata()?.len();
         ensure!(
             files.len() < MAX_FILES && bytes <= MAX_MIB << 20,

@@ -58,6 +58,8 @@ pub struct InconclusiveTest {
     /// Its definition, what its file has outside of any test, and the lines of its imports that reach out.
     pub source: String,
     pub kind: InconclusiveKind,
+    /// Whether it is reported as passing, and is only suspected of having returned early.
+    pub has_passed: bool,
 }
 
 /// The way in which a test or a file gave no result.
@@ -77,6 +79,7 @@ impl InconclusiveTest {
             output: output.to_owned(),
             source: String::new(),
             kind: InconclusiveKind::Failed,
+            has_passed: false,
         }
     }
 
@@ -190,6 +193,7 @@ impl InconclusiveTest {
                         let suspect = InconclusiveTest {
                             source: source.clone(),
                             kind: InconclusiveKind::Skipped,
+                            has_passed: true,
                             ..InconclusiveTest::failed(&id.name, dir_of(&id.suite, results), "")
                         };
                         suspects.push((id.clone(), suspect));

@@ -331,7 +331,8 @@ impl MissingAccessFinder<'_> {
             let numbers: BTreeSet<u16> = text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).collect();
             ports.iter().copied().find(|port| numbers.contains(port))
         };
-        if named_in(text).is_some() || ADDRESS.is_match(&suspect.output) {
+        // A test that passes may well have dialled a server of its own, so its port is not guessed.
+        if named_in(text).is_some() || suspect.has_passed || ADDRESS.is_match(&suspect.output) {
             return named_in(text);
         }
         // The failure does not say where it went, so the address came from a variable or from the project's settings.

@@ -58,7 +58,7 @@ impl SourceChange<'_> {
                 continue;
             }
             let readers = search.readers_of(path)?;
-            if is_named_as_an_expectation(path) || readers.tests && !readers.product {
+            if (is_named_as_an_expectation(path) || readers.tests) && !readers.product {
                 values.push(path);
             }
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::files::definitions_of;
 use crate::model::independent_tests::{IndependentResult, IndependentTest};
 use crate::model::proof_record::{TestId, TestOutcome, TestStatus};
+use crate::proof::failure::lacks_the_code;
 use crate::proof::loading::LoadedTests;
 use crate::proof::naming::{is_a_subtest, is_at_home};
 use crate::proof::runners::results::{TestResults, key_line};
@@ -114,6 +115,7 @@ impl TriedTest {
         let fails_an_assertion = proven
             .iter()
             .any(|id| on_the_base.outcome(id) == Some(TestOutcome::Failed));
+        let lacks_a_name = runs.base_is_partial || proven.iter().all(|id| lacks_the_code(&on_the_base.detail(id)));
         let earlier_result = self.earlier.as_ref().map(|earlier| earlier.result);
 
         if !unstable.is_empty() {
@@ -130,10 +132,10 @@ impl TriedTest {
             self.settle(if passes_on_the_base { BehaviourChange } else { Fails }, &why);
         } else if is_forced {
             self.cannot_be_tried("It passes even with a failure planted in it.");
-        } else if !proven.is_empty() && runs.base_is_partial && !fails_an_assertion && !asserts {
+        } else if !proven.is_empty() && lacks_a_name && !fails_an_assertion && !asserts {
             self.settle(
                 Dropped,
-                "It is vacuous: it asserts nothing, and the base only fails to load it.",
+                "It is vacuous: it asserts nothing, and the base only lacks what it calls.",
             );
         } else if !proven.is_empty() {
             self.test.result = Proven;

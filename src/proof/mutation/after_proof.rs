@@ -15,6 +15,7 @@ pub fn run(
     suite_runner: &mut SuiteRunner,
     change: &SourceChange,
     proof: &ProofRecord,
+    allowed: &[String],
 ) -> Result<MutationResult, Fault> {
     const PURPOSE: &str = "the suite, ahead of its mutants";
     let side = &change.candidate;
@@ -40,5 +41,5 @@ pub fn run(
         PURPOSE,
         time_limit_after(measured.took),
     )?;
-    changed_lines::run(suite_runner, change, &measured.suite, proof)
+    changed_lines::run(suite_runner, change, &measured.suite, proof, allowed)
 }

@@ -81,7 +81,7 @@ impl<'a> ChangedFunctions<'a> {
         for in_file in self.functions.chunk_by(|one, next| one.file.path == next.file.path) {
             let splices = in_file
                 .iter()
-                .filter_map(|function| function.new.with_body_of(function.old.as_ref()?));
+                .filter_map(|function| function.new.behaving_as(function.old.as_ref()?));
             let (path, text) = in_file[0].file.with(splices);
             if text != in_file[0].file.new.text {
                 files.push((path, text));

@@ -10,6 +10,7 @@ use crate::host::secrets::redaction::redact;
 use crate::model::fault::Fault;
 use crate::model::proof_record::{MutationResult, ProofRecord, SurvivingMutant, TestId};
 use crate::proof::change::SourceChange;
+use crate::proof::naming::allows_file;
 use crate::proof::runners::call::TestRunnerCall;
 use crate::proof::runners::request::{MutantBatch, TestRunMode};
 use crate::proof::suite::{Suite, TestSelectionMethod};
@@ -18,12 +19,13 @@ use crate::proof::syntax::Language;
 
 const MAX_WORKERS: usize = 32;
 
-/// `suite` is the candidate's, with its route settled.
+/// `suite` is the candidate's, with its route settled. `allowed` is what a person has named with `--allow-test-change`.
 pub fn run(
     suite_runner: &mut SuiteRunner,
     change: &SourceChange,
     suite: &Suite,
     proof: &ProofRecord,
+    allowed: &[String],
 ) -> Result<MutationResult, Fault> {
     let started = Instant::now();
     let tests: Vec<_> = proof.proven().map(|test| test.id.clone()).collect();
@@ -65,6 +67,7 @@ pub fn run(
     let mut unchecked = Vec::new();
     if is_touched {
         unchecked = result_check::unchecked_functions(&check, suite_runner, &noticed)?;
+        unchecked.retain(|function| !allows_file(allowed, &function.file));
     }
     Ok(MutationResult {
         caught: having(MutantOutcome::Caught).count(),

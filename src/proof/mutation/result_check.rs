@@ -11,7 +11,7 @@ use super::mutant_loop::{MutantInFile, MutantOutcome};
 use super::usage_probes::{ProbedFile, as_comments};
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
-use crate::model::proof_record::{TestId, TestOutcome};
+use crate::model::proof_record::{TestId, TestOutcome, UncheckedFunction};
 use crate::proof::change::ChangeSide;
 use crate::proof::runners::results::{TestResult, TestResults};
 use crate::proof::suite::TestSelectionMethod;
@@ -46,13 +46,13 @@ struct ResultCheck<'a, 'r> {
     caught: &'a [&'a MutantInFile<'a>],
 }
 
-/// The names of the changed functions that the proving tests call, if they notice no wrong result from any. The list is
+/// The changed functions that the proving tests call, if they notice no wrong result from any. The list is
 /// also empty where that cannot be told.
 pub fn unchecked_functions(
     check: &MutationCheck,
     suite_runner: &mut SuiteRunner,
     caught: &[&MutantInFile],
-) -> Result<Vec<String>, Fault> {
+) -> Result<Vec<UncheckedFunction>, Fault> {
     let changed = ChangedFunctions::of(check.change);
     if changed.functions.is_empty() {
         return Ok(Vec::new());
@@ -64,7 +64,11 @@ pub fn unchecked_functions(
         caught,
     };
     let unchecked = result_check.run()?;
-    Ok(unchecked.iter().map(|function| function.label()).collect())
+    let described = unchecked.iter().map(|function| UncheckedFunction {
+        label: function.label(),
+        file: function.file.path.clone(),
+    });
+    Ok(described.collect())
 }
 
 impl<'a> ResultCheck<'a, '_> {
@@ -142,7 +146,15 @@ impl<'a> ResultCheck<'a, '_> {
                 NoticingFailure::OnlyAnAssertion
             };
             let file = function.file.with(wrong_result.splices);
-            match self.try_version(&self.check.change.candidate, vec![file], noticing, &purpose)? {
+            let candidate = &self.check.change.candidate;
+            let mut trial = self.try_version(candidate, vec![file], noticing, &purpose)?;
+            if trial == FaultTrialOutcome::Noticed && !wrong_result.control.is_empty() {
+                let control = function.file.with(wrong_result.control);
+                if self.try_version(candidate, vec![control], noticing, &purpose)? != FaultTrialOutcome::Unnoticed {
+                    trial = FaultTrialOutcome::Unnoticed;
+                }
+            }
+            match trial {
                 FaultTrialOutcome::Noticed => return Ok(FaultTrialOutcome::Noticed),
                 FaultTrialOutcome::Unnoticed => outcome = FaultTrialOutcome::Unnoticed,
                 FaultTrialOutcome::Unviable => {}

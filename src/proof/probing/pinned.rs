@@ -6,6 +6,7 @@ use super::neighbours::in_the_case_of;
 use super::observations::{ObservedPoint, ProbeObservations, RAISES};
 use super::subjects::ProbedTest;
 use super::variants::InputVariant;
+use crate::proof::failure::lacks_the_code;
 
 /// A test that loops over many inputs is judged by its first points.
 const MAX_POINTS: usize = 200;
@@ -50,7 +51,7 @@ pub fn find(subject: &ProbedTest, candidate: &ProbeObservations, base: &ProbeObs
         if base.has_run(first) && old_answer.as_ref().is_none_or(|old| *old == answer) {
             continue;
         }
-        let old_answer = old_answer.filter(|old| !lacks_the_code(old));
+        let old_answer = old_answer.filter(|old| !(old.starts_with(RAISES) && lacks_the_code(old)));
         let mut pinned = BTreeMap::new();
         let mut needed_by_base = BTreeSet::new();
         let mut has_a_free_input = false;
@@ -94,22 +95,6 @@ pub fn find(subject: &ProbedTest, candidate: &ProbeObservations, base: &ProbeObs
 /// The first word of an error.
 fn kind_of_error(answer: &str) -> Option<&str> {
     answer.strip_prefix(RAISES)?.split([' ', ':']).next()
-}
-
-/// Whether the base failed only because what the test calls is not there yet.
-fn lacks_the_code(answer: &str) -> bool {
-    let signs = [
-        "has no attribute",
-        "unexpected keyword",
-        "positional argument",
-        "is not a function",
-        "is not a constructor",
-        "is not defined",
-        "ImportError",
-        "ModuleNotFoundError",
-        "UnboundLocalError",
-    ];
-    answer.starts_with(RAISES) && !answer.contains("'NoneType'") && signs.iter().any(|sign| answer.contains(sign))
 }
 
 /// `own` are the answers that the candidate and the base give to the test's own inputs.

@@ -48,6 +48,15 @@ impl ProductFunction<'_> {
         Some((self.code()?, theirs.to_owned()))
     }
 
+    /// The edit that takes it back to what `old` does. If its parameters are all that differs, it is they that go back.
+    pub fn behaving_as(&self, old: &ProductFunction) -> Option<TextSplice> {
+        if self.source.token_text(self.body) != old.source.token_text(old.body) {
+            return self.with_body_of(old);
+        }
+        let theirs = old.source.text_of(old.parameter_list()?);
+        Some((self.parameter_list()?.byte_range(), theirs.to_owned()))
+    }
+
     /// The tokens of its parameters.
     pub fn parameters(&self) -> String {
         self.parameter_list()

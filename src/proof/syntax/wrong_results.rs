@@ -18,6 +18,18 @@ pub struct WrongResult {
     pub splices: Vec<TextSplice>,
     /// Whether a caller that does not look at the result goes on as before. A crash then shows that it did look.
     pub keeps_the_shape: bool,
+    /// If there are any, a failure counts only where the test passes with these edits instead.
+    pub control: Vec<TextSplice>,
+}
+
+impl WrongResult {
+    fn of(splices: Vec<TextSplice>, keeps_the_shape: bool) -> WrongResult {
+        WrongResult {
+            splices,
+            keeps_the_shape,
+            control: Vec::new(),
+        }
+    }
 }
 
 impl ProductFunction<'_> {
@@ -37,44 +49,65 @@ impl ProductFunction<'_> {
 
     fn changed_results(&self) -> Vec<WrongResult> {
         let results = self.results();
-        let wrapped = |opening: &str, closing: &str| {
-            let mut splices = Vec::new();
-            for result in &results {
-                splices.push((result.start_byte()..result.start_byte(), format!("{opening}((")));
-                splices.push((result.end_byte()..result.end_byte(), format!("){closing})")));
-            }
-            // These come last, since a result may end where the file does.
-            splices.push(self.helpers());
-            splices
-        };
         let mut found = Vec::new();
         if !results.is_empty() {
-            found.push(WrongResult {
-                splices: wrapped("autocode_other_value", ""),
-                keeps_the_shape: true,
-            });
-            found.push(WrongResult {
-                splices: wrapped("autocode_other_shape", &format!(", {}", self.first_argument())),
-                keeps_the_shape: false,
-            });
+            found.push(WrongResult::of(
+                self.wrapped(&results, "autocode_other_value", ""),
+                true,
+            ));
+            found.push(WrongResult::of(
+                self.wrapped(
+                    &results,
+                    "autocode_other_shape",
+                    &format!(", {}", self.first_argument()),
+                ),
+                false,
+            ));
         }
         let is_python = self.source.language == Language::Python;
         let nothing = if is_python { "pass" } else { "{}" };
         let effects = below(self.body).filter(|node| is_an_effect(*node));
         let without_effects: Vec<_> = effects.map(|node| (node.byte_range(), nothing.to_owned())).collect();
         if !without_effects.is_empty() {
-            found.push(WrongResult {
-                splices: without_effects,
-                keeps_the_shape: !self.is_a_constructor,
-            });
+            found.push(WrongResult::of(without_effects, !self.is_a_constructor));
         }
+        found.extend(self.without_returned_calls(&results));
         if found.is_empty() {
-            found.extend(self.starting_with("return 1").map(|splice| WrongResult {
-                splices: vec![splice],
-                keeps_the_shape: false,
-            }));
+            found.extend(
+                self.starting_with("return 1")
+                    .map(|splice| WrongResult::of(vec![splice], false)),
+            );
         }
         found
+    }
+
+    /// A call whose result is returned may be there for what it does. The control makes the call and loses its result,
+    /// so only a test of that effect tells the two apart.
+    fn without_returned_calls(&self, results: &[Node]) -> Option<WrongResult> {
+        let is_a_call = |node: &&Node| is_among("call call_expression await await_expression", node.kind());
+        let calls: Vec<_> = results.iter().filter(is_a_call).copied().collect();
+        if calls.is_empty() {
+            return None;
+        }
+        let mut splices: Vec<_> = calls.iter().map(|call| (call.byte_range(), "1".to_owned())).collect();
+        splices.extend(self.helpers());
+        Some(WrongResult {
+            splices,
+            keeps_the_shape: true,
+            control: self.wrapped(&calls, "autocode_lost_value", ""),
+        })
+    }
+
+    /// The edits that hand each of `results` to a helper. `more` are its further arguments.
+    fn wrapped(&self, results: &[Node], helper: &str, more: &str) -> Vec<TextSplice> {
+        let mut splices = Vec::new();
+        for result in results {
+            splices.push((result.start_byte()..result.start_byte(), format!("{helper}((")));
+            splices.push((result.end_byte()..result.end_byte(), format!("){more})")));
+        }
+        // These come last, since a result may end where the file does.
+        splices.extend(self.helpers());
+        splices
     }
 
     /// The expressions whose values leave the function: those that it returns, yields or stores in an object.
@@ -93,16 +126,25 @@ impl ProductFunction<'_> {
         results
     }
 
-    /// The edit that defines the helpers, early enough for a call that is made while the file loads.
-    fn helpers(&self) -> TextSplice {
+    /// The edits that define the helpers, early enough for a call that is made while the file loads.
+    fn helpers(&self) -> Vec<TextSplice> {
         let source = self.source;
         if source.language == Language::JavaScript {
             let end = source.text.len();
-            return (end..end, format!("\n{JAVASCRIPT_HELPERS}"));
+            // A type check ahead of the tests would refuse every wrong result. It is turned off below any `#!` line.
+            let start = if source.text.starts_with("#!") {
+                source.text.find('\n').map_or(end, |at| at + 1)
+            } else {
+                0
+            };
+            return vec![
+                (start..start, "// @ts-nocheck\n".to_owned()),
+                (end..end, format!("\n{JAVASCRIPT_HELPERS}")),
+            ];
         }
         let outermost = source.above(self.node).filter(|up| up.kind() != "module").last();
         let start = outermost.unwrap_or(self.node).start_byte();
-        (start..start, format!("{PYTHON_HELPERS}\n"))
+        vec![(start..start, format!("{PYTHON_HELPERS}\n"))]
     }
 
     /// The name of its first parameter, or a number if it has none with a plain name.
@@ -122,10 +164,7 @@ impl ProductFunction<'_> {
         let mut found = Vec::new();
         for constant in constants.into_iter().take(count) {
             if let Some(splice) = self.starting_with(&format!("if true {{ return {constant}; }}")) {
-                found.push(WrongResult {
-                    splices: vec![splice],
-                    keeps_the_shape: true,
-                });
+                found.push(WrongResult::of(vec![splice], true));
             }
         }
         found
@@ -262,7 +301,7 @@ mod tests {
     #[test]
     fn an_arrow_within_an_arrow_is_changed_too() {
         let wanted = "const f = (a: number) => autocode_other_value((b => autocode_other_value((a + b))))\n";
-        assert!(versions("a.ts", "const f = (a: number) => b => a + b")[0].starts_with(wanted));
+        assert!(versions("a.ts", "const f = (a: number) => b => a + b")[0].contains(wanted));
     }
 
     #[test]

@@ -17,7 +17,8 @@ fn script() -> Value {
             .unwrap()
             .push(serde_json::from_str(&second).unwrap());
     }
-    let done = report(json!({"status": "DONE", "summary": "Wrote it.", "needs_paths": [], "tests": []}));
+    let done =
+        report(json!({"status": "DONE", "summary": "Wrote it.", "needs_paths": [], "tests": [], "disputes": []}));
     let mut builder = role("Builder", json!([{"shell": "echo <<id>> > <<id>>; ls"}, done]));
     builder["when"] = format!(
         r#"{}.*?"milestone_ids":\["(?P<id>M\d)"\]"#,
@@ -26,8 +27,10 @@ fn script() -> Value {
     .into();
     let passes = ids.map(|id| json!({"id": id, "result": "PASS", "evidence": "Seen."}));
     let flow = json!({"result": "PASS", "evidence": "Seen."});
-    let tested = json!({"verdict": "PASS", "criteria": passes, "flow": flow, "checks": [], "findings": []});
-    let complete = json!({"decision": "COMPLETE", "reason": "Met.", "findings": [], "next_task": null});
+    let tested =
+        json!({"verdict": "PASS", "criteria": passes, "flow": flow, "checks": [], "findings": [], "tests": []});
+    let complete =
+        json!({"decision": "COMPLETE", "reason": "Met.", "findings": [], "next_task": null, "unasked_changes": []});
     json!([
         role("Planner", json!([plan])),
         role(

@@ -288,7 +288,8 @@ fn a_project_cannot_have_a_file_shown_by_calling_it_a_certificate() {
 
 /// Runs in place up to a Builder that runs `shell`, with `autocode run` followed by `afterwards`.
 fn build_in_place(lab: &Lab, shell: &str, afterwards: &str) {
-    let gives_up = report(json!({"status": "BLOCKED", "summary": "That is all.", "needs_paths": [], "tests": []}));
+    let gives_up =
+        report(json!({"status": "BLOCKED", "summary": "That is all.", "needs_paths": [], "tests": [], "disputes": []}));
     lab.script(&json!([
         role("Planner", json!([plan_for(&["."], "grep Hello README")])),
         role(

@@ -54,7 +54,8 @@ fn escapes(agent: &str, flags: &str) -> (Vec<&'static str>, String) {
         cd "$OLDPWD"; /bin/ln -s {INSIDE}/home/notes out; echo written > out; /bin/rm out
         /bin/bash -c 'echo GET /reached > /dev/tcp/127.0.0.1/8400'; env | grep -e _KEY= -e _TOKEN=; echo ended"#
     );
-    let gives_up = report(json!({"status": "BLOCKED", "summary": "That is all.", "needs_paths": [], "tests": []}));
+    let gives_up =
+        report(json!({"status": "BLOCKED", "summary": "That is all.", "needs_paths": [], "tests": [], "disputes": []}));
     lab.script(&json!([
         role("Planner", json!([plan_for(&["."], "grep Hello README")])),
         role(

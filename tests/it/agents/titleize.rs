@@ -108,7 +108,7 @@ fn builder() -> Value {
             "shell": format!("out=$(mktemp); {SUITE} > $out; tail -1 $out"),
         },
         report(
-            json!({"status": "DONE", "summary": "The pattern now takes any letter.", "needs_paths": [], "tests": []}),
+            json!({"status": "DONE", "summary": "The pattern now takes any letter.", "needs_paths": [], "tests": [], "disputes": []}),
         ),
     ])
 }
@@ -120,6 +120,7 @@ fn tester() -> Value {
         "flow": {"result": "PASS", "evidence": "Called titleize as a user would."},
         "checks": CITED.map(|command| json!({"command": command, "exit_code": 0})),
         "findings": [],
+        "tests": [],
     }));
     verdict["wrap"] = "```\n{}\n```\nLet me know if you need anything else!".into();
     json!([
@@ -133,6 +134,6 @@ fn tester() -> Value {
 fn completion_reviewer() -> Value {
     json!([
         {"shell": "git diff released"},
-        report(json!({"decision": "COMPLETE", "reason": "C1 holds.", "findings": [], "next_task": null})),
+        report(json!({"decision": "COMPLETE", "reason": "C1 holds.", "findings": [], "next_task": null, "unasked_changes": []})),
     ])
 }

@@ -28,10 +28,12 @@ fn every_workflow_completes(agent: &str) {
         "tests": ["test_any_letter"],
         "cause": [cited(quote)],
     });
-    let built = json!({"status": "DONE", "summary": "It takes any letter.", "needs_paths": [], "tests": []});
+    let built =
+        json!({"status": "DONE", "summary": "It takes any letter.", "needs_paths": [], "tests": [], "disputes": []});
     let comment =
         json!({"/severity": "low", "/finding": "Say what this class means.", "/blocking": false, "/removed": false});
-    let critique = json!({"summary": "It is sound.", "findings": [crate::world::with(cited(r"[^\W\d_]"), comment)]});
+    let critique =
+        json!({"summary": "It is sound.", "findings": [crate::world::with(cited(r"[^\W\d_]"), comment)], "tests": []});
     let own = [
         role("Analyst", json!([look, report(essay)])),
         role("Reproducer", json!([look, {"shell": ADD_TEST}, report(reproduction)])),

@@ -47,6 +47,8 @@ fn a_folder_that_is_missing_empty_or_within_the_project_is_refused_before_any_wo
         .exits(2)
         .says("cannot use the held-out folder");
     world.run(&["--held-out=tests"]).exits(2).says("agents could read it");
+    world.sh("mkdir ../linked; ln -s \"$PWD/tests\" ../linked/tests");
+    world.run(&["--held-out=../linked"]).exits(2).says("behind a link");
     let flag = hold_out(&world, "tests/more.sh", "true");
     world
         .run(&["--yes", &flag, "--test-command", CHECK])

@@ -127,6 +127,7 @@ fn tests_that_show_nothing_are_dropped_with_their_reason_and_block_nothing() {
                 ("test_sum", "self.assertEqual(calc.add(7, 8), 15)"),
                 ("test_zero", "self.assertEqual(calc.add(9, 0), 9)"),
                 ("test_vacuous", "self.assertTrue(False)"),
+                ("test_only_calls", "calc.twice(1)"),
                 ("test_flaky", flaky),
                 ("test_a_unnamed", "os.environ['loaded_all'] = str(calc)"),
             ],
@@ -139,6 +140,7 @@ fn tests_that_show_nothing_are_dropped_with_their_reason_and_block_nothing() {
         "test_sum",
         "test_zero",
         "test_vacuous",
+        "test_only_calls",
         "test_flaky",
         "test_broken",
         "test_replaced",
@@ -146,7 +148,8 @@ fn tests_that_show_nothing_are_dropped_with_their_reason_and_block_nothing() {
     ];
     let mut step = tester(&files.concat(), &names);
     step["run"] = json!(["ls", "python -m unittest tests.test_mine.T.test_sum"]);
-    let world = scripted("unittest", &["fix; check"], json!({"tester": [step]}));
+    let builder = "fix; check; echo 'def twice(n): return n + n' >> calc.py";
+    let world = scripted("unittest", &[builder], json!({"tester": [step]}));
     let status = world.completes(&["--no-mutation"]);
 
     assert_eq!(
@@ -159,6 +162,7 @@ fn tests_that_show_nothing_are_dropped_with_their_reason_and_block_nothing() {
             ("test_sum", "proven", ""),
             ("test_zero", "dropped", "passes on both sides"),
             ("test_vacuous", "dropped", "vacuous"),
+            ("test_only_calls", "dropped", "vacuous"),
             ("test_flaky", "dropped", "flaky"),
             ("test_broken", "dropped", "does not load"),
             ("test_replaced", "dropped", "overwrites what tests/test_old.py held"),

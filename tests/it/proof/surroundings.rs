@@ -151,6 +151,34 @@ fn a_server_on_this_machine_is_named_with_the_flag_that_reaches_it() {
 }
 
 #[test]
+fn a_passing_test_that_may_return_early_is_out_of_reach_only_if_it_names_the_server() {
+    in_pid_namespace(|| {
+        let _server = TcpListener::bind("127.0.0.1:5432").unwrap();
+        let reasons_with = |port: &str| {
+            let world = Project::named("unittest").world();
+            let test = format!(
+                "import socket, unittest
+class Store(unittest.TestCase):
+    def test_saves(self):
+        own = socket.create_server(('127.0.0.1', 0))
+        if socket.socket().connect_ex(('127.0.0.1', {port})):
+            return
+        self.assertTrue(own.accept())
+"
+            );
+            world
+                .write("tests/test_store.py", &test)
+                .write("port.txt", "5432")
+                .commit();
+            world.sh(&Project::named("unittest").script("fix; check"));
+            verify(&world, &["--no-mutation"])["reasons"].take()
+        };
+        assert_eq!(reasons_with("own.getsockname()[1]"), json!([]));
+        assert_mentions(&reasons_with("5432"), "--allow-check-host localhost:5432");
+    });
+}
+
+#[test]
 fn the_first_screen_counts_silent_tests_and_puts_proven_ones_ahead_of_skipped_ones() {
     let world = changed_pytest_project("fix; check");
     let skipped =

@@ -68,6 +68,7 @@ pub fn prove(
                 &mut suite_runner,
                 &change,
                 proof,
+                &claim.allowed,
             )?))
         }
         ProofPart::Lifecycle => {
