@@ -3,6 +3,7 @@
 pub mod answer;
 pub mod attempt;
 pub mod check_config;
+pub mod ci_workflow;
 pub mod clocks;
 pub mod control;
 pub mod cost_cap;
@@ -31,5 +32,7 @@ pub mod scope;
 pub mod settings;
 pub mod spelling;
 pub mod stop;
+pub mod tox;
 pub mod usage;
 pub mod workspace;
+pub mod yaml;

@@ -10,6 +10,7 @@ mod checkout;
 mod command_hooks;
 mod context;
 mod coverage;
+mod declared_commands;
 mod doctests;
 mod failure;
 pub mod fix_check;

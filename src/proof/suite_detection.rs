@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
+use super::declared_commands::{self, DeclaredCommand, PythonTests};
 use super::layout::{self, FileRole, PYTHON_MANIFESTS};
 use super::makefile;
 use super::runners::arguments::quote;
@@ -15,6 +16,7 @@ use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
+use crate::model::ci_workflow;
 use crate::model::package::{in_folder, test_command, test_folder};
 use crate::model::scope::{below, is_within, split, upwards};
 use crate::model::settings::Settings;
@@ -39,6 +41,8 @@ pub struct ProjectFiles<'a> {
     /// The package's files.
     paths: Vec<&'a str>,
     virtualenv: Option<&'a Path>,
+    /// What tox and CI run within the package.
+    declared: Vec<DeclaredCommand>,
 }
 
 /// The ways to run a project's JavaScript tests.
@@ -87,11 +91,21 @@ fn command(dir: &str, line: impl Into<String>, language: Language) -> SuiteComma
 pub fn package_manager(root: &Path, dir: &str) -> &'static str {
     let locks = [
         ("pnpm-lock.yaml", "pnpm"),
+        ("bun.lock", "bun"),
+        ("bun.lockb", "bun"),
         ("yarn.lock", "yarn"),
         ("package-lock.json", "npm"),
     ];
     let nearest = upwards(dir).find_map(|dir| locks.iter().find(|(lock, _)| root.join(dir).join(lock).exists()));
     nearest.map_or("npm", |(_, tool)| tool)
+}
+
+/// The command for the `test` script in `dir`. `bun test` would start Bun's own runner instead.
+fn test_script(root: &Path, dir: &str) -> String {
+    match package_manager(root, dir) {
+        "bun" => "bun run test".to_owned(),
+        manager => format!("{manager} test"),
+    }
 }
 
 pub fn python(virtualenv: Option<&Path>) -> String {
@@ -111,16 +125,18 @@ impl<'a> ProjectFiles<'a> {
         files: impl IntoIterator<Item = &'a String>,
         virtualenv: Option<&'a Path>,
     ) -> Self {
-        let paths = files
-            .into_iter()
-            .map(String::as_str)
-            .filter(|path| below(package, path).is_some())
-            .collect();
+        let mut paths: Vec<_> = files.into_iter().map(String::as_str).collect();
+        let mut workflows = paths.clone();
+        workflows.retain(|path| ci_workflow::is_a_workflow(path));
+        let mut declared = declared_commands::read(root, package, &workflows);
+        declared.retain(|command| is_within(&command.dir, package));
+        paths.retain(|path| below(package, path).is_some());
         ProjectFiles {
             root,
             package,
             paths,
             virtualenv,
+            declared,
         }
     }
 
@@ -148,15 +164,19 @@ impl<'a> ProjectFiles<'a> {
     pub fn command(&self) -> Option<String> {
         // A package need have no manifest of its own, and may be a folder of several. So may a Python workspace.
         let is_whole = self.package.is_empty() && self.python_members("").is_empty();
-        let commands: Vec<_> = if is_whole {
-            Vec::new()
+        let usual = self
+            .usual_command(self.package)
+            .map(|command| in_folder(self.package, &command));
+        let commands = if !is_whole {
+            self.detected_commands()
+        } else if usual.is_none() {
+            self.commands_of_ci()
         } else {
-            self.detected_commands().iter().map(SuiteCommand::text).collect()
+            Vec::new()
         };
+        let commands: Vec<_> = commands.iter().map(SuiteCommand::text).collect();
         match &commands[..] {
-            [] => self
-                .usual_command(self.package)
-                .map(|command| in_folder(self.package, &command)),
+            [] => usual,
             [only] => Some(only.clone()),
             several => Some(format!("({})", several.join(") && ("))),
         }
@@ -168,7 +188,9 @@ impl<'a> ProjectFiles<'a> {
         } else if self.has(dir, "go.mod") {
             Some("go test ./...".to_owned())
         } else if self.has_a_test_script(dir) {
-            Some(format!("{} test", package_manager(self.root, dir)))
+            Some(test_script(self.root, dir))
+        } else if self.uses_bun_test(dir) {
+            Some("bun test".to_owned())
         } else {
             self.python_line(dir, dir)
                 .or_else(|| self.has_a_test_target(dir).then(|| "make test".to_owned()))
@@ -183,7 +205,44 @@ impl<'a> ProjectFiles<'a> {
         makefile::has_a_test_target(&self.root.join(dir))
     }
 
+    fn uses_bun_test(&self, dir: &str) -> bool {
+        let is_a_bun_project = package_manager(self.root, dir) == "bun";
+        self.javascript_tests(dir).any(|path| {
+            let text = self.read("", path);
+            text.contains("bun:test") || is_a_bun_project && text.contains("expect(")
+        })
+    }
+
     fn detected_commands(&self) -> Vec<SuiteCommand> {
+        [self.commands_of_manifests(), self.commands_of_ci()].concat()
+    }
+
+    /// The test commands of the first file of tox or CI that has any, if nothing else shows a suite.
+    fn commands_of_ci(&self) -> Vec<SuiteCommand> {
+        let mut commands = Vec::new();
+        if self.declared.is_empty() || self.has_a_test_target(self.package) || !self.commands_of_manifests().is_empty()
+        {
+            return commands;
+        }
+        for of_one_file in self.declared.chunk_by(|one, next| one.file == next.file) {
+            for declared in of_one_file {
+                let found = declared
+                    .test_line(&self.python_in(&declared.dir))
+                    .map(|line| SuiteCommand {
+                        dir: declared.dir.clone(),
+                        line,
+                        language: None,
+                    });
+                commands.extend(found.filter(|found| !commands.contains(found)));
+            }
+            if !commands.is_empty() {
+                break;
+            }
+        }
+        commands
+    }
+
+    fn commands_of_manifests(&self) -> Vec<SuiteCommand> {
         [
             self.cargo_commands(),
             self.go_commands(),
@@ -238,14 +297,17 @@ impl<'a> ProjectFiles<'a> {
             let mut lines = Vec::new();
             let has_a_script = self.has_a_test_script(dir);
             if has_a_script {
-                lines.push(format!("{} test", package_manager(self.root, dir)));
+                lines.push(test_script(self.root, dir));
             }
             let uses_node_test = self
                 .javascript_tests(dir)
                 .any(|path| self.read("", path).contains("node:test"));
             // The root of a workspace with no script leaves the tests to its members.
-            if uses_node_test && (has_a_script || !has_packages || !dir.is_empty()) {
+            let has_own_tests = has_a_script || !has_packages || !dir.is_empty();
+            if has_own_tests && uses_node_test {
                 lines.push("node --test".to_owned());
+            } else if has_own_tests && !has_a_script && self.uses_bun_test(dir) {
+                lines.push("bun test".to_owned());
             }
             let mut commands = lines.into_iter().map(|line| command(dir, line, Language::JavaScript));
             let is_outermost = detected.iter().all(|other| !is_within(dir, &other.dir));
@@ -377,15 +439,12 @@ impl<'a> ProjectFiles<'a> {
             && has_cases
             && !has_functions
             && !tests_say("pytest");
-        // Below the top, the virtualenv is found by the PATH.
-        let virtualenv = if home.is_empty() {
-            self.virtualenv
-        } else if self.has(home, ".venv/pyvenv.cfg") {
-            Some(Path::new(".venv"))
-        } else {
-            None
-        };
-        let python = python(virtualenv);
+        let python = self.python_in(home);
+        if home == dir
+            && let Some(line) = self.declared_python_line(dir)
+        {
+            return Some(line);
+        }
         if !is_set_up_for_pytest && self.read(dir, "manage.py").contains("django") && home == dir {
             return Some(format!("{python} manage.py test"));
         }
@@ -399,6 +458,44 @@ impl<'a> ProjectFiles<'a> {
             None => format!("unittest discover -s {folder}"),
         };
         Some(format!("{python} -m {arguments}"))
+    }
+
+    /// The Python for a command that runs in `dir`. Below the top, the virtualenv is found by the PATH.
+    fn python_in(&self, dir: &str) -> String {
+        if dir.is_empty() {
+            python(self.virtualenv)
+        } else {
+            python(self.has(dir, ".venv/pyvenv.cfg").then_some(Path::new(".venv")))
+        }
+    }
+
+    /// The command to run in `dir`, if tox or CI show what no manifest does: a runner of Django's, or its settings.
+    fn declared_python_line(&self, dir: &str) -> Option<String> {
+        let within = self.declared.iter().filter(|declared| is_within(&declared.dir, dir));
+        let runs: Vec<_> = within
+            .filter_map(|declared| Some((declared, declared.python_tests()?)))
+            .collect();
+        let pytest = runs.iter().find_map(|(declared, tests)| match tests {
+            PythonTests::Pytest(arguments) if declared.dir == dir => Some((declared, arguments)),
+            _ => None,
+        });
+        if let Some((declared, arguments)) = pytest {
+            let settings = declared.settings();
+            let words = arguments.join(" ").replace("--ds ", "--ds=");
+            let option = words
+                .split(' ')
+                .find(|word| word.starts_with("--ds=") && !word.contains(['$', '{']));
+            let line = format!("{settings}{} -m pytest -q", self.python_in(dir));
+            return match option {
+                Some(option) => Some(format!("{line} {}", quote(option))),
+                None => settings.contains("DJANGO_SETTINGS_MODULE").then_some(line),
+            };
+        }
+        let (declared, _) = runs
+            .iter()
+            .find(|(_, tests)| matches!(tests, PythonTests::OwnRunner(_)))?;
+        let line = declared.test_line(&self.python_in(&declared.dir))?;
+        Some(in_folder(below(dir, &declared.dir).unwrap_or_default(), &line))
     }
 
     fn folders_with(&self, names: &[&str]) -> BTreeSet<&'a str> {
