@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, FromArgMatches};
 
+use super::commands::continuation::ContinuationFlags;
 use super::commands::{
     action_flags, analyze, bundle, cancel, clean, compare_baseline, dashboard, demo, doctor, farm, fix, init,
     investigate, logs, manual, mcp, merge, models, pause, pr, replay, resume, review, revise, run, runs, scan, status,
@@ -88,13 +89,13 @@ fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 fn execute(global: &GlobalOptions, command: CliCommand) -> Result<ExitCode> {
-    let act = |action| RunSession::find(global)?.act_and_continue(action);
+    let act = |action, flags: ContinuationFlags| flags.continue_run(&RunSession::find(global)?, action);
     let drives = matches!(
         command,
         CliCommand::Run(_)
             | CliCommand::Answer { .. }
             | CliCommand::Approve { .. }
-            | CliCommand::Revise(_)
+            | CliCommand::Revise { .. }
             | CliCommand::Resume(_)
     );
     let may_detach = match &command {
@@ -116,9 +117,9 @@ fn execute(global: &GlobalOptions, command: CliCommand) -> Result<ExitCode> {
         CliCommand::Logs(arguments) => logs::main(global, &arguments),
         CliCommand::Dashboard(arguments) => dashboard::main(global, &arguments),
         CliCommand::Status(arguments) => status::main(global, &arguments),
-        CliCommand::Answer { answers, token } => act(PersonAction::Answer { answers, token }),
-        CliCommand::Approve { token } => act(PersonAction::Approve { token }),
-        CliCommand::Revise(arguments) => revise::main(global, arguments),
+        CliCommand::Answer { answers, token, flags } => act(PersonAction::Answer { answers, token }, flags),
+        CliCommand::Approve { token, flags } => act(PersonAction::Approve { token }, flags),
+        CliCommand::Revise { revision, flags } => revise::main(global, revision, flags),
         CliCommand::Review(arguments) => review::main(global, &arguments),
         CliCommand::Resume(arguments) => resume::main(global, *arguments),
         CliCommand::Pause => pause::main(global),

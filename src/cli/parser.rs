@@ -2,6 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
+use super::commands::continuation::ContinuationFlags;
 use super::commands::{
     action_flags, answer, bundle, clean, compare_baseline, dashboard, farm, fix, init, investigate, logs, manual, mcp,
     merge, models, pr, replay, resume, review, revise, run, scan, status, verify,
@@ -45,14 +46,23 @@ pub enum CliCommand {
         /// `needs.token` of `status --json`. With it, an answer to earlier questions is refused
         #[arg(long)]
         token: Option<String>,
+        #[command(flatten)]
+        flags: ContinuationFlags,
     },
     /// Approve the plan, and continue
     Approve {
         /// Shown with the plan
         token: String,
+        #[command(flatten)]
+        flags: ContinuationFlags,
     },
     /// Change the plan, now or at a live run's next boundary. The new plan needs a new approval
-    Revise(revise::ReviseArguments),
+    Revise {
+        #[command(flatten)]
+        revision: revise::ReviseArguments,
+        #[command(flatten)]
+        flags: ContinuationFlags,
+    },
     /// Accept or reject the criteria that wait for a person. It starts no agent
     Review(review::ReviewArguments),
     /// Continue a paused or interrupted run, or another job

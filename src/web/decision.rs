@@ -51,12 +51,21 @@ pub enum RunActionBody {
         answers: BTreeMap<String, String>,
         /// With it, an answer to earlier questions is refused.
         token: Option<String>,
+        /// Only those that the stop offers in `needs.flags`.
+        #[serde(default)]
+        flags: Vec<CommandLineFlag>,
     },
     Approve {
         token: String,
+        /// Only those that the stop offers in `needs.flags`.
+        #[serde(default)]
+        flags: Vec<CommandLineFlag>,
     },
     Feedback {
         text: String,
+        /// Only those that the stop offers in `needs.flags`.
+        #[serde(default)]
+        flags: Vec<CommandLineFlag>,
     },
     Review {
         token: String,
@@ -65,6 +74,9 @@ pub enum RunActionBody {
         /// Each criterion with a note on what is wrong.
         #[serde(default)]
         reject: BTreeMap<String, String>,
+        /// Only those that the stop offers in `needs.flags`.
+        #[serde(default)]
+        flags: Vec<CommandLineFlag>,
     },
     Resume {
         #[serde(default)]
@@ -162,7 +174,34 @@ impl NewRunBody {
 }
 
 impl RunActionBody {
-    pub fn command_line(self, state: &RunState) -> Result<SubcommandArguments, ApiError> {
+    pub fn command_line(mut self, state: &RunState) -> Result<SubcommandArguments, ApiError> {
+        let asked = self.take_flags();
+        // A flag that the stop does not offer could name a command to run, or take the sandbox away.
+        let offered = state.pause().map(|pause| pause.row(state).flags).unwrap_or_default();
+        if let Some(flag) = asked.iter().find(|flag| !offered.contains(flag)) {
+            return Err(ApiError::new(
+                StatusCode::CONFLICT,
+                format!("This stop does not offer {}.", flag.joined()),
+            ));
+        }
+        let mut arguments = self.own_arguments()?;
+        arguments.flags.splice(..0, asked);
+        Ok(arguments)
+    }
+
+    fn take_flags(&mut self) -> Vec<CommandLineFlag> {
+        match self {
+            RunActionBody::Answer { flags, .. }
+            | RunActionBody::Approve { flags, .. }
+            | RunActionBody::Feedback { flags, .. }
+            | RunActionBody::Review { flags, .. }
+            | RunActionBody::Resume { flags, .. } => std::mem::take(flags),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The action's arguments, apart from a stop's flags.
+    fn own_arguments(self) -> Result<SubcommandArguments, ApiError> {
         let bare = |subcommand| SubcommandArguments {
             subcommand: Some(subcommand),
             flags: Vec::new(),
@@ -177,13 +216,13 @@ impl RunActionBody {
             ])
         };
         Ok(match self {
-            RunActionBody::Answer { answers, token } => detached(
+            RunActionBody::Answer { answers, token, .. } => detached(
                 Some("answer"),
                 flags_for([("token", token)]).collect(),
                 assignments(answers).collect(),
             ),
-            RunActionBody::Approve { token } => detached(Some("approve"), Vec::new(), vec![token]),
-            RunActionBody::Feedback { text } => detached(
+            RunActionBody::Approve { token, .. } => detached(Some("approve"), Vec::new(), vec![token]),
+            RunActionBody::Feedback { text, .. } => detached(
                 Some("revise"),
                 vec![CommandLineFlag::with("feedback", text)],
                 Vec::new(),
@@ -194,7 +233,9 @@ impl RunActionBody {
                     "Accept or reject at least one criterion.",
                 ));
             }
-            RunActionBody::Review { token, accept, reject } => {
+            RunActionBody::Review {
+                token, accept, reject, ..
+            } => {
                 let mut flags = vec![
                     CommandLineFlag::with("review-token", token),
                     CommandLineFlag::bare("resume-paused"),
@@ -206,23 +247,15 @@ impl RunActionBody {
             RunActionBody::Resume {
                 limits,
                 retry_builders,
-                mut flags,
                 role,
                 engine,
                 model,
                 message,
                 request_id,
                 token,
+                ..
             } => {
-                // A flag that the stop does not offer could name a command to run, or take the sandbox away.
-                let offered = state.pause().map(|pause| pause.row(state).flags).unwrap_or_default();
-                if let Some(flag) = flags.iter().find(|flag| !offered.contains(flag)) {
-                    return Err(ApiError::new(
-                        StatusCode::CONFLICT,
-                        format!("This stop does not offer {}.", flag.joined()),
-                    ));
-                }
-                flags.extend(limits.flags()?);
+                let mut flags = limits.flags()?;
                 flags.extend(
                     retry_builders
                         .iter()
@@ -260,7 +293,12 @@ impl SubcommandArguments {
             self.flags.push(CommandLineFlag::with("run-dir", run_id));
         }
         self.flags.extend(["json", "from-dashboard"].map(CommandLineFlag::bare));
+        let answer = command::ask(&self.words(project))?;
+        let run_id = answer["run_id"].as_str().context("the command named no run")?;
+        Ok(run_id.to_owned())
+    }
 
+    pub fn words(self, project: &Path) -> Vec<OsString> {
         let mut words: Vec<OsString> = Vec::new();
         if let Some(subcommand) = self.subcommand {
             words.push(subcommand.into());
@@ -269,9 +307,6 @@ impl SubcommandArguments {
         words.extend(self.flags.iter().map(|flag| flag.joined().into()));
         words.push("--".into());
         words.extend(self.operands.into_iter().map(OsString::from));
-
-        let answer = command::ask(&words)?;
-        let run_id = answer["run_id"].as_str().context("the command named no run")?;
-        Ok(run_id.to_owned())
+        words
     }
 }

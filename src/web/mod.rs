@@ -18,6 +18,8 @@ mod routes;
 mod server;
 pub mod state;
 
+#[cfg(test)]
+pub use decision::RunActionBody;
 pub use investigations::investigation_file;
 pub use render::evidence_file;
 pub use server::DashboardServer;

@@ -8,6 +8,7 @@ mod budgets;
 mod bundle;
 mod cheats;
 mod containment;
+mod continuing;
 mod conversation;
 mod crashes;
 mod dashboard;

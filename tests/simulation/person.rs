@@ -18,9 +18,18 @@ pub fn actions(parser: &mut clap::Command, line: &str, state: &RunState) -> Vec<
         .unwrap_or_else(|error| panic!("{line}: {error}"));
     let Cli { command, flags, .. } = Cli::from_arg_matches(&matches).unwrap();
     let (mut actions, resume) = match command {
-        Some(CliCommand::Answer { answers, token }) => (vec![PersonAction::Answer { answers, token }], None),
-        Some(CliCommand::Approve { token }) => (vec![PersonAction::Approve { token }], None),
-        Some(CliCommand::Revise(arguments)) => (Vec::from_iter(arguments.into_action(state).unwrap()), None),
+        Some(CliCommand::Answer { answers, token, flags }) => {
+            return flags
+                .actions_with(PersonAction::Answer { answers, token }, state)
+                .unwrap();
+        }
+        Some(CliCommand::Approve { token, flags }) => {
+            return flags.actions_with(PersonAction::Approve { token }, state).unwrap();
+        }
+        Some(CliCommand::Revise { revision, flags }) => {
+            let revision = revision.into_action(state).unwrap().unwrap();
+            return flags.actions_with(revision, state).unwrap();
+        }
         Some(CliCommand::Resume(arguments)) => {
             let (decisions, resume) = arguments.into_actions(state).unwrap();
             (decisions, Some(resume))

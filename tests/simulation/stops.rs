@@ -1,7 +1,8 @@
-//! Writes `docs/stops.md` from one example of every pause.
+//! Writes `docs/stops.md` from one example of every pause, and tries each one's flags on every command that continues.
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -12,9 +13,12 @@ use super::world::RunWorld;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::required_action;
+use crate::jobs::run::rules::types::action::PersonAction;
 use crate::jobs::run::rules::types::pause::Pause;
+use crate::model::flag::{CommandLineFlag, quoted};
 use crate::model::limits::LimitKind;
 use crate::model::machine::Machine;
+use crate::web::RunActionBody;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/stops.md");
 const OPENING: &str = "# Stops
@@ -161,6 +165,76 @@ fn there_is_an_example_of_every_pause() {
     // Only a member is ever blocked in this way.
     shown.insert("blocked");
     assert_eq!(shown, variants);
+}
+
+/// Returns each way to continue a run with `flags`, from a terminal and from the dashboard, as a command line.
+fn continuing_commands(flags: &[CommandLineFlag], state: &RunState) -> Vec<String> {
+    let typed: Vec<_> = flags.iter().map(CommandLineFlag::typed).collect();
+    let mut lines = Vec::new();
+    for command in [
+        "resume",
+        "answer Q1=yes",
+        "approve TOKEN",
+        "revise --feedback TEXT",
+        "--approve-review C1 --review-token TOKEN --resume-paused",
+    ] {
+        lines.push(format!("autocode {command} {}", typed.join(" ")));
+    }
+    for mut body in [
+        json!({"action": "resume"}),
+        json!({"action": "answer", "answers": {"Q1": "yes"}}),
+        json!({"action": "approve", "token": "TOKEN"}),
+        json!({"action": "feedback", "text": "TEXT"}),
+        json!({"action": "review", "token": "TOKEN", "accept": ["C1"]}),
+    ] {
+        body["flags"] = json!(flags);
+        let body: RunActionBody = serde_json::from_value(body).unwrap();
+        let words = body.command_line(state).unwrap().words(Path::new("PROJECT"));
+        let words: Vec<_> = words.iter().map(|word| quoted(&word.to_string_lossy())).collect();
+        lines.push(format!("autocode {}", words.join(" ")));
+    }
+    lines
+}
+
+#[test]
+fn every_command_that_continues_a_run_does_with_a_stops_flags_what_resume_does() {
+    let mut parser = person::parser();
+    let mut tried = BTreeSet::new();
+    for example in examples() {
+        let pause: Pause = serde_json::from_value(example).unwrap();
+        let state = paused_state(&pause, &mut parser);
+        let flags = pause.row(&state).flags;
+        let plain = person::actions(&mut parser, "autocode resume", &state);
+        let lines = continuing_commands(&flags, &state);
+        let mut wanted: Vec<PersonAction> = person::actions(&mut parser, &lines[0], &state);
+        wanted.retain(|action| !plain.contains(action));
+        assert_eq!(wanted.is_empty(), flags.is_empty(), "{}", lines[0]);
+        for line in &lines {
+            let actions = person::actions(&mut parser, line, &state);
+            assert!(wanted.iter().all(|action| actions.contains(action)), "{line}");
+        }
+        tried.extend(flags.into_iter().map(|flag| flag.name));
+    }
+    assert!(
+        tried.contains("allow-host") && tried.contains("grant-path"),
+        "{tried:?}"
+    );
+}
+
+/// A stop's advice names further flags, and the settings gain new ones.
+#[test]
+fn every_option_of_resume_is_one_of_each_command_that_continues_a_run() {
+    let parser = person::parser();
+    let options_of = |command: &clap::Command| -> BTreeSet<String> {
+        let names = command.get_arguments().filter_map(clap::Arg::get_long);
+        names.map(str::to_owned).collect()
+    };
+    let wanted = options_of(parser.find_subcommand("resume").unwrap());
+    assert!(wanted.contains("setup-command"));
+    let subcommands = ["answer", "approve", "revise"].map(|name| parser.find_subcommand(name).unwrap());
+    for command in subcommands.into_iter().chain([&parser]) {
+        assert!(wanted.is_subset(&options_of(command)), "{}", command.get_name());
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ pub mod bundle;
 pub mod cancel;
 pub mod clean;
 pub mod compare_baseline;
+pub mod continuation;
 pub mod dashboard;
 pub mod demo;
 pub mod doctor;

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use jiff::Timestamp;
 
+use super::continuation::ContinuationFlags;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::goal_file;
 use crate::cli::output::terminal;
@@ -44,12 +45,23 @@ impl ReviseArguments {
     }
 }
 
-pub fn main(global: &GlobalOptions, arguments: ReviseArguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: ReviseArguments, flags: ContinuationFlags) -> Result<ExitCode> {
     let session = RunSession::find(global)?;
-    match arguments.into_action(&session.read()?)? {
-        Some(action) if !send_if_live(&session, &action)? => session.act_and_continue(action),
-        _ => Ok(ExitCode::SUCCESS),
+    let state = session.read()?;
+    let Some(action) = arguments.into_action(&state)? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    // The revision is one argument, and any other is an option of `resume`.
+    let has_options = global.own_arguments.len() > 1;
+    ensure!(
+        !(has_options && state.driven && WriterLock::is_held(&session.run_dir)),
+        "A live run takes a revision, and no other option. Nothing was changed.\nPause it first: {}",
+        session.command("pause")
+    );
+    if send_if_live(&session, &action)? {
+        return Ok(ExitCode::SUCCESS);
     }
+    flags.continue_run(&session, action)
 }
 
 /// Returns true once a live run has journalled the revision, and false if there is no such run to take it.

@@ -28,6 +28,7 @@ use crate::jobs::run::store::secret_index::SecretIndex;
 use crate::journal::database::Journal;
 use crate::model::machine::Machine;
 use crate::model::scope;
+use crate::model::settings::Settings;
 use crate::proof::suite_detection;
 
 impl RunSession {
@@ -39,8 +40,7 @@ impl RunSession {
         resume: Option<ResumeRequest>,
     ) -> Result<ExitCode> {
         if let Some(resume) = &resume {
-            check_allowances(&resume.settings, &self.repository.root)?;
-            held_out::ensure_outside(&self.repository.root, &resume.settings)?;
+            self.check_settings(&resume.settings)?;
         }
         let leaves_paused = |action: &PersonAction| {
             matches!(
@@ -71,10 +71,30 @@ impl RunSession {
         self.resume_job(journal)
     }
 
-    pub fn act_and_continue(&self, action: PersonAction) -> Result<ExitCode> {
-        let mut journal = self.open()?;
-        self.act(&mut journal, action)?;
+    /// Records all of `actions` or, if one would be refused, none. Then it drives the run on.
+    pub fn act_and_continue(&self, mut journal: Journal<RunState>, actions: Vec<PersonAction>) -> Result<ExitCode> {
+        let now = Timestamp::now();
+        let mut ahead = journal.state().clone();
+        for action in &actions {
+            if let PersonAction::Resume(resume) = action {
+                self.check_settings(&resume.settings)?;
+            }
+            let events = ahead
+                .decide(now, RunInput::Act(action.clone(), self.person()))
+                .map_err(|refusal| anyhow!("{refusal}\nNothing was changed. See: {}", self.command("status")))?;
+            for event in &events {
+                ahead.apply(now, event);
+            }
+        }
+        for action in actions {
+            self.act(&mut journal, action)?;
+        }
         self.resume_job(journal)
+    }
+
+    fn check_settings(&self, settings: &Settings) -> Result<()> {
+        check_allowances(settings, &self.repository.root)?;
+        held_out::ensure_outside(&self.repository.root, settings)
     }
 
     /// Drives the run as far as it goes. On a terminal, that includes asking the person at each gate.
