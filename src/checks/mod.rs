@@ -1,5 +1,6 @@
 //! Where a check runs: a clean scratch copy of one revision, with the project's dependencies.
 
+pub mod first_error;
 pub mod job;
 pub mod local;
 pub mod remote;

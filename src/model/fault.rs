@@ -72,7 +72,7 @@ impl Fault {
             "The setup-command failed ({}): {}\n{}",
             receipt.ending(),
             receipt.command,
-            receipt.tail
+            receipt.explanation()
         );
         for denial in &receipt.denials {
             message += &format!("\nThe sandbox refused {denial} ({}).", denial.allowance().joined());
@@ -88,7 +88,8 @@ impl Fault {
         Fault {
             message: format!(
                 "The project's suite cannot run, since {why}: {}\n{}",
-                receipt.command, receipt.tail
+                receipt.command,
+                receipt.explanation()
             ),
             hint: Some("Install what it needs, or add --setup-command CMD or --test-command CMD ('' for no suite)."),
             kind: FaultKind::SuiteCannotRun {

@@ -19,6 +19,12 @@ pub struct Receipt {
     pub log_sha256: String,
     /// The end of the output.
     pub tail: String,
+    /// The first real error in the output of a command that failed, if one can be made out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_error: Option<String>,
+    /// The tests that it fails on, if its runner names them.
+    #[serde(default, skip_serializing_if = "FailedTests::is_empty")]
+    pub failed_tests: FailedTests,
     /// `None` if it had no sandbox.
     #[serde(default)]
     pub tool_containment: Option<SandboxBackend>,
@@ -39,7 +45,29 @@ impl Receipt {
     }
 
     pub fn failure(&self) -> String {
-        format!("`{}` failed ({}):\n{}", self.command, self.ending(), self.tail)
+        format!("`{}` failed ({}):\n{}", self.command, self.ending(), self.explanation())
+    }
+
+    /// Why it failed in the project's own terms: each failing test, or else the first error. It is empty if neither
+    /// is known.
+    pub fn causes(&self) -> Vec<String> {
+        if self.failed_tests.is_empty() {
+            Vec::from_iter(self.first_error.clone())
+        } else {
+            self.failed_tests.describe()
+        }
+    }
+
+    /// The causes of its failure, and then the end of its output if that says more.
+    pub fn explanation(&self) -> String {
+        let causes = self.causes().join("\n");
+        if causes.is_empty() {
+            self.tail.clone()
+        } else if self.tail.lines().all(|line| causes.contains(line.trim())) {
+            causes
+        } else {
+            format!("{causes}\n\nThe output ends:\n{}", self.tail)
+        }
     }
 
     /// `exit 1`, or `timed out`.
@@ -52,6 +80,39 @@ impl Receipt {
                 None => "stopped".to_owned(),
             },
         }
+    }
+}
+
+/// The tests that fail in one run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FailedTests {
+    pub count: usize,
+    /// The first few, in the order in which they ran.
+    pub first: Vec<FailedTest>,
+}
+
+/// A test that fails, with what it says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FailedTest {
+    pub name: String,
+    pub message: String,
+}
+
+impl FailedTests {
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Each test with its message, and then how many were left out.
+    pub fn describe(&self) -> Vec<String> {
+        let mut described = Vec::new();
+        for FailedTest { name, message } in &self.first {
+            described.push(format!("{name}: {}", message.replace('\n', "\n  ")));
+        }
+        if self.count > self.first.len() {
+            described.push(format!("{} more tests fail.", self.count - self.first.len()));
+        }
+        described
     }
 }
 

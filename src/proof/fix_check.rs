@@ -65,7 +65,10 @@ impl SuiteResult {
             }
         }
         for receipt in self.checks.values().filter(|receipt| !receipt.passed()) {
-            found.push(format!("`{}` fails", receipt.command));
+            found.push(match receipt.causes().first() {
+                Some(cause) => format!("`{}` fails: {}", receipt.command, key_line(cause)),
+                None => format!("`{}` fails", receipt.command),
+            });
         }
         found
     }

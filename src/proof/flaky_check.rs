@@ -1,18 +1,23 @@
-//! Keeps an old flaky test from failing a plain check, as the judge keeps it from failing a proof.
+//! Runs a plain check again once it has failed, to name its failing tests and to excuse an old flaky one.
 
 use anyhow::Result;
 
 use super::change::ChangeSide;
 use super::judge::{RETRIES, RETRY_PURPOSE};
+use super::runners::results::TestResults;
 use super::suite::{Suite, SuiteCommand};
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::Language;
+use crate::checks::first_error::brief_message;
+use crate::host::secrets::redaction::redact;
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
-use crate::model::receipt::Receipt;
+use crate::model::receipt::{FailedTest, FailedTests, Receipt};
 
 /// How runners mark the line that names a failed test.
-const FAILURE_MARKS: [&str; 7] = ["FAIL", "ERROR", "not ok", "✖", "✕", "×", "●"];
+const FAILURE_MARKS: [&str; 8] = ["FAIL", "ERROR", "not ok", "✖", "✕", "×", "●", " failing"];
+/// How many failing tests are kept with their messages.
+const MAX_DESCRIBED: usize = 10;
 
 /// A later run of a check that passed, and the old tests that failed the first one.
 pub struct FlakyRerun {
@@ -22,10 +27,12 @@ pub struct FlakyRerun {
 
 /// `failed` is the check's run on `candidate`. A check is excused only for named tests that the base has too, so
 /// neither a new test nor a command that names none gets another try at passing by luck.
+///
+/// Where a later run fails too, its failing tests are written into `failed`.
 pub fn excuse(
     suite_runner: &mut SuiteRunner,
     [base, candidate]: [&Revision; 2],
-    failed: &Receipt,
+    failed: &mut Receipt,
 ) -> Result<Option<FlakyRerun>, Fault> {
     let log = suite_runner.log_of(failed)?;
     let failures: Vec<_> = log
@@ -81,8 +88,23 @@ pub fn excuse(
         if again.failing().next().is_none() {
             break;
         }
+        failed.failed_tests = failed_tests(&again);
     }
     Ok(None)
+}
+
+/// The tests that fail in `results`, as a person or an agent is told of them.
+pub(super) fn failed_tests(results: &TestResults) -> FailedTests {
+    let mut failing: Vec<_> = results.failing().map(|id| (id, &results.tests[id])).collect();
+    failing.sort_by_key(|(_, case)| case.position);
+    let first = failing.iter().take(MAX_DESCRIBED).map(|(id, case)| FailedTest {
+        name: redact(&id.name),
+        message: brief_message(case.message()),
+    });
+    FailedTests {
+        count: failing.len(),
+        first: first.collect(),
+    }
 }
 
 /// Whether `line` holds `title`, and not only as a part of a longer word.

@@ -78,15 +78,15 @@ pub fn run(
 fn run_checks(suite_runner: &mut SuiteRunner, claim: &ProofClaim, record: &mut ProofRecord) -> Result<(), Fault> {
     let check_runner = suite_runner.check_runner;
     for command in &check_runner.settings.checks {
-        let receipt = suite_runner.check(&claim.candidate, command, command)?;
+        let mut receipt = suite_runner.check(&claim.candidate, command, command)?;
         if receipt.passed() {
             continue;
         }
-        match flaky_check::excuse(suite_runner, [&claim.base, &claim.candidate], &receipt)? {
+        match flaky_check::excuse(suite_runner, [&claim.base, &claim.candidate], &mut receipt)? {
             Some(excuse) => record.flaky.extend(excuse.flaky),
             None => {
                 let message = format!("`{command}` fails on the candidate.");
-                record.add_reason(ProofReasonCode::CheckFails, message, &receipt.tail);
+                record.add_reason(ProofReasonCode::CheckFails, message, &receipt.explanation());
             }
         }
     }

@@ -203,7 +203,7 @@ impl SuiteVerdict<'_> {
             };
             self.record.regressions.push(command.clone());
             self.record
-                .add_reason(ProofReasonCode::Regression, message, &receipt.tail);
+                .add_reason(ProofReasonCode::Regression, message, &receipt.explanation());
         }
         for receipt in &comparison.blind_commands {
             self.report_blind_command(receipt, has_calls);
@@ -221,14 +221,14 @@ impl SuiteVerdict<'_> {
             return true;
         };
         if comparison.broken_commands.is_empty() && candidate.tests.is_empty() && !candidate.was_stopped {
-            let tail = candidate
+            let explanation = candidate
                 .endings
                 .get(&lost.command)
-                .map_or("", |ending| &ending.receipt.tail);
+                .map_or(String::new(), |ending| ending.receipt.explanation());
             self.record.add_reason(
                 ProofReasonCode::RunnerFailed,
                 format!("`{}` no longer gets as far as running {}.", lost.command, lost.label()),
-                tail,
+                &explanation,
             );
         }
         comparison.broken_commands.is_empty() && !candidate.tests.is_empty()
@@ -247,8 +247,12 @@ impl SuiteVerdict<'_> {
         let others: Vec<_> = others.map(|other| format!("({other})")).collect();
         let flag = CommandLineFlag::with("test-command", others.join(" && "));
         let message = format!("The change removes `{command}`, which was part of the suite.");
-        self.record
-            .add_reason_with_flags(ProofReasonCode::TestChanged, message, &receipt.tail, vec![flag]);
+        self.record.add_reason_with_flags(
+            ProofReasonCode::TestChanged,
+            message,
+            &receipt.explanation(),
+            vec![flag],
+        );
     }
 
     fn report_blind_command(&mut self, receipt: &Receipt, has_calls: bool) {
@@ -267,9 +271,10 @@ impl SuiteVerdict<'_> {
         let obstacle = output::obstacle(receipt, &receipt.tail, "");
         if !is_new && !self.touches(command) {
             self.record.preexisting_failures.push(command.to_owned());
-            self.record
-                .notes
-                .push(format!("`{command}` fails on both sides: {}", key_line(&receipt.tail)));
+            self.record.notes.push(format!(
+                "`{command}` fails on both sides: {}",
+                key_line(&receipt.explanation())
+            ));
         } else if has_a_fault || self.out_of_reach.contains(&format!("`{command}`")) {
             // Another reason says why.
         } else if is_new || obstacle.is_some() {
@@ -280,7 +285,7 @@ impl SuiteVerdict<'_> {
             self.record.add_reason(
                 ProofReasonCode::RunnerFailed,
                 format!("`{command}` cannot run on the candidate: {why}."),
-                &receipt.tail,
+                &receipt.explanation(),
             );
         } else if has_calls {
             let why = "fails on both sides in a step that names no tests, so that step and any after it show nothing";
@@ -290,7 +295,7 @@ impl SuiteVerdict<'_> {
             self.record.add_reason(
                 ProofReasonCode::StepUnverified,
                 format!("`{command}` {why}."),
-                &receipt.tail,
+                &receipt.explanation(),
             );
         } else {
             self.record.preexisting_failures.push(command.to_owned());

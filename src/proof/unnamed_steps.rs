@@ -66,7 +66,12 @@ pub fn find_weakened(
             let flags = files
                 .iter()
                 .map(|file| CommandLineFlag::with("allow-test-change", file));
-            record.add_reason_with_flags(ProofReasonCode::TestChanged, message, &receipt.tail, flags.collect());
+            record.add_reason_with_flags(
+                ProofReasonCode::TestChanged,
+                message,
+                &receipt.explanation(),
+                flags.collect(),
+            );
         }
     }
     Ok(())

@@ -3,6 +3,7 @@
 mod bad_input;
 mod baseline;
 mod changes;
+mod failures;
 mod farm;
 mod held_out;
 mod independent;

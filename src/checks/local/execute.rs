@@ -1,12 +1,13 @@
 //! Executes one shell command in a tree, without credentials, and keeps a receipt.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::checks::first_error::first_error;
 use crate::checks::job::spec::CheckLimits;
 use crate::checks::runner::CheckRunner;
 use crate::git::dependencies::DependencyPaths;
@@ -15,7 +16,7 @@ use crate::host::process::cancel::CancelToken;
 use crate::host::process::{LaunchEnv, LaunchExit, OutputReaderDecision, ProcessLaunch};
 use crate::host::sandbox;
 use crate::model::fault::Fault;
-use crate::model::receipt::Receipt;
+use crate::model::receipt::{FailedTests, Receipt};
 
 /// A log keeps the start and the end of a long output, where the cause and the summary are.
 const LOG_HEAD: usize = 8 << 20;
@@ -86,7 +87,14 @@ impl CheckRunner {
             }
             denials.extend(self.denials(launch_env, &tail));
         }
+        // A command that was stopped has not failed for anything that it printed.
+        let first_error = match exit_code {
+            Some(0) | None => None,
+            Some(_) => first_error(&String::from_utf8_lossy(&fs::read(&path)?)),
+        };
         Ok(Receipt {
+            first_error,
+            failed_tests: FailedTests::default(),
             denials,
             tool_containment: self.backend(),
             command: command.to_owned(),

@@ -87,8 +87,14 @@ fn add_check(page: &mut TextPage, CheckResult { receipt, .. }: &CheckResult) {
         "Check",
         &format!("{}: {} ({})", receipt.ending(), receipt.command, receipt.log),
     );
-    let lines: Vec<_> = receipt.tail.lines().collect();
-    for line in &lines[lines.len().saturating_sub(5)..] {
+    let causes = receipt.causes();
+    let tail: Vec<_> = receipt.tail.lines().collect();
+    let lines = if causes.is_empty() {
+        tail[tail.len().saturating_sub(5)..].to_vec()
+    } else {
+        causes.iter().map(String::as_str).collect()
+    };
+    for line in lines {
         page.row(DIM, &" ".repeat(13), DIM, line);
     }
 }

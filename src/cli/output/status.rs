@@ -13,11 +13,13 @@ use crate::jobs::run::rules::summaries::messages::speaker;
 use crate::jobs::run::rules::summaries::status::{MilestoneProgressSummary, RunStatusReport};
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::event::AttemptOutcome;
+use crate::jobs::run::rules::types::findings::FindingAuthor;
 use crate::model::ids::some_of;
 use crate::model::limits::LimitKind;
 use crate::model::spelling::{spelled, titled, worded};
 
 const SHOWN: usize = 5;
+const EVIDENCE_LINES: usize = 6;
 
 pub fn headline(status: &RunStatusReport) -> String {
     let is_stale = status.status == "COMPLETE" && !status.completion_current && !status.merged;
@@ -175,11 +177,18 @@ fn open_findings(page: &mut TextPage, state: &RunState) {
         } else {
             String::new()
         };
-        let text = format!(
+        let mut text = format!(
             "{}{repeats}: {}",
             spelled(&entry.source),
             line(&entry.finding.finding, 140)
         );
+        // The runner's evidence begins with the failure's own words, and a blank line ends those.
+        if entry.source == FindingAuthor::Runner && entry.finding.blocking {
+            let evidence = entry.finding.evidence.lines().take_while(|said| !said.is_empty());
+            for said in evidence.take(EVIDENCE_LINES) {
+                text += &format!("\n{}", line(said, 140));
+            }
+        }
         (style, entry.id.to_string(), text)
     });
     section(page, &format!("Open findings ({})", state.ledger.open().count()), rows);

@@ -185,8 +185,8 @@ impl FarmReporterState {
                 styled(BAD, "failed")
             };
             let mut text = format!("{word} {} ({})", line(&job.id, 80), line(&ending, 160));
-            if let Some(last) = receipt.tail.lines().last() {
-                text += &format!("\n       {}", line(last, 110));
+            if let Some(cause) = receipt.first_error.as_deref().or(receipt.tail.lines().last()) {
+                text += &format!("\n       {}", line(cause, 110));
             }
             text += &format!("\n       {}", styled(DIM, log.display()));
             // A detached copy's stdout is not its log yet when it tells of the results that were kept.

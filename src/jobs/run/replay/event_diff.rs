@@ -7,7 +7,7 @@ use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::incident::without_incidentals;
 
 /// Times and places, a command's output, and the digests that rest on those.
-const INCIDENTAL: [&str; 19] = [
+const INCIDENTAL: [&str; 21] = [
     "proving_ms",
     "duration_ms",
     "seconds",
@@ -18,6 +18,8 @@ const INCIDENTAL: [&str; 19] = [
     "reused",
     "left_out",
     "tail",
+    "first_error",
+    "failed_tests",
     "output",
     "detail",
     "evidence",

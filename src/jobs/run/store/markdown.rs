@@ -91,6 +91,11 @@ pub fn render(evidence: &RunEvidence) -> Result<String, fmt::Error> {
             receipt.log
         )?;
     }
+    for receipt in evidence.checks.iter().map(|check| &check.checked.receipt) {
+        for cause in receipt.causes() {
+            writeln!(page, "\n- {} fails on: {}", text(&receipt.command), text(&cause))?;
+        }
+    }
     if let Some(proof) = evidence.named_proof.filter(|proof| !proof.logs.is_empty()) {
         writeln!(page, "\n## Proof")?;
         write_proof(&mut page, proof)?;

@@ -44,7 +44,7 @@ pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelT
     }
     let job = check_runner.job(state.source(), command);
     let log = check_runner.fresh_log("check-replay")?;
-    let receipt = match check_runner.run(&job, &log, cancel_token)? {
+    let mut receipt = match check_runner.run(&job, &log, cancel_token)? {
         Ok(receipt) => receipt,
         Err(receipt) => {
             return Ok(CheckResult {
@@ -58,7 +58,8 @@ pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelT
     };
     if !receipt.passed() && *origin != CheckOrigin::FailingSuite {
         let mut suite_runner = SuiteRunner::open(check_runner, state.source(), cancel_token, &|_| {})?;
-        if let Some(excuse) = flaky_check::excuse(&mut suite_runner, [&state.start.base, state.source()], &receipt)? {
+        if let Some(excuse) = flaky_check::excuse(&mut suite_runner, [&state.start.base, state.source()], &mut receipt)?
+        {
             return Ok(CheckResult {
                 origin: *origin,
                 receipt: excuse.receipt,

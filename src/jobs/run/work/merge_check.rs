@@ -44,8 +44,8 @@ pub fn breakages(
         .iter()
         .filter(|check| check.origin != CheckOrigin::Cited)
     {
-        let receipt = suite_runner.check(merged, &check.command, &check.command)?;
-        if receipt.passed() || flaky_check::excuse(&mut suite_runner, [before, merged], &receipt)?.is_some() {
+        let mut receipt = suite_runner.check(merged, &check.command, &check.command)?;
+        if receipt.passed() || flaky_check::excuse(&mut suite_runner, [before, merged], &mut receipt)?.is_some() {
             continue;
         }
         // A suite that fails without the merge too is judged test by test below.

@@ -236,7 +236,7 @@ fn observe_by_exit_code(
             result.objections.push(format!("`{command}` passes {when}."));
             return Ok(());
         }
-        output = receipt.tail;
+        output = receipt.explanation();
     }
     result.failures.push(BugSymptom {
         name: command.to_owned(),
@@ -289,7 +289,7 @@ pub fn hold_to(
             command,
         )?;
         if !receipt.passed() {
-            failing.push((command, receipt.tail));
+            failing.push((command, receipt.explanation()));
         }
     }
     for (name, detail) in failing {

@@ -387,7 +387,7 @@ fn finding_of(CheckResult { receipt, .. }: &CheckResult) -> Finding {
     Finding {
         severity: FindingSeverity::High,
         finding: format!("`{}` fails when the runner executes it", receipt.command),
-        evidence: format!("{}\n{}", receipt.ending(), receipt.tail),
+        evidence: format!("{}\n{}", receipt.ending(), receipt.explanation()),
         blocking: true,
     }
 }
@@ -397,6 +397,6 @@ fn refutation(CheckResult { receipt, .. }: &CheckResult) -> String {
         "the cited check `{}` fails in a clean copy ({}):\n{}",
         receipt.command,
         receipt.ending(),
-        receipt.tail
+        receipt.explanation()
     )
 }

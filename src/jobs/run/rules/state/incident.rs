@@ -70,10 +70,9 @@ impl FailedRound {
 
         let (summary, seen) = if !receipts.is_empty() {
             let output = |receipt: &&Receipt| format!("{} {} {}", receipt.command, receipt.ending(), receipt.tail);
-            (
-                list(receipts.iter().copied().map(summary_of)),
-                list(receipts.iter().map(output)),
-            )
+            let mut summary = vec![list(receipts.iter().copied().map(summary_of))];
+            summary.extend(receipts.iter().flat_map(|receipt| receipt.causes()).next());
+            (summary.join("\n"), list(receipts.iter().map(output)))
         } else if let reasons @ [_, ..] = &proving::blocking(state)[..] {
             (
                 list(reasons.iter().map(|reason| &reason.message)),

@@ -258,7 +258,14 @@ fn evidence(round: &Round) -> Value {
     let checks = checks.into_iter().map(|check| {
         let receipt = &check.receipt;
         let output = (!receipt.passed()).then_some(&receipt.tail);
-        json!({"command": receipt.command, "origin": check.origin, "exit_code": receipt.exit_code, "output": output})
+        json!({
+            "command": receipt.command,
+            "origin": check.origin,
+            "exit_code": receipt.exit_code,
+            "failed_tests": (!receipt.failed_tests.is_empty()).then_some(&receipt.failed_tests),
+            "first_error": receipt.first_error,
+            "output": output,
+        })
     });
     json!({
         "tester_report": report,

@@ -18,6 +18,7 @@ use crate::model::ids::{MilestoneId, Role, list, some_of};
 use crate::model::independent_tests::{IndependentResult, IndependentTest};
 use crate::model::limits::{Budget, LimitExtension, LimitKind};
 use crate::model::progress::{MessageTone, ProgressMessage, RUNNER};
+use crate::model::reason::ProofVerdict;
 use crate::model::receipt::Receipt;
 use crate::model::spelling::spelled;
 
@@ -106,12 +107,12 @@ pub fn progress(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
             say(RUNNER, Plain, proof.headline(), "")
         }
         RunEvent::Proved(proved) => return proof(proved, state),
-        RunEvent::Preflighted(Some(receipt)) => checked(receipt, " before any change"),
+        RunEvent::Preflighted(Some(receipt)) => return checked(receipt, " before any change"),
         RunEvent::Preflighted(None) => say(RUNNER, Plain, "found no test suite; --test-command names one", ""),
-        RunEvent::Checked(check) => checked(
-            &check.receipt,
-            if check.reused { " before the interruption" } else { "" },
-        ),
+        RunEvent::Checked(check) => {
+            let note = if check.reused { " before the interruption" } else { "" };
+            return checked(&check.receipt, note);
+        }
         RunEvent::PauseAsked(PauseTiming::AtBoundary) => {
             say(RUNNER, Plain, "will pause when the work under way is saved", "")
         }
@@ -261,14 +262,14 @@ fn proof(proved: &ProofPartResult, state: &RunState) -> Vec<ProgressMessage> {
                 .proven()
                 .take(SHOWN)
                 .map(|test| say(RUNNER, Good, "proved", &test.name));
-            proven
-                .chain(
-                    proving::blocking(state)
-                        .iter()
-                        .take(SHOWN)
-                        .map(|reason| refused(&reason.message)),
-                )
-                .collect()
+            let mut messages: Vec<_> = proven.collect();
+            for reason in proving::blocking(state).iter().take(SHOWN) {
+                messages.push(refused(&reason.message));
+                if reason.code.verdict() == ProofVerdict::Fail && !reason.detail.is_empty() {
+                    messages.push(cause(&reason.detail));
+                }
+            }
+            messages
         }
         ProofPartResult::Lifecycle(results) => results.iter().map(|result| say(RUNNER, Plain, "", result)).collect(),
         ProofPartResult::Mutation(check) if check.untouched => {
@@ -300,15 +301,17 @@ fn will_revalidate((id, why): (&MilestoneId, &String)) -> ProgressMessage {
     say(RUNNER, Plain, format_args!("will validate {id} again:"), why)
 }
 
-fn checked(receipt: &Receipt, note: &str) -> ProgressMessage {
+fn checked(receipt: &Receipt, note: &str) -> Vec<ProgressMessage> {
     if receipt.passed() {
-        say(RUNNER, Good, format_args!("passed{note}:"), &receipt.command)
-    } else {
-        say(
-            RUNNER,
-            Bad,
-            format_args!("failed ({}){note}:", receipt.ending()),
-            &receipt.command,
-        )
+        return vec![say(RUNNER, Good, format_args!("passed{note}:"), &receipt.command)];
     }
+    let lead = format!("failed ({}){note}:", receipt.ending());
+    let mut messages = vec![say(RUNNER, Bad, lead, &receipt.command)];
+    messages.extend(receipt.causes().iter().take(SHOWN).map(|text| cause(text)));
+    messages
+}
+
+/// A failure's own words, to follow the message that says what failed.
+fn cause(text: &str) -> ProgressMessage {
+    say(RUNNER, Plain, "", text)
 }
