@@ -41,7 +41,7 @@ pub struct CheckRunner {
     pub(super) base: TreeId,
     pub(super) history: HistoryCache,
     /// The source that the change is made to, which the change's author cannot have written.
-    pub(super) trusted: TreeId,
+    pub(super) trusted: Revision,
     pub(super) is_uncontained: bool,
     pub(super) base_policy: OnceCell<BaseSandboxPolicy>,
     /// The files that the submitter hides. Only a worker's check runner has them.

@@ -12,6 +12,7 @@ use super::repository::Repository;
 use super::tree::Tree;
 use super::{mirror, test_data};
 use crate::host::fs::files;
+use crate::model::ids::TreeId;
 use crate::model::scope::{declares_dependencies, upwards};
 
 /// The usual names of dependencies. `Cargo.lock` is among them, since libraries often have Git ignore it.
@@ -28,8 +29,8 @@ const NAMES: [&str; 7] = [
 const PRODUCT_ENDINGS: [&str; 6] = ["py", "so", "pyd", "dylib", "node", "egg-info"];
 const BUILD_FOLDERS: [&str; 6] = ["dist", "build", "out", "lib", "bin", ".next"];
 
-/// A project's dependencies, as paths below `root`. That is the user's checkout or a tree where the `setup-command`
-/// ran, and no agent writes to it.
+/// A project's dependencies, as paths below `root`. That is the user's checkout or a tree where a set-up ran,
+/// and no agent writes to it.
 #[derive(Clone, Debug)]
 pub struct DependencyPaths {
     pub root: PathBuf,
@@ -40,6 +41,20 @@ pub struct DependencyPaths {
     pub caches: Option<PathBuf>,
     /// The Python of the user's own virtualenv. One that a set-up chose is in every launch's sight already.
     pub interpreter: Option<PathBuf>,
+    /// `None` unless a detected set-up has made them.
+    pub detected: Option<DetectedSetup>,
+}
+
+/// What a set-up that was detected has done, besides making the entries.
+#[derive(Clone, Debug)]
+pub struct DetectedSetup {
+    /// Each command, with the file that it was detected from.
+    pub descriptions: Vec<String>,
+    /// The lock files that were behind their manifests. `locks_folder` has each as the set-up left it.
+    pub updated_locks: Vec<String>,
+    pub locks_folder: PathBuf,
+    /// The tree that it has compiled or copied, if it has done that to the project's own code.
+    pub built_from: Option<TreeId>,
 }
 
 impl DependencyPaths {
@@ -87,6 +102,42 @@ impl DependencyPaths {
         Ok(DependencyPaths::new(&tree.dir, &tree.repository.package, entries))
     }
 
+    /// What a package manager has left in `tree` of the kinds that would be taken from a checkout.
+    pub fn installed_in(tree: &Tree) -> Result<DependencyPaths> {
+        let mut entries = DependencyPaths::left_in(tree)?.entries;
+        entries.retain(|path| path.ancestors().any(|part| is_well_known(&tree.dir, part)));
+        Ok(DependencyPaths::among(tree, entries))
+    }
+
+    /// These entries of `tree`. If they hold just one virtualenv, it is activated wherever it lies.
+    pub fn among(tree: &Tree, entries: Vec<PathBuf>) -> DependencyPaths {
+        let mut dependencies = DependencyPaths::new(&tree.dir, &tree.repository.package, entries);
+        let is_a_virtualenv = |entry: &&PathBuf| tree.dir.join(entry).join("pyvenv.cfg").is_file();
+        let virtualenvs: Vec<_> = dependencies.entries.iter().filter(is_a_virtualenv).collect();
+        if let [only] = virtualenvs[..] {
+            dependencies.virtualenv = Some(only.clone());
+        }
+        dependencies
+    }
+
+    /// The lock files that their set-up had to bring up to date.
+    pub fn updated_locks(&self) -> &[String] {
+        self.detected.as_ref().map_or(&[], |detected| &detected.updated_locks)
+    }
+
+    /// Gives `tree` one of the `updated_locks`. Yarn and Go run nothing beside a lock file that is out of date.
+    pub fn update_lock_in(&self, tree: &Tree, path: &str) -> Result<()> {
+        let folder = Path::new(path).parent().unwrap_or(Path::new(""));
+        if let Some(detected) = &self.detected
+            && mirror::make_real_folders(&tree.dir, folder)?
+        {
+            let file = tree.dir.join(path);
+            files::remove(&file)?;
+            fs::write(file, fs::read(detected.locks_folder.join(path))?)?;
+        }
+        Ok(())
+    }
+
     pub fn none(root: &Path) -> DependencyPaths {
         DependencyPaths::new(root, "", Vec::new())
     }
@@ -110,6 +161,7 @@ impl DependencyPaths {
             virtualenv,
             caches: None,
             interpreter: None,
+            detected: None,
         }
     }
 

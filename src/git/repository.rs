@@ -202,7 +202,7 @@ impl Repository {
     }
 
     /// The repository that knows the checkout. That is this one, unless this is a raw store.
-    pub(super) fn users_repository(&self) -> &Repository {
+    pub fn users_repository(&self) -> &Repository {
         self.origin.as_deref().unwrap_or(self)
     }
 

@@ -56,10 +56,13 @@ impl Slot {
     /// The tracked files that differ from what it was loaded with.
     pub fn edited(&self) -> Result<Vec<String>> {
         if self.is_untouched() {
-            Ok(Vec::new())
-        } else {
-            self.tree.edited()
+            return Ok(Vec::new());
         }
+        let mut edited = self.tree.edited()?;
+        if let Some(contents) = &self.contents {
+            edited.retain(|path| !contents.dependencies.updated_locks().contains(path));
+        }
+        Ok(edited)
     }
 
     /// Makes the slot hold `revision`, its dependencies, and nothing else. Returns false if it already did.
@@ -130,11 +133,18 @@ pub fn drain(home: &Path) -> Result<()> {
 /// Like [`fill`], for a tree that nothing has written to since it was last filled.
 fn advance(tree: &Tree, revision: &Revision, dependencies: &DependencyPaths) -> Result<()> {
     tree.advance(&revision.commit)?;
-    dependencies.mirror_into(tree)
+    provide(tree, dependencies)
 }
 
 /// Makes the tree hold `revision`, its dependencies, and nothing else.
 pub fn fill(tree: &Tree, revision: &Revision, dependencies: &DependencyPaths) -> Result<()> {
     tree.reset(revision, &dependencies.entries)?;
+    provide(tree, dependencies)
+}
+
+fn provide(tree: &Tree, dependencies: &DependencyPaths) -> Result<()> {
+    for path in dependencies.updated_locks() {
+        dependencies.update_lock_in(tree, path)?;
+    }
     dependencies.mirror_into(tree)
 }

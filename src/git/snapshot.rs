@@ -132,7 +132,7 @@ impl Tree {
     }
 
     /// The tracked files that differ from what was checked out.
-    pub(super) fn edited(&self) -> Result<Vec<String>> {
+    pub fn edited(&self) -> Result<Vec<String>> {
         self.sanitize(&[])?;
         Ok(self
             .status()?

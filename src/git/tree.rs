@@ -25,7 +25,7 @@ pub struct Tree {
     pub dir: PathBuf,
     pub repository: Repository,
     /// The folder that holds this tree's bookkeeping, and the tree too unless it is the user's checkout.
-    pub(super) place: PathBuf,
+    pub place: PathBuf,
     /// The private Git folder, which holds the `HEAD` and the index.
     pub(super) admin: PathBuf,
 }

@@ -1,6 +1,6 @@
 //! What a check runner is built from.
 
-use super::ids::{Revision, RunId, TreeId};
+use super::ids::{Revision, RunId};
 use super::settings::Settings;
 use super::workspace::WorkspaceConfig;
 
@@ -8,8 +8,8 @@ use super::workspace::WorkspaceConfig;
 pub struct CheckConfig {
     /// Agents do not see the secret files that its base has committed.
     pub workspace: WorkspaceConfig,
-    /// The tree that the change is made to. The change's author cannot have written it.
-    pub trusted: TreeId,
+    /// The source that the change is made to. The change's author cannot have written it.
+    pub trusted: Revision,
     pub settings: Settings,
     /// A person has let launches run with no sandbox.
     pub is_uncontained: bool,
@@ -19,7 +19,7 @@ impl CheckConfig {
     /// For contained checks on scratch copies of `base`, and of revisions that follow from it.
     pub fn scratch(id: RunId, home: String, base: Revision, settings: Settings) -> CheckConfig {
         CheckConfig {
-            trusted: base.tree.clone(),
+            trusted: base.clone(),
             workspace: WorkspaceConfig::scratch(id, home, base, settings.package.clone()),
             settings,
             is_uncontained: false,

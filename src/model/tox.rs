@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-/// The environment that all of a project's others derive from. What holds only for some factors is left out.
+/// The environment that all of a project's others derive from. `$TOP` stands for the project's folder.
+/// What holds only for some factors is left out.
 #[derive(Debug, Default, PartialEq)]
 pub struct ToxEnvironment {
     /// Lines for the shell.
     pub commands: Vec<String>,
     pub variables: BTreeMap<String, String>,
     pub folder: String,
+    /// Lines as in a requirements file.
+    pub requirements: Vec<String>,
+    pub extras: Vec<String>,
+    pub groups: Vec<String>,
 }
 
 impl ToxEnvironment {
@@ -34,8 +39,14 @@ impl ToxEnvironment {
     fn of_ini(text: &str) -> ToxEnvironment {
         let lines = |keys: &[&str]| -> Vec<String> {
             let all = keys.iter().flat_map(|key| ini_value(text, "testenv", key));
-            all.filter(|line| !has_a_factor(line))
-                .map(|line| substitute(&line))
+            all.filter_map(|line| without_factors(&line).map(substitute)).collect()
+        };
+        let names = |key| -> Vec<String> {
+            let joined = lines(&[key]).join(",");
+            joined
+                .split([',', ' '])
+                .filter(|name| !name.is_empty())
+                .map(str::to_owned)
                 .collect()
         };
         let assignments = lines(&["setenv", "set_env"]);
@@ -46,6 +57,9 @@ impl ToxEnvironment {
                 .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
                 .collect(),
             folder: lines(&["changedir", "change_dir"]).concat(),
+            requirements: lines(&["deps"]),
+            extras: names("extras"),
+            groups: names("dependency_groups"),
         }
     }
 
@@ -67,6 +81,9 @@ impl ToxEnvironment {
                 .filter_map(|(name, value)| Some((name.clone(), substitute(value.as_str()?))))
                 .collect(),
             folder: substitute(table["change_dir"].as_str().unwrap_or_default()),
+            requirements: strings(&table["deps"]),
+            extras: strings(&table["extras"]),
+            groups: strings(&table["dependency_groups"]),
         }
     }
 }
@@ -95,12 +112,16 @@ pub fn ini_value(text: &str, section: &str, key: &str) -> Vec<String> {
     all.filter(|line| !line.is_empty()).map(str::to_owned).collect()
 }
 
-/// Whether a line begins with a condition, such as `py39,!cov: `.
-fn has_a_factor(line: &str) -> bool {
-    line.split_once(": ").is_some_and(|(start, _)| {
-        let mut characters = start.trim_end().chars();
-        characters.all(|c| c.is_alphanumeric() || "-_,.!{}".contains(c))
-    })
+/// The rest of a line that may begin with a condition, such as `py39,!cov: `. `None` if that needs some factor.
+fn without_factors(line: &str) -> Option<&str> {
+    let is_a_condition = |start: &str| start.chars().all(|c| c.is_alphanumeric() || "-_,.!{}".contains(c));
+    match line.split_once(": ") {
+        Some((start, rest)) if is_a_condition(start.trim_end()) => {
+            let needs_none = |choice: &str| choice.split('-').all(|factor| factor.starts_with('!'));
+            start.split(',').any(needs_none).then_some(rest.trim_start())
+        }
+        _ => Some(line),
+    }
 }
 
 /// Fills in those of tox's `{names}` that mean the same outside it. The others stay.
@@ -142,7 +163,7 @@ mod tests {
 
     #[test]
     fn both_formats_give_the_command_that_runs_with_no_arguments() {
-        let ini = "[tox]\r\nenvlist = a\r\n[testenv]\r\nsetenv =\r\n  A = {env:A:b.c}  # why\r\n\r\n  pg: A = d\r\n\
+        let ini = "[tox]\r\nenvlist = a\r\n[testenv]\r\nsetenv =\r\n  !pg: A = {env:A:b.c}  # why\r\n\r\n  pg: A = d\r\n\
                    commands =\r\n  ; old\r\n  {envpython} -m django test \\\r\n{posargs:tests}\r\n  cov: report\r\n\
                    [testenv:lint]\r\ncommands = ruff\r\n";
         let toml = r#"[tool.tox.env_run_base]

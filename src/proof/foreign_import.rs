@@ -70,6 +70,7 @@ pub fn foreign_import(
     };
     // A set-up installs its copy again for each candidate.
     if check_runner.settings.setup_command.is_none()
+        && !check_runner.builds_each_revision(dependencies)
         && let Some(path) = imported_as("copy ")
     {
         return Ok(Some(Fault::installed_copy(path)));

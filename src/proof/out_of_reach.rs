@@ -268,7 +268,7 @@ impl MissingAccessFinder<'_> {
 
     /// A package that the project declares, and that its checkout has not installed.
     fn package(&self, suspect: &InconclusiveTest) -> Option<MissingAccess> {
-        let command = setup::that_would_provide(self.root(), &suspect.dir, &suspect.output)?;
+        let command = setup::that_would_provide(self.check_runner, self.dependencies, &suspect.dir, &suspect.output)?;
         if self.check_runner.settings.setup_command.is_some() {
             return None;
         }

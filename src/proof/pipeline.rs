@@ -66,6 +66,7 @@ fn prove(
     let record = &mut proof.record;
     record.commands = candidate.suite.commands.iter().map(|command| command.text()).collect();
     record.notes.append(&mut candidate.notes);
+    record.notes.extend(suite_runner.notes_on_detection(&change.candidate)?);
     let changed: Vec<_> = change.paths(layout::FileRole::Product).collect();
     let runs = [&base.results, &candidate.results];
     if let Some(why) = stale_copy::find(suite_runner, &change.candidate, &changed, runs)? {

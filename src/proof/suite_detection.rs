@@ -12,6 +12,9 @@ use super::makefile;
 use super::runners::arguments::quote;
 use super::suite::{AvailableSuiteCommands, SuiteCommand};
 use super::syntax::Language;
+use crate::checks::local::setup_detection::manifests::is_a_python_test;
+use crate::checks::local::setup_detection::package_managers::node_program;
+use crate::checks::local::setup_detection::projects::is_the_projects;
 use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
 use crate::git::tree::Tree;
@@ -21,19 +24,8 @@ use crate::model::package::{in_folder, test_command, test_folder};
 use crate::model::scope::{below, is_within, split, upwards};
 use crate::model::settings::Settings;
 
-/// A manifest below one of these folders belongs to a dependency or to test data.
-const NOT_THE_PROJECTS: [&str; 8] = [
-    "node_modules",
-    "vendor",
-    "third_party",
-    "fixtures",
-    "examples",
-    "templates",
-    "tests",
-    "testdata",
-];
-
 /// A tree on disk. Every path here is from its top.
+#[derive(Clone)]
 pub struct ProjectFiles<'a> {
     pub root: &'a Path,
     /// The package's folder, which is empty for the whole tree.
@@ -41,6 +33,8 @@ pub struct ProjectFiles<'a> {
     /// The package's files.
     paths: Vec<&'a str>,
     virtualenv: Option<&'a Path>,
+    /// Whether a detected set-up has made the virtualenv, so that the base may have none.
+    virtualenv_is_new: bool,
     /// What tox and CI run within the package.
     declared: Vec<DeclaredCommand>,
 }
@@ -61,6 +55,19 @@ pub fn of_checkout(repository: &Repository, settings: &Settings) -> Result<Optio
     let mut usual = upwards(package).flat_map(|dir| [".venv", "venv"].map(|name| Path::new(dir).join(name)));
     let virtualenv = usual.find(|path| root.join(path).is_dir());
     Ok(test_command(settings).or_else(|| ProjectFiles::new(root, package, &files, virtualenv.as_deref()).command()))
+}
+
+/// The file of tox's or of CI's that the checkout's suite is taken from, if it is taken from one.
+pub fn declared_in_checkout(repository: &Repository, settings: &Settings) -> Result<Option<String>> {
+    let files = repository.checkout_files()?;
+    let project = ProjectFiles::new(
+        &repository.root,
+        settings.package.as_deref().unwrap_or_default(),
+        &files,
+        None,
+    );
+    let file = project.declaring_file().filter(|_| settings.test_command.is_none());
+    Ok(file.map(str::to_owned))
 }
 
 /// Whether a proof finds tests in the checkout that it would leave out if it were told to use `command`.
@@ -87,22 +94,9 @@ fn command(dir: &str, line: impl Into<String>, language: Language) -> SuiteComma
     }
 }
 
-/// A workspace has one lock file, above its members.
-pub fn package_manager(root: &Path, dir: &str) -> &'static str {
-    let locks = [
-        ("pnpm-lock.yaml", "pnpm"),
-        ("bun.lock", "bun"),
-        ("bun.lockb", "bun"),
-        ("yarn.lock", "yarn"),
-        ("package-lock.json", "npm"),
-    ];
-    let nearest = upwards(dir).find_map(|dir| locks.iter().find(|(lock, _)| root.join(dir).join(lock).exists()));
-    nearest.map_or("npm", |(_, tool)| tool)
-}
-
 /// The command for the `test` script in `dir`. `bun test` would start Bun's own runner instead.
 fn test_script(root: &Path, dir: &str) -> String {
-    match package_manager(root, dir) {
+    match node_program(root, dir) {
         "bun" => "bun run test".to_owned(),
         manager => format!("{manager} test"),
     }
@@ -116,7 +110,12 @@ pub fn python(virtualenv: Option<&Path>) -> String {
 
 impl<'a> ProjectFiles<'a> {
     pub fn in_copy(tree: &'a Tree, files: impl IntoIterator<Item = &'a String>, with: &'a DependencyPaths) -> Self {
-        ProjectFiles::new(&tree.dir, &tree.repository.package, files, with.virtualenv.as_deref())
+        let virtualenv = with.virtualenv.as_deref();
+        let is_the_checkouts = virtualenv.is_some_and(|path| tree.repository.root.join(path).exists());
+        ProjectFiles {
+            virtualenv_is_new: with.detected.is_some() && !is_the_checkouts,
+            ..ProjectFiles::new(&tree.dir, &tree.repository.package, files, virtualenv)
+        }
     }
 
     fn new(
@@ -136,6 +135,7 @@ impl<'a> ProjectFiles<'a> {
             package,
             paths,
             virtualenv,
+            virtualenv_is_new: false,
             declared,
         }
     }
@@ -158,6 +158,25 @@ impl<'a> ProjectFiles<'a> {
             detected: self.detected_commands(),
             spare: self.javascript_commands().spare,
         }
+    }
+
+    /// The file of tox's or of CI's without which the suite would be another, if there is one.
+    pub fn declaring_file(&self) -> Option<&str> {
+        let commands_by = |file: &str| {
+            let mut project = self.clone();
+            project.declared.retain(|declared| declared.file == file);
+            project.detected_commands()
+        };
+        let mut files: Vec<_> = self.declared.iter().map(|declared| declared.file.as_str()).collect();
+        files.dedup();
+        if files.is_empty() {
+            return None;
+        }
+        let chosen = self.detected_commands();
+        if chosen == commands_by("") {
+            return None;
+        }
+        files.into_iter().find(|file| commands_by(file) == chosen)
     }
 
     /// One command to run from the top, whether or not its runner names its tests.
@@ -206,7 +225,7 @@ impl<'a> ProjectFiles<'a> {
     }
 
     fn uses_bun_test(&self, dir: &str) -> bool {
-        let is_a_bun_project = package_manager(self.root, dir) == "bun";
+        let is_a_bun_project = node_program(self.root, dir) == "bun";
         self.javascript_tests(dir).any(|path| {
             let text = self.read("", path);
             text.contains("bun:test") || is_a_bun_project && text.contains("expect(")
@@ -462,7 +481,10 @@ impl<'a> ProjectFiles<'a> {
 
     /// The Python for a command that runs in `dir`. Below the top, the virtualenv is found by the PATH.
     fn python_in(&self, dir: &str) -> String {
-        if dir.is_empty() {
+        let is_activated = dir.is_empty() || self.virtualenv == Some(&Path::new(dir).join(".venv"));
+        if self.virtualenv_is_new && is_activated {
+            python(None)
+        } else if dir.is_empty() {
             python(self.virtualenv)
         } else {
             python(self.has(dir, ".venv/pyvenv.cfg").then_some(Path::new(".venv")))
@@ -499,16 +521,15 @@ impl<'a> ProjectFiles<'a> {
     }
 
     fn folders_with(&self, names: &[&str]) -> BTreeSet<&'a str> {
-        let is_the_projects = |folder: &&str| {
-            let mut parts = below(self.package, folder).unwrap_or_default().split('/');
-            !parts.any(|part| NOT_THE_PROJECTS.contains(&part) || part.starts_with('.'))
-        };
         let manifests = self
             .paths
             .iter()
             .map(|path| split(path))
             .filter(|(_, name)| names.contains(name));
-        manifests.map(|(folder, _)| folder).filter(is_the_projects).collect()
+        manifests
+            .map(|(folder, _)| folder)
+            .filter(|folder| is_the_projects(self.package, folder))
+            .collect()
     }
 
     /// Whether a folder above the package has this manifest.
@@ -538,10 +559,6 @@ impl<'a> ProjectFiles<'a> {
 fn python_test_files(folder: &Path) -> impl Iterator<Item = String> {
     let names = files::entries(folder).flat_map(|entry| entry.file_name().into_string());
     names.filter(|name| is_a_python_test(name))
-}
-
-fn is_a_python_test(name: &str) -> bool {
-    name.ends_with("_test.py") || (name.starts_with("test") && name.ends_with(".py"))
 }
 
 fn has_python_tests(folder: &Path, depth: u32) -> bool {

@@ -16,6 +16,7 @@ use super::command_hooks::finished::FinishedCommand;
 use super::runners::arguments::quote;
 use super::runners::request::TestRunMode;
 use super::runners::results::TestResults;
+use super::setup;
 use super::suite::{AvailableSuiteCommands, Suite};
 use super::suite_detection::ProjectFiles;
 use super::{checkout, foreign_import, suite_detection};
@@ -119,6 +120,9 @@ impl<'a> SuiteRunner<'a> {
         cancel_token: &CancelToken,
         progress: &'a (dyn Fn(&str) + Sync),
     ) -> Result<Self, Fault> {
+        if check_runner.may_install(revision)? {
+            progress("the set-up, if it is due");
+        }
         let dependencies = check_runner
             .dependencies_for(revision, cancel_token)?
             .map_err(Fault::setup_failed)?;
@@ -161,6 +165,19 @@ impl<'a> SuiteRunner<'a> {
         let slot = self.clean_copy(&side.revision)?;
         let project = ProjectFiles::in_copy(&slot.tree, side.entries.keys(), &self.dependencies);
         Ok(project.offer(&self.check_runner.settings))
+    }
+
+    /// Says how the set-up of `side` was chosen, and its test command if tox or CI has decided that.
+    pub fn notes_on_detection(&mut self, side: &ChangeSide) -> Result<Vec<String>, Fault> {
+        let slot = self.clean_copy(&side.revision)?;
+        let mut notes = setup::notes(&self.dependencies);
+        let project = ProjectFiles::in_copy(&slot.tree, side.entries.keys(), &self.dependencies);
+        if self.check_runner.settings.test_command.is_none()
+            && let Some(file) = project.declaring_file()
+        {
+            notes.push(format!("The test command was taken from {file}."));
+        }
+        Ok(notes)
     }
 
     /// Why the tests would not import the code that is in the copy, if they would not.

@@ -1,5 +1,7 @@
 //! A new tree gets the project's dependencies, and its tests test its own code.
 
+mod detected;
+
 use serde_json::json;
 
 use crate::world::*;

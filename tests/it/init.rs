@@ -90,39 +90,39 @@ fn the_suite_and_the_set_up_follow_from_the_projects_files() {
         (
             vec![("package.json", PACKAGE), ("pnpm-lock.yaml", "")],
             "pnpm test",
-            "pnpm install",
+            "pnpm install --no-frozen-lockfile",
         ),
         (
             vec![("package.json", PACKAGE), ("node_modules/five/a", "")],
             "npm test",
-            "",
+            "npm install",
         ),
-        (vec![("Cargo.toml", "")], "cargo test", "cargo fetch"),
+        (
+            vec![("Cargo.toml", "[dependencies]"), ("src/lib.rs", "")],
+            "cargo test",
+            "cargo fetch",
+        ),
         (
             vec![("Cargo.toml", "[workspace]\nmembers = ['a']"), ("target/a", "")],
             "",
             "",
         ),
-        (
-            vec![("go.mod", ""), ("go.sum", ""), ("package.json", PACKAGE)],
-            "",
-            "go mod download && npm install",
-        ),
+        (vec![("go.mod", ""), ("package.json", PACKAGE)], "", "npm install"),
         (vec![test], pytest, ""),
         (
             vec![test, ("pyproject.toml", EXTRAS), ("uv.lock", "")],
             pytest,
-            "uv sync --extra test",
+            "uv sync --inexact --extra test",
         ),
         (
             vec![test, ("pyproject.toml", EXTRAS), ("requirements.txt", "")],
             pytest,
-            &format!("{pip} -r requirements.txt -e '.[test]' pytest"),
+            &format!("{pip} -r requirements.txt pytest"),
         ),
         (
             vec![test, ("pyproject.toml", EXTRAS), (".venv/pyvenv.cfg", "")],
             ".venv/bin/python -m pytest -q",
-            "",
+            &format!("{pip} pytest"),
         ),
     ] {
         world.sh("git clean -fdxq");
@@ -131,7 +131,12 @@ fn the_suite_and_the_set_up_follow_from_the_projects_files() {
         }
         let found = detected(&world);
         assert_eq!(found["test-command"].as_str().unwrap_or(""), suite, "{files:?}");
-        assert_eq!(found["setup-command"].as_str().unwrap_or(""), setup, "{files:?}");
+        // A set-up that is detected follows the manifests, so the file only shows it.
+        assert_eq!(found["setup-command"], Value::Null);
+        let shown = if setup.is_empty() { "make deps" } else { setup };
+        world
+            .autocode(&["init", "--dry-run"])
+            .says(&format!("# setup-command = {shown:?}"));
     }
 }
 

@@ -29,6 +29,7 @@ impl CheckRunner {
             env.set("CARGO_NET_OFFLINE", "true");
             env.set("GOPROXY", "off");
             env.set("UV_NO_SYNC", "1");
+            env.set("pnpm_config_verify_deps_before_run", "false");
         }
         env
     }

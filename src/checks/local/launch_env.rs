@@ -165,6 +165,9 @@ impl CheckRunner {
             disk_mib: self.settings.max_disk_mib,
         };
         let Some(base_policy) = self.base_policy()? else {
+            if dependencies.detected.is_some() && !tree.is_checkout() {
+                dependencies.relocate_virtualenv(tree)?;
+            }
             return Ok(LaunchEnv {
                 dir: tree.dir.clone(),
                 sandbox: None,
@@ -264,6 +267,16 @@ impl CheckRunner {
                 mirror::copy(&users_cache, &own_copy)?;
             }
             set_cache_rule(policy, cache, SandboxPathRule::Write(own_copy));
+        }
+        Ok(())
+    }
+
+    /// Removes the copies of those caches in `folder` that only a set-up reads.
+    pub(super) fn remove_download_caches(&self, folder: &Path) -> Result<(), Fault> {
+        if let Some(base_policy) = self.base_policy()? {
+            for (_, own_copy) in caches_in(&base_policy.machine, Some(folder)).filter(|(cache, _)| !cache.shared) {
+                files::remove(&own_copy)?;
+            }
         }
         Ok(())
     }

@@ -1,11 +1,14 @@
 //! Runs a check on this machine, in a sandboxed scratch copy.
 
 pub(super) mod base_policy;
+mod detected_setup;
 mod environment;
 mod execute;
+pub mod kept_setups;
 pub(super) mod launch_env;
 mod network;
 mod setup;
 pub(super) mod setup_cache;
+pub mod setup_detection;
 mod slot_job;
 pub mod slot_pool;

@@ -78,7 +78,7 @@ impl CheckRunner {
         // To a worker, every revision is someone else's.
         let is_trusted = self.given_secrets.is_none();
         let mut project_files = Vec::new();
-        for (path, file) in self.repository.files(&self.trusted)? {
+        for (path, file) in self.repository.files(&self.trusted.tree)? {
             if is_trusted && known.is_a_project_file(&path) {
                 project_files.push(file);
             }

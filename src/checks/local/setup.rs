@@ -1,4 +1,4 @@
-//! Provides a revision's dependencies: from the user's checkout, or from the `setup-command`.
+//! Provides a revision's dependencies: from the user's checkout, from the `setup-command`, or from a detected set-up.
 
 use std::fs::{self, File};
 use std::sync::Arc;
@@ -54,13 +54,20 @@ impl CheckRunner {
             ),
             12,
         );
-        let mut setup_result = self.set_up_once(&key, revision, cancel_token)?;
+        let mut setup_result = self.once(&key, || self.set_up(&key, revision, cancel_token))?;
 
         let ready_file = self.workspace.setup_folder().join(key).join(READY);
         let ran_on_this_revision = fs::read(ready_file).is_ok_and(|tree| tree == revision.tree.0.as_bytes());
         if command.is_some() && !ran_on_this_revision && setup_result.as_ref().is_ok_and(|made| made.hold_a_build()) {
             let key_of_revision = digest(&(command, &revision.tree), 12);
-            setup_result = self.set_up_once(&key_of_revision, revision, cancel_token)?;
+            setup_result = self.once(&key_of_revision, || {
+                self.set_up(&key_of_revision, revision, cancel_token)
+            })?;
+        }
+        if self.detects_setup()
+            && let Ok(of_checkout) = &setup_result
+        {
+            setup_result = self.detected_dependencies(revision, of_checkout, cancel_token)?;
         }
         self.setup_cache()
             .by_tree
@@ -76,11 +83,11 @@ impl CheckRunner {
             .filter(|command| !command.trim().is_empty())
     }
 
-    fn set_up_once(
+    /// The result of the set-up that `key` names, which `set_up` makes if this is the first time.
+    pub(super) fn once(
         &self,
         key: &str,
-        revision: &Revision,
-        cancel_token: &CancelToken,
+        set_up: impl FnOnce() -> Result<DependencySetupResult, Fault>,
     ) -> Result<DependencySetupResult, Fault> {
         let known = || self.setup_cache().by_key.get(key).cloned();
         if let Some(setup_result) = known() {
@@ -92,12 +99,12 @@ impl CheckRunner {
         if let Some(setup_result) = known() {
             return Ok(setup_result);
         }
-        let setup_result = self.set_up(key, revision, cancel_token)?;
+        let setup_result = set_up()?;
         self.setup_cache().by_key.insert(key.to_owned(), setup_result.clone());
         Ok(setup_result)
     }
 
-    fn setup_cache(&self) -> MutexGuard<'_, DependencySetupCache> {
+    pub(super) fn setup_cache(&self) -> MutexGuard<'_, DependencySetupCache> {
         self.setup_cache.lock()
     }
 
@@ -158,7 +165,10 @@ impl CheckRunner {
 
     /// Whether each revision needs a set-up of its own.
     pub fn builds_each_revision(&self, dependencies: &DependencyPaths) -> bool {
-        self.settings.setup_command.is_some() && dependencies.hold_a_build()
+        match &dependencies.detected {
+            Some(detected) => detected.built_from.is_some(),
+            None => self.setup_command().is_some() && dependencies.hold_a_build(),
+        }
     }
 
     /// Drops what earlier set-ups made, so that what a person has installed since is seen.

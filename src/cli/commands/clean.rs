@@ -8,6 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::agents::transcript_file;
+use crate::checks::local::kept_setups;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
 use crate::git::repository::Repository;
@@ -33,6 +34,7 @@ pub fn main(global: &GlobalOptions, arguments: &CleanArguments) -> Result<ExitCo
     let repository = global.project()?;
     let home = repository.home()?;
     scratch_copies::drain(Path::new(&home))?;
+    kept_setups::clear(Path::new(&home))?;
     history_cache::clear(Path::new(&home))?;
     scratch_dir::clean(&repository)?;
     let mut cleaned = Vec::new();
@@ -54,7 +56,7 @@ pub fn main(global: &GlobalOptions, arguments: &CleanArguments) -> Result<ExitCo
     } else {
         let count = cleaned.len();
         terminal::print(&format!(
-            "Removed the idle scratch copies, the cached history, and the trees of {count} finished run(s)."
+            "Removed the idle scratch copies and set-ups, the cached history, and the trees of {count} finished run(s)."
         ));
         for (id, why) in &kept {
             terminal::print(&format!("Kept {id}: {}", terminal::plain(why)));

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::agents::requirements::EngineRequirements;
 use crate::agents::{self, fingerprint};
+use crate::checks::local::setup_detection::checkout;
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::{config, second_opinion};
@@ -99,6 +100,7 @@ fn examine(global: &GlobalOptions) -> (Vec<DoctorCheck>, Value) {
     let backend = sandbox::backend();
     lines.push(containment(&backend));
     if let Ok(project) = &project {
+        lines.extend(detected_setup(project, &settings));
         lines.extend([test_runner(project, &settings), disk(project)]);
     }
 
@@ -256,6 +258,26 @@ fn missing_program(command: &str, dir: &Path) -> Option<String> {
     (!is_the_shells && which::which_in(&program, std::env::var_os("PATH"), dir).is_err()).then_some(program)
 }
 
+/// `None` if the project names its own set-up, or has nothing to install.
+fn detected_setup(project: &Repository, settings: &Settings) -> Option<DoctorCheck> {
+    let installs = checkout::installs(project, settings).unwrap_or_default();
+    if settings.setup_command.is_some() || installs.is_empty() {
+        return None;
+    }
+    let summary = checkout::summary(&installs);
+    let mut due = installs.iter().filter(|install| !install.is_made);
+    Some(
+        match due.find_map(|install| missing_program(install.program, &project.root)) {
+            Some(program) => not_ok(
+                "set-up",
+                DoctorCheckStatus::Warning,
+                &format!("{summary} But {program} is not on the PATH.\nInstall it, or set setup-command."),
+            ),
+            None => ok("set-up", summary),
+        },
+    )
+}
+
 fn test_runner(project: &Repository, settings: &Settings) -> DoctorCheck {
     let command = suite_detection::of_checkout(project, settings).ok().flatten();
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
@@ -271,7 +293,10 @@ fn test_runner(project: &Repository, settings: &Settings) -> DoctorCheck {
             DoctorCheckStatus::Warning,
             &format!("{command}, but {program} is not on the PATH\nInstall it, or set setup-command."),
         ),
-        _ => ok("tests", command),
+        _ => match suite_detection::declared_in_checkout(project, settings) {
+            Ok(Some(file)) => ok("tests", format!("{command} (from {file})")),
+            _ => ok("tests", command),
+        },
     }
 }
 

@@ -187,7 +187,7 @@ fn prove(
     }
     let is_uncontained = is_uncontained || obstacle.is_some();
     let config = CheckConfig {
-        trusted: trusted.tree,
+        trusted,
         is_uncontained,
         ..CheckConfig::scratch(run_id, home, candidate.clone(), settings)
     };

@@ -2,7 +2,7 @@
 
 mod entry;
 mod second_opinion;
-pub mod setup_command;
+mod setup_command;
 
 use std::process::ExitCode;
 
@@ -72,11 +72,7 @@ pub fn main(global: &GlobalOptions, arguments: InitArguments) -> Result<ExitCode
         Vec::new()
     };
     let tests = tests(&project, arguments.test_command)?;
-    let setup = setup_command::entry(
-        &project.root,
-        arguments.setup_command,
-        tests.value.as_str().unwrap_or_default(),
-    );
+    let setup = setup_command::entry(&project, arguments.setup_command, &tests)?;
     let mut entries = vec![
         engine,
         tests,
@@ -164,6 +160,8 @@ fn tests(project: &Repository, named: Option<String>) -> Result<SettingsFileEntr
             false,
             "There are several suites. Unless this is set, a proof finds each by itself.",
         )
+    } else if let Some(file) = suite_detection::declared_in_checkout(project, &learned)? {
+        entry(command, true, &format!("{usual} It was taken from {file}."))
     } else {
         entry(command, true, usual)
     })

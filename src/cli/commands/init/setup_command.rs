@@ -1,27 +1,35 @@
 //! The entry for the command that installs a project's dependencies.
 
-use std::path::Path;
+use anyhow::Result;
 
 use super::entry::SettingsFileEntry;
-use crate::proof::setup::{self, InstallCommands};
+use crate::checks::local::setup_detection::checkout;
+use crate::git::repository::Repository;
+use crate::model::settings::Settings;
 
-pub fn entry(root: &Path, named: Option<String>, test_command: &str) -> SettingsFileEntry {
+/// What is detected stays a comment. Set, it would run for every command and would no longer follow the manifests.
+pub fn entry(project: &Repository, named: Option<String>, tests: &SettingsFileEntry) -> Result<SettingsFileEntry> {
     let entry =
         |command: String, is_on, comment: &str| SettingsFileEntry::new("setup-command", command, is_on, comment);
-    let usual = "Installs the dependencies in a clean copy. It has the network, which checks do not.";
     if let Some(command) = named {
-        return entry(command, true, usual);
+        let usual = "Installs the dependencies in a clean copy. It has the network, which checks do not.";
+        return Ok(entry(command, true, usual));
     }
-    let InstallCommands { due, done } = setup::installs(root, test_command);
-    if !due.is_empty() {
-        entry(due, true, usual)
-    } else if !done.is_empty() {
-        entry(
-            done,
+    let settings = Settings {
+        test_command: tests.value.as_str().filter(|_| tests.is_on).map(str::to_owned),
+        ..Settings::default()
+    };
+    let installs = checkout::installs(project, &settings)?;
+    if installs.is_empty() {
+        return Ok(entry(
+            "make deps".to_owned(),
             false,
-            "A run uses what you have installed. With this, it installs its own.",
-        )
-    } else {
-        entry("make deps".to_owned(), false, "No dependencies were found to install.")
+            "No dependencies were found to install.",
+        ));
     }
+    Ok(entry(
+        checkout::as_one_command(&installs),
+        false,
+        &checkout::summary(&installs),
+    ))
 }

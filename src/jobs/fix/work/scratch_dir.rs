@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::checks::local::kept_setups;
 use crate::git::repository::Repository;
 use crate::git::{raw_files, scratch_copies, workspace};
 use crate::host::fs::files;
@@ -53,7 +54,7 @@ fn remove_abandoned(home: &Path) -> Result<FileLock> {
     Ok(runs_lock)
 }
 
-/// Removes the project's raw store, copies and images, unless a scan or a fix is using them.
+/// Removes the project's raw store, copies, set-ups and images, unless a scan or a fix is using them.
 pub fn clean(repository: &Repository) -> Result<()> {
     let home = raw_files::home_of(repository)?;
     if !home.exists() {
@@ -63,6 +64,7 @@ pub fn clean(repository: &Repository) -> Result<()> {
     let is_in_use = std::fs::read_dir(home.join("runs")).is_ok_and(|mut entries| entries.next().is_some());
     if !is_in_use {
         scratch_copies::drain(&home)?;
+        kept_setups::clear(&home)?;
         files::remove(&home.join("store"))?;
         files::remove(&home.join("images"))?;
     }

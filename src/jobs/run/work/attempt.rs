@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{citations, independent_tests, preflight, prompt};
+use super::{citations, independent_tests, lock_files, preflight, prompt};
 use crate::agents::attempt::{AgentAttempt, AgentOutcome};
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
 use crate::agents::{self, example_tests, fingerprint};
@@ -382,7 +382,7 @@ impl PreparedAttempt<'_> {
             .map(|build| build.summary)
             .unwrap_or_default();
         let message = state.milestone().map(|milestone| commit_message(milestone, &summary));
-        self.workspace.take_edits(&BuilderEdits {
+        let builder_edits = BuilderEdits {
             attempt: &launch.id,
             before: state.source(),
             parent: &state.lane().checkpoint,
@@ -390,7 +390,14 @@ impl PreparedAttempt<'_> {
             message: message.as_deref().unwrap_or("A try at reproducing the bug\n"),
             ended,
             keep_in: (&check_runner.run_dir, folders::attempt_folder(&launch.id) + "/outside"),
-        })
+        };
+        let edits = self.workspace.take_edits(&builder_edits)?;
+        // Parallel Builders would each rewrite a workspace's one lock file. A person may have had the tree since `ended`.
+        let has_the_tree_alone = launch.role == Role::Builder && launch.member.is_none() && ended.is_none();
+        if has_the_tree_alone && lock_files::update(check_runner, &builder_edits, &edits, self.cancel_token)? {
+            return self.workspace.take_edits(&builder_edits);
+        }
+        Ok(edits)
     }
 }
 

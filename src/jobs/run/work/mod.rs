@@ -8,6 +8,7 @@ pub mod edits;
 mod independent_tests;
 pub mod inspection;
 pub mod integration;
+mod lock_files;
 pub mod merge_check;
 pub mod milestone_survey;
 pub mod preflight;

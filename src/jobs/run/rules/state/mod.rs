@@ -261,7 +261,7 @@ impl RunState {
     pub fn check_config(&self) -> CheckConfig {
         CheckConfig {
             workspace: self.start.workspace(),
-            trusted: self.start.origin().tree.clone(),
+            trusted: self.start.origin().clone(),
             settings: self.settings.clone(),
             is_uncontained: self.is_uncontained,
         }

@@ -1,0 +1,114 @@
+//! The install of one project's dependencies: what it asks for, and the command that makes it.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::package_managers::{Ecosystem, PackageManager};
+use crate::model::flag::quoted;
+use crate::model::ids::digest;
+use crate::model::package::in_folder;
+
+/// The virtualenv that an install makes, unless the checkout has one to add to.
+pub const NEW_VIRTUALENV: &str = ".venv";
+
+/// How the dependencies of the project in `dir` are installed. Two that serialise alike install the same.
+#[derive(Serialize)]
+pub struct Install {
+    pub dir: String,
+    #[serde(skip)]
+    pub ecosystem: &'static Ecosystem,
+    pub manager: &'static PackageManager,
+    /// The file that the package manager was chosen by.
+    pub shown_by: String,
+    pub wants: WantedPackages,
+}
+
+/// What a project's manifests ask for.
+#[derive(Default, Serialize)]
+pub struct WantedPackages {
+    pub requirements: BTreeSet<Requirement>,
+    /// The arguments of the package manager's `install`.
+    pub arguments: Vec<String>,
+    /// The packages that its `add` installs afterwards.
+    pub additions: Vec<String>,
+    /// A Python project's own name.
+    pub project: String,
+    /// Whether the tests can import the project only once it is installed.
+    pub needs_installing: bool,
+}
+
+/// One thing that decides what is installed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Requirement {
+    Package {
+        /// The folder of the manifest that declares it.
+        dir: String,
+        name: String,
+        /// All that the manifest says of it.
+        spec: String,
+    },
+    /// A lock file, or any other file or part of one whose meaning is not read.
+    Text { path: String, digest: String },
+}
+
+impl Requirement {
+    pub fn text(path: &str, content: &impl Serialize) -> Requirement {
+        Requirement::Text {
+            path: path.to_owned(),
+            digest: digest(content, 16),
+        }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Requirement::Package { name, .. } => Some(name),
+            Requirement::Text { .. } => None,
+        }
+    }
+}
+
+impl Install {
+    /// The one among `others` that is of the same project.
+    pub fn counterpart_in<'a>(&self, others: &'a [Install]) -> Option<&'a Install> {
+        others
+            .iter()
+            .find(|other| other.dir == self.dir && other.ecosystem.manifests == self.ecosystem.manifests)
+    }
+
+    /// The command as it would be typed at the top of the repository. `virtualenv` is a name in the project's folder.
+    pub fn command(&self, virtualenv: &str) -> String {
+        let filled = |template: &str, words: &[String]| {
+            let words: Vec<_> = words.iter().map(|word| quoted(word)).collect();
+            let line = template.replace("{virtualenv}", &quoted(virtualenv));
+            line.replace("{wanted}", &words.join(" ")).trim_end().to_owned()
+        };
+        let mut line = filled(&self.manager.install, &self.wants.arguments);
+        if !self.wants.additions.is_empty() {
+            line = format!("{line} && {}", filled(&self.manager.add, &self.wants.additions));
+        }
+        in_folder(&self.dir, &line)
+    }
+
+    /// The command, after the lines that set its variables and that say so if its program is missing.
+    pub fn script(&self, virtualenv: &str) -> String {
+        let program = &self.manager.program;
+        let complaint = format!(
+            "error: {program} is not installed, or is not on the PATH. The project's {} asks for it.",
+            self.shown_by
+        );
+        let mut script = format!(
+            "command -v {program} >/dev/null || {{ printf '%s\\n' {}; exit 127; }}\n",
+            quoted(&complaint)
+        );
+        for (name, value) in self.ecosystem.variables.iter().chain(&self.manager.variables) {
+            script += &format!("export {name}={}\n", quoted(&value.replace("{virtualenv}", virtualenv)));
+        }
+        script + &self.command(virtualenv)
+    }
+
+    /// The command and the reason for it, for a person.
+    pub fn description(&self, virtualenv: &str) -> String {
+        format!("`{}`, from {}", self.command(virtualenv), self.shown_by)
+    }
+}
