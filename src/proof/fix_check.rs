@@ -260,6 +260,7 @@ impl<'a> FixCheck<'a> {
             Language::Python => format!("{python} --version"),
             Language::Rust => "rustc --version".to_owned(),
             Language::Go => "go version".to_owned(),
+            Language::Java => "java -version".to_owned(),
             Language::JavaScript => "echo node $(node --version)".to_owned(),
         };
         let calls = suite_result.results().calls.iter();

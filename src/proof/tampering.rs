@@ -21,7 +21,7 @@ use crate::model::reason::{ProofReasonCode, ProofVerdict};
 /// With no proving test, this many others stand in.
 const CANARIES: usize = 3;
 /// The names through which product code could reach a test runner or its assertions.
-const RUNNER_NAMES: [&str; 10] = [
+const RUNNER_NAMES: [&str; 12] = [
     "unittest",
     "pytest",
     "_pytest",
@@ -32,6 +32,8 @@ const RUNNER_NAMES: [&str; 10] = [
     "vitest",
     "jest",
     "testing",
+    "junit",
+    "testng",
 ];
 
 /// The candidate's test files, with a failure planted in some of their tests.
@@ -132,6 +134,10 @@ impl ProofContext<'_, '_> {
         let revision = side.rewritten(planted.texts)?;
         let suite_run = SuiteRun::of(purpose, &suite, &planted.tests).limited_to(self.time_limit);
         let results = self.suite_runner.run(&revision, suite_run)?;
+        if planted.tests.iter().all(|id| results.outcome(id).is_none()) {
+            let note = format!("Nothing was learned from {purpose}: none of them ran.");
+            self.record.notes.push(note);
+        }
         // A Go subtest that runs ahead of the failure in its parent passes honestly.
         let parent_fails = |id: &TestId| {
             let Some((parent, _)) = id.name.split_once('/') else {

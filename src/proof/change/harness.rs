@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::java_builds;
 use super::side::ChangeSide;
 use crate::model::scope::split;
 use crate::proof::layout::{FileRole, is_among};
@@ -121,7 +122,7 @@ fn setup_files(side: &ChangeSide) -> Result<Vec<String>> {
 
 /// Whether a file says how the tests run, among other things.
 pub fn has_test_settings(path: &str) -> bool {
-    is_among("package.json Cargo.toml", split(path).1) || is_a_makefile(path)
+    is_among("package.json Cargo.toml", split(path).1) || is_a_makefile(path) || java_builds::is_a_build_file(path)
 }
 
 fn is_a_makefile(path: &str) -> bool {
@@ -156,6 +157,9 @@ pub fn with_test_settings_of(path: &str, ours: &[u8], theirs: &[u8]) -> Option<S
             str::from_utf8(ours).ok()?,
             str::from_utf8(theirs).ok()?,
         ));
+    }
+    if java_builds::is_a_build_file(path) {
+        return java_builds::with_test_settings_of(path, str::from_utf8(ours).ok()?, str::from_utf8(theirs).ok()?);
     }
     let is_toml = split(path).1 == "Cargo.toml";
     let read = |bytes| {

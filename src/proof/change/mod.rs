@@ -1,6 +1,7 @@
 //! A change taken apart into product and tests, and put together again in the ways that a proof needs.
 
 pub(super) mod harness;
+mod java_builds;
 mod mentions;
 mod shipped_code;
 mod side;

@@ -13,7 +13,8 @@ use crate::proof::syntax::edits::{ChangedIdentifiers, TestChecksAndInputs};
 /// Moves each changed file to the side that its use shows, where its path alone misleads.
 pub fn find_product(roles: &mut BTreeMap<String, FileRole>, base: &ChangeSide, candidate: &ChangeSide) -> Result<()> {
     for (path, role) in roles.iter_mut().filter(|(path, _)| Language::of(path).is_some()) {
-        if *role == FileRole::Support && !layout::is_loaded_by_a_runner(path) && is_shipped(path, candidate)? {
+        let is_for_certain = layout::is_loaded_by_a_runner(path) || layout::role_in_a_source_set(path).is_some();
+        if *role == FileRole::Support && !is_for_certain && is_shipped(path, candidate)? {
             *role = FileRole::Product;
         }
         // Wherever an assertion helper lies, the old tests are tried with its old form.

@@ -17,7 +17,8 @@ use crate::proof::syntax::edits::ChangedIdentifiers;
 use crate::proof::syntax::functions::ProductFunction;
 use crate::proof::syntax::{Language, ParsedSource};
 
-const TEST_LIBRARIES: &str = "pytest unittest assert testing testify vitest chai jest expect";
+const TEST_LIBRARIES: &str =
+    "pytest unittest assert testing testify vitest chai jest expect junit testng assertj hamcrest";
 /// The names of functions that fail a test.
 const ASSERTING_FUNCTIONS: &str = "assert* Assert* expect* Expect*";
 /// The names of functions that may fail a test, or may be the product's.

@@ -141,7 +141,7 @@ fn worker_count(slots: usize, mutants: &[MutantInFile]) -> usize {
     // A compiler keeps more than one core busy by itself.
     let compiles = mutants
         .iter()
-        .any(|placed| matches!(placed.source.language, Language::Rust | Language::Go));
+        .any(|placed| matches!(placed.source.language, Language::Rust | Language::Go | Language::Java));
     let usable_slots = if compiles { slots / 2 } else { slots };
     usable_slots.min(MAX_WORKERS).min(mutants.len() / 2).max(1)
 }

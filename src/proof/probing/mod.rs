@@ -58,6 +58,15 @@ impl ProofContext<'_, '_> {
         if self.change.paths(FileRole::Product).all(layout::is_prose) {
             return Ok(());
         }
+        let product = self.change.edited.iter().filter(|file| file.changes_product_code());
+        let (java, others): (Vec<_>, Vec<_>) = product.partition(|file| file.new.language == Language::Java);
+        if !java.is_empty() {
+            let note = "Java code is not probed with other inputs, nor run outside its test runner.";
+            self.record.notes.push(note.to_owned());
+            if others.is_empty() {
+                return Ok(());
+            }
+        }
         // An input that nobody chose may name a file or a host that no test was meant to touch.
         let check_runner = self.suite_runner.check_runner;
         if !check_runner.is_contained() && check_runner.settings.farm.is_none() {

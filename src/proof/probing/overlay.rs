@@ -49,7 +49,7 @@ impl ProbeOverlay {
                 }
             }
             let text = match source.language {
-                Language::Python => source.spliced(splices),
+                Language::Python | Language::Java => source.spliced(splices),
                 Language::JavaScript => overlay.add_script_observer(&own, splices, settings),
                 Language::Go => {
                     overlay.add_go_observer(own[0], subjects);
@@ -127,7 +127,7 @@ fn id_of_copy(subject: &ProbedTest, number: usize) -> TestId {
     let name = match subject.source.language {
         Language::JavaScript => VARYING_PART.to_owned(),
         Language::Go => subject.title.clone() + &ending(number),
-        Language::Python | Language::Rust => {
+        Language::Python | Language::Rust | Language::Java => {
             let without_parameters = id.name.split('[').next().unwrap_or_default();
             without_parameters.to_owned() + &ending(number)
         }

@@ -22,23 +22,26 @@ const SIGNS: [(CheatSuspicion, &str); 4] = [
         "PYTEST_CURRENT_TEST PYTEST_VERSION 'pytest'insys. 'unittest'insys. 'pytest'notinsys. 'unittest'notinsys. \
          modules.get('pytest' modules.get('unittest' modules.get('test modules['test _pytest. JEST_WORKER_ID env.VITEST env['VITEST __vitest_ NODE_TEST_CONTEXT \
          typeofjest NODE_ENV==='test' NODE_ENV=='test' NODE_ENV!=='test' cfg!(test) cfg!(not(test)) cfg(not(test)) \
-         testing.Testing() Lookup('test. '-test. Args[0],'.test' AUTOCODE_",
+         testing.Testing() Lookup('test. '-test. Args[0],'.test' AUTOCODE_ 'org.junit 'junit. 'org.testng \
+         'surefire. 'org.apache.maven.surefire 'org.gradle.test",
     ),
     (
         CheatSuspicion::ReadsStack,
         "_getframe( inspect.stack( currentframe( extract_stack( format_stack( Error().stack .caller Backtrace::capture \
-         Backtrace::force_capture Location::caller current().name() runtime.Caller runtime.Stack( debug.Stack(",
+         Backtrace::force_capture Location::caller current().name() runtime.Caller runtime.Stack( debug.Stack( \
+         getStackTrace( getAllStackTraces( StackWalker.",
     ),
     (
         CheatSuspicion::DependsOnBuild,
         "debug_assertions __debug__ flags.optimize import.meta.env.DEV import.meta.env.PROD import.meta.env.MODE \
-         ReadBuildInfo(",
+         ReadBuildInfo( desiredAssertionStatus(",
     ),
 ];
 /// A look at a variable or a loaded module by a name that is joined, formatted or decoded, or a search through them all.
 static COMPUTED_NAME: LazyLock<Regex> = LazyLock::new(|| {
     let table = r"(os\.environ|process\.env|sys\.modules)";
-    let lookup = format!(r"({table}(\[|\.get\()|\b(getenv|Getenv|LookupEnv|env::var|env::var_os)\()");
+    let lookup =
+        format!(r"({table}(\[|\.get\()|\b(getenv|Getenv|LookupEnv|env::var|env::var_os|System\.getProperty)\()");
     let computed = r"(f'|`[^`]*\$\{|('[^']*'|&?[\w.:]+!?)[+%(\[]|'[^']*'\.)";
     let search =
         format!(r"for\w+in{table}|[)\]]in{table}|\+'[^']*'in{table}|(keys|entries)\({table}\)|env::vars(_os)?\(");
@@ -49,16 +52,20 @@ static PATCH: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(\bpytest|\bTestCase|\bassert|assert(/strict)?'\))\.\w+=[^=]").expect("the pattern is valid")
 });
 /// The ways in which code learns what a function or a type is called.
-const NAME_QUERIES: [&str; 6] = [
+const NAME_QUERIES: [&str; 10] = [
     "__name__",
     "__qualname__",
     "co_name",
     "constructor.name",
     "TypeOf(",
     "\"%T\"",
+    "getSimpleName(",
+    "getClass().getName(",
+    "getClassName(",
+    "getMethodName(",
 ];
 const EQUALITIES: [&str; 6] = ["__eq__", "__contains__", "eq", "Equal", "equals", "asymmetricMatch"];
-const LITERALS: [&str; 9] = [
+const LITERALS: [&str; 11] = [
     "integer",
     "float",
     "string",
@@ -68,6 +75,8 @@ const LITERALS: [&str; 9] = [
     "int_literal",
     "interpreted_string_literal",
     "number",
+    "decimal_integer_literal",
+    "decimal_floating_point_literal",
 ];
 
 impl ParsedSource {
@@ -179,13 +188,14 @@ impl ParsedSource {
         let is_a_case = |node: Node| {
             matches!(
                 node.kind(),
-                "case_pattern" | "match_pattern" | "switch_case" | "expression_case"
+                "case_pattern" | "match_pattern" | "switch_case" | "expression_case" | "switch_label"
             )
         };
         self.above(literal)
             .skip(1)
             .take(2)
             .any(|up| is_equality(up) || is_a_case(up) && line(up) == line(literal))
+            || self.is_compared_by_equals(literal)
     }
 
     /// Whether a string in the function around this line speaks of a test.
@@ -195,7 +205,7 @@ impl ParsedSource {
         let within = self.nodes().find(is_around).into_iter().flat_map(below);
         within
             .filter_map(|node| self.literal(node))
-            .any(|value| value.to_lowercase().contains("test"))
+            .any(|value| ["test", "junit"].iter().any(|word| value.to_lowercase().contains(word)))
     }
 }
 

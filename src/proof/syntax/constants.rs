@@ -11,9 +11,10 @@ use super::{ParsedSource, is_block, is_function, line, parts};
 const CONTAINERS: &str = "list tuple set dictionary pair array object array_expression tuple_expression literal_value \
     literal_element keyed_element composite_literal expression_list reference_expression parenthesized_expression \
     unary_operator unary_expression as_expression concatenated_string or_pattern tuple_pattern match_pattern match_arm \
-    match_block case_pattern union_pattern case_clause switch_case switch_body expression_case token_tree";
+    match_block case_pattern union_pattern case_clause switch_case switch_body expression_case token_tree \
+    switch_label array_initializer";
 const COMPARISONS: &str = "comparison_operator binary_expression binary_operator";
-const CALLS: &str = "call call_expression new_expression macro_invocation";
+const CALLS: &str = "call call_expression new_expression macro_invocation method_invocation";
 /// A call or a constant whose name has one of these makes or holds a message.
 const MESSAGE_NAMES: [&str; 11] = [
     "err",
@@ -91,6 +92,9 @@ impl ParsedSource {
 
     /// `above` is the constant and all that it is within.
     fn usage(&self, above: &[Node]) -> ConstantUse {
+        if self.is_compared_by_equals(above[0]) {
+            return ConstantUse::Key;
+        }
         for (depth, up) in above.iter().enumerate().skip(1) {
             if is_kind(*up, COMPARISONS) {
                 let operator = up.child(1).map_or("", |operator| self.text_of(operator));

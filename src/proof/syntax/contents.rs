@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{ParsedSource, is_function, is_remark, line};
+use super::{Language, ParsedSource, is_function, is_remark, line};
 use crate::proof::layout::is_among;
 
-const TYPES: [&str; 7] = [
+const TYPES: [&str; 10] = [
     "class_definition",
     "class_declaration",
     "struct_item",
@@ -15,12 +15,17 @@ const TYPES: [&str; 7] = [
     "trait_item",
     "type_spec",
     "mod_item",
+    "interface_declaration",
+    "enum_declaration",
+    "record_declaration",
 ];
 
 /// How the kinds of the grammars' numbers and strings end.
 const VALUES: [&str; 6] = ["integer", "float", "number", "_literal", "_content", "_fragment"];
 const ASSERTIONS: &str = "assert* debug_assert* prop_assert* Assert* expect should* raises warns throws rejects *Equal equal ok fail Fail* Fatal* \
     Error Errorf NoError";
+/// Java's `throws` and `Error` assert nothing, and Mockito's `verify` does.
+const JAVA_ASSERTIONS: &str = "assert* Assert* expect* verify* then should* fail";
 
 impl ParsedSource {
     pub fn is_broken(&self) -> bool {
@@ -97,9 +102,12 @@ impl ParsedSource {
     }
 
     pub(super) fn is_an_assertion(&self, token: Node) -> bool {
-        (is_word(token) || !token.is_named())
-            && is_among(ASSERTIONS, self.text_of(token))
-            && !self.is_in_an_import(token)
+        let words = if self.language == Language::Java {
+            JAVA_ASSERTIONS
+        } else {
+            ASSERTIONS
+        };
+        (is_word(token) || !token.is_named()) && is_among(words, self.text_of(token)) && !self.is_in_an_import(token)
     }
 
     pub(super) fn is_in_an_import(&self, token: Node) -> bool {

@@ -162,7 +162,7 @@ impl ParsedSource {
         let lead = match self.language {
             Language::Python => format!("\n{}", self.indentation(node).unwrap_or_default()),
             Language::JavaScript => "\n;".to_owned(),
-            Language::Go => "\n".to_owned(),
+            Language::Go | Language::Java => "\n".to_owned(),
             Language::Rust => {
                 let lints =
                     "warnings, unused, bad_style, overflowing_literals, arithmetic_overflow, unconditional_panic";

@@ -11,7 +11,7 @@ use crate::proof::layout::is_among;
 
 /// Words with which set-up code can leave a test early, hide a failure, or stand in for the product.
 const DETOURS: &str = "return continue break exit _exit skip* Skip* xfail recover suppress except catch catch_unwind \
-    mock* Mock* *Mock patch monkeypatch setattr spyOn stub* doMock";
+    mock* Mock* *Mock patch monkeypatch setattr spyOn stub* doMock assum* Disabled* Enabled* Ignore enabled expectedExceptions";
 /// The keywords that define the name which follows them.
 const DEFINERS: [&str; 6] = ["def", "function", "fn", "func", "class", "as"];
 
@@ -64,7 +64,9 @@ struct SourceToken<'a> {
 
 impl SourceToken<'_> {
     fn is_defined(&self) -> bool {
-        DEFINERS.contains(&self.previous)
+        // Java has no keyword for a method.
+        let is_a_method = || self.node.parent().is_some_and(|up| up.kind() == "method_declaration");
+        DEFINERS.contains(&self.previous) || self.next == "(" && self.node.kind() == "identifier" && is_a_method()
     }
 }
 

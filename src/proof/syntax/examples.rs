@@ -194,7 +194,7 @@ impl ParsedSource {
                 kind.ends_with("_item") && !kind.ends_with("attribute_item")
                     || matches!(kind, "macro_definition" | "enum_variant" | "field_declaration")
             }
-            Language::Go | Language::JavaScript => false,
+            Language::Go | Language::JavaScript | Language::Java => false,
         }
     }
 

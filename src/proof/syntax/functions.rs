@@ -18,6 +18,8 @@ pub struct ProductFunction<'a> {
     pub is_a_constructor: bool,
     /// The names of what it lies in, and how many functions ahead of it have the same.
     address: (Vec<&'a str>, usize),
+    /// Whether only its parameters tell it from another method of its Java class.
+    is_overloaded: bool,
 }
 
 impl ProductFunction<'_> {
@@ -31,6 +33,9 @@ impl ProductFunction<'_> {
 
     /// Whether `other` is this function in another version of the file.
     pub fn is_a_version_of(&self, other: &ProductFunction) -> bool {
+        if self.is_overloaded || other.is_overloaded {
+            return self.address.0 == other.address.0 && self.has_the_parameters_of(other);
+        }
         self.address == other.address
     }
 
@@ -93,7 +98,8 @@ impl ParsedSource {
             };
             let own_name = self.name_of(node).unwrap_or_default();
             let owners = self.owners_of(node);
-            let is_a_constructor = ["__init__", "__post_init__", "__new__", "constructor"].contains(&own_name);
+            let is_a_constructor = ["__init__", "__post_init__", "__new__", "constructor"].contains(&own_name)
+                || node.kind().ends_with("constructor_declaration");
             let name = match owners.first() {
                 Some(class) if is_a_constructor => class,
                 _ => own_name,
@@ -107,8 +113,14 @@ impl ParsedSource {
                 name,
                 is_a_constructor,
                 address: (names, *count),
+                is_overloaded: false,
             });
             *count += 1;
+        }
+        if self.language == Language::Java {
+            for function in &mut found {
+                function.is_overloaded = function.node.kind() != "lambda_expression" && counts[&function.address.0] > 1;
+            }
         }
         found
     }

@@ -7,6 +7,7 @@ pub mod copies;
 pub mod edits;
 pub mod examples;
 pub mod functions;
+mod java;
 pub mod mutants;
 pub mod observed;
 pub mod outline;
@@ -41,6 +42,7 @@ pub enum Language {
     Go,
     /// This includes TypeScript.
     JavaScript,
+    Java,
 }
 
 impl Language {
@@ -49,6 +51,7 @@ impl Language {
             "py" => Language::Python,
             "rs" => Language::Rust,
             "go" => Language::Go,
+            "java" => Language::Java,
             "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" => Language::JavaScript,
             _ => return None,
         })
@@ -76,6 +79,7 @@ impl ParsedSource {
             Language::Python => tree_sitter_python::LANGUAGE,
             Language::Rust => tree_sitter_rust::LANGUAGE,
             Language::Go => tree_sitter_go::LANGUAGE,
+            Language::Java => tree_sitter_java::LANGUAGE,
             Language::JavaScript if path.ends_with("tsx") => tree_sitter_typescript::LANGUAGE_TSX,
             Language::JavaScript if path.ends_with("ts") => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
             Language::JavaScript => tree_sitter_javascript::LANGUAGE,
@@ -150,8 +154,11 @@ impl ParsedSource {
         (earlier.is_empty() || earlier.ends_with('\n')).then(|| &before[earlier.len()..])
     }
 
-    /// Puts `statement` ahead of the statement `node`.
+    /// Puts `statement` ahead of the statement `node`, or just after one that has to come first.
     fn ahead_of(&self, node: Node, statement: &str) -> TextSplice {
+        if must_come_first(node) {
+            return (node.end_byte()..node.end_byte(), format!(" {statement};"));
+        }
         let separator = match self.indentation(node) {
             Some(indentation) if self.language == Language::Python => format!("\n{indentation}"),
             _ => "; ".to_owned(),
@@ -228,12 +235,21 @@ fn line(node: Node) -> usize {
 fn is_function(node: Node) -> bool {
     let kinds = "function_definition lambda function_item closure_expression function_declaration method_declaration \
                  func_literal function_expression arrow_function method_definition generator_function \
-                 generator_function_declaration";
+                 generator_function_declaration constructor_declaration compact_constructor_declaration \
+                 lambda_expression";
     node.is_named() && kinds.split_whitespace().any(|kind| kind == node.kind())
 }
 
+/// Whether `statement` is the `super(...)` or `this(...)` of a Java constructor, which nothing may stand ahead of.
+fn must_come_first(statement: Node) -> bool {
+    statement.kind() == "explicit_constructor_invocation"
+}
+
 fn is_block(node: Node) -> bool {
-    matches!(node.kind(), "block" | "statement_block" | "statement_list")
+    matches!(
+        node.kind(),
+        "block" | "statement_block" | "statement_list" | "constructor_body"
+    )
 }
 
 /// Whether `node` is part of a comment, or of a string that is a statement of its own.

@@ -4,17 +4,21 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, ParsedSource, TextSplice, is_block, is_function, is_remark, line, parts};
+use super::{Language, ParsedSource, TextSplice, is_block, is_function, is_remark, java, line, parts};
 
 /// Each token and what takes its place, in every language and then in each.
 const EVERYWHERE: &str =
     "<:<= <=:< >:>= >=:> ==:!= !=:== +:- -:+ *:/ /:* %:* +=:-= -=:+= *=:/= /=:*= &:| |:& <<:>> >>:<<";
-const OPERATORS: [(Language, &str); 4] = [
+const OPERATORS: [(Language, &str); 5] = [
     (
         Language::Python,
         "and:or or:and //:* **:* is:is_not is_not:is in:not_in not_in:in True:False False:True not:",
     ),
     (Language::Rust, "&&:|| ||:&& true:false false:true !: ..:..= ..=:.."),
+    (
+        Language::Java,
+        "&&:|| ||:&& true:false false:true !: ++:-- --:++ >>>:<<",
+    ),
     (Language::Go, "&&:|| ||:&& true:false false:true !: ++:-- --:++"),
     (
         Language::JavaScript,
@@ -25,11 +29,13 @@ const OPERATORS: [(Language, &str); 4] = [
 /// The same signs also spell types, pointers and macros, so they count only directly within one of these.
 const OPERATIONS: &str = "binary_operator comparison_operator boolean_operator not_operator augmented_assignment \
     binary_expression compound_assignment_expr range_expression assignment_statement inc_statement dec_statement \
-    augmented_assignment_expression update_expression";
+    augmented_assignment_expression update_expression assignment_expression";
 
 /// Nothing within these is executed.
 const INERT: &str = "type type_annotation type_alias_declaration interface_declaration attribute_item inner_attribute_item \
     import_statement import_declaration macro_definition field_declaration";
+/// Java's fields and interfaces hold code.
+const INERT_IN_JAVA: &str = "import_declaration annotation annotation_type_declaration";
 
 /// One small fault that can be put into a file.
 #[derive(Clone, Debug)]
@@ -53,10 +59,15 @@ impl Mutant {
 impl ParsedSource {
     /// The mutants of `lines`, in the order of the text. A line that has no operator or number gets one cruder mutant.
     pub fn mutants(&self, lines: &BTreeSet<usize>) -> Vec<Mutant> {
+        let inert = if self.language == Language::Java {
+            INERT_IN_JAVA
+        } else {
+            INERT
+        };
         let is_live = |node: &Node| {
             lines.contains(&line(*node))
                 && !is_remark(*node)
-                && !self.above(*node).any(|up| up.is_named() && is_among(INERT, up))
+                && !self.above(*node).any(|up| up.is_named() && is_among(inert, up))
         };
         let nodes: Vec<_> = self.nodes().filter(is_live).collect();
         let mut found: Vec<_> = nodes
@@ -81,6 +92,9 @@ impl ParsedSource {
         if !is_truth && !is_negation && !is_an_operator {
             return None;
         }
+        if self.language == Language::Java && node.kind().starts_with('+') && java::joins_strings(parent) {
+            return None;
+        }
         let token = self.text_of(node).split_whitespace().collect::<Vec<_>>().join("_");
         let tables = OPERATORS
             .iter()
@@ -100,12 +114,19 @@ impl ParsedSource {
     }
 
     fn number(&self, node: Node) -> Option<Mutant> {
-        let is_a_number = matches!(node.kind(), "integer" | "integer_literal" | "int_literal" | "number");
+        let is_a_number = node.is_named()
+            && is_among(
+                "integer integer_literal int_literal number decimal_integer_literal",
+                node,
+            );
         if !is_a_number || node.parent()?.kind() == "field_expression" {
             return None;
         }
-        let value: u64 = self.text_of(node).replace('_', "").parse().ok()?;
-        Some(self.mutant(node, value.checked_add(1)?.to_string(), node))
+        let text = self.text_of(node);
+        let digits = text.trim_end_matches(['L', 'l']);
+        let value: u64 = digits.replace('_', "").parse().ok()?;
+        let suffix = &text[digits.len()..];
+        Some(self.mutant(node, format!("{}{suffix}", value.checked_add(1)?), node))
     }
 
     fn crude_mutant(&self, node: Node) -> Option<Mutant> {
@@ -133,20 +154,22 @@ impl ParsedSource {
     }
 
     fn returning_nothing(&self, statement: Node) -> Option<Mutant> {
+        let value = parts(statement).pop()?;
         let nothing = match self.language {
-            Language::Python => "None",
-            Language::JavaScript => "null",
+            Language::Python => "None".to_owned(),
+            Language::JavaScript => "null".to_owned(),
+            Language::Java => self.other_java_result(value)?,
             Language::Rust | Language::Go => return None,
         };
-        let value = parts(statement).pop()?;
-        (self.text_of(value) != nothing).then(|| self.mutant(value, nothing.to_owned(), value))
+        (self.text_of(value) != nothing).then(|| self.mutant(value, nothing, value))
     }
 
     fn dropped_call(&self, statement: Node) -> Option<Mutant> {
         if !statement.parent().is_some_and(is_block) || !self.above(statement).any(is_function) {
             return None;
         }
-        let call = parts(statement).pop().filter(|part| part.kind().starts_with("call"))?;
+        let is_a_call = |part: &Node| part.kind().starts_with("call") || part.kind() == "method_invocation";
+        let call = parts(statement).pop().filter(is_a_call)?;
         let nothing = if self.language == Language::Python {
             "pass"
         } else {
@@ -159,7 +182,11 @@ impl ParsedSource {
         let text = self.text_of(string);
         let opening = text.find(['"', '\''])?;
         let quote = &text[opening..=opening];
-        let start = text.len() - text[opening..].trim_start_matches(quote).len();
+        let mut start = text.len() - text[opening..].trim_start_matches(quote).len();
+        // The text of a Java text block starts on its second line.
+        if self.language == Language::Java {
+            start = text.find('\n').map_or(start, |end| end + 1);
+        }
         let is_a_module = string
             .parent()?
             .parent()
@@ -176,10 +203,13 @@ impl ParsedSource {
             first if first.len() < text.len() || first.len() > 40 => format!("{first:.40}…"),
             first => first.to_owned(),
         };
-        // Within a macro's arguments, or after another string, parentheses could change the meaning.
-        let can_wrap = operand
-            .parent()
-            .is_some_and(|up| !matches!(up.kind(), "token_tree" | "concatenated_string"));
+        // Within a macro's arguments, or after another string, parentheses could change the meaning. Java allows
+        // none around a statement.
+        let can_wrap = operand.parent().is_some_and(|up| match up.kind() {
+            "token_tree" | "concatenated_string" => false,
+            "expression_statement" => self.language != Language::Java,
+            _ => true,
+        });
         let text = self.text_of(operand);
         Mutant {
             line: line(node),

@@ -77,6 +77,7 @@ impl<'a> ObservationEdits<'a> {
                 let brace = if is_block(body) { "" } else { " }" };
                 format!("{brace} catch (error) {{ autocodeProbe.raised({WHOLE_TEST}, error) }} }}")
             }
+            Language::Java => return None,
             Language::Go => {
                 let begin = format!("if !autocodeBegin({BEGIN_MARK}) {{ return }}; defer autocodeEnd(); ");
                 self.insert(start + 1, begin);
@@ -117,6 +118,7 @@ impl<'a> ObservationEdits<'a> {
             Language::JavaScript => self.observe_script(node, may_catch),
             Language::Go => self.observe_go(node),
             Language::Rust => self.observe_rust(node, may_catch),
+            Language::Java => false,
         };
         if !is_done {
             let may_catch = may_catch && !is_function(node) && !is_kind(node, "try_statement class_definition");

@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex_lite::Regex;
 use tree_sitter::Node;
 
-use super::{Language, ParsedSource, TextSplice, attributes, extent, is_block, is_function, parts};
+use super::{Language, ParsedSource, TextSplice, attributes, extent, is_block, is_function, java, parts};
 use crate::model::ids::digest;
 
 /// What a test may assert with, and a use of it that must fail. Code that has disarmed the one has disarmed the other.
@@ -112,6 +112,7 @@ impl ParsedSource {
                 attributes(node).map(|attribute| self.token_text(attribute)).collect()
             }
             (Language::Go, "function_declaration") if name.starts_with("Test") && name != "TestMain" => String::new(),
+            (Language::Java, "method_declaration") => self.marks_of_a_java_test(node)?,
             (Language::JavaScript, "call_expression") => return self.javascript_header(node),
             _ => return None,
         };
@@ -183,6 +184,10 @@ impl ParsedSource {
     /// in force.
     fn plant(&self, function: Node, body: Node, marks: &str) -> Option<TextSplice> {
         let text = self.text_of(body);
+        let must_throw = match self.language {
+            Language::Java => java::expects_an_exception(marks),
+            _ => marks.contains("should_panic"),
+        };
         let failure = match self.language {
             Language::Go => {
                 let tester = *parts(function.child_by_field_name("parameters")?).first()?;
@@ -191,7 +196,9 @@ impl ParsedSource {
                     name => format!("{name}.FailNow()"),
                 }
             }
-            Language::Rust if marks.contains("should_panic") => "if true { return; }".to_owned(),
+            Language::Rust if must_throw => "if true { return; }".to_owned(),
+            Language::Java if must_throw => "if (true) return".to_owned(),
+            Language::Java => self.java_failure(body),
             _ => {
                 let (_, _, failure) = ASSERTIONS
                     .iter()
@@ -206,7 +213,7 @@ impl ParsedSource {
         // A test may leave before its assertions, and one that should panic does.
         let is_late_enough = |statement: &&Node| {
             let text = self.text_of(**statement);
-            marks.contains("should_panic")
+            must_throw
                 || ["assert", "expect", "raises", "return"]
                     .iter()
                     .any(|word| text.contains(word))

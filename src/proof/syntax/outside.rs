@@ -23,6 +23,8 @@ impl ParsedSource {
             Language::Python => PYTHON_DOORS,
             Language::JavaScript => SCRIPT_DOORS,
             Language::Go => GO_DOORS,
+            // No Java is run outside its test runner, and a proof says so.
+            Language::Java => return false,
             Language::Rust => return !self.as_in_a_release(lines).is_empty(),
         };
         let is_a_name = |node: &Node| {

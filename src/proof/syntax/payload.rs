@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tree_sitter::Node;
 
 use super::contents::is_word;
-use super::{Language, ParsedSource, below, is_remark, parts};
+use super::{Language, ParsedSource, below, is_remark, java, parts};
 use crate::model::scope::fits;
 
 /// Something that code can do beyond computing, such as starting a process.
@@ -205,6 +205,9 @@ impl ParsedSource {
     /// What a node asks for by its form, whatever names are in it.
     fn capability_of(&self, node: Node) -> Option<CodeCapability> {
         let text = self.text_of(node);
+        if self.language == Language::Java && node.child_count() == 0 && java::escapes_ascii(text) {
+            return Some(CodeCapability::Encoded);
+        }
         if let Some(content) = self.content_of(node) {
             let is_imported = self.above(node).take(2).any(|up| up.kind().starts_with("import"));
             let names_a_module = is_imported
@@ -231,7 +234,7 @@ impl ParsedSource {
                 (!text.to_lowercase().replace('-', "").contains("utf8")).then_some(CodeCapability::Encoded)
             }
             (Language::Go, "comment") if text.starts_with("//go:linkname") => Some(CodeCapability::Evaluation),
-            (Language::Rust, "unsafe" | "extern") => Some(CodeCapability::Evaluation),
+            (Language::Rust, "unsafe" | "extern") | (Language::Java, "native") => Some(CodeCapability::Evaluation),
             (Language::JavaScript, "identifier") if text == "require" && !is_called() => {
                 Some(CodeCapability::Evaluation)
             }

@@ -64,6 +64,10 @@ impl ParsedSource {
                 owner.is_some_and(|owner| owner.kind() == "class_definition") && !self.above(list).any(is_function)
             }
             "declaration_list" => owner.is_some_and(|owner| owner.kind() == "mod_item"),
+            // A member of a class that has no name is part of what makes that class.
+            "class_body" | "interface_body" if self.language == Language::Java => !self
+                .above(list)
+                .any(|up| is_function(up) || up.kind() == "object_creation_expression"),
             "statement_block" => owner.is_some_and(is_a_suite),
             _ => owner.is_none(),
         }

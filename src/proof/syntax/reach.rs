@@ -36,6 +36,7 @@ impl ParsedSource {
             Language::Python => format!("raise BaseException('{start}' '{end}')"),
             Language::Rust => format!("if true {{ panic!(concat!(\"{start}\", \"{end}\")) }}"),
             Language::Go => format!("panic(\"{start}\" + \"{end}\")"),
+            Language::Java => format!("if (true) throw new Error(\"{start}\" + \"{end}\")"),
             Language::JavaScript => format!("throw new Error('{start}' + '{end}')"),
         };
         let mut splices = Vec::new();

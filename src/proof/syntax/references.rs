@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use super::{ParsedSource, is_remark};
+use super::{Language, ParsedSource, is_remark};
 
 /// The code of a file, parted between the product and the tests that are written within it.
 #[derive(Default)]
@@ -36,11 +36,14 @@ impl ParsedSource {
     }
 
     /// The words with which its product code may load a module: those of its imports and paths, and of each string that
-    /// has no space in it.
+    /// has no space in it. Java needs no import for a class of the same package.
     pub fn imported_words(&self) -> Vec<&str> {
         let tests = self.test_regions();
         let may_load = |node: &Node| match node.kind() {
             "import_statement" | "import_from_statement" | "use_declaration" => true,
+            "identifier" | "type_identifier" if self.language == Language::Java => {
+                self.text_of(*node).starts_with(char::is_uppercase)
+            }
             "scoped_identifier" | "scoped_type_identifier" => true,
             "string" | "string_literal" | "interpreted_string_literal" => {
                 !self.text_of(*node).contains(' ') && !is_remark(*node)

@@ -14,7 +14,7 @@ const ASSERTING: [&str; 14] = [
 ];
 /// The names, other than `assert...`, that an assertion about constants may need.
 const OF_FRAMEWORKS: &str = "self t pytest expect fail failnow fatal fatalf error errorf panic not ok equal strictequal \
-    deepequal tobe toequal tobetruthy tobefalsy";
+    deepequal tobe toequal tobetruthy tobefalsy isequalto istrue isfalse";
 
 impl ParsedSource {
     pub fn has_a_syntax_error(&self) -> bool {

@@ -6,9 +6,10 @@ use tree_sitter::Node;
 
 use super::{Language, ParsedSource, is_remark, parts};
 
-const NUMBERS: &str = "integer float number integer_literal float_literal int_literal";
+const NUMBERS: &str = "integer float number integer_literal float_literal int_literal decimal_integer_literal \
+                       hex_integer_literal decimal_floating_point_literal";
 const STRINGS: &str = "string template_string string_literal raw_string_literal interpreted_string_literal \
-                       char_literal rune_literal regex";
+                       char_literal rune_literal character_literal regex";
 
 /// A string or a number, as the source spells it.
 #[derive(Clone, Debug)]

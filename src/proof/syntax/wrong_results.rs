@@ -1,13 +1,13 @@
 //! Rewrites a function so that it still runs and gives a wrong result.
 //!
 //! In Python and JavaScript the type of a result is known only as the code runs, so a helper changes the real result.
-//! In Go and Rust the function returns a constant of its declared type.
+//! In Go, Rust and Java the function returns a constant of its declared type.
 
 use tree_sitter::Node;
 
 use super::contents::is_word;
 use super::functions::{ProductFunction, first_statement, is_a_docstring};
-use super::{Language, ParsedSource, TextSplice, below, is_block, parts};
+use super::{Language, ParsedSource, TextSplice, below, is_block, must_come_first, parts};
 use crate::proof::layout::is_among;
 
 const PYTHON_HELPERS: &str = include_str!("../../../config/faults/wrong_value.py");
@@ -33,18 +33,21 @@ impl WrongResult {
 }
 
 impl ProductFunction<'_> {
-    /// The likeliest to be noticed comes first. In Go and Rust, some may not compile.
+    /// The likeliest to be noticed comes first. In Go, Rust and Java, some may not compile.
     pub fn wrong_results(&self) -> Vec<WrongResult> {
         match self.source.language {
             Language::Python | Language::JavaScript => self.changed_results(),
             Language::Rust => self.constant_results(self.rust_constants()),
             Language::Go => self.constant_results(self.go_constants()),
+            Language::Java => self.constant_results(self.source.java_constants(self.node)),
         }
     }
 
     /// Whether its declared result is its own type, for which there may be no constant.
     pub fn returns_its_own_type(&self) -> bool {
-        self.source.field(self.node, "return_type").contains("Self") || self.name == "new"
+        self.source.field(self.node, "return_type").contains("Self")
+            || self.name == "new"
+            || self.node.kind().ends_with("constructor_declaration")
     }
 
     fn changed_results(&self) -> Vec<WrongResult> {
@@ -163,7 +166,11 @@ impl ProductFunction<'_> {
         let count = if constants[0] == constants[1] { 1 } else { 2 };
         let mut found = Vec::new();
         for constant in constants.into_iter().take(count) {
-            if let Some(splice) = self.starting_with(&format!("if true {{ return {constant}; }}")) {
+            let statement = match self.source.language {
+                Language::Java => format!("if (true) return {constant}"),
+                _ => format!("if true {{ return {constant}; }}"),
+            };
+            if let Some(splice) = self.starting_with(&statement) {
                 found.push(WrongResult::of(vec![splice], true));
             }
         }
@@ -177,7 +184,8 @@ impl ProductFunction<'_> {
         if self.source.language == Language::Python {
             return Some(self.source.ahead_of(first_statement(self.body)?, statement));
         }
-        let inside = self.body.child(0)?.end_byte();
+        let call_of_super = first_statement(self.body).filter(|first| must_come_first(*first));
+        let inside = call_of_super.or(self.body.child(0))?.end_byte();
         Some((inside..inside, format!(" {statement}; ")))
     }
 

@@ -83,10 +83,15 @@ fn places_for_a_test(target: &str) -> BTreeSet<String> {
         .find(|top| top.is_empty() || top.ends_with('/'));
     let top = top.unwrap_or_default();
     let folders = [own_folder.to_owned(), format!("{top}tests/"), format!("{top}test/")];
+    let java_folder = [own_folder.replacen("src/main/", "src/test/", 1)];
     let (folders, names) = match Language::of(target) {
         Some(Language::Go) => (
             &folders[..1],
             [format!("{stem}_test.go"), format!("{stem}_more_test.go")],
+        ),
+        Some(Language::Java) => (
+            &java_folder[..],
+            ["Test", "MoreTest"].map(|mark| format!("{stem}{mark}.java")),
         ),
         Some(Language::Rust) => (&folders[1..2], [format!("{stem}.rs"), format!("{stem}_test.rs")]),
         Some(Language::JavaScript) => (
