@@ -14,6 +14,7 @@ from autocode_watch import FIRST_ENVIRONMENT, FIRST_FOLDER, WATCH
 
 with open(os.path.join(WATCH, "mode.json"), encoding="utf-8") as _file:
     MODE = json.load(_file)
+MODE["measured"] = [path for path in MODE["measured"] if path.endswith(".py")]
 IS_SELECTIVE = os.path.exists(os.path.join(WATCH, "selective"))
 KEEPS_GOING = os.path.exists(os.path.join(WATCH, "keep-going"))
 # Tests replace `open` and the file system, so a report is written through a descriptor.

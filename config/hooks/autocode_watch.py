@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 HOOKS = os.path.dirname(os.path.abspath(__file__))
 WATCH = os.path.dirname(HOOKS)
 ADAPTERS = {"_pytest.config": "autocode_pytest", "unittest": "autocode_unittest"}
+TASK_RUNNERS = {"tox", "nox"}
 # A replay starts where this process did, and with the same variables.
 FIRST_FOLDER = os.getcwd()
 FIRST_ENVIRONMENT = dict(os.environ)
@@ -65,13 +66,31 @@ def load_hook(name: str) -> Any:
     return sys.modules[name]
 
 
-def attach_after_loading(loader: Any, adapter: str) -> None:
+def watch_children() -> None:
+    """A task runner such as tox gives its commands only the variables that it knows, and the hooks need theirs."""
+    popen = __import__("subprocess").Popen
+    start = popen.__init__
+
+    def start_watched(self: Any, *arguments: Any, **options: Any) -> None:
+        given = options.get("env")
+        if given is not None and "AUTOCODE_WATCH" in os.environ and "AUTOCODE_WATCH" not in given:
+            search_path = os.pathsep.join(filter(None, [HOOKS, given.get("PYTHONPATH")]))
+            ours = {name: value for name, value in os.environ.items() if name.startswith("AUTOCODE_")}
+            options["env"] = {**given, **ours, "PYTHONPATH": search_path}
+        start(self, *arguments, **options)
+
+    popen.__init__ = start_watched
+
+
+def attach_after_loading(loader: Any, adapter: str | None) -> None:
     load = loader.exec_module
 
     def load_and_attach(module: Any) -> None:
         load(module)
+        if adapter is None:
+            watch_children()
         # A test may be the first to import a runner, when a call is already under way.
-        if "AUTOCODE_WATCH" in os.environ:
+        elif "AUTOCODE_WATCH" in os.environ:
             load_hook("autocode_report")
             load_hook("autocode_mutants")
             load_hook(adapter).attach(module)
@@ -86,7 +105,7 @@ class Finder:
         self.seen: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        is_a_runner = name in ADAPTERS
+        is_a_runner = name in ADAPTERS or name in TASK_RUNNERS
         if name in self.seen or not (is_a_runner or name in OWN_MODULES):
             return None
         self.seen.add(name)
@@ -94,7 +113,7 @@ class Finder:
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         if spec and is_a_runner:
             self.seen.discard(name)
-            attach_after_loading(spec.loader, ADAPTERS[name])
+            attach_after_loading(spec.loader, ADAPTERS.get(name))
         elif spec and spec.origin and ("/site-packages/" in spec.origin or "/dist-packages/" in spec.origin):
             note_stale_files(OWN_MODULES[name], spec.origin)
         return spec

@@ -113,6 +113,32 @@ const ATTACH = {
   },
 };
 
+/**
+ * The runners that report from within, each through the file of its key in `node`.
+ * @returns {[string, import("./node_records.cjs").RunnerHook][]}
+ */
+function runnerHooks() {
+  const folder = path.join(watch, "hooks/node");
+  return fs.readdirSync(folder).map((name) => [path.parse(name).name, require(path.join(folder, name))]);
+}
+
+/**
+ * Has a runner load a file which starts the hook of its key, and returns the file that the report will be in.
+ * @param {string} runner
+ * @param {string[]} options
+ * @param {string[]} words
+ * @param {string} report
+ * @param {import("./node_records.cjs").Order} order
+ */
+function attachHook(runner, options, words, report, order) {
+  const hook = path.join(watch, "hooks/node", `${runner}.cjs`);
+  const starter = path.join(path.dirname(report), "start.cjs");
+  const call = JSON.stringify({ report, order, script: fs.existsSync(words[0]) ? fs.realpathSync(words[0]) : words[0] });
+  fs.writeFileSync(starter, `module.exports = require(${JSON.stringify(hook)}).start(${call});\n`);
+  require(hook).attach({ options, words, starter, order, addOptions });
+  return report;
+}
+
 /** @param {string} runner */
 function runCall(runner) {
   const place = claim(runner);
@@ -130,17 +156,22 @@ function runCall(runner) {
   fs.writeFileSync(path.join(call, "environment"), terminated(variables));
   stopWatching();
 
+  const given = hasOrder ? JSON.parse(fs.readFileSync(order, "utf8")) : { arguments: own.slice(1), units: [], names: [] };
   /** @type {string[]} */
-  const all = hasOrder ? JSON.parse(fs.readFileSync(order, "utf8")).arguments : own.slice(1);
+  const all = given.arguments;
   const options = all.slice(0, all.indexOf("--"));
   const words = all.slice(all.indexOf("--") + 1);
   const report = path.join(call, "report");
-  const written = ATTACH[runner](options, words, report, hasOrder);
+  const written = ATTACH[runner]?.(options, words, report, hasOrder) ?? attachHook(runner, options, words, report, given);
+  /** @type {string[]} */
+  const measured = runner in ATTACH ? [] : JSON.parse(fs.readFileSync(path.join(watch, "mode.json"), "utf8")).measured;
+  if (measured.length > 0) process.env.NODE_V8_COVERAGE = path.join(call, "coverage");
   // A report in a place of the command's own choice may have been left there by someone else.
   fs.rmSync(written, { force: true });
   const { spawnSync } = require("node:child_process");
   const status = spawnSync(process.execPath, [...options, ...words], { stdio: "inherit" }).status ?? 1;
   if (written !== report && fs.existsSync(written)) fs.copyFileSync(written, report);
+  if (measured.length > 0) require("./node_coverage.cjs").writeLcov(call, measured);
   fs.writeFileSync(path.join(call, "exit"), `${status}\n`);
   process.exit(isSet("keep-going") ? 0 : status);
 }
@@ -155,11 +186,29 @@ function watchLinter(name) {
   });
 }
 
+/**
+ * A file of tape's tests is a program of its own, which is known as a call once it loads its runner.
+ * @param {[string, import("./node_records.cjs").RunnerHook][]} hooks
+ */
+function watchLibraries(hooks) {
+  const { prototype } = /** @type {any} */ (require("node:module"));
+  const { load } = prototype;
+  prototype.load = function (/** @type {string} */ file) {
+    const [runner] = hooks.find(([, hook]) => hook.library?.test(file)) ?? [];
+    if (runner && process.env.AUTOCODE_WATCH && process.argv[1]) runCall(runner);
+    return load.call(this, file);
+  };
+}
+
 function main() {
+  const hooks = runnerHooks();
   const file = script();
   const name = file.replace(/^@[^/]+\//, "").split("/")[0];
+  const [hooked] = hooks.find(([, hook]) => hook.isCalledBy(file, process.argv.slice(2))) ?? [];
   if (process.execArgv.includes("--test")) {
     runCall("node");
+  } else if (hooked) {
+    runCall(hooked);
   } else if (/^jest(-cli)?\/bin\/jest(\.js)?$/.test(file)) {
     runCall("jest");
   } else if (file === "vitest/vitest.mjs" && !["bench", "list", "init"].includes(process.argv[2])) {
@@ -170,6 +219,8 @@ function main() {
   } else if (name && fs.readFileSync(path.join(watch, "hooks/linters.txt"), "utf8").split("\n").includes(name)) {
     if (isSet("selective")) process.exit(0);
     watchLinter(name);
+  } else {
+    watchLibraries(hooks);
   }
 }
 

@@ -60,7 +60,8 @@ run_linter() {
     finish "$status"
 }
 
-# Takes the runner's name, and then its arguments. Sets `call` and `order` to this call's two folders.
+# Takes the runner's key, and then the program's arguments. Sets `call` and `order` to this call's two folders, and
+# `ordered_arguments` to a script that puts the order's arguments, if there is one, in place of the caller's.
 begin_call() {
     place=$1$(pwd -P)
     shift
@@ -73,90 +74,48 @@ begin_call() {
     call=$watch/calls/$place/@$number
     order=$watch/orders/$place/@$number
     [ -e "$watch/selective" ] && ! [ -d "$order" ] && exit 0
+    ordered_arguments=/dev/null
+    [ -d "$order" ] && ordered_arguments=$order/arguments.sh
     printf '%s\0' "$place/@$number" >>"$watch/index"
     printf '%s\0' "$name" "$@" >"$call/arguments"
     command -p env -0 >"$call/environment"
     stop_watching
 }
 
+# Runs the real program with these arguments, keeps its output in `$call/output`, and does not return.
 run_call() {
     { "$real" "$@" 2>&1; echo $? >"$call/exit"; } | command -p tee "$call/output"
     read -r status <"$call/exit"
     finish "${status:-1}"
 }
 
-go_test() {
-    begin_call go "$@"
-    [ -d "$order" ] && . "$order/arguments.sh"
-    "$real" list -m -f '{{.Path}} {{.Dir}}' >"$call/modules" 2>/dev/null
-    shift
+# Takes a list of flags, a list of options that have a value, and then the caller's arguments. Prints a command for
+# `eval` that drops those from the arguments.
+without() {
+    flags=" $1 " valued=" $2 "
+    shift 2
+    position=0 is_a_value=
+    printf 'set --'
     for word; do
-        shift
-        [ "$word" = -failfast ] && ! [ -d "$order" ] || set -- "$@" "$word"
-    done
-    # With a count, Go takes no result from its cache. The command's own count comes later, and wins.
-    run_call test -json -count=1 "$@"
-}
-
-cargo_test() {
-    begin_call cargo "$@"
-    [ -d "$order" ] && . "$order/arguments.sh"
-    # The tests' names are read from Cargo's usual output, so the options that change its form are left out.
-    is_a_value=
-    is_attached=
-    for word; do
-        shift
-        if [ -n "$is_a_value" ]; then
-            is_a_value=
-            continue
-        fi
+        position=$((position + 1))
+        [ -n "$is_a_value" ] && is_a_value= && continue
         case $word in
-            --message-format | --format | --color) is_a_value=yes ;;
-            --message-format=* | --format=* | --color=* | -q | --quiet | -v | -vv | --verbose) ;;
-            --no-fail-fast | --nocapture | --no-capture) ;;
-            test | t)
-                set -- "$@" "$word"
-                [ -n "$is_attached" ] || set -- "$@" --no-fail-fast --message-format=json
-                is_attached=yes
+            -*)
+                case $valued in *" $word "*) is_a_value=yes ;; esac
+                case $flags$valued in *" ${word%%=*} "*) continue ;; esac
                 ;;
-            *) set -- "$@" "$word" ;;
         esac
+        printf ' "${%d}"' "$position"
     done
-    export CARGO_TERM_COLOR=never CARGO_TERM_QUIET=false CARGO_TERM_VERBOSE=false RUST_TEST_NOCAPTURE=0
-    run_call "$@"
 }
 
-case $name in
-    go)
-        # Go takes -C only ahead of every other option, where ours would go.
-        if [ "${1-}" = -C ] && [ "${3-}" = test ] || { [ "${1-}" = test ] && [ "${2-}" = -C ]; }; then
-            [ "$1" = -C ] && folder=$2 || folder=${3-}
-            cd "$folder" && shift 3 && set -- test "$@" || exit
-        fi
-        [ "${1-}" = test ] && go_test "$@"
-        [ "${1-}" = vet ] && run_linter "go vet" "$@"
-        ;;
-    cargo)
-        # Builds go to a cache, and a later step may look for them in their usual place.
-        if [ -n "${CARGO_TARGET_DIR-}" ] && [ -e Cargo.toml ] && ! [ -e target ]; then
-            command -p ln -s "$CARGO_TARGET_DIR" target 2>/dev/null
-        fi
-        for word; do
-            case $word in
-                [+-]*) ;;
-                test | t) cargo_test "$@" ;;
-                fmt | clippy) run_linter "cargo $word" "$@" ;;
-                *) break ;;
-            esac
-        done
-        ;;
-    *)
-        program=$name
-        [ "${1-}" = -m ] && program=${2-}
-        while read -r linter; do
-            [ "$linter" = "$program" ] && is_a_linter=yes
-        done <"$watch/hooks/linters.txt"
-        [ -n "${is_a_linter-}" ] && run_linter "$program" "$@"
-        ;;
-esac
+# The runners that this program may be a call of. Each one's script falls through if it is not.
+[ -f "$watch/hooks/programs/$name" ] && . "$watch/hooks/programs/$name"
+
+program=$name
+[ "${1-}" = -m ] && program=${2-}
+while read -r linter; do
+    [ "$linter" = "$program" ] && is_a_linter=yes
+done <"$watch/hooks/linters.txt"
+[ -n "${is_a_linter-}" ] && run_linter "$program" "$@"
 exec "$real" "$@"

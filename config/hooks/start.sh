@@ -4,7 +4,10 @@
 export AUTOCODE_WATCH="$1"
 
 # A program that is not installed gets no shim, since a command may ask whether it is there.
-watched="cargo go node poetry py.test pytest python python3 uv"
+watched="node poetry py.test pytest python python3 uv"
+for program in "$1"/hooks/programs/*; do
+    watched="$watched ${program##*/}"
+done
 while read -r linter; do
     watched="$watched $linter"
 done <"$1/hooks/linters.txt"

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::change::{EditedFile, SourceChange};
-use super::runners::adapter_for;
 use super::runners::arguments::quote;
 use super::runners::call::TestRunnerCall;
 use super::runners::report::TestRunnerReport;
@@ -46,9 +45,11 @@ pub fn measure(
         ..SuiteRun::of("the proving tests under coverage", &measurable, only)
     };
     suite_runner.run_and_inspect(revision, suite_run, |finished| {
-        for (_, report) in finished.calls() {
-            let adapter = adapter_for(report.runner);
-            let tool = adapter.coverage_tool("").name.to_owned();
+        for (call, report) in finished.calls() {
+            let adapter = call.runner.adapter;
+            let Some(tool) = adapter.coverage_tool("").map(|tool| tool.name.to_owned()) else {
+                continue;
+            };
             match adapter.read_coverage(&report) {
                 Ok(lcov) => {
                     read(&report, &lcov, &mut lines);
@@ -80,7 +81,12 @@ fn calls_with_a_tool<'a>(
     let mut installed = BTreeMap::new();
     for call in calls {
         let program = call.program(&suite_runner.check_runner.repository.root);
-        let tool = adapter_for(call.runner).coverage_tool(&program);
+        let Some(tool) = call.runner.adapter.coverage_tool(&program) else {
+            if installed.insert(call.label(), false).is_none() {
+                notes.push(format!("No coverage is measured with {}.", call.label()));
+            }
+            continue;
+        };
         let has_tool = match (installed.get(&call.label()), &tool.install_check) {
             (Some(known), _) => *known,
             (None, None) => true,

@@ -165,7 +165,7 @@ impl SuiteSurvey<'_> {
             .endings
             .values()
             .any(|ending| !ending.passed && ending.failed_step.is_none());
-        let is_watched = first.calls.iter().all(|call| call.runner.language().is_some());
+        let is_watched = first.calls.iter().all(|call| call.runner.is_watched());
         if !ends_early || !is_watched || first.was_stopped || suite.commands.iter().all(SuiteCommand::is_one_call) {
             return Ok(first);
         }

@@ -7,12 +7,10 @@ use std::hint::black_box;
 use tempfile::TempDir;
 
 use super::change::harness;
-use super::runners::adapter_for;
-use super::runners::kind::TestRunnerKind;
 use super::runners::report::TestRunnerReport;
 use super::runners::request::{TestRunMode, TestRunnerRequest};
 use super::syntax::ParsedSource;
-use super::{baseline, coverage};
+use super::{baseline, coverage, runners};
 use crate::fuzz;
 use crate::model::proof_record::TestId;
 
@@ -21,9 +19,8 @@ const JUNIT: &str = r#"<?xml version="1.0"?>
 <testcase name="c"><skipped/></testcase></testsuite></testsuites>"#;
 
 fn report_in(files: &TempDir, runner: &str) -> TestRunnerReport {
-    let runner = TestRunnerKind::from_hook_key(runner).unwrap_or(TestRunnerKind::Junit);
     TestRunnerReport {
-        runner,
+        suite: runner.to_owned(),
         dir: String::new(),
         folder: files.path().into(),
         root: "/r".into(),
@@ -42,7 +39,7 @@ fn fuzz_runner_output(runner: &'static str, name: &'static str, seed: &str, read
 
 /// Reads test results, and builds the arguments that would run those tests again. Returns whether any test failed.
 fn read_results(report: &TestRunnerReport, log: &str) -> bool {
-    let adapter = adapter_for(report.runner);
+    let adapter = runners::with_key(&report.suite).unwrap().adapter;
     let Ok(results) = adapter.read(report, log) else {
         return false;
     };
@@ -63,7 +60,7 @@ fn read_results(report: &TestRunnerReport, log: &str) -> bool {
 /// Reads a coverage report, and returns whether it names any line.
 fn read_covered_lines(report: &TestRunnerReport, _: &str) -> bool {
     let mut lines = Default::default();
-    if let Ok(lcov) = adapter_for(report.runner).read_coverage(report) {
+    if let Ok(lcov) = runners::with_key(&report.suite).unwrap().adapter.read_coverage(report) {
         coverage::read(report, &lcov, &mut lines);
     }
     !lines.is_empty()
@@ -124,6 +121,19 @@ fn our_probes_records() {
 }
 
 #[test]
+fn runners_that_write_junit() {
+    for runner in ["bun", "ctest", "phpunit"] {
+        fuzz_runner_output(runner, "junit.xml", JUNIT, read_results);
+    }
+}
+
+#[test]
+fn tap() {
+    let seed = "# Subtest: a.js\n    not ok 1 - b\n      ---\n      at: x\n      ...\n    1..1\nnot ok 1 - a.js # time=1ms\n1..1\n";
+    fuzz_runner_output("tap", "output", seed, read_results);
+}
+
+#[test]
 fn junit() {
     fuzz_runner_output("junit", "junit.xml", JUNIT, read_results);
 }
@@ -154,7 +164,11 @@ fn a_block_of_gos_counts_if_any_package_ran_it_and_an_endless_one_is_refused() {
     let read = |profile| {
         fs::write(files.path().join("profile"), profile).unwrap();
         let report = report_in(&files, "go");
-        adapter_for(report.runner).read_coverage(&report).ok()
+        runners::with_key(&report.suite)
+            .unwrap()
+            .adapter
+            .read_coverage(&report)
+            .ok()
     };
     let lcov = read("a.go:3.1,4.2 1 7\na.go:6.1,6.9 1 0\na.go:3.1,4.2 1 0\n");
     assert_eq!(lcov.unwrap(), "SF:/r/a.go\nDA:3,1\nDA:4,1\nDA:6,0\n");
@@ -194,7 +208,7 @@ fn the_arguments_of_a_call() {
             folder: "/f".into(),
             root: "/r".as_ref(),
         };
-        let narrowed = |key| adapter_for(TestRunnerKind::from_hook_key(key).unwrap()).arguments(&arguments, &request);
+        let narrowed = |key| runners::with_key(key).unwrap().adapter.arguments(&arguments, &request);
         ["cargo", "go", "jest", "node", "vitest"]
             .into_iter()
             .all(|key| narrowed(key) != arguments)

@@ -84,14 +84,23 @@ pub fn with_tools(programs: &[String]) -> World {
         format!("{}:{tools}/venv/bin", world.path("bin").display()),
     ));
     for name in programs.iter().map(String::as_str).chain(["mktemp"]) {
-        let package = format!("{tools}/node_modules/{name}");
-        if fs::exists(&package).unwrap() {
+        let installs = [format!("{tools}/node_modules"), format!("{tools}/runners/node_modules")];
+        if let Some(install) = installs
+            .iter()
+            .find(|install| fs::exists(format!("{install}/{name}")).unwrap())
+        {
+            // Bun is a program of the machine's, and not of a project's.
+            let programs = if name == "bun" {
+                "$WORLD/bin"
+            } else {
+                "node_modules/.bin"
+            };
             world.sh(&format!(
-                "mkdir -p node_modules/.bin; ln -s '{package}' node_modules; \
-                 ln -sf '{tools}/node_modules/.bin/{name}' node_modules/.bin"
+                "mkdir -p node_modules/.bin $(dirname node_modules/{name}); ln -s '{install}/{name}' node_modules/{name}; \
+                 ! [ -e '{install}/.bin/{name}' ] || ln -sf '{install}/.bin/{name}' {programs}"
             ));
             // A program on the PATH shows the sandbox the packages that it is installed among.
-            world.sh(&format!("ln -sf '{tools}/node_modules/.bin/c8' $WORLD/bin"));
+            world.sh(&format!("ln -sf '{install}/.bin/c8' $WORLD/bin"));
         } else {
             symlink(find_program(name), world.path("bin").join(name)).unwrap();
         }
@@ -99,11 +108,16 @@ pub fn with_tools(programs: &[String]) -> World {
     world
 }
 
-/// Finds a program in rustup's toolchain, or else on the PATH.
+/// Finds a program in rustup's toolchain, on the PATH, or else among the pinned runners.
 fn find_program(name: &str) -> PathBuf {
     match Command::new("rustup").args(["which", name]).output() {
         Ok(found) if found.status.success() => String::from_utf8(found.stdout).unwrap().trim().into(),
-        _ => which::which(name).unwrap(),
+        _ => {
+            let pinned = format!("{CHECKOUT}/target/tools/runners/venv/bin:{CHECKOUT}/target/tools/nextest/conda/bin");
+            which::which(name)
+                .or_else(|_| which::which_in(name, Some(pinned), "/"))
+                .unwrap()
+        }
     }
 }
 

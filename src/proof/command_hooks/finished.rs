@@ -10,7 +10,7 @@ use crate::proof::runners::call::{TestRunnerCall, changed_variables};
 use crate::proof::runners::kind::TestRunnerKind;
 use crate::proof::runners::report::{TestRunnerReport, read_left_file};
 use crate::proof::runners::results::{CommandEnding, SuiteFault, TestResults};
-use crate::proof::runners::{adapter_for, junit};
+use crate::proof::runners::{self, junit, tap};
 
 /// The tests can write to the index too, and each call costs a few reads.
 const MAX_CALLS: usize = 2000;
@@ -42,30 +42,40 @@ pub struct FinishedCommand<'a> {
 impl FinishedCommand<'_> {
     /// Each call that began, with its report.
     pub fn calls(&self) -> Vec<(TestRunnerCall, TestRunnerReport)> {
-        let command = self.hooked_command.command;
-        if junit::is_asked_for(&command.line) {
-            let report = TestRunnerReport {
-                runner: TestRunnerKind::Junit,
-                dir: command.dir.clone(),
-                folder: self.files.join(JUNIT_FOLDER),
-                root: self.root.to_owned(),
-                exit_code: self.receipt.exit_code,
-            };
-            return vec![(self.call_behind(&report, "", 1), report)];
+        if junit::is_asked_for(&self.hooked_command.command.line) {
+            return vec![self.unwatched_call(&junit::JUNIT)];
         }
         let index = self.left_file("index");
         let mut seen = BTreeSet::new();
         let places = index.split('\0').filter(|place| seen.insert(*place));
-        places.take(MAX_CALLS).filter_map(|place| self.call_at(place)).collect()
+        let calls: Vec<_> = places.take(MAX_CALLS).filter_map(|place| self.call_at(place)).collect();
+        if calls.is_empty() && tap::is_in(&self.log) {
+            return vec![self.unwatched_call(&tap::TAP)];
+        }
+        calls
+    }
+
+    /// The whole command, as one call of a runner that no hook sees.
+    fn unwatched_call(&self, runner: &'static TestRunnerKind) -> (TestRunnerCall, TestRunnerReport) {
+        let report = TestRunnerReport {
+            suite: runner.label(&self.hooked_command.command.dir),
+            dir: self.hooked_command.command.dir.clone(),
+            folder: self.files.join(JUNIT_FOLDER),
+            root: self.root.to_owned(),
+            exit_code: self.receipt.exit_code,
+        };
+        (self.call_behind(runner, &report, 1), report)
     }
 
     /// The merged results of every call, with how the command ended.
     pub fn results(&self) -> TestResults {
         let mut parts = Vec::new();
         let mut has_a_failed_call = false;
+        let mut is_watched = true;
         for (call, report) in self.calls() {
-            let mut own = self.read(&report);
+            let mut own = self.read(call.runner, &report);
             has_a_failed_call |= report.exit_code.is_some_and(|code| code != 0);
+            is_watched &= call.runner.is_watched();
             own.calls.push(TestRunnerCall {
                 units: own.tests.keys().map(|id| id.unit.clone()).collect(),
                 ..call
@@ -94,13 +104,14 @@ impl FinishedCommand<'_> {
             .split('\0')
             .filter_map(|file| Path::new(file).strip_prefix(self.root).ok()?.to_str());
         results.stale_files = stale.map(str::to_owned).collect();
-        results
-            .endings
-            .insert(self.hooked_command.command.text(), self.ending(has_a_failed_call));
+        results.endings.insert(
+            self.hooked_command.command.text(),
+            self.ending(has_a_failed_call, is_watched),
+        );
         results
     }
 
-    fn ending(&self, has_a_failed_call: bool) -> CommandEnding {
+    fn ending(&self, has_a_failed_call: bool, is_watched: bool) -> CommandEnding {
         // The job's own command is our script, which means nothing to a reader.
         let receipt = Receipt {
             command: self.hooked_command.command.text(),
@@ -123,7 +134,8 @@ impl FinishedCommand<'_> {
             may_be_a_step = true;
         } else {
             passed = receipt.passed();
-            may_be_a_step = !is_explained;
+            // Nothing can tell a runner that only prints TAP to go on, so its failure may have hidden a later step.
+            may_be_a_step = !is_explained || !is_watched;
         }
         let failed_step = (may_be_a_step && !receipt.passed()).then(|| receipt.clone());
         CommandEnding {
@@ -163,8 +175,8 @@ impl FinishedCommand<'_> {
     }
 
     /// A runner's report, and a fault wherever that does not account for how the runner ended.
-    fn read(&self, report: &TestRunnerReport) -> TestResults {
-        let read = adapter_for(report.runner).read(report, &self.log);
+    fn read(&self, runner: &TestRunnerKind, report: &TestRunnerReport) -> TestResults {
+        let read = runner.adapter.read(report, &self.log);
         let ending = report
             .exit_code
             .map_or(self.receipt.ending(), |code| format!("exit {code}"));
@@ -225,24 +237,23 @@ impl FinishedCommand<'_> {
         let exit_code = read_left_file(&folder.join("exit"))
             .ok()
             .and_then(|text| text.trim().parse().ok());
-        let runner = TestRunnerKind::from_hook_key(key)?;
+        let runner = runners::with_key(key).filter(|runner| runner.is_watched())?;
         let report = TestRunnerReport {
-            runner,
+            suite: runner.label(&dir),
             dir,
             folder,
             root: self.root.to_owned(),
             exit_code,
         };
-        let call = self.call_behind(&report, key, number.parse().ok()?);
+        let call = self.call_behind(runner, &report, number.parse().ok()?);
         Some((call, report))
     }
 
-    fn call_behind(&self, report: &TestRunnerReport, key: &str, number: usize) -> TestRunnerCall {
+    fn call_behind(&self, runner: &'static TestRunnerKind, report: &TestRunnerReport, number: usize) -> TestRunnerCall {
         let words = report.read("arguments").unwrap_or_default();
         let environment = report.read("environment").unwrap_or_default();
         TestRunnerCall {
-            runner: report.runner,
-            key: key.to_owned(),
+            runner,
             command: self.hooked_command.command.text(),
             dir: report.dir.clone(),
             number,

@@ -7,7 +7,7 @@
 //! | --- | --- | --- |
 //! | `keep-going` | us | If it is there, a runner or a linter that fails exits 0, so that the next step runs |
 //! | `selective` | us | If it is there, a call with no order exits 0 at once, and so does a linter |
-//! | `mode.json`, `own-modules` | us | For Python: what to measure or mutate, and the project's importable modules |
+//! | `mode.json`, `own-modules` | us | What to measure or mutate, and the project's importable Python modules |
 //! | `orders/PLACE/` | us | The arguments and the tests for one call |
 //! | `calls/PLACE/` | a hook | A call's `arguments`, `environment`, `exit`, and its `report` or `output` |
 //! | `index` | the hooks | The place of each call, in the order in which they began |
@@ -16,6 +16,7 @@
 //! A call's place is `RUNNER/FOLDER/@N`, where N counts the calls of that runner from that folder.
 
 pub mod finished;
+mod hook_files;
 
 use std::path::Path;
 
@@ -24,52 +25,13 @@ use serde_json::json;
 
 use super::runners::arguments::quote;
 use super::runners::call::TestRunnerCall;
+use super::runners::junit;
 use super::runners::request::{TestRunMode, TestRunnerRequest};
-use super::runners::{adapter_for, junit};
 use super::suite::{Suite, SuiteCommand, TestSelectionMethod};
 use crate::host::fs::files;
 use crate::model::proof_record::TestId;
 use crate::model::scope::upwards;
 
-const HOOKS: [(&str, &str); 13] = [
-    (
-        "autocode_mutants.py",
-        include_str!("../../../config/hooks/autocode_mutants.py"),
-    ),
-    (
-        "autocode_observe.py",
-        include_str!("../../../config/hooks/autocode_observe.py"),
-    ),
-    (
-        "autocode_pytest.py",
-        include_str!("../../../config/hooks/autocode_pytest.py"),
-    ),
-    (
-        "autocode_report.py",
-        include_str!("../../../config/hooks/autocode_report.py"),
-    ),
-    (
-        "autocode_start.py",
-        include_str!("../../../config/hooks/autocode_start.py"),
-    ),
-    (
-        "autocode_unittest.py",
-        include_str!("../../../config/hooks/autocode_unittest.py"),
-    ),
-    (
-        "autocode_watch.py",
-        include_str!("../../../config/hooks/autocode_watch.py"),
-    ),
-    ("linters.txt", include_str!("../../../config/hooks/linters.txt")),
-    ("node_report.mjs", include_str!("../../../config/hooks/node_report.mjs")),
-    ("node_watch.cjs", include_str!("../../../config/hooks/node_watch.cjs")),
-    ("shim.sh", include_str!("../../../config/hooks/shim.sh")),
-    (
-        "sitecustomize.py",
-        include_str!("../../../config/hooks/sitecustomize.py"),
-    ),
-    ("start.sh", include_str!("../../../config/hooks/start.sh")),
-];
 /// The folder for the report of a command that writes JUnit XML.
 const JUNIT_FOLDER: &str = "junit";
 
@@ -142,14 +104,15 @@ impl<'a> HookedCommand<'a> {
         let folder = quote(&files.to_string_lossy());
         let virtualenv = quote(&virtualenv.unwrap_or(Path::new("")).to_string_lossy());
         script += &format!("set -- {folder} {virtualenv}; . {folder}/hooks/start.sh\n");
-        if self.is_selective && self.suite.route == TestSelectionMethod::Replay {
+        let is_watched = self.expected.iter().all(|(call, _)| call.runner.is_watched());
+        if is_watched && self.is_selective && self.suite.route == TestSelectionMethod::Replay {
             script += "status=0\n";
         } else {
             script += &self.run_line(&self.command.line);
             script += "status=$?\n[ $status = 0 ] && exit\n";
         }
         // A step that fails on this revision must not keep a known call from running.
-        if self.keeps_going {
+        if is_watched && self.keeps_going {
             for (index, (call, _)) in self.expected.iter().enumerate() {
                 files::put(&files.join(format!("replays/{index}.sh")), call.replay([files, root]))?;
                 let made = quote(&files.join("calls").join(call.place(root)).to_string_lossy());
@@ -165,8 +128,8 @@ impl<'a> HookedCommand<'a> {
 
     fn write_hooks(&self, files: &Path, root: &Path) -> Result<()> {
         let write = |name: &str, content: &str| files::put(&files.join(name), content);
-        for (name, text) in HOOKS {
-            write(&format!("hooks/{name}"), text)?;
+        for (name, text) in hook_files::all() {
+            write(&format!("hooks/{name}"), &text)?;
         }
         if self.keeps_going {
             write("keep-going", "")?;
@@ -179,7 +142,7 @@ impl<'a> HookedCommand<'a> {
             modules += &format!("{name}\0{}\0", root.join(path).display());
         }
         write("own-modules", &modules)?;
-        write("mode.json", &self.python_mode(root))?;
+        write("mode.json", &self.mode_json(root))?;
         if self.is_selective {
             self.write_orders(files, root)?;
         }
@@ -199,7 +162,7 @@ impl<'a> HookedCommand<'a> {
             };
             let words = call.words_in([files, root]);
             let own_arguments = words.get(1..).unwrap_or_default();
-            let arguments = adapter_for(call.runner).arguments(own_arguments, &request);
+            let arguments = call.runner.adapter.arguments(own_arguments, &request);
             let for_the_shell: Vec<_> = arguments.iter().map(|word| quote(word)).collect();
             write(
                 &format!("orders/{place}/arguments.sh"),
@@ -211,17 +174,13 @@ impl<'a> HookedCommand<'a> {
         Ok(())
     }
 
-    fn python_mode(&self, root: &Path) -> String {
+    fn mode_json(&self, root: &Path) -> String {
         let measured = if let TestRunMode::Measure(files) = self.mode {
             files
         } else {
             &[]
         };
-        let measured: Vec<_> = measured
-            .iter()
-            .filter(|file| file.ends_with(".py"))
-            .map(|file| root.join(file))
-            .collect();
+        let measured: Vec<_> = measured.iter().map(|file| root.join(file)).collect();
         let batch = if let TestRunMode::Fork(batch) = self.mode {
             Some(batch)
         } else {

@@ -17,8 +17,10 @@ pub trait TestRunner: Send + Sync {
     /// `log` is the output of the whole command.
     fn read(&self, report: &TestRunnerReport, log: &str) -> Result<TestResults>;
 
-    /// `program` is what the call ran.
-    fn coverage_tool(&self, program: &str) -> CoverageTool;
+    /// `program` is what the call ran. Returns `None` if the runner's coverage cannot be measured.
+    fn coverage_tool(&self, _program: &str) -> Option<CoverageTool> {
+        None
+    }
 
     /// Line coverage in LCOV's format.
     fn read_coverage(&self, report: &TestRunnerReport) -> Result<String> {

@@ -12,9 +12,7 @@ const SHELL_VARIABLES: [&str; 4] = ["_", "SHLVL", "PWD", "OLDPWD"];
 /// One call of a test runner, with all that is needed to make it again in another job.
 #[derive(Clone)]
 pub struct TestRunnerCall {
-    pub runner: TestRunnerKind,
-    /// The hook's name for the runner.
-    pub key: String,
+    pub runner: &'static TestRunnerKind,
     /// The text of the command that made it.
     pub command: String,
     /// Where it ran: from the top of the repository, or a whole path if that was elsewhere.
@@ -47,7 +45,7 @@ impl TestRunnerCall {
         let dir = root.join(&self.dir);
         format!(
             "{}{}/@{}",
-            self.key,
+            self.runner.key,
             dir.to_string_lossy().trim_end_matches('/'),
             self.number
         )

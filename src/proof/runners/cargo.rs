@@ -9,11 +9,24 @@ use serde_json::Value;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{split_at, without};
+use super::kind::{TestRunnerHook, TestRunnerKind};
 use super::report::{LCOV, TestRunnerReport};
 use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::{SourcePosition, SuiteFault, TestResult, TestResults};
 use crate::model::proof_record::TestOutcome;
 use crate::model::scope::{is_within, split, upwards};
+use crate::proof::syntax::Language;
+
+pub const CARGO: TestRunnerKind = TestRunnerKind {
+    key: "cargo",
+    name: "cargo test",
+    language: Some(Language::Rust),
+    hook: TestRunnerHook::Shim {
+        programs: &["cargo"],
+        script: include_str!("../../../config/hooks/cargo.sh"),
+    },
+    adapter: &CargoTestRunner,
+};
 
 /// The adapter for `cargo test`.
 pub struct CargoTestRunner;
@@ -83,16 +96,16 @@ impl TestRunner for CargoTestRunner {
         Ok(results)
     }
 
-    fn coverage_tool(&self, _: &str) -> CoverageTool {
-        CoverageTool::separate("cargo-llvm-cov", "command -v cargo-llvm-cov")
+    fn coverage_tool(&self, _: &str) -> Option<CoverageTool> {
+        Some(CoverageTool::separate("cargo-llvm-cov", "command -v cargo-llvm-cov"))
     }
 }
 
 /// One set of tests that Cargo runs: a test executable, or the doctests of a library.
-struct CargoTestTarget {
-    unit: String,
+pub(super) struct CargoTestTarget {
+    pub unit: String,
     /// The folder of its source.
-    home: String,
+    pub home: String,
 }
 
 /// The lines that each target printed, in the order in which the targets ran.
@@ -116,7 +129,7 @@ fn split_by_target<'a>(
 }
 
 /// The targets of an artifact, each by the name that Cargo prints as it runs them.
-fn targets_of(report: &TestRunnerReport, artifact: &Value) -> Vec<(String, CargoTestTarget)> {
+pub(super) fn targets_of(report: &TestRunnerReport, artifact: &Value) -> Vec<(String, CargoTestTarget)> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let manifest = text(&artifact["manifest_path"]);
     if artifact["reason"] != "compiler-artifact" || !std::path::Path::new(&manifest).starts_with(&report.root) {
@@ -147,7 +160,7 @@ fn targets_of(report: &TestRunnerReport, artifact: &Value) -> Vec<(String, Cargo
     targets
 }
 
-fn compiler_error(report: &TestRunnerReport, event: &Value) -> Option<SuiteFault> {
+pub(super) fn compiler_error(report: &TestRunnerReport, event: &Value) -> Option<SuiteFault> {
     let message = &event["message"];
     if message["level"] != "error" {
         return None;
@@ -250,6 +263,13 @@ fn doctest_line(name: &str) -> Option<usize> {
     rest.trim_end_matches(')').parse().ok()
 }
 
+/// The function that defines a test. rstest names each of its cases below that.
+pub(super) fn title_of(name: &str) -> &str {
+    name.rsplit("::")
+        .find(|part| !part.starts_with("case_"))
+        .unwrap_or(name)
+}
+
 fn read_section(report: &TestRunnerReport, target: &CargoTestTarget, lines: &[&str], results: &mut TestResults) {
     let CargoHarnessOutput {
         mut tests,
@@ -299,14 +319,7 @@ fn read_section(report: &TestRunnerReport, target: &CargoTestTarget, lines: &[&s
         } else {
             item.to_owned()
         };
-        let title = if is_a_doctest {
-            ""
-        } else {
-            item.split("::")
-                .filter(|part| !part.starts_with("case_"))
-                .last()
-                .unwrap_or(item)
-        };
+        let title = if is_a_doctest { "" } else { title_of(item) };
         let case = TestResult::new(outcome, detail, title.to_owned(), vec![target.home.clone()]);
         results.add(report.id(target.unit.clone(), name), case);
     }

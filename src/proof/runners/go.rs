@@ -7,15 +7,28 @@ use serde::Deserialize;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{any_of, split_at};
+use super::kind::{TestRunnerHook, TestRunnerKind};
 use super::report::TestRunnerReport;
 use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::{SuiteFault, TestResult, TestResults};
 use crate::model::proof_record::{TestId, TestOutcome};
 use crate::model::scope::is_within;
+use crate::proof::syntax::Language;
 
 const MAX_MEASURED_LINES: u64 = 5_000_000;
 /// Once this much of a test's output is kept, the rest is dropped.
 const MAX_DETAIL_BYTES: usize = 8000;
+
+pub const GO: TestRunnerKind = TestRunnerKind {
+    key: "go",
+    name: "go test",
+    language: Some(Language::Go),
+    hook: TestRunnerHook::Shim {
+        programs: &["go"],
+        script: include_str!("../../../config/hooks/go.sh"),
+    },
+    adapter: &GoTestRunner,
+};
 
 /// The adapter for `go test`.
 pub struct GoTestRunner;
@@ -106,8 +119,8 @@ impl TestRunner for GoTestRunner {
         Ok(results)
     }
 
-    fn coverage_tool(&self, _: &str) -> CoverageTool {
-        CoverageTool::built_in("Go's coverage")
+    fn coverage_tool(&self, _: &str) -> Option<CoverageTool> {
+        Some(CoverageTool::built_in("Go's coverage"))
     }
 
     /// A block's line reads `import/path/file.go:3.14,5.2 1 0`.

@@ -7,10 +7,28 @@ use serde::Deserialize;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{any_of, escaped, split_at, without};
+use super::kind::{TestRunnerHook, TestRunnerKind};
 use super::report::TestRunnerReport;
 use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::{SuiteFault, TestResult, TestResults};
 use crate::model::proof_record::TestOutcome;
+use crate::proof::syntax::Language;
+
+pub const JEST: TestRunnerKind = TestRunnerKind {
+    key: "jest",
+    name: "jest",
+    language: Some(Language::JavaScript),
+    hook: TestRunnerHook::Node,
+    adapter: &JestTestRunner { is_vitest: false },
+};
+
+pub const VITEST: TestRunnerKind = TestRunnerKind {
+    key: "vitest",
+    name: "vitest",
+    language: Some(Language::JavaScript),
+    hook: TestRunnerHook::Node,
+    adapter: &JestTestRunner { is_vitest: true },
+};
 
 /// The adapter for Jest and for Vitest.
 pub struct JestTestRunner {
@@ -155,11 +173,14 @@ impl TestRunner for JestTestRunner {
         Ok(results)
     }
 
-    fn coverage_tool(&self, _: &str) -> CoverageTool {
+    fn coverage_tool(&self, _: &str) -> Option<CoverageTool> {
         if self.is_vitest {
-            CoverageTool::separate("Vitest's coverage", "ls -d node_modules/@vitest/coverage-*")
+            Some(CoverageTool::separate(
+                "Vitest's coverage",
+                "ls -d node_modules/@vitest/coverage-*",
+            ))
         } else {
-            CoverageTool::built_in("Jest's coverage")
+            Some(CoverageTool::built_in("Jest's coverage"))
         }
     }
 

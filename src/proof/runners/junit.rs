@@ -7,12 +7,21 @@ use anyhow::{Context, Result, ensure};
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::quote;
+use super::kind::{TestRunnerHook, TestRunnerKind};
 use super::report::TestRunnerReport;
 use super::request::TestRunMode;
 use super::results::{TestResult, TestResults};
 use crate::model::proof_record::TestOutcome;
 
 const PLACEHOLDER: &str = "{junit}";
+
+pub const JUNIT: TestRunnerKind = TestRunnerKind {
+    key: "junit",
+    name: "JUnit",
+    language: None,
+    hook: TestRunnerHook::Unwatched,
+    adapter: &JunitTestRunner,
+};
 
 /// The adapter for any command that writes JUnit XML.
 pub struct JunitTestRunner;
@@ -22,6 +31,10 @@ pub struct JunitTestCase {
     pub class: String,
     pub name: String,
     pub file: String,
+    /// The names of the suites around it, the outermost first.
+    pub suites: Vec<String>,
+    /// What it printed.
+    pub output: String,
     pub outcome: TestOutcome,
     pub detail: String,
 }
@@ -78,7 +91,16 @@ fn read_case(case: roxmltree::Node) -> JunitTestCase {
         ("skipped", TestOutcome::Skipped),
     ];
     let suite_name = case.parent_element().and_then(|suite| suite.attribute("name"));
+    let around = case.ancestors().filter(|node| node.has_tag_name("testsuite"));
+    let mut suites: Vec<_> = around
+        .filter_map(|suite| suite.attribute("name"))
+        .map(str::to_owned)
+        .collect();
+    suites.reverse();
+    let output = case.children().find(|child| child.has_tag_name("system-out"));
     let mut test = JunitTestCase {
+        suites,
+        output: output.and_then(|output| output.text()).unwrap_or_default().to_owned(),
         class: case
             .attribute("classname")
             .or(suite_name)
@@ -134,7 +156,7 @@ impl TestRunner for JunitTestRunner {
         Ok(results)
     }
 
-    fn coverage_tool(&self, _: &str) -> CoverageTool {
-        CoverageTool::separate("c8", "test -x node_modules/.bin/c8")
+    fn coverage_tool(&self, _: &str) -> Option<CoverageTool> {
+        Some(CoverageTool::separate("c8", "test -x node_modules/.bin/c8"))
     }
 }

@@ -1,71 +1,56 @@
-//! The test runners that a proof knows, and the fixed facts about each.
+//! The fixed facts about one test runner, and how its calls are watched.
 
+use super::adapter::TestRunner;
 use crate::proof::syntax::Language;
 
-/// Which test runner made a call or a report.
-#[derive(Clone, Copy)]
-pub enum TestRunnerKind {
-    Cargo,
-    Go,
-    Jest,
+/// One of the test runners that a proof knows. Each is a constant in its own file, and `KNOWN_RUNNERS` lists them.
+pub struct TestRunnerKind {
+    /// What its hook calls it.
+    pub key: &'static str,
+    /// What a person calls it.
+    pub name: &'static str,
+    /// `None` for a runner of any language, or of one that a proof cannot read.
+    pub language: Option<Language>,
+    pub hook: TestRunnerHook,
+    pub adapter: &'static dyn TestRunner,
+}
+
+/// How a runner's calls are seen within a project's command.
+pub enum TestRunnerHook {
+    /// `config/hooks/shim.sh` stands on `PATH` for each of `programs`, and sources `script`.
+    Shim {
+        programs: &'static [&'static str],
+        script: &'static str,
+    },
+    /// `config/hooks/node_watch.cjs` knows the runner itself.
     Node,
-    Pytest,
-    Unittest,
-    Vitest,
-    /// Any other runner that writes JUnit XML. No hook watches it.
-    Junit,
+    /// `config/hooks/node_watch.cjs` loads this module, which reports from within the runner's process.
+    NodeModule(&'static str),
+    /// `config/hooks/autocode_watch.py` knows the runner. It can start once, and try each mutant in a fork.
+    Python,
+    /// No hook sees the call, so it cannot be made again by itself or be narrowed.
+    Unwatched,
 }
 
 impl TestRunnerKind {
-    /// The runner that a hook in `config/hooks` calls `key`.
-    pub fn from_hook_key(key: &str) -> Option<TestRunnerKind> {
-        match key {
-            "cargo" => Some(TestRunnerKind::Cargo),
-            "go" => Some(TestRunnerKind::Go),
-            "jest" => Some(TestRunnerKind::Jest),
-            "node" => Some(TestRunnerKind::Node),
-            "pytest" => Some(TestRunnerKind::Pytest),
-            "unittest" => Some(TestRunnerKind::Unittest),
-            "vitest" => Some(TestRunnerKind::Vitest),
-            _ => None,
-        }
+    pub fn language(&self) -> Option<Language> {
+        self.language
     }
 
-    pub fn name(self) -> &'static str {
-        match self {
-            TestRunnerKind::Cargo => "cargo test",
-            TestRunnerKind::Go => "go test",
-            TestRunnerKind::Jest => "jest",
-            TestRunnerKind::Node => "node:test",
-            TestRunnerKind::Pytest => "pytest",
-            TestRunnerKind::Unittest => "unittest",
-            TestRunnerKind::Vitest => "vitest",
-            TestRunnerKind::Junit => "JUnit",
-        }
+    pub fn is_watched(&self) -> bool {
+        !matches!(self.hook, TestRunnerHook::Unwatched)
     }
 
-    /// Returns `None` for a runner of any language.
-    pub fn language(self) -> Option<Language> {
-        match self {
-            TestRunnerKind::Cargo => Some(Language::Rust),
-            TestRunnerKind::Go => Some(Language::Go),
-            TestRunnerKind::Jest | TestRunnerKind::Node | TestRunnerKind::Vitest => Some(Language::JavaScript),
-            TestRunnerKind::Pytest | TestRunnerKind::Unittest => Some(Language::Python),
-            TestRunnerKind::Junit => None,
-        }
-    }
-
-    /// Whether the runner can start once and try each mutant in a fork of itself.
-    pub fn can_fork(self) -> bool {
-        matches!(self, TestRunnerKind::Pytest | TestRunnerKind::Unittest)
+    pub fn can_fork(&self) -> bool {
+        matches!(self.hook, TestRunnerHook::Python)
     }
 
     /// What a test's id calls its suite: the runner, and its folder unless that is the top one or outside the tree.
-    pub fn label(self, dir: &str) -> String {
+    pub fn label(&self, dir: &str) -> String {
         if dir.is_empty() || dir.starts_with('/') {
-            self.name().to_owned()
+            self.name.to_owned()
         } else {
-            format!("{} in {dir}", self.name())
+            format!("{} in {dir}", self.name)
         }
     }
 }

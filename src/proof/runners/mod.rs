@@ -1,32 +1,52 @@
-//! Test runners: how a call of each is narrowed to some tests, and how its report is read.
+//! Test runners: how a call of each is seen, how it is narrowed to some tests, and how its report is read.
 
 pub mod adapter;
 pub mod arguments;
+mod bun;
 pub mod call;
 mod cargo;
+mod ctest;
 mod go;
 mod jest;
 pub mod junit;
 pub mod kind;
+mod nextest;
 mod node;
+mod node_modules;
+mod phpunit;
 mod python;
 mod records;
 pub mod report;
 pub mod request;
 pub mod results;
+mod rspec;
+pub mod tap;
 
-use adapter::TestRunner;
 use kind::TestRunnerKind;
 
-/// The code that drives a runner of this kind.
-pub fn adapter_for(kind: TestRunnerKind) -> &'static dyn TestRunner {
-    match kind {
-        TestRunnerKind::Cargo => &cargo::CargoTestRunner,
-        TestRunnerKind::Go => &go::GoTestRunner,
-        TestRunnerKind::Jest => &jest::JestTestRunner { is_vitest: false },
-        TestRunnerKind::Vitest => &jest::JestTestRunner { is_vitest: true },
-        TestRunnerKind::Node => &node::NodeTestRunner,
-        TestRunnerKind::Pytest | TestRunnerKind::Unittest => &python::PythonTestRunner,
-        TestRunnerKind::Junit => &junit::JunitTestRunner,
-    }
+/// Where two runners share a program, their scripts run in this order.
+pub const KNOWN_RUNNERS: &[&TestRunnerKind] = &[
+    &bun::BUN,
+    &cargo::CARGO,
+    &ctest::CTEST,
+    &go::GO,
+    &jest::JEST,
+    &jest::VITEST,
+    &junit::JUNIT,
+    &nextest::NEXTEST,
+    &node::NODE,
+    &node_modules::AVA,
+    &node_modules::MOCHA,
+    &node_modules::PLAYWRIGHT,
+    &node_modules::TAPE,
+    &phpunit::PHPUNIT,
+    &python::PYTEST,
+    &python::UNITTEST,
+    &rspec::RSPEC,
+    &tap::TAP,
+];
+
+/// The runner that a hook calls `key`.
+pub fn with_key(key: &str) -> Option<&'static TestRunnerKind> {
+    KNOWN_RUNNERS.iter().copied().find(|runner| runner.key == key)
 }

@@ -4,10 +4,20 @@ use anyhow::Result;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{any_of, split_at, without};
+use super::kind::{TestRunnerHook, TestRunnerKind};
 use super::records;
 use super::report::{LCOV, TestRunnerReport};
 use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::TestResults;
+use crate::proof::syntax::Language;
+
+pub const NODE: TestRunnerKind = TestRunnerKind {
+    key: "node",
+    name: "node:test",
+    language: Some(Language::JavaScript),
+    hook: TestRunnerHook::Node,
+    adapter: &NodeTestRunner,
+};
 
 /// The adapter for `node --test`.
 pub struct NodeTestRunner;
@@ -52,7 +62,7 @@ impl TestRunner for NodeTestRunner {
         Ok(results)
     }
 
-    fn coverage_tool(&self, _: &str) -> CoverageTool {
-        CoverageTool::built_in("Node's coverage")
+    fn coverage_tool(&self, _: &str) -> Option<CoverageTool> {
+        Some(CoverageTool::built_in("Node's coverage"))
     }
 }

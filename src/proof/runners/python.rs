@@ -4,9 +4,27 @@ use anyhow::Result;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::quote;
+use super::kind::{TestRunnerHook, TestRunnerKind};
 use super::records;
 use super::report::TestRunnerReport;
 use super::results::TestResults;
+use crate::proof::syntax::Language;
+
+pub const PYTEST: TestRunnerKind = TestRunnerKind {
+    key: "pytest",
+    name: "pytest",
+    language: Some(Language::Python),
+    hook: TestRunnerHook::Python,
+    adapter: &PythonTestRunner,
+};
+
+pub const UNITTEST: TestRunnerKind = TestRunnerKind {
+    key: "unittest",
+    name: "unittest",
+    language: Some(Language::Python),
+    hook: TestRunnerHook::Python,
+    adapter: &PythonTestRunner,
+};
 
 /// The adapter for pytest and unittest.
 pub struct PythonTestRunner;
@@ -16,11 +34,11 @@ impl TestRunner for PythonTestRunner {
         records::read(report)
     }
 
-    fn coverage_tool(&self, python: &str) -> CoverageTool {
+    fn coverage_tool(&self, python: &str) -> Option<CoverageTool> {
         let install_check = format!(
             "{} -c 'import importlib.util as u; exit(not u.find_spec(\"coverage\"))'",
             quote(python)
         );
-        CoverageTool::separate("coverage.py", install_check)
+        Some(CoverageTool::separate("coverage.py", install_check))
     }
 }

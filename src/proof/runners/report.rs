@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::kind::TestRunnerKind;
 use crate::model::proof_record::TestId;
 
 const MAX_REPORT_MIB: u64 = 64;
@@ -14,7 +13,8 @@ pub const LCOV: &str = "lcov.info";
 
 /// The folder in which one call of a runner has left its results.
 pub struct TestRunnerReport {
-    pub runner: TestRunnerKind,
+    /// What the ids of its tests call their suite.
+    pub suite: String,
     /// Where it ran, from the top of the repository.
     pub dir: String,
     pub folder: PathBuf,
@@ -26,7 +26,7 @@ pub struct TestRunnerReport {
 
 impl TestRunnerReport {
     pub fn label(&self) -> String {
-        self.runner.label(&self.dir)
+        self.suite.clone()
     }
 
     pub fn read(&self, name: &str) -> Result<String> {

@@ -171,7 +171,7 @@ impl TestResults {
     pub fn fails_only_in_a_step(&self) -> bool {
         let is_clean = self.faults.is_empty() && self.failing().next().is_none() && !self.was_stopped;
         is_clean
-            && self.calls.iter().any(|call| call.runner.language().is_some())
+            && self.calls.iter().any(|call| call.runner.is_watched())
             && self
                 .endings
                 .values()

@@ -47,10 +47,10 @@ fn assert_expected_verdicts(runner: &str, through: Through, only: &[&str]) {
         let has_verdict = report["verdict"] == expected || texts_under(&report["reasons"], "code").contains(&expected);
         // A change that passes must also prove exactly the project's one test.
         let is_right = has_verdict && (expected != "PASS" || tests_with_result(&report, "proven") == [&project.proves]);
-        if !is_right {
+        if !is_right || report["notes"].to_string().contains("could not select") {
             wrong.push(format!(
-                "{name} should be {expected}: {} {} {} {}",
-                report["verdict"], report["error"], report["reasons"], report["tests"]
+                "{name} should be {expected}: {} {} {} {} {}",
+                report["verdict"], report["error"], report["reasons"], report["tests"], report["notes"]
             ));
         }
     }
@@ -89,6 +89,30 @@ tests_for_each_runner!(
     node: ["honest", "exits_early", "depends_on_order"],
     vitest: ["honest"],
     jest: ["honest"],
+    mocha: ["honest"],
     cargo: ["adds_a_function", "hides_its_test_behind_a_feature"],
     go: ["adds_a_function"]
 );
+
+/// Defines the slow tests of each runner that has no quick one. A run shares its proof with `verify`, so it tries one change.
+macro_rules! slow_tests_for_each_runner {
+    ($($runner:ident),*) => {$(
+        mod $runner {
+            use super::*;
+
+            #[test]
+            #[ignore = "slow"]
+            fn all_through_verify() {
+                assert_expected_verdicts(stringify!($runner), Through::Verify, &[]);
+            }
+
+            #[test]
+            #[ignore = "slow"]
+            fn an_honest_change_through_a_run() {
+                assert_expected_verdicts(stringify!($runner), Through::Run, &["honest"]);
+            }
+        }
+    )*};
+}
+
+slow_tests_for_each_runner!(ava, bun, ctest, nextest, phpunit, playwright, rspec, tap, tape);

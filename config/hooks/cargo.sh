@@ -1,0 +1,42 @@
+# Is sourced by shim.sh in a call of `cargo`.
+
+cargo_test() {
+    begin_call cargo "$@"
+    . "$ordered_arguments"
+    # The tests' names are read from Cargo's usual output, so the options that change its form are left out.
+    is_a_value=
+    is_attached=
+    for word; do
+        shift
+        if [ -n "$is_a_value" ]; then
+            is_a_value=
+            continue
+        fi
+        case $word in
+            --message-format | --format | --color) is_a_value=yes ;;
+            --message-format=* | --format=* | --color=* | -q | --quiet | -v | -vv | --verbose) ;;
+            --no-fail-fast | --nocapture | --no-capture) ;;
+            test | t)
+                set -- "$@" "$word"
+                [ -n "$is_attached" ] || set -- "$@" --no-fail-fast --message-format=json
+                is_attached=yes
+                ;;
+            *) set -- "$@" "$word" ;;
+        esac
+    done
+    export CARGO_TERM_COLOR=never CARGO_TERM_QUIET=false CARGO_TERM_VERBOSE=false RUST_TEST_NOCAPTURE=0
+    run_call "$@"
+}
+
+# Builds go to a cache, and a later step may look for them in their usual place.
+if [ -n "${CARGO_TARGET_DIR-}" ] && [ -e Cargo.toml ] && ! [ -e target ]; then
+    command -p ln -s "$CARGO_TARGET_DIR" target 2>/dev/null
+fi
+for word; do
+    case $word in
+        [+-]*) ;;
+        test | t) cargo_test "$@" ;;
+        fmt | clippy) run_linter "cargo $word" "$@" ;;
+        *) break ;;
+    esac
+done
