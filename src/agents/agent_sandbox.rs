@@ -7,11 +7,11 @@ use anyhow::Result;
 use super::adapters::adapter::WEB_SEARCH;
 use super::attempt::{AgentLaunch, AgentOutcome};
 use super::requirements::types::{EngineRequirements, PrivateEngineFolder};
-use crate::checks::CheckRunner;
-use crate::git::dependencies::DependencyPaths;
+use super::task::AgentTask;
+use crate::checks::services::ServiceClient;
 use crate::git::mirror;
-use crate::git::tree::Tree;
 use crate::host::fs::files;
+use crate::host::process::cancel::CancelToken;
 use crate::host::sandbox;
 use crate::host::sandbox::bridge::SandboxBridgeConfig;
 use crate::host::sandbox::broker::Broker;
@@ -20,7 +20,6 @@ use crate::host::sandbox::policy::{SandboxPathRule, SandboxPolicy};
 use crate::host::sandbox::proxy::SandboxProxy;
 use crate::model::attempt::{AttemptEnding, AttemptStopReason};
 use crate::model::fault::Fault;
-use crate::model::ids::CommitId;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::Settings;
 
@@ -28,16 +27,21 @@ use crate::model::settings::Settings;
 const MAX_SEARCHED: usize = 64 << 10;
 const MAX_DENIED_HOSTS: usize = 5;
 
-/// Runs `launch` with all that its engine needs in `tree`, and says what its sandbox refused that may have mattered.
+/// Runs `launch` with all that its engine needs for `task`, and says what its sandbox refused that may have mattered.
 pub fn within(
-    check_runner: &CheckRunner,
-    tree: &Tree,
-    dependencies: &DependencyPaths,
+    task: &AgentTask,
     requirements: &EngineRequirements,
-    files: &Path,
-    named_commits: &[CommitId],
+    cancel_token: &CancelToken,
     launch: impl FnOnce(AgentLaunch) -> Result<AgentOutcome>,
 ) -> Result<(AgentOutcome, Vec<SandboxDenial>), Fault> {
+    let AgentTask {
+        check_runner,
+        tree,
+        dependencies,
+        files,
+        named_commits,
+        ..
+    } = *task;
     if check_runner.is_contained()
         && let Some(obstacle) = tree
             .untrusted_settings_reason(&requirements.project_files)
@@ -54,18 +58,19 @@ pub fn within(
         }
     })?;
     check_runner.seal(&mut launch_env, tree, dependencies);
+    let services = check_runner.start_services(&mut launch_env, ServiceClient::Agent, cancel_token)?;
     let Some(policy) = &mut launch_env.sandbox else {
         let env = check_runner.environment(&launch_env, dependencies);
         let outcome = launch(AgentLaunch {
             launch_env: &launch_env,
-            prefix: Vec::new(),
-            env,
+            prefix: services.prefix.clone(),
+            env: services.environment(env),
             meter: None,
         })?;
         return Ok((outcome, Vec::new()));
     };
     policy.set(files, SandboxPathRule::Write(files.into()));
-    let (agent_sandbox, bridge_config) = AgentSandbox::build(
+    let (agent_sandbox, mut bridge_config) = AgentSandbox::build(
         requirements,
         &check_runner.settings,
         policy,
@@ -92,12 +97,14 @@ pub fn within(
     for (name, value) in &requirements.variables {
         env.set(name, value);
     }
-    let prefix = check_runner.probe(&launch_env, bridge_config)?;
+    bridge_config.ports.retain(|port| !check_runner.has_a_service_at(*port));
+    let mut prefix = check_runner.probe(&launch_env, bridge_config)?;
+    prefix.extend_from_slice(&services.prefix);
     let meter = requirements.meter.as_deref();
     let mut outcome = launch(AgentLaunch {
         launch_env: &launch_env,
         prefix,
-        env,
+        env: services.environment(env),
         meter,
     })?;
 

@@ -1,21 +1,15 @@
 //! The one way in which a job calls an agent: it launches the engine in its sandbox, under the Watchdog.
 
-use std::path::Path;
-
-use serde_json::Value;
-
 use super::adapters::adapter::AdapterRequest;
 use super::agent_sandbox;
 use super::attempt::{AgentAttempt, AgentOutcome, AttemptMonitor};
 use super::requirements::EngineRequirements;
-use crate::checks::CheckRunner;
-use crate::git::dependencies::DependencyPaths;
-use crate::git::tree::Tree;
+pub use super::task::AgentTask;
 use crate::host::process::cancel::CancelToken;
 use crate::model::clocks::AttemptLimits;
 use crate::model::cost_cap::CostCap;
 use crate::model::fault::Fault;
-use crate::model::ids::{AttemptId, CommitId};
+use crate::model::ids::AttemptId;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::Route;
 
@@ -29,20 +23,6 @@ pub struct AgentCall<'a> {
     pub limits: AttemptLimits,
     pub cost_cap: Option<CostCap>,
     pub deadline_keeper: &'a dyn DeadlineKeeper,
-}
-
-/// What the agent is asked, and where it works.
-pub struct AgentTask<'a> {
-    pub prompt: &'a str,
-    pub schema: &'a Value,
-    pub handoff: &'a Value,
-    pub check_runner: &'a CheckRunner,
-    pub tree: &'a Tree,
-    pub dependencies: &'a DependencyPaths,
-    /// A folder outside the tree that the agent may read and write.
-    pub files: &'a Path,
-    /// The commits that the handoff names. The agent may read their history too.
-    pub named_commits: &'a [CommitId],
 }
 
 /// An attempt as the Watchdog knows it.
@@ -106,18 +86,10 @@ impl AgentCall<'_> {
             infers_tools: !self.attempt.announces_tools(),
             cancel_token: cancel_token.clone(),
         };
-        agent_sandbox::within(
-            check_runner,
-            task.tree,
-            task.dependencies,
-            &requirements,
-            task.files,
-            task.named_commits,
-            |launch| {
-                let run: MonitoredEngineRun =
-                    Box::new(|monitor| self.attempt.run(&request, launch, monitor, &cancel_token));
-                self.deadline_keeper.keep(watched, run)
-            },
-        )
+        agent_sandbox::within(task, &requirements, &cancel_token, |launch| {
+            let run: MonitoredEngineRun =
+                Box::new(|monitor| self.attempt.run(&request, launch, monitor, &cancel_token));
+            self.deadline_keeper.keep(watched, run)
+        })
     }
 }

@@ -6,6 +6,7 @@ pub mod local;
 pub mod remote;
 mod runner;
 mod secret_files;
+pub mod services;
 
 pub use job::spec::MAX_AT_ONCE;
 pub use local::launch_env::IN_PLACE_NEEDS_MOUNTS;

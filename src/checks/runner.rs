@@ -29,6 +29,7 @@ use crate::model::check_config::CheckConfig;
 use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::{Revision, TreeId};
 use crate::model::limits::LimitKind;
+use crate::model::service::Service;
 use crate::model::settings::Settings;
 
 /// Runs the checks of one project, here or on a farm, and builds the sandbox of each check and agent.
@@ -48,6 +49,7 @@ pub struct CheckRunner {
     pub(super) given_secrets: Option<SecretFiles>,
     pub(super) slots: SlotPool,
     pub(super) submitter: OnceCell<FarmSubmitter>,
+    pub(super) resolved_services: OnceCell<Vec<Service>>,
     pub(super) in_place: bool,
     pub settings: Settings,
     /// Whether agents find the source read-only, and each process of a job has a limit on its memory.
@@ -86,6 +88,7 @@ impl CheckRunner {
             base_policy: OnceCell::new(),
             given_secrets: None,
             submitter: OnceCell::new(),
+            resolved_services: OnceCell::new(),
             in_place: config.workspace.in_place,
             settings: config.settings,
             is_sealed: false,

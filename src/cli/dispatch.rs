@@ -21,7 +21,7 @@ use super::session::RunSession;
 use super::{detach, notify, typed_command};
 use crate::agents::adapters::acp;
 use crate::host::process::{reaper, trusted_tool};
-use crate::host::sandbox::bridge;
+use crate::host::sandbox::{bridge, service_starter};
 use crate::jobs::run::rules::types::action::PersonAction;
 
 pub fn main() -> ExitCode {
@@ -29,6 +29,7 @@ pub fn main() -> ExitCode {
     let outcome = match arguments.get(1).and_then(|word| word.to_str()) {
         Some(reaper::SUBCOMMAND) => return exit_as(reaper::main(&arguments[2..])),
         Some(bridge::SUBCOMMAND) => return exit_as(bridge::main(&arguments[2..])),
+        Some(service_starter::SUBCOMMAND) => return exit_as(service_starter::main(&arguments[2..], terminal::note)),
         #[cfg(target_os = "linux")]
         Some(crate::host::sandbox::landlock::SUBCOMMAND) => {
             return exit_as(crate::host::sandbox::landlock::main(&arguments[2..]));

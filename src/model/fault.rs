@@ -48,6 +48,8 @@ pub enum FaultKind {
         denials: Vec<SandboxDenial>,
         failure: String,
     },
+    /// A service is not installed, never became ready, or died during a check.
+    Service,
     /// The farm cannot take checks.
     Farm,
     DiskFull {
@@ -136,6 +138,14 @@ impl Fault {
             message: format!("The sandbox refused {}. {failure}", list(&denials)),
             hint: Some("Allow only what you would let any agent have."),
             kind: FaultKind::Denied { denials, failure },
+        }
+    }
+
+    pub fn service(message: String) -> Fault {
+        Fault {
+            kind: FaultKind::Service,
+            message: message.trim_end().to_owned(),
+            hint: Some("Mend that, or name another --service for its port."),
         }
     }
 

@@ -25,6 +25,8 @@ pub enum SandboxDenial {
     Host(String),
     /// A host that a check, and not an agent, wanted.
     CheckHost(String),
+    /// A server that a check wanted, as `--service` names it.
+    Service(String),
 }
 
 impl SandboxDenial {
@@ -35,6 +37,7 @@ impl SandboxDenial {
             SandboxDenial::Write(path) => CommandLineFlag::with("allow-write", path),
             SandboxDenial::Host(host) => CommandLineFlag::with("allow-host", host),
             SandboxDenial::CheckHost(host) => CommandLineFlag::with("allow-check-host", host),
+            SandboxDenial::Service(name) => CommandLineFlag::with("service", name),
         }
     }
 }
@@ -44,7 +47,9 @@ impl fmt::Display for SandboxDenial {
         match self {
             SandboxDenial::Read(path) => write!(f, "reading {path}"),
             SandboxDenial::Write(path) => write!(f, "writing to {path}"),
-            SandboxDenial::Host(host) | SandboxDenial::CheckHost(host) => write!(f, "connecting to {host}"),
+            SandboxDenial::Host(host) | SandboxDenial::CheckHost(host) | SandboxDenial::Service(host) => {
+                write!(f, "connecting to {host}")
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::ids::Role;
 use super::limits::LimitKind;
 use super::prices::ModelPriceList;
+use super::service::Service;
 
 /// Everything that a person can configure about a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,9 @@ pub struct Settings {
     pub setup_command: Option<String>,
     /// Commands that every candidate must pass, such as a linter.
     pub checks: Vec<String>,
+    /// The servers of which each check and each agent gets its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<Service>,
     /// The server that checks are sent to, without credentials. `None` runs them here.
     pub farm: Option<String>,
     pub max_check_processes: Option<usize>,

@@ -20,12 +20,14 @@ use crate::checks::CheckRunner;
 use crate::git::dependencies::{self, DependencyPaths};
 use crate::host::fs::files;
 use crate::host::process::LaunchEnv;
-use crate::host::sandbox::hosts::{self, HostPattern};
+use crate::host::sandbox::hosts;
 use crate::host::secrets::environment::{self, ProcessEnvironment};
 use crate::model::fault::Fault;
 use crate::model::flag::CommandLineFlag;
+use crate::model::missing_service;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::scope::{is_secret, split};
+use crate::model::service::ServerKind;
 
 /// The values of these variables are folders that say nothing of one test.
 const COMMON_VARIABLES: &str = "HOME PWD OLDPWD SHELL TMP* TEMP XDG_*";
@@ -108,7 +110,8 @@ impl MissingAccessFinder<'_> {
             // A build that such a file lists is one that the command makes.
             return self.ignored_file(suspect).filter(|missing| missing.denial.is_some());
         }
-        self.ignored_file(suspect)
+        self.service(suspect)
+            .or_else(|| self.ignored_file(suspect))
             .or_else(|| self.hidden_file(suspect))
             .or_else(|| self.package(suspect))
             .or_else(|| self.host(suspect))
@@ -280,6 +283,17 @@ impl MissingAccessFinder<'_> {
         })
     }
 
+    /// A server, or a user or a database in it, that `--service` would provide.
+    fn service(&self, suspect: &InconclusiveTest) -> Option<MissingAccess> {
+        let given = &self.check_runner.settings.services;
+        if let Some(wanted) = missing_service::lacking_a_name(&suspect.output, given) {
+            return Some(denied(SandboxDenial::Service(wanted.to_string())));
+        }
+        let kind = missing_service::not_running(&suspect.output, given)?;
+        let is_shared = self.check_runner.shared_ports().contains(&kind.usual_port());
+        (!is_shared).then(|| missing_server(kind))
+    }
+
     /// A server that the sandbox keeps a check from reaching.
     fn host(&self, suspect: &InconclusiveTest) -> Option<MissingAccess> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -298,7 +312,12 @@ impl MissingAccessFinder<'_> {
             && ["localhost", "127.0.0.1"].iter().any(|word| everything.contains(word));
         if was_refused || has_looked {
             let port = self.port(suspect, &everything)?;
-            return Some(denied(SandboxDenial::CheckHost(format!("localhost:{port}"))));
+            return Some(
+                match ServerKind::ALL.into_iter().find(|kind| kind.usual_port() == port) {
+                    Some(kind) => missing_server(kind),
+                    None => denied(SandboxDenial::CheckHost(format!("localhost:{port}"))),
+                },
+            );
         }
         if !NO_ROUTE.iter().any(|sign| suspect.output.contains(sign)) {
             return None;
@@ -318,15 +337,9 @@ impl MissingAccessFinder<'_> {
         static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(127\.0\.0\.1|localhost|::1)\W{1,4}(port.)?\d{4}").expect("the pattern is valid")
         });
-        let allowed = self
-            .check_runner
-            .settings
-            .allow_check_hosts
-            .iter()
-            .filter_map(|host| HostPattern::parse(host)?.port);
-        let allowed: Vec<_> = allowed.collect();
+        let allowed = self.check_runner.shared_ports();
         let mut ports = hosts::listening_ports();
-        ports.retain(|port| *port >= 1024 && !allowed.contains(port));
+        ports.retain(|port| *port >= 1024 && !allowed.contains(port) && !self.check_runner.has_a_service_at(*port));
         let named_in = |text: &str| {
             let numbers: BTreeSet<u16> = text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).collect();
             ports.iter().copied().find(|port| numbers.contains(port))
@@ -381,13 +394,24 @@ fn missing_branch(suspect: &InconclusiveTest) -> Option<MissingAccess> {
     })
 }
 
+fn missing_server(kind: ServerKind) -> MissingAccess {
+    let (name, port) = (kind.name(), kind.usual_port());
+    let mut what = format!("a {name} server");
+    if hosts::listening_ports().contains(&port) {
+        what += &format!(" (--allow-check-host localhost:{port} would share this machine's, with its data)");
+    }
+    MissingAccess {
+        what,
+        ..denied(SandboxDenial::Service(name.to_owned()))
+    }
+}
+
 fn denied(denial: SandboxDenial) -> MissingAccess {
     let what = match &denial {
         SandboxDenial::Read(path) => format!("{path}, which the sandbox hides"),
         SandboxDenial::Write(path) => format!("leave to write to {path}"),
-        SandboxDenial::Host(host) | SandboxDenial::CheckHost(host) => {
-            format!("a connection to {host}, which --allow-host gives to agents only")
-        }
+        SandboxDenial::Host(host) | SandboxDenial::CheckHost(host) => format!("a connection to {host}"),
+        SandboxDenial::Service(name) => format!("a server at {name}"),
     };
     MissingAccess {
         what,

@@ -47,6 +47,7 @@ mod resolver;
 mod review;
 mod revisions;
 mod second_opinion;
+mod services;
 mod settings;
 mod source;
 mod supervision;

@@ -45,10 +45,11 @@ fn so_do_five_thousand_more() {
 
 #[test]
 fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
-    const DECIDED_OUTSIDE_THE_RULES: [&str; 4] = [
+    const DECIDED_OUTSIDE_THE_RULES: [&str; 5] = [
         "PAUSED_FARM_UNAVAILABLE",
         "PAUSED_PREFLIGHT",
         "PAUSED_RUNNER_FAULT",
+        "PAUSED_SERVICE_FAILED",
         "PAUSED_SETUP_FAILED",
     ];
     let documented = include_str!("../../docs/stops.md")

@@ -82,6 +82,7 @@ fn examples() -> Vec<Value> {
         json!({"left_package": {"package": "FOLDER", "paths": ["PATH"]}}),
         json!({"containment": "REASON."}),
         json!({"farm": "REASON."}),
+        json!({"service": "REASON."}),
         json!({"denied": {"denials": [{"host": "HOST"}], "failure": "FAILURE."}}),
         json!({"disk_full": {"path": "PATH", "free_mib": 9}}),
         json!({"stale": ["REASON"]}),

@@ -17,6 +17,7 @@ use crate::model::fault::Fault;
 use crate::model::ids::{Revision, digest, list};
 use crate::model::limits::LimitKind;
 use crate::model::receipt::Receipt;
+use crate::model::service::Service;
 
 /// The place that has been found for one job.
 pub enum CheckJobPlacement<'a> {
@@ -74,6 +75,7 @@ impl CheckRunner {
             return Err(Fault::unsafe_in_place(hazard));
         }
         self.try_sandbox(cancel_token)?;
+        self.ensure_servers_are_installed()?;
         self.submitter(cancel_token)?;
         Ok(())
     }
@@ -94,6 +96,12 @@ impl CheckRunner {
         }
         let project_name = self.repository.root.file_name().unwrap_or_default().to_string_lossy();
         let root = Path::new("/run/autocode/project").join(&*project_name);
+        let mut services = self.services()?.to_vec();
+        for service in &mut services {
+            if let Service::Command { command, .. } = service {
+                *command = self.redirect(command, &root);
+            }
+        }
         Ok(FarmSubmitterConfig {
             submitter: digest(&(host::name(), self.run_dir.as_os_str()), 16),
             started_micros: Timestamp::now().as_microsecond(),
@@ -101,6 +109,7 @@ impl CheckRunner {
             setup_command: setup_command.map(|command| self.redirect(command, &root)),
             root,
             package: self.settings.package.clone(),
+            services,
             setup_seconds: self.settings.limit(LimitKind::CheckSeconds).unwrap_or(0.),
             processes: self.settings.max_check_processes,
             secrets: self.secret_files()?,

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use crate::checks::first_error::first_error;
 use crate::checks::job::spec::CheckLimits;
 use crate::checks::runner::CheckRunner;
+use crate::checks::services::LaunchServices;
 use crate::git::dependencies::DependencyPaths;
 use crate::host::fs::files::{self, TailBuffer};
 use crate::host::process::cancel::CancelToken;
@@ -36,6 +37,21 @@ impl CheckRunner {
         limits: CheckLimits,
         cancel_token: &CancelToken,
     ) -> Result<Receipt, Fault> {
+        let services = LaunchServices::none(cancel_token);
+        self.execute_with(&services, launch_env, dependencies, command, log, limits)
+    }
+
+    /// Like `execute`, for a launch whose `services` have been started.
+    pub(super) fn execute_with(
+        &self,
+        services: &LaunchServices,
+        launch_env: &LaunchEnv,
+        dependencies: &DependencyPaths,
+        command: &str,
+        log: &str,
+        limits: CheckLimits,
+    ) -> Result<Receipt, Fault> {
+        let cancel_token = &services.cancel_token;
         let mut script = self.redirect(command, &launch_env.dir);
         // Only inside a user namespace does the kernel count for one launch alone. bash and dash spell it differently.
         if let Some(processes) = limits.processes
@@ -44,13 +60,14 @@ impl CheckRunner {
             let tasks = processes.saturating_mul(THREADS_EACH);
             script = format!("ulimit -u {tasks} 2>&- || ulimit -p {tasks} 2>&-; {script}");
         }
-        let environment = self.check_environment(launch_env, dependencies);
+        let environment = services.environment(self.check_environment(launch_env, dependencies));
         let proxy = self.open_proxy(launch_env)?;
         let mut argv = Vec::new();
         if let Some(proxy) = &proxy {
             argv.clone_from(&proxy.bridge);
             script.insert_str(0, proxy.preamble());
         }
+        argv.extend_from_slice(&services.prefix);
         argv.extend(["/bin/sh", "-c", &script].map(Into::into));
         let proxied_env = proxy.as_ref().map_or(launch_env, |proxy| &proxy.launch_env);
         let launch = ProcessLaunch {

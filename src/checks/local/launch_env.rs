@@ -32,6 +32,7 @@ use crate::model::fault::Fault;
 use crate::model::ids::{CommitId, TreeId, digest};
 use crate::model::sandbox::{SandboxBackend, SandboxDenial};
 use crate::model::scope;
+use crate::model::service::Service;
 
 /// A larger package cache is not copied for a set-up, which then downloads what it needs.
 const MAX_CACHE_COPY: u64 = 1 << 30;
@@ -70,6 +71,7 @@ impl CheckRunner {
                 .iter()
                 .chain(&settings.test_command)
                 .chain(&settings.checks)
+                .chain(settings.services.iter().filter_map(Service::command))
             {
                 for file in files_named_in(command) {
                     machine.policy.show_program(&file);

@@ -39,12 +39,7 @@ impl CheckRunner {
             return Ok(None);
         };
         let is_for_a_setup = policy.network == NetworkAccess::Registries;
-        let mut hosts: Vec<_> = self
-            .settings
-            .allow_check_hosts
-            .iter()
-            .filter_map(|host| HostPattern::parse(host))
-            .collect();
+        let mut hosts = self.check_hosts();
         if is_for_a_setup {
             hosts.extend(
                 self.settings

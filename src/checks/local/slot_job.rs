@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::slot_pool::SlotLease;
 use crate::checks::job::spec::{CheckJob, CheckOutcome};
 use crate::checks::runner::CheckRunner;
+use crate::checks::services::ServiceClient;
 use crate::host::process::LaunchEnv;
 use crate::host::process::cancel::CancelToken;
 use crate::host::sandbox::policy::SandboxPathRule;
@@ -49,7 +50,14 @@ impl CheckRunner {
         if self.is_sealed {
             command = format!("ulimit -d {SEALED_MEMORY_KIB} 2>&-; {command}");
         }
-        let receipt = self.execute(&launch_env, &dependencies, &command, log, job.limits, cancel_token)?;
+        let client = ServiceClient::Check {
+            time_limit: job.limits.time,
+        };
+        let services = self.start_services(&mut launch_env, client, cancel_token)?;
+        let receipt = self.execute_with(&services, &launch_env, &dependencies, &command, log, job.limits)?;
+        if !cancel_token.is_cancelled() {
+            services.ensure_they_lasted(&receipt, &self.run_dir)?;
+        }
         tracing::debug!(micros = started.elapsed().as_micros(), "check");
         Ok(Ok(receipt))
     }

@@ -117,7 +117,15 @@ impl FarmSubmitter {
             until_cancelled(self.await_report(&key, &request), cancel_token).inspect_err(|_| self.cancel(&key))?;
 
         let (outcome, Base64Bytes(output)) = match report {
-            FarmJobReport::Ran { outcome, log, files } => {
+            FarmJobReport::Ran { had_services, .. } if !had_services && !self.config.services.is_empty() => {
+                return Err(Fault::farm(
+                    "A worker ran a job without its services. Upgrade it.".to_owned(),
+                ));
+            }
+            FarmJobReport::ServiceFailed(cause) => return Err(Fault::service(cause)),
+            FarmJobReport::Ran {
+                outcome, log, files, ..
+            } => {
                 if let Some(folder) = &request.job.files {
                     files.write(folder)?;
                 }
@@ -234,7 +242,9 @@ impl FarmSubmitter {
             if let Some(payload) = self.connection.look_up(RESULTS, &key.result()).await? {
                 match self.connection.read_message(&payload).await {
                     // A worker's trouble may have been mended since.
-                    Ok(FarmJobReport::Failed { .. }) | Err(_) => self.connection.purge(RESULTS, key.result()).await?,
+                    Ok(FarmJobReport::Failed { .. } | FarmJobReport::ServiceFailed(_)) | Err(_) => {
+                        self.connection.purge(RESULTS, key.result()).await?
+                    }
                     Ok(report) => return Ok(Some(report)),
                 }
             }

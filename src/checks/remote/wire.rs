@@ -12,6 +12,7 @@ use crate::checks::job::spec::{CheckJob, CheckOutcome};
 use crate::checks::secret_files::SecretFiles;
 use crate::host::fs::files;
 use crate::model::ids::CommitId;
+use crate::model::service::Service;
 
 pub const JOBS: &str = "AUTOCODE_1_JOBS";
 pub const RESULTS: &str = "AUTOCODE_1_RESULTS";
@@ -76,6 +77,8 @@ pub struct FarmSubmitterConfig {
     #[serde(default)]
     pub package: Option<String>,
     pub setup_command: Option<String>,
+    #[serde(default)]
+    pub services: Vec<Service>,
     pub setup_seconds: f64,
     pub processes: Option<usize>,
     pub secrets: SecretFiles,
@@ -89,7 +92,12 @@ pub enum FarmJobReport {
         outcome: Box<CheckOutcome>,
         log: Base64Bytes,
         files: TransferredFiles,
+        /// A worker that knows nothing of services must not have its failures taken for the source's.
+        #[serde(default)]
+        had_services: bool,
     },
+    /// A service never became ready, or died. That would happen on any other worker too.
+    ServiceFailed(String),
     /// No worker lived to finish it.
     GivenUp(String),
     /// This worker could not run it, which says nothing about the job.

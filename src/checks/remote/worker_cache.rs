@@ -24,7 +24,7 @@ use crate::host::fs::files;
 use crate::host::fs::lock::FileLock;
 use crate::host::process::cancel::CancelToken;
 use crate::model::check_config::CheckConfig;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::{CommitId, Revision, TreeId, digest};
 use crate::model::limits::LimitKind;
 use crate::model::receipt::Receipt;
@@ -68,6 +68,7 @@ impl FarmWorkerCache {
         let FarmJobRequest { config, job, files } = request;
         let checks = self.checks_for(config, &job.revision)?;
         let check_runner = &checks.check_runner;
+        check_runner.ensure_servers_are_installed()?;
         if !self.obtain_source(&checks, config, &job.revision)? {
             return Ok(None);
         }
@@ -84,8 +85,15 @@ impl FarmWorkerCache {
         let mut slot = check_runner
             .slots
             .lease(&job.revision, job.build.as_ref(), cancel_token)?;
-        let outcome = check_runner.run_in(&mut slot, job, folder, &log.to_string_lossy(), cancel_token)?;
+        let outcome = check_runner.run_in(&mut slot, job, folder, &log.to_string_lossy(), cancel_token);
         cancel_token.ensure_not_cancelled()?;
+        let outcome = match outcome {
+            Err(fault) if fault.kind == FaultKind::Service => {
+                let cause = format!("On the worker {}: {}", self.name, fault.message);
+                return Ok(Some(FarmJobReport::ServiceFailed(cause)));
+            }
+            outcome => outcome?,
+        };
 
         let (Ok(receipt) | Err(receipt)) = &outcome;
         let output = fs::read(check_runner.run_dir.join(&receipt.log))?;
@@ -97,6 +105,7 @@ impl FarmWorkerCache {
             outcome: Box::new(outcome.map(signed).map_err(signed)),
             log: Base64Bytes(output),
             files: folder.map(TransferredFiles::read).unwrap_or_default(),
+            had_services: !config.services.is_empty(),
         }))
     }
 
@@ -114,6 +123,7 @@ impl FarmWorkerCache {
         let mut settings = Settings {
             package: config.package.clone(),
             setup_command: config.setup_command.clone(),
+            services: config.services.clone(),
             max_check_processes: config.processes,
             ..self.allowances.clone()
         };

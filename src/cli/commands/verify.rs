@@ -24,7 +24,7 @@ use crate::host::process::signals;
 use crate::host::sandbox;
 use crate::model::check_config::CheckConfig;
 use crate::model::fault::FaultKind;
-use crate::model::ids::RunId;
+use crate::model::ids::{RunId, list};
 use crate::model::lifecycle::{LifecycleDeclaration, LifecycleKind};
 use crate::model::proof_record::{ProofClaim, ProofRecord};
 use crate::model::reason::ProofVerdict;
@@ -226,6 +226,13 @@ fn prove(
         Err(fault) if matches!(fault.kind, FaultKind::Farm | FaultKind::Other) => bail!(fault.message),
         Err(fault) => ProofRecord::of_a_fault(&fault),
     };
+    if let ports @ [_, ..] = &check_runner.shared_ports()[..]
+        && run_on_this_machine
+    {
+        let hosts = list(ports.iter().map(|port| format!("localhost:{port}")));
+        let note = format!("The checks could reach {hosts} on this machine, one at a time, and shared its data.");
+        record.notes.push(note);
+    }
     if is_uncontained && run_on_this_machine {
         record.notes.push("The tests ran without containment.".to_owned());
     }

@@ -11,7 +11,8 @@ pub struct CheckFlags {
     /// The NATS server whose workers run the checks [default: this machine]
     #[arg(long, value_name = "URL")]
     farm: Option<String>,
-    /// A host that the set-up may reach besides the package registries (repeatable)
+    /// A host that the set-up may reach besides the package registries. Checks reach a localhost:PORT too, one at a
+    /// time (repeatable)
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
     #[command(flatten)]
@@ -24,6 +25,9 @@ pub struct LocalCheckFlags {
     /// Installs the project's dependencies
     #[arg(long, value_name = "CMD")]
     setup_command: Option<String>,
+    /// A server of its own for each check: postgres, redis or PORT=COMMAND, or '' for none (repeatable)
+    #[arg(long, value_name = "SERVICE")]
+    service: Vec<String>,
     #[command(flatten)]
     sandbox: SandboxFlags<CheckSandboxHelp>,
     /// A host that checks may reach, such as localhost:5432 (repeatable)
@@ -60,6 +64,7 @@ impl From<LocalCheckFlags> for RunOptions {
         let mut options = RunOptions::default();
         options.sandbox = given.sandbox.into_run_flags();
         options.setup_command = given.setup_command;
+        options.service = given.service;
         options.allow_check_host = given.allow_check_host;
         options.max_check_seconds = given.max_check_seconds;
         options.max_check_processes = given.max_check_processes;

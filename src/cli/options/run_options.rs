@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,6 +17,7 @@ use crate::checks::remote::address;
 use crate::host::sandbox::hosts::HostPattern;
 use crate::model::ids::{Role, list};
 use crate::model::limits::LimitKind;
+use crate::model::service::Service;
 use crate::model::settings::{Engine, Route, Settings};
 
 const MAX_BUILDERS: usize = 64;
@@ -77,6 +78,9 @@ pub struct RunOptions {
     /// Installs the project's dependencies, and runs again when a manifest changes
     #[arg(long, value_name = "CMD")]
     pub setup_command: Option<String>,
+    /// A server of its own for each check and agent: postgres, redis or PORT=COMMAND, or '' for none (repeatable)
+    #[arg(long, value_name = "SERVICE")]
+    pub service: Vec<String>,
     /// Is given the status on stdin when the run needs a person or ends, or '' for none. It has no sandbox
     #[arg(long, value_name = "CMD")]
     notify_command: Option<String>,
@@ -98,7 +102,8 @@ pub struct RunOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub sandbox: SandboxFlags<AgentAndCheckSandboxHelp>,
-    /// A host that agents and the set-up may reach, such as pypi.org, *.example.com or localhost:5432 (repeatable)
+    /// A host that agents and the set-up may reach, such as pypi.org or *.example.com. Checks reach a localhost:PORT
+    /// too, one at a time (repeatable)
     #[arg(long, value_name = "HOST")]
     pub allow_host: Vec<String>,
     /// A host that checks may reach, such as localhost:5432 (repeatable)
@@ -172,6 +177,7 @@ impl RunOptions {
         self.apply_allowances(settings, base)?;
         self.apply_building(settings)?;
         self.apply_approval(settings)?;
+        self.apply_services(settings)?;
         self.apply_checks(settings, base)
     }
 
@@ -296,6 +302,22 @@ impl RunOptions {
             "--yes cannot be used with require-approver. One of these must approve: {}.",
             list(&settings.require_approver)
         );
+        Ok(())
+    }
+
+    /// A service joins those of the lower layer, and takes the place of one that has its port.
+    fn apply_services(&self, settings: &mut Settings) -> Result<()> {
+        for text in &self.service {
+            if text.trim().is_empty() {
+                settings.services.clear();
+                continue;
+            }
+            let service = Service::parse(text).map_err(|why| anyhow!("service: {text:?} is not a service. {why}."))?;
+            settings
+                .services
+                .retain(|old| *old != service && !old.clashes_with(&service));
+            settings.services.push(service);
+        }
         Ok(())
     }
 

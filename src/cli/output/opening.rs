@@ -21,6 +21,9 @@ pub fn opening(start: &RunStart) -> String {
     if let Some(package) = &start.settings.package {
         text += &format!("\nThe change and its tests are held to {package}.");
     }
+    if let services @ [_, ..] = &start.settings.services[..] {
+        text += &format!("\nEach check and agent gets its own {}.", list(services));
+    }
     if let allowances @ [_, ..] = &start.settings.allowances()[..] {
         text += &format!("\nThe sandbox is widened by {}.", list(allowances));
     }

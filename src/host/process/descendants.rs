@@ -10,6 +10,9 @@ use nix::unistd::Pid;
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
+/// The processes of a `PORT=COMMAND` service have this variable, which holds its port.
+pub const SERVICE_VARIABLE: &str = "AUTOCODE_SERVICE_PORT";
+
 /// A direct child of this process, which may be an orphan that it has adopted.
 pub struct ChildProcess {
     pub pid: Pid,
@@ -204,9 +207,16 @@ pub fn include_a_tool(reaper: u32) -> bool {
     }
     let mut outputs = below[1..]
         .iter()
+        .filter(|pid| !is_a_service(**pid))
         .filter_map(|pid| fs::read_link(format!("/proc/{pid}/fd/1")).ok());
     let Some(engine_output) = outputs.next() else {
         return false;
     };
     outputs.any(|output| output != engine_output)
+}
+
+fn is_a_service(pid: sysinfo::Pid) -> bool {
+    let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let mut variables = variables.split(|byte| *byte == 0);
+    variables.any(|variable| variable.starts_with(SERVICE_VARIABLE.as_bytes()))
 }

@@ -78,6 +78,8 @@ pub struct ProcessLaunch<'a> {
     pub max_processes: Option<usize>,
     /// Sends stderr down stdout's pipe, which keeps the two in order.
     pub one_stream: bool,
+    /// The id of the user and the group that it runs as, if not ours. With no namespaces, only root can ask that.
+    pub user: Option<u32>,
     pub cancel_token: &'a CancelToken,
 }
 
@@ -98,6 +100,7 @@ impl<'a> ProcessLaunch<'a> {
             limit: None,
             max_processes: Some(quota::USUAL_PROCESSES),
             one_stream: true,
+            user: None,
             cancel_token,
         }
     }
@@ -110,10 +113,11 @@ impl<'a> ProcessLaunch<'a> {
         let launch_env = self.launch_env;
         let stopwatch = Stopwatch::start();
         let (lifeline, attached) = self.cancel_token.attach()?;
-        let mut command = reaper::command(&launch_env.guard, self.stdin, self.capture);
+        let real_user = self.user.filter(|_| !launch_env.has_namespaces());
+        let mut command = reaper::command(&launch_env.guard, self.stdin, self.capture, real_user);
         // This owns the sandbox's private folder, so it must outlive the reaper.
         let sandbox_command = match &launch_env.sandbox {
-            Some(policy) => sandbox::sandbox_command(policy, &launch_env.dir, &mut self.env)?,
+            Some(policy) => sandbox::sandbox_command(policy, &launch_env.dir, self.user, &mut self.env)?,
             None => SandboxCommand::default(),
         };
         let monitor = launch_env.quota_monitor(self.max_processes, &sandbox_command);

@@ -49,7 +49,7 @@ fn run_without_sandbox(
     let stopwatch = Stopwatch::start();
     let (lifeline, attached) = cancel_token.attach()?;
     let no_guard = Path::new("");
-    let mut command = reaper::command(no_guard, Path::new("/dev/null"), None);
+    let mut command = reaper::command(no_guard, Path::new("/dev/null"), None, None);
     let monitor = QuotaMonitor::uncontained(ResourceQuota::default(), Some(quota::USUAL_PROCESSES), &dir);
     command
         .args(argv)

@@ -35,11 +35,12 @@ const CLOSED: u32 = 0o600;
 const STOPPED: u8 = 128 + Signal::SIGKILL as u8;
 
 /// The command that starts a reaper. The caller adds the program to run, and its arguments.
-pub fn command(guard: &Path, stdin: &Path, capture: Option<&Path>) -> Command {
+pub fn command(guard: &Path, stdin: &Path, capture: Option<&Path>, user: Option<u32>) -> Command {
     let mut command = self_exec::command();
     command
         .arg(SUBCOMMAND)
-        .args([guard, stdin, capture.unwrap_or(Path::new(""))]);
+        .args([guard, stdin, capture.unwrap_or(Path::new(""))])
+        .arg(user.map_or(String::new(), |user| user.to_string()));
     command
 }
 
@@ -106,7 +107,7 @@ impl Drop for Reaper {
 
 /// Runs the program, and returns its exit code once nothing that it started is left.
 pub fn main(arguments: &[OsString]) -> io::Result<u8> {
-    let [guard, stdin, capture, program, args @ ..] = arguments else {
+    let [guard, stdin, capture, user, program, args @ ..] = arguments else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
     setsid()?;
@@ -124,6 +125,9 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     }
     let capture = create_capture(capture)?;
     let mut command = program_command(program, args, stdin, capture.is_some())?;
+    if let Ok(user) = user.to_string_lossy().parse() {
+        command.uid(user).gid(user);
+    }
     let mut child = command
         .spawn()
         .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;

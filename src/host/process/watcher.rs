@@ -51,7 +51,7 @@ impl LaunchWatcher<'_> {
         } else {
             forward(OutputStream::Err, &sender)?
         };
-        tracing::debug!(argv = ?command.get_args().skip(4).collect::<Vec<_>>(), "launch");
+        tracing::debug!(argv = ?command.get_args().skip(5).collect::<Vec<_>>(), "launch");
         let reaper = Reaper::spawn(command.stdout(stdout).stderr(stderr))?;
         self.attached.set_reaper(reaper.id());
         // Our own copies of the pipes must close, or the readers would never see the end.

@@ -26,18 +26,23 @@ pub fn backend() -> Result<SandboxBackend, String> {
     found
 }
 
-/// Makes the sandbox for a program that is to run in `dir`, with `env`.
+/// Makes the sandbox for a program that is to run in `dir`, with `env`, and as `user` if that is not us.
 #[cfg_attr(
     not(target_os = "linux"),
     expect(unused_variables, reason = "only Landlock changes the variables")
 )]
-pub fn sandbox_command(policy: &SandboxPolicy, dir: &Path, env: &mut ProcessEnvironment) -> io::Result<SandboxCommand> {
+pub fn sandbox_command(
+    policy: &SandboxPolicy,
+    dir: &Path,
+    user: Option<u32>,
+    env: &mut ProcessEnvironment,
+) -> io::Result<SandboxCommand> {
     #[cfg(target_os = "linux")]
     if !bubblewrap::can_mount() {
-        return landlock::sandbox_command(policy, dir, env);
+        return landlock::sandbox_command(policy, dir, user, env);
     }
     Ok(SandboxCommand {
-        argv: bubblewrap::argv(policy, dir),
+        argv: bubblewrap::argv(policy, dir, user),
         private_folder: None,
     })
 }

@@ -34,9 +34,12 @@ pub fn can_mount() -> bool {
 }
 
 /// The command line that makes the sandbox. The caller adds the program to run.
-pub fn argv(policy: &SandboxPolicy, dir: &Path) -> Vec<OsString> {
+pub fn argv(policy: &SandboxPolicy, dir: &Path, user: Option<u32>) -> Vec<OsString> {
     let mut words = vec![OsString::from(BWRAP)];
     words.extend(ISOLATION.split(' ').map(OsString::from));
+    if let Some(user) = user.map(|user| user.to_string()) {
+        words.extend(["--uid", &user, "--gid", &user].map(OsString::from));
+    }
     if policy.network != NetworkAccess::Open {
         words.push("--unshare-net".into());
     }

@@ -14,6 +14,7 @@ pub mod policy;
 pub mod proxy;
 mod proxy_request;
 pub mod registries;
+pub mod service_starter;
 mod splice;
 
 pub(super) use backends::sandbox_command;

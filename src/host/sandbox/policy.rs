@@ -41,6 +41,8 @@ pub struct SandboxPolicy {
     /// The rules are in the order of their paths, which puts a folder before all that is in it.
     rules: BTreeMap<PathBuf, SandboxPathRule>,
     pub network: NetworkAccess,
+    /// The ports that Landlock leads to the sockets of the launch's own servers.
+    pub servers: BTreeMap<u16, PathBuf>,
 }
 
 impl SandboxPolicy {

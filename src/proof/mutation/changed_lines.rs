@@ -112,7 +112,8 @@ fn try_all(
     let worker_count = worker_count(suite_runner.capacity()?, mutants);
     let mut others: Vec<_> = (1..worker_count).map(|_| suite_runner.for_another_thread()).collect();
     let mut outcomes = vec![None; mutants.len()];
-    if can_fork(check.target) {
+    // Forks would share one set of services, with its data and with the code that it started on.
+    if can_fork(check.target) && suite_runner.check_runner.settings.services.is_empty() {
         let batches = fork_batches(mutants, worker_count);
         let forked = workers::run_in_parallel(suite_runner, &mut others, &batches, |suite_runner, batch| {
             Ok(ControlFlow::Continue(try_in_forks(check, suite_runner, batch)?))

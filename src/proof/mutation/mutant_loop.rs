@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tracing::Span;
 
 use super::workers;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::Revision;
 use crate::model::proof_record::TestId;
 use crate::proof::change::ChangeSide;
@@ -81,6 +81,19 @@ pub struct SourceVariantRun {
     pub has_alarm: bool,
 }
 
+/// A service that runs the project's own code may fail on a faulty copy of it, as the tests themselves may crash.
+/// Any other fault is returned.
+pub(super) fn as_a_crash(fault: Fault, suite_runner: &SuiteRunner) -> Result<TestResults, Fault> {
+    let services = &suite_runner.check_runner.settings.services;
+    if fault.kind != FaultKind::Service || services.iter().all(|service| service.command().is_none()) {
+        return Err(fault);
+    }
+    Ok(TestResults {
+        is_cut_short: true,
+        ..TestResults::default()
+    })
+}
+
 /// The source that is mutated, and the tests that should notice.
 #[derive(Clone, Copy)]
 pub struct MutationTarget<'a> {
@@ -149,10 +162,13 @@ impl MutationTarget<'_> {
         };
         let mut results = TestResults::default();
         let mut has_alarm = false;
-        suite_runner.run_and_inspect(revision, suite_run, |finished| {
+        let ran = suite_runner.run_and_inspect(revision, suite_run, |finished| {
             has_alarm |= finished.log.contains(ALARM);
             results.merge(finished.results());
-        })?;
+        });
+        if let Err(fault) = ran {
+            results = as_a_crash(fault, suite_runner)?;
+        }
         self.suite.identify(&mut results);
         Ok(SourceVariantRun {
             results,

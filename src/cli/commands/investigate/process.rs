@@ -73,6 +73,8 @@ impl InvestigatorFlags {
         let mut route = settings.investigator_route();
         settle(&mut route, "--effort")?;
         settings.set_investigator_route(route);
+        // An investigator runs none of the project's code.
+        settings.services.clear();
         Ok(settings)
     }
 }

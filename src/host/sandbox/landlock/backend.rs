@@ -1,7 +1,10 @@
 //! The runner's side of Landlock: finds out whether it works here, and prepares a launch's sandbox.
 
 use std::io;
+use std::os::unix::fs::lchown;
 use std::path::Path;
+
+use walkdir::WalkDir;
 
 use super::grants::LandlockGrants;
 use super::restrict::SUBCOMMAND;
@@ -35,7 +38,12 @@ pub fn probe() -> Result<SandboxBackend, String> {
 }
 
 /// Lays out the launch's private folder, points `env` to it, and returns the command that applies the grants.
-pub fn sandbox_command(policy: &SandboxPolicy, dir: &Path, env: &mut ProcessEnvironment) -> io::Result<SandboxCommand> {
+pub fn sandbox_command(
+    policy: &SandboxPolicy,
+    dir: &Path,
+    user: Option<u32>,
+    env: &mut ProcessEnvironment,
+) -> io::Result<SandboxCommand> {
     let folder = view::make_private_folder(dir)?;
     // This is made first, so that the folder is removed if a later step fails.
     let mut command = SandboxCommand {
@@ -47,9 +55,16 @@ pub fn sandbox_command(policy: &SandboxPolicy, dir: &Path, env: &mut ProcessEnvi
     if let NetworkAccess::Proxy(socket) = &policy.network {
         grants.proxy = Some(socket.into());
     }
+    grants.servers.clone_from(&policy.servers);
     // The grants go in a file, since there may be more than one argument can hold.
     let file = folder.join("grants.json");
     std::fs::write(&file, serde_json::to_vec(&grants)?)?;
+    if user.is_some() {
+        // The folder comes last, so that no other process of that user can put a link in the way.
+        for entry in WalkDir::new(&folder).contents_first(true) {
+            lchown(entry?.path(), user, user)?;
+        }
+    }
     command.argv = vec![self_exec::program().into(), SUBCOMMAND.into(), file.into()];
     Ok(command)
 }

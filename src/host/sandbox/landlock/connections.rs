@@ -18,6 +18,7 @@ use super::seccomp::{SeccompListener, SystemCall, SystemCallAnswer};
 use super::supervisor::{SystemCallSupervisor, as_seen_by, pin};
 use crate::host::process::descendants;
 use crate::host::sandbox::bridge;
+use crate::host::sandbox::splice::splice_to_socket;
 
 impl SystemCallSupervisor {
     pub fn connect(&self, listener: &SeccompListener, call: &SystemCall) -> io::Result<SystemCallAnswer> {
@@ -44,8 +45,13 @@ impl SystemCallSupervisor {
         if !host.is_loopback() && !host.is_unspecified() {
             return Err(Errno::ENETUNREACH.into());
         }
-        let stream = match &self.proxy {
-            Some(proxy) if self.forwarded.contains(&address.port()) => {
+        let stream = match (self.servers.get(&address.port()).cloned(), &self.proxy) {
+            (Some(socket), _) => {
+                let (near, far) = connected_pair()?;
+                thread::Builder::new().spawn(move || splice_to_socket(&far, &socket))?;
+                near
+            }
+            (None, Some(proxy)) if self.forwarded.contains(&address.port()) => {
                 let (near, far) = connected_pair()?;
                 let (pinned_file, socket) = pin(proxy, 0)?;
                 let port = Some(address.port()).filter(|port| *port != bridge::PROXY_PORT);

@@ -1,6 +1,8 @@
 //! The rights that the runner passes to the copy of this program that applies them.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,4 +15,6 @@ pub struct LandlockGrants {
     pub listable: Vec<OsString>,
     /// The proxy's socket.
     pub proxy: Option<OsString>,
+    /// The sockets of the launch's own servers, by the ports that lead to them.
+    pub servers: BTreeMap<u16, PathBuf>,
 }

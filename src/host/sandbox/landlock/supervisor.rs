@@ -3,6 +3,7 @@
 //! A call that names its target in memory is carried out here, on a copy, so the launch cannot change it after the
 //! check.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -26,6 +27,7 @@ pub struct SystemCallSupervisor {
     pub proxy: Option<PathBuf>,
     /// The ports of the loopback that lead to the proxy.
     pub forwarded: Vec<u16>,
+    pub servers: BTreeMap<u16, PathBuf>,
 }
 
 impl SystemCallSupervisor {
@@ -39,6 +41,7 @@ impl SystemCallSupervisor {
             writable: folders.collect(),
             proxy: grants.proxy.clone().map(Into::into),
             forwarded,
+            servers: grants.servers.clone(),
         }
     }
 

@@ -152,7 +152,9 @@ fn unrecorded_condition(state: &RunState, recorded: &[RunEvent]) -> Option<&'sta
     let is_stale = recorded.iter().any(|event| matches!(event, RunEvent::Paused(Stale(_))));
     match (recorded[0].opened().1, runners_work(state)) {
         (
-            RunEvent::Paused(DiskFull { .. } | Sandbox(_) | Farm(_) | UnsafeInPlace(_) | Uncertain { .. } | Fault(_)),
+            RunEvent::Paused(
+                DiskFull { .. } | Sandbox(_) | Farm(_) | Service(_) | UnsafeInPlace(_) | Uncertain { .. } | Fault(_),
+            ),
             _,
         ) => Some("the state of the machine stopped it"),
         (RunEvent::Paused(StaleHandoff | StaleBaseline(_)), _)

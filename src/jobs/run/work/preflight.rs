@@ -39,6 +39,7 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
         .or_else(|| ProjectFiles::in_copy(&slot.tree, entries.keys(), &dependencies).command());
     drop(slot);
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
+        check_runner.try_services(state.source(), cancel_token)?;
         return Ok(RunInput::Preflighted(None));
     };
     let log = check_runner.fresh_log("preflight")?;

@@ -449,6 +449,11 @@ format!(" has changed from {} to {}", was.version, now.version)
                 Fault::farm(format!("The farm cannot run the checks. {why}")),
                 "--farm '' runs the checks here.",
             ),
+            Pause::Service(cause) => fault_row(
+                "PAUSED_SERVICE_FAILED",
+                Fault::service(cause.clone()),
+                "--service '' goes on with none.",
+            ),
             Pause::Denied { denials, failure } => fault_row(
                 "PAUSED_PERMISSION_DENIED",
                 Fault::denied(denials.clone(), failure.clone()),

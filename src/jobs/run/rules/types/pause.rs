@@ -106,6 +106,8 @@ pub enum Pause {
     Sandbox(String),
     /// Why the farm cannot take checks.
     Farm(String),
+    /// Which service failed, and how.
+    Service(String),
     Denied {
         denials: Vec<SandboxDenial>,
         /// What failed on them, and what it said.
@@ -130,6 +132,7 @@ impl From<Fault> for Pause {
             FaultKind::Sandbox { why } => Pause::Sandbox(why),
             FaultKind::Denied { denials, failure } => Pause::Denied { denials, failure },
             FaultKind::Farm => Pause::Farm(fault.message),
+            FaultKind::Service => Pause::Service(fault.message),
             FaultKind::DiskFull { path, free_mib } => Pause::DiskFull { path, free_mib },
             FaultKind::Other => Pause::Fault(fault.message),
         }
@@ -159,6 +162,7 @@ impl Pause {
                 | Uncertain { .. }
                 | Sandbox(_)
                 | Farm(_)
+                | Service(_)
                 | DiskFull { .. }
                 | Fault(_)
         )

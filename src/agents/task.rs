@@ -1,0 +1,24 @@
+//! The task of one call of an agent.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::checks::CheckRunner;
+use crate::git::dependencies::DependencyPaths;
+use crate::git::tree::Tree;
+use crate::model::ids::CommitId;
+
+/// What the agent is asked, and where it works.
+pub struct AgentTask<'a> {
+    pub prompt: &'a str,
+    pub schema: &'a Value,
+    pub handoff: &'a Value,
+    pub check_runner: &'a CheckRunner,
+    pub tree: &'a Tree,
+    pub dependencies: &'a DependencyPaths,
+    /// A folder outside the tree that the agent may read and write.
+    pub files: &'a Path,
+    /// The commits that the handoff names. The agent may read their history too.
+    pub named_commits: &'a [CommitId],
+}
