@@ -53,6 +53,8 @@ pub struct DetectedSetup {
     /// The lock files that were behind their manifests. `locks_folder` has each as the set-up left it.
     pub updated_locks: Vec<String>,
     pub locks_folder: PathBuf,
+    /// Each variable that tells a package manager of its own folder, and the entry that is that folder.
+    pub homes: Vec<(String, String)>,
     /// The tree that it has compiled or copied, if it has done that to the project's own code.
     pub built_from: Option<TreeId>,
 }

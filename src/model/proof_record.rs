@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::Fault;
+use super::fault::{Fault, FaultKind};
 use super::flag::CommandLineFlag;
 use super::ids::{Revision, some_of};
 use super::lifecycle::LifecycleResult;
@@ -282,7 +282,12 @@ impl ProofRecord {
     /// The record of a proof that `fault` kept from running.
     pub fn of_a_fault(fault: &Fault) -> ProofRecord {
         let mut record = ProofRecord::default();
-        record.add_reason(ProofReasonCode::RunnerFailed, &fault.message, "");
+        let message = match fault.kind {
+            // The reason's own advice is about the suite.
+            FaultKind::SetupFailed(_) => fault.to_string(),
+            _ => fault.message.clone(),
+        };
+        record.add_reason(ProofReasonCode::RunnerFailed, message, "");
         record
     }
 

@@ -133,6 +133,16 @@ fn is_unknown(word: &str) -> bool {
     word.contains(['$', '{', '`'])
 }
 
+/// CI may swap Django's runner for one that only adds a report, which needs a package that the tests do not.
+fn without_xml_reports(arguments: &[String]) -> Vec<String> {
+    let mut kept = arguments.to_vec();
+    if let Some(at) = kept.iter().position(|word| word.contains("xmlrunner.")) {
+        let has_its_flag_before = at > 0 && kept[at - 1] == "--testrunner";
+        kept.drain(at - usize::from(has_its_flag_before)..=at);
+    }
+    kept
+}
+
 /// Whether a script or a target has a name such as `test`, `test:unit` or `run_tests.sh`.
 fn is_named_for_tests(name: &str) -> bool {
     let mut parts = split(name).1.split(|c: char| !c.is_alphanumeric());
@@ -156,10 +166,16 @@ impl DeclaredCommand {
                 "runtests.py" | "run_tests.py" => vec![self.words[at].clone()],
                 _ => continue,
             };
-            let all = [&start, arguments].concat();
+            let all = [start, without_xml_reports(arguments)].concat();
             return (!all.iter().any(|word| is_unknown(word))).then_some(PythonTests::OwnRunner(all));
         }
         None
+    }
+
+    /// Whether it runs this script of a `package.json`.
+    pub fn runs_script(&self, name: &str) -> bool {
+        let words: Vec<_> = self.words.iter().map(String::as_str).collect();
+        matches!(words[..], ["npm" | "pnpm" | "yarn" | "bun", "run", script, ..] | ["pnpm" | "yarn", script, ..] if script == name)
     }
 
     /// The assignments that configure the tests, each followed by a space.
@@ -231,7 +247,7 @@ mod tests {
         for (script, line) in [
             ("uv run --with pytest pytest -x 2>&1 | tee log", ": PY -m pytest -x"),
             (
-                "export DJANGO_SETTINGS_MODULE=a.b KEY=c\npython -Wd -m coverage run \\\n -m django test a",
+                "export DJANGO_SETTINGS_MODULE=a.b KEY=c\npython -Wd -m coverage run \\\n -m django test --testrunner xmlrunner.X a",
                 ": DJANGO_SETTINGS_MODULE=a.b PY -m django test a",
             ),
             (

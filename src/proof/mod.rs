@@ -5,6 +5,7 @@
 //! judge and the same mutant loop through `fix_check`.
 
 pub mod baseline;
+mod build_step;
 pub mod change;
 mod checkout;
 mod command_hooks;

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
+use super::build_step::TestedPackage;
 use super::declared_commands::{self, DeclaredCommand, PythonTests};
 use super::layout::{self, FileRole, PYTHON_MANIFESTS};
 use super::makefile;
@@ -94,14 +95,6 @@ fn command(dir: &str, line: impl Into<String>, language: Language) -> SuiteComma
     }
 }
 
-/// The command for the `test` script in `dir`. `bun test` would start Bun's own runner instead.
-fn test_script(root: &Path, dir: &str) -> String {
-    match node_program(root, dir) {
-        "bun" => "bun run test".to_owned(),
-        manager => format!("{manager} test"),
-    }
-}
-
 pub fn python(virtualenv: Option<&Path>) -> String {
     virtualenv
         .and_then(|virtualenv| virtualenv.join("bin/python").to_str().map(quote))
@@ -169,7 +162,7 @@ impl<'a> ProjectFiles<'a> {
         };
         let mut files: Vec<_> = self.declared.iter().map(|declared| declared.file.as_str()).collect();
         files.dedup();
-        if files.is_empty() {
+        if files.is_empty() || self.has_a_test_target(self.package) {
             return None;
         }
         let chosen = self.detected_commands();
@@ -207,7 +200,7 @@ impl<'a> ProjectFiles<'a> {
         } else if self.has(dir, "go.mod") {
             Some("go test ./...".to_owned())
         } else if self.has_a_test_script(dir) {
-            Some(test_script(self.root, dir))
+            Some(self.test_script(dir))
         } else if self.uses_bun_test(dir) {
             Some("bun test".to_owned())
         } else {
@@ -218,6 +211,31 @@ impl<'a> ProjectFiles<'a> {
 
     fn has_a_test_script(&self, dir: &str) -> bool {
         package_script(&self.root.join(dir), "test").is_some_and(|script| !script.contains("no test specified"))
+    }
+
+    /// The command for the `test` script in `dir`, after the build that its tests import.
+    fn test_script(&self, dir: &str) -> String {
+        let program = node_program(self.root, dir);
+        // `bun test` would start Bun's own runner instead.
+        let test = format!("{program} {}", if program == "bun" { "run test" } else { "test" });
+        let manifest = |folder| serde_json::from_str(&self.read(folder, "package.json")).unwrap_or_default();
+        let folders = self.folders_with(&["package.json"]).into_iter();
+        let package = TestedPackage {
+            dir,
+            manifests: folders
+                .filter(|folder| is_within(folder, dir))
+                .map(|folder| (folder, manifest(folder)))
+                .collect(),
+            paths: &self.paths,
+            is_built_in_ci: self
+                .declared
+                .iter()
+                .any(|declared| declared.dir == dir && declared.runs_script("build")),
+        };
+        match package.script_to_run_first(self.javascript_tests(dir).map(|path| self.read("", path))) {
+            Some(script) => format!("{program} run {script} && {test}"),
+            None => test,
+        }
     }
 
     fn has_a_test_target(&self, dir: &str) -> bool {
@@ -316,7 +334,7 @@ impl<'a> ProjectFiles<'a> {
             let mut lines = Vec::new();
             let has_a_script = self.has_a_test_script(dir);
             if has_a_script {
-                lines.push(test_script(self.root, dir));
+                lines.push(self.test_script(dir));
             }
             let uses_node_test = self
                 .javascript_tests(dir)

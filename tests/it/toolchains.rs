@@ -336,9 +336,13 @@ fn go_and_rust_pass_the_same_tests_under_landlock_with_a_setup_and_without() {
 
 #[test]
 fn a_module_that_is_not_in_the_cache_stops_the_run_before_any_paid_call() {
-    let world = with_go();
+    let mut world = with_go();
     world.sh("go clean -modcache");
-    let status = world.stops(&[], "PAUSED_PREFLIGHT");
+    world.env.push(("GOPROXY".into(), "off".into()));
+    let status = world.stops(&[], "PAUSED_SETUP_FAILED");
+    assert_mentions(&status["stop_reason"], "httpsnoop");
+    world.autocode(&["resume", "--setup-command", ""]).exits(2);
+    let status = world.is("PAUSED_PREFLIGHT");
     assert_mentions(&status["stop_reason"], "only the set-up has the network");
     assert_eq!(world.roles(), "");
 }

@@ -38,6 +38,7 @@ struct SetupRecord {
     descriptions: Vec<String>,
     entries: Vec<String>,
     updated_locks: Vec<String>,
+    homes: Vec<(String, String)>,
     holds_a_build: bool,
 }
 
@@ -295,7 +296,18 @@ impl CheckRunner {
     fn record_of(&self, tree: &Tree, plan: &SetupPlan) -> Result<SetupRecord> {
         let made = DependencyPaths::installed_in(tree)?;
         let updated_locks = self.save_updated_locks(tree, plan)?;
-        let entries: Vec<_> = made.entries.iter().chain(&plan.given.entries).cloned().collect();
+        let homes: Vec<_> = plan.due.iter().filter_map(|due| due.install.home()).collect();
+        let mut entries = plan.given.entries.clone();
+        // An install could put a link on the way, which would have each copy made from somewhere else.
+        let is_real = |path: &Path| {
+            tree.dir
+                .join(path)
+                .canonicalize()
+                .is_ok_and(|real| real == tree.dir.join(path))
+        };
+        entries.extend(homes.iter().map(|(_, folder)| PathBuf::from(folder)));
+        entries.retain(|entry| entry.parent().is_some_and(is_real));
+        entries.extend_from_slice(&made.entries);
         tree.reset(plan.revision, &entries)?;
         let installs_python = plan
             .due
@@ -314,6 +326,7 @@ impl CheckRunner {
                 .map(str::to_owned)
                 .collect(),
             updated_locks,
+            homes,
             holds_a_build: installs_python && made.hold_a_build(),
         })
     }
@@ -350,6 +363,7 @@ fn dependencies_in(tree: &Tree, record: SetupRecord) -> DependencyPaths {
         detected: Some(DetectedSetup {
             descriptions: record.descriptions,
             updated_locks: record.updated_locks,
+            homes: record.homes,
             locks_folder: tree.place.join("locks"),
             built_from: record.holds_a_build.then_some(record.tree),
         }),

@@ -19,6 +19,9 @@ impl CheckRunner {
         if let Some(virtualenv) = &dependencies.virtualenv {
             env.activate(&launch_env.dir.join(virtualenv));
         }
+        for (variable, folder) in dependencies.detected.iter().flat_map(|detected| &detected.homes) {
+            env.set(variable, launch_env.dir.join(folder));
+        }
         let reaches_no_registry = launch_env.sandbox.as_ref().is_some_and(|policy| match policy.network {
             NetworkAccess::Loopback => true,
             NetworkAccess::Proxy(_) => self.settings.allow_hosts.is_empty(),

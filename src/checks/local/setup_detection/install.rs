@@ -83,7 +83,8 @@ impl Install {
             let line = template.replace("{virtualenv}", &quoted(virtualenv));
             line.replace("{wanted}", &words.join(" ")).trim_end().to_owned()
         };
-        let mut line = filled(&self.manager.install, &self.wants.arguments);
+        let install = self.manager.install.as_ref().unwrap_or(&self.ecosystem.install);
+        let mut line = filled(&self.manager.launching(install), &self.wants.arguments);
         if !self.wants.additions.is_empty() {
             line = format!("{line} && {}", filled(&self.manager.add, &self.wants.additions));
         }
@@ -104,7 +105,16 @@ impl Install {
         for (name, value) in self.ecosystem.variables.iter().chain(&self.manager.variables) {
             script += &format!("export {name}={}\n", quoted(&value.replace("{virtualenv}", virtualenv)));
         }
-        script + &self.command(virtualenv)
+        if let Some((variable, folder)) = self.home() {
+            script += &format!("export {variable}=\"$PWD\"/{}\n", quoted(&folder));
+        }
+        format!("{script}{}\n{}", self.ecosystem.prelude, self.command(virtualenv))
+    }
+
+    /// The variable that names the package manager's own folder, and the path in the tree that it is given.
+    pub fn home(&self) -> Option<(String, String)> {
+        let [variable, folder] = self.ecosystem.home.clone()?;
+        Some((variable, folder))
     }
 
     /// The command and the reason for it, for a person.

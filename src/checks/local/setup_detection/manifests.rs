@@ -10,12 +10,13 @@ use super::package_managers::{ecosystems, is_named};
 use crate::git::compose::TreeEntry;
 use crate::git::repository::Repository;
 use crate::host::fs::files;
+use crate::model::ci_workflow;
 use crate::model::ids::{TreeId, digest};
 use crate::model::scope::{is_within, split};
 
 const MAX_FILE_MIB: u64 = 64;
-/// This many Python test files are read, to tell which runner they are written for.
-const TEST_SAMPLES: usize = 8;
+/// This many Python test files are read, to tell their runner, and as many packages' `__init__.py`.
+const SAMPLES: usize = 8;
 
 /// What set-up detection knows of a project's files. Every path is from the top of the repository.
 pub struct ProjectManifests {
@@ -121,13 +122,15 @@ fn is_an_input(path: &str) -> bool {
         let mut all = ecosystems().iter();
         all.any(|ecosystem| is_named(&ecosystem.manifests, path) || is_named(&ecosystem.inputs, path))
     };
-    (is_a_list || is_in_the_table()) && !path.contains("node_modules/")
+    (is_a_list || is_in_the_table() || ci_workflow::is_a_workflow(path)) && !path.contains("node_modules/")
 }
 
 fn files_to_read(paths: &BTreeSet<String>) -> Vec<String> {
-    let tests = paths.iter().filter(|path| is_a_python_test(path)).take(TEST_SAMPLES);
+    let tests = paths.iter().filter(|path| is_a_python_test(path)).take(SAMPLES);
     let inputs = paths.iter().filter(|path| is_an_input(path));
-    inputs.chain(tests).cloned().collect()
+    let is_a_top_package = |path: &&String| split(path).1 == "__init__.py" && path.matches('/').count() == 1;
+    let packages = paths.iter().filter(is_a_top_package).take(SAMPLES);
+    inputs.chain(tests).chain(packages).cloned().collect()
 }
 
 fn read_if_regular(path: &Path) -> Option<Vec<u8>> {

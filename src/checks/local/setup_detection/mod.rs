@@ -11,4 +11,5 @@ mod node;
 pub mod package_managers;
 pub mod projects;
 mod python;
+mod python_in_ci;
 mod python_requirements;

@@ -150,7 +150,8 @@ impl InstallComparison<'_> {
             }
         }
         let wanted = json!({"project": wants.project, "importable": !wants.needs_installing, "old": old, "new": new});
-        let line = ecosystem.probe.as_ref()?.replace("{script}", &quoted(PYTHON_PROBE));
+        let line = self.install.manager.launching(ecosystem.probe.as_ref()?);
+        let line = line.replace("{script}", &quoted(PYTHON_PROBE));
         Some(in_folder(
             dir,
             &line.replace("{requirements}", &quoted(&wanted.to_string())),

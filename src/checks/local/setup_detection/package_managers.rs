@@ -11,12 +11,14 @@ use crate::model::scope::{fits, split, upwards};
 
 /// The projects of one language's manifests, and the package managers that install for them.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Ecosystem {
     pub reader: ManifestReader,
     pub manifests: Vec<String>,
     pub inputs: Vec<String>,
     pub sources: Vec<String>,
+    #[serde(default)]
+    pub test_folder: String,
     pub programs: Vec<String>,
     pub runtime: String,
     #[serde(default)]
@@ -25,6 +27,11 @@ pub struct Ecosystem {
     #[serde(default)]
     pub installed: Vec<String>,
     pub probe: Option<String>,
+    #[serde(default)]
+    pub install: String,
+    pub home: Option<[String; 2]>,
+    #[serde(default)]
+    pub prelude: String,
     #[serde(default)]
     pub lacks: Vec<String>,
     #[serde(default)]
@@ -49,7 +56,9 @@ pub struct PackageManager {
     declared: Option<[String; 2]>,
     pub files: Vec<String>,
     is_default: bool,
-    pub install: String,
+    /// The words that start it, if they are more than `program`.
+    launcher: Option<String>,
+    pub install: Option<String>,
     pub add: String,
     pub locks: Vec<String>,
     pub needs_lock: bool,
@@ -84,6 +93,13 @@ pub fn node_program(root: &Path, dir: &str) -> &'static str {
         })
     });
     shown.next().map_or("npm", |(manager, _)| &manager.program)
+}
+
+impl PackageManager {
+    /// A command of the table's, with the words that start this manager in place of `{program}`.
+    pub fn launching(&self, command: &str) -> String {
+        command.replace("{program}", self.launcher.as_ref().unwrap_or(&self.program))
+    }
 }
 
 impl Ecosystem {

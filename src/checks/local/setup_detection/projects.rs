@@ -133,7 +133,10 @@ impl<'a> EcosystemProjects<'a> {
         match self.ecosystem.reader {
             ManifestReader::Node => node::has_tests(self.files, dir),
             ManifestReader::Python => self.files.within(dir).any(is_a_python_test),
-            ManifestReader::Files => self.has_sources(dir),
+            ManifestReader::Files => self
+                .files
+                .within(dir)
+                .any(|path| is_named(&self.ecosystem.sources, path) && path.contains(&self.ecosystem.test_folder)),
         }
     }
 
@@ -260,7 +263,18 @@ mod tests {
             "tox.ini",
             "[testenv]\ndeps =\n  -r{toxinidir}/ci/requirements.txt\n  old: six\n  mock",
         );
+        let ci = "jobs:\n lint: {steps: [run: pip install a]}\n test:\n  steps:\n  - run: pip install -U pip flake8 'mock<6' .[dev]\n  - run: pytest";
         for (files, command) in [
+            (
+                vec![
+                    (
+                        "pyproject.toml",
+                        "[build-system]\n[project.optional-dependencies]\ndev = []",
+                    ),
+                    (".github/workflows/a.yml", ci),
+                ],
+                "PIP -e '.[dev]' 'mock<6' pytest",
+            ),
             (vec![("pyproject.toml", extras.as_str())], "PIP -e '.[tests]'"),
             (vec![("pyproject.toml", &groups)], "PIP -e . 'a>1' pytest"),
             (

@@ -3,6 +3,7 @@
 use super::install::{Requirement, WantedPackages};
 use super::manifests::{ProjectManifests, is_a_python_test, path_in};
 use super::package_managers::PackageManager;
+use super::python_in_ci;
 use super::python_requirements::{PythonManifests, included_list, package_name};
 use crate::model::scope::split;
 use crate::model::settings::Settings;
@@ -187,11 +188,18 @@ fn uses_pytest(manifests: &PythonManifests) -> bool {
     settings_say(manifests, "pytest") || test_texts(manifests).any(is_for_pytest)
 }
 
-/// Whether the package lies in `src`, and nothing puts that folder on the tests' path.
+/// Whether the package lies in a `src` that is not on the tests' path, or needs something that only an install makes.
 fn needs_installing(manifests: &PythonManifests) -> bool {
     let is_on_the_path = settings_say(manifests, "pythonpath")
         || test_texts(manifests).any(|(_, text)| text.contains("sys.path") || text.contains("from src"));
-    is_a_package(manifests) && has_a_src_layout(manifests) && !is_on_the_path
+    let module = manifests.name().replace('-', "_");
+    let needs_a_product = ["version_file", "version-file", "write_to", "pytest11"]
+        .iter()
+        .any(|word| manifests.text("pyproject.toml").contains(word))
+        || manifests
+            .text(&format!("{module}/__init__.py"))
+            .contains("importlib.metadata");
+    is_a_package(manifests) && (needs_a_product || has_a_src_layout(manifests) && !is_on_the_path)
 }
 
 impl Selection {
@@ -204,6 +212,25 @@ impl Selection {
             let lists = NAMED_LISTS.map(|pattern| pattern.replace("NAME", name));
             let is_there = |list: &String| manifests.files.get(manifests.dir, list).is_some();
             selection.lists.extend(lists.into_iter().filter(is_there));
+        }
+        selection
+    }
+
+    fn of_ci(manifests: &PythonManifests) -> Selection {
+        let mut selection = Selection::default();
+        for argument in python_in_ci::pip_arguments(manifests.files, manifests.dir) {
+            if let Some(list) = included_list(&argument) {
+                let text = manifests.files.get(manifests.dir, list);
+                // That list is installed anyway, and does not say what the tests need.
+                let is_for_tests = text.is_some() && !RUNTIME_LISTS.contains(&list);
+                selection.lists.extend(is_for_tests.then(|| list.to_owned()));
+            } else if let Some(extras) = argument.strip_prefix(".[") {
+                let names = extras.trim_end_matches(']').split(',').map(str::trim);
+                let known = names.filter(|name| manifests.extra(name).is_some());
+                selection.extras.extend(known.map(str::to_owned));
+            } else if package_name(&argument).is_some() {
+                selection.packages.push(argument);
+            }
         }
         selection
     }
@@ -227,6 +254,9 @@ impl Selection {
         }
         if is_pip {
             selection.packages.extend(manifests.in_setup_py("tests_require"));
+        }
+        if is_pip && selection == Selection::default() {
+            selection = Selection::of_ci(manifests);
         }
         if selection == Selection::default() {
             selection = Selection::named(manifests, &FOR_DEVELOPMENT);
