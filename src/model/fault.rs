@@ -71,7 +71,7 @@ impl Fault {
 
     pub fn setup_failed(receipt: Receipt) -> Fault {
         let mut message = format!(
-            "The setup-command failed ({}): {}\n{}",
+            "The set-up failed ({}): {}\n{}",
             receipt.ending(),
             receipt.command,
             receipt.explanation()
@@ -82,7 +82,7 @@ impl Fault {
         Fault {
             kind: FaultKind::SetupFailed(receipt.into()),
             message,
-            hint: Some("Fix the cause, or name another with --setup-command CMD."),
+            hint: Some("Fix the cause, or name another with --setup-command CMD ('' for none)."),
         }
     }
 

@@ -340,7 +340,7 @@ fn a_module_that_is_not_in_the_cache_stops_the_run_before_any_paid_call() {
     world.sh("go clean -modcache");
     world.env.push(("GOPROXY".into(), "off".into()));
     let status = world.stops(&[], "PAUSED_SETUP_FAILED");
-    assert_mentions(&status["stop_reason"], "httpsnoop");
+    assert_mentions(&status["stop_reason"], "module lookup disabled");
     world.autocode(&["resume", "--setup-command", ""]).exits(2);
     let status = world.is("PAUSED_PREFLIGHT");
     assert_mentions(&status["stop_reason"], "only the set-up has the network");

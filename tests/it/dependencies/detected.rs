@@ -149,7 +149,7 @@ for_each_manager! {
 #[test]
 fn a_candidates_install_script_reaches_neither_the_base_nor_a_later_command() {
     in_pid_namespace(|| {
-        let hook = r#"sed -i 's|"test"|"postinstall": "sh hook.sh", &|' package.json; put hook.sh ''"#;
+        let hook = r#"sed -i 's|"test"|"postinstall": "sh hook.sh", &|' package.json; put hook.sh 'git config core.hooksPath hooks'"#;
         let mut clone = FreshClone::made_by(&format!("no_lock_setup; {hook}"), &[]);
         let spoil = "put hook.sh 'echo module.exports = 3 > node_modules/two/index.js'";
         // With the base's manifests, the script that runs is the base's.
@@ -183,6 +183,15 @@ fn a_setup_that_fails_or_lacks_its_program_names_the_cause() {
         assert_mentions(&status["stop_reason"], "pnpm is not installed");
         assert_eq!(clone.world.roles(), "");
         clone.world.autocode(&["doctor"]).says("pnpm is not on the PATH");
+
+        clone.world.autocode(&["cancel"]);
+        let citation = json!({"file": "calc.js", "line": 1, "quote": "exports.half"});
+        let analyst = json!([{"report": {"text": "It halves.", "citations": [citation]}}]);
+        let discussion = clone
+            .world
+            .script(json!({"analyst": analyst}))
+            .run(&["--workflow=discuss"]);
+        discussion.exits(0).says("none of the dependencies");
     });
 }
 
@@ -219,6 +228,15 @@ fn a_dependency_is_added_to_what_the_checkout_or_the_machine_has_installed() {
         clone.verify(&[], 0);
         assert!(!clone.fetched().contains("pytest") && clone.fetched().contains("ten"));
         drop(clone);
+
+        for (manager, changes, install) in [
+            ("pnpm", "pnpm", "pnpm install"),
+            ("uv", "python", "uv sync --group tests"),
+        ] {
+            let clone = FreshClone::made_by(&format!("{manager}_setup"), &[]);
+            clone.sh(&format!("{install}; {changes}_addition"));
+            assert_mentions(&clone.verify(&[], 0)["notes"], "The set-up was detected");
+        }
 
         // The Python on the PATH has pytest.
         let clone = FreshClone::made_by("python_project; put requirements.txt 'pytest>=8\\r\\n'", &[]);

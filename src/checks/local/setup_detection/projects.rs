@@ -50,14 +50,15 @@ pub fn installs(files: &ProjectManifests, settings: &Settings) -> Vec<Install> {
         .map(|projects| (projects.roots(), projects))
         .collect();
     let test_command = settings.test_command.as_deref().unwrap_or_default();
-    let command_names_some = all.iter().any(|(_, projects)| projects.is_named_in(test_command));
+    let has_no_suite = settings.test_command.is_some() && test_command.trim().is_empty();
+    let takes_only_the_named = has_no_suite || all.iter().any(|(_, projects)| projects.is_named_in(test_command));
     let some_have_tests = all
         .iter()
         .any(|(roots, projects)| roots.iter().any(|dir| projects.has_tests(dir)));
     let mut installs = Vec::new();
     for (roots, projects) in &all {
         let is_named = projects.is_named_in(test_command) || projects.is_named_in(&settings.checks.join("\n"));
-        if command_names_some && !is_named {
+        if takes_only_the_named && !is_named {
             continue;
         }
         for dir in roots {
@@ -240,6 +241,7 @@ mod tests {
             commands_with(&files, &settings)
         };
         assert_eq!(with(Some("cd server && python3 manage.py test"), None), server);
+        assert_eq!(with(Some(""), None), "");
         assert_eq!(with(None, Some("web app/ui")), web);
     }
 
@@ -265,6 +267,13 @@ mod tests {
         );
         let ci = "jobs:\n lint: {steps: [run: pip install a]}\n test:\n  steps:\n  - run: pip install -U pip flake8 'mock<6' .[dev]\n  - run: pytest";
         for (files, command) in [
+            (
+                vec![
+                    ("pyproject.toml", project),
+                    ("requirements.txt", "pytest==9 \\\n  --hash=sha256:0"),
+                ],
+                "PIP -r requirements.txt && .venv/bin/python -m pip install -e .",
+            ),
             (
                 vec![
                     (

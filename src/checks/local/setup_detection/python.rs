@@ -120,6 +120,14 @@ pub fn wanted(
     wants.requirements.extend(unread_parts(&manifests, manager));
     if is_pip {
         wants.arguments = selection.pip_arguments(&manifests);
+        // One hash makes pip ask a hash of all that it installs with it, and the project itself can have none.
+        if selection
+            .lists
+            .iter()
+            .any(|list| manifests.text(list).contains("--hash"))
+        {
+            wants.additions = wants.arguments.split_off(2 * selection.lists.len());
+        }
     } else {
         wants.arguments = selection.sync_arguments(&manifests, &manager.program);
         wants.additions = selection.packages;

@@ -168,6 +168,11 @@ fn work(global: &GlobalOptions, arguments: FarmRunArguments, resumed: Option<&Pa
         .iter()
         .map(|revision| repository.content_of(revision))
         .collect::<Result<Vec<_>>>()?;
+    // No set-up is detected, as none is on a worker. The jobs need not be the project's tests.
+    let settings = Settings {
+        setup_command: Some(settings.setup_command.unwrap_or_default()),
+        ..settings
+    };
     let config = CheckConfig {
         is_uncontained,
         ..CheckConfig::scratch(id, home.clone(), checkout, settings)

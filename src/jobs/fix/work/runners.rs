@@ -47,6 +47,8 @@ impl FixCheckRunners {
             .allow_read
             .extend(words.filter(|word| is_an_input(word, &store.root)));
         settings.checks.extend(config.profile.scanners.clone());
+        // A scan runs no suite, so only what its scanners need is installed for it.
+        settings.test_command = Some(String::new());
         let check_config = CheckConfig {
             is_uncontained: config.is_uncontained,
             ..CheckConfig::scratch(scratch_dir.id.clone(), home.clone(), first.clone(), settings)

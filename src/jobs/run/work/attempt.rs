@@ -327,7 +327,14 @@ impl PreparedAttempt<'_> {
         let of_the_base = self
             .check_runner
             .dependencies_for(self.state.start.origin(), self.cancel_token)?;
-        of_the_base.map_err(Fault::setup_failed)
+        match of_the_base {
+            // Agents that only read the source can do without a set-up that nobody has asked for.
+            Err(receipt) if self.check_runner.detects_setup() && !self.state.start.workflow.builds() => {
+                tracing::warn!("The agents have none of the dependencies, since {}", receipt.failure());
+                Ok(Arc::new(DependencyPaths::none(&self.check_runner.repository.root)))
+            }
+            other => other.map_err(Fault::setup_failed),
+        }
     }
 
     fn call(&self) -> AgentCall<'_> {
