@@ -16,6 +16,13 @@ for folder in $PATH; do
 done
 set +f
 IFS=$old_separators
+# A wrapper in the project has handed its call over, as wrappers.sh has told it to.
+recorded_name=$name
+case /${AUTOCODE_WRAPPER-} in
+    "/$name") real=./$name recorded_name=./$name ;;
+    */"$name") real=$AUTOCODE_WRAPPER recorded_name=$AUTOCODE_WRAPPER ;;
+esac
+unset AUTOCODE_WRAPPER
 if [ -z "$real" ]; then
     echo "$name: not found" >&2
     exit 127
@@ -77,7 +84,7 @@ begin_call() {
     ordered_arguments=/dev/null
     [ -d "$order" ] && ordered_arguments=$order/arguments.sh
     printf '%s\0' "$place/@$number" >>"$watch/index"
-    printf '%s\0' "$name" "$@" >"$call/arguments"
+    printf '%s\0' "$recorded_name" "$@" >"$call/arguments"
     command -p env -0 >"$call/environment"
     stop_watching
 }

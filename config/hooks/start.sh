@@ -17,6 +17,8 @@ if command -p chmod +x "$1/hooks/shim.sh" && command -p mkdir "$1/shims"; then
     done
 fi 2>/dev/null
 
+. "$1/hooks/wrappers.sh"
+
 # A command that sets PYTHONPATH, and names the virtualenv's Python by its path, gets past the other two ways in.
 for packages in "./$2"/lib/python*/site-packages; do
     [ -n "$2" ] && [ -d "$packages" ] || continue

@@ -46,7 +46,7 @@ pub fn excuse(
     if side.entries.keys().all(|path| Language::of(path).is_none()) {
         return Ok(None);
     }
-    let mut suite = Suite::of(&side);
+    let mut suite = Suite::of(&side)?;
     suite.commands = vec![SuiteCommand {
         dir: String::new(),
         line: failed.command.clone(),

@@ -50,7 +50,7 @@ impl SuiteSurvey<'_> {
         } = self.offer;
         let mut measured = MeasuredSuite {
             revision: self.side.revision.clone(),
-            suite: Suite::of(self.side),
+            suite: Suite::of(self.side)?,
             results: TestResults::default(),
             took: Duration::ZERO,
             reruns: Vec::new(),

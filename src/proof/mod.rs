@@ -24,6 +24,7 @@ mod fuzz;
 pub mod held_out;
 mod inconclusive;
 pub mod independent;
+mod java_detection;
 mod judge;
 pub mod layout;
 pub mod lifecycle;

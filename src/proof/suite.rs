@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use anyhow::Result;
+
 use super::change::ChangeSide;
+use super::change::java_parents::JavaTestParents;
 use super::layout::{FileRole, PYTHON_MANIFESTS};
 use super::runners::call::TestRunnerCall;
 use super::runners::results::TestResults;
@@ -85,22 +88,31 @@ pub struct Suite {
     files: Arc<BTreeSet<String>>,
     /// The file or folder of each Python module that the project offers for import.
     pub python_modules: BTreeMap<String, String>,
+    java_parents: Arc<JavaTestParents>,
     /// Whether it needs a build cache.
     pub compiles: bool,
 }
 
 impl Suite {
     /// A suite for the files of `side`, with no commands yet.
-    pub fn of(side: &ChangeSide) -> Suite {
+    pub fn of(side: &ChangeSide) -> Result<Suite> {
         let files: BTreeSet<_> = side.entries.keys().cloned().collect();
-        Suite {
+        Ok(Suite {
+            java_parents: Arc::new(JavaTestParents::of(side)?),
             python_modules: python_modules(side),
             compiles: files
                 .iter()
                 .any(|path| ["Cargo.toml", "go.mod"].contains(&split(path).1)),
             files: Arc::new(files),
             ..Suite::default()
-        }
+        })
+    }
+
+    /// The project's own scripts that start Maven or Gradle.
+    pub fn wrappers(&self) -> impl Iterator<Item = &String> {
+        self.files
+            .iter()
+            .filter(|path| ["mvnw", "gradlew"].contains(&split(path).1))
     }
 
     /// Whether `call` is asked for this test. One from a unit that no call has reported is asked of each that could
@@ -151,6 +163,9 @@ impl Suite {
                     path.clone_from(source);
                 }
             }
+        }
+        for case in results.tests.values_mut() {
+            self.java_parents.add_ancestors(&mut case.homes);
         }
     }
 

@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::build_step::TestedPackage;
 use super::declared_commands::{self, DeclaredCommand, PythonTests};
 use super::layout::{self, FileRole, PYTHON_MANIFESTS};
-use super::makefile;
 use super::runners::arguments::quote;
 use super::suite::{AvailableSuiteCommands, SuiteCommand};
 use super::syntax::Language;
+use super::{java_detection, makefile};
 use crate::checks::local::setup_detection::manifests::is_a_python_test;
 use crate::checks::local::setup_detection::package_managers::node_program;
 use crate::checks::local::setup_detection::projects::is_the_projects;
@@ -199,6 +199,8 @@ impl<'a> ProjectFiles<'a> {
             Some("cargo test".to_owned())
         } else if self.has(dir, "go.mod") {
             Some("go test ./...".to_owned())
+        } else if let Some(java) = self.java_commands().into_iter().find(|java| java.dir == dir) {
+            Some(java.line)
         } else if self.has_a_test_script(dir) {
             Some(self.test_script(dir))
         } else if self.uses_bun_test(dir) {
@@ -283,6 +285,7 @@ impl<'a> ProjectFiles<'a> {
         [
             self.cargo_commands(),
             self.go_commands(),
+            self.java_commands(),
             self.javascript_commands().detected,
             self.python_commands(),
         ]
@@ -320,6 +323,10 @@ impl<'a> ProjectFiles<'a> {
             .into_iter()
             .map(|dir| command(dir, "go test ./...", Language::Go))
             .collect()
+    }
+
+    fn java_commands(&self) -> Vec<SuiteCommand> {
+        java_detection::commands(self.root, &self.folders_with(&java_detection::BUILD_FILES), &self.paths)
     }
 
     fn javascript_commands(&self) -> JavaScriptCommands {

@@ -7,6 +7,7 @@ mod failures;
 mod farm;
 mod held_out;
 mod independent;
+mod java;
 mod layouts;
 mod lifecycle;
 mod mutation;
@@ -113,7 +114,10 @@ fn find_program(name: &str) -> PathBuf {
     match Command::new("rustup").args(["which", name]).output() {
         Ok(found) if found.status.success() => String::from_utf8(found.stdout).unwrap().trim().into(),
         _ => {
-            let pinned = format!("{CHECKOUT}/target/tools/runners/venv/bin:{CHECKOUT}/target/tools/nextest/conda/bin");
+            let pinned = ["runners/venv/bin", "nextest/conda/bin", "gradle/bin"];
+            let pinned = pinned
+                .map(|folder| format!("{CHECKOUT}/target/tools/{folder}"))
+                .join(":");
             which::which(name)
                 .or_else(|_| which::which_in(name, Some(pinned), "/"))
                 .unwrap()

@@ -2,6 +2,7 @@
 
 pub(super) mod harness;
 mod java_builds;
+pub(super) mod java_parents;
 mod mentions;
 mod shipped_code;
 mod side;

@@ -20,6 +20,7 @@ const SHARED_FILES: &[(&str, &str)] = embedded![
     "autocode_start.py",
     "autocode_unittest.py",
     "autocode_watch.py",
+    "gradle_report.gradle",
     "linters.txt",
     "node_coverage.cjs",
     "node_records.cjs",
@@ -28,6 +29,7 @@ const SHARED_FILES: &[(&str, &str)] = embedded![
     "shim.sh",
     "sitecustomize.py",
     "start.sh",
+    "wrappers.sh",
 ];
 
 /// The text of each file, by its path below `hooks`.

@@ -8,6 +8,7 @@
 //! | `keep-going` | us | If it is there, a runner or a linter that fails exits 0, so that the next step runs |
 //! | `selective` | us | If it is there, a call with no order exits 0 at once, and so does a linter |
 //! | `mode.json`, `own-modules` | us | What to measure or mutate, and the project's importable Python modules |
+//! | `wrappers` | us | The project's `mvnw` and `gradlew` scripts, one to a line |
 //! | `orders/PLACE/` | us | The arguments and the tests for one call |
 //! | `calls/PLACE/` | a hook | A call's `arguments`, `environment`, `exit`, and its `report` or `output` |
 //! | `index` | the hooks | The place of each call, in the order in which they began |
@@ -142,6 +143,14 @@ impl<'a> HookedCommand<'a> {
             modules += &format!("{name}\0{}\0", root.join(path).display());
         }
         write("own-modules", &modules)?;
+        write(
+            "wrappers",
+            &self
+                .suite
+                .wrappers()
+                .map(|path| format!("{path}\n"))
+                .collect::<String>(),
+        )?;
         write("mode.json", &self.mode_json(root))?;
         if self.is_selective {
             self.write_orders(files, root)?;

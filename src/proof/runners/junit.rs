@@ -67,21 +67,23 @@ pub fn without_report(command: &str) -> String {
 }
 
 pub fn parse(xml: &str) -> Result<Vec<JunitTestCase>> {
-    let document = roxmltree::Document::parse(xml).context("its JUnit XML is malformed")?;
-    ensure!(
-        document.root_element().tag_name().name().starts_with("testsuite"),
-        "its XML is not JUnit's"
-    );
-    let cases: Vec<_> = document
-        .descendants()
-        .filter(|node| node.has_tag_name("testcase"))
-        .map(read_case)
-        .collect();
+    let cases = parse_with_nameless(xml)?;
     ensure!(
         cases.iter().all(|case| !case.name.is_empty()),
         "a test case in its JUnit XML has no name"
     );
     Ok(cases)
+}
+
+/// Surefire reports a whole class as a case with no name.
+pub fn parse_with_nameless(xml: &str) -> Result<Vec<JunitTestCase>> {
+    let document = roxmltree::Document::parse(xml).context("its JUnit XML is malformed")?;
+    ensure!(
+        document.root_element().tag_name().name().starts_with("testsuite"),
+        "its XML is not JUnit's"
+    );
+    let cases = document.descendants().filter(|node| node.has_tag_name("testcase"));
+    Ok(cases.map(read_case).collect())
 }
 
 fn read_case(case: roxmltree::Node) -> JunitTestCase {

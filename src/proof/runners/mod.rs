@@ -7,9 +7,12 @@ pub mod call;
 mod cargo;
 mod ctest;
 mod go;
+mod gradle;
+mod java;
 mod jest;
 pub mod junit;
 pub mod kind;
+mod maven;
 mod nextest;
 mod node;
 mod node_modules;
@@ -30,9 +33,11 @@ pub const KNOWN_RUNNERS: &[&TestRunnerKind] = &[
     &cargo::CARGO,
     &ctest::CTEST,
     &go::GO,
+    &gradle::GRADLE,
     &jest::JEST,
     &jest::VITEST,
     &junit::JUNIT,
+    &maven::MAVEN,
     &nextest::NEXTEST,
     &node::NODE,
     &node_modules::AVA,

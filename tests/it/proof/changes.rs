@@ -115,4 +115,6 @@ macro_rules! slow_tests_for_each_runner {
     )*};
 }
 
-slow_tests_for_each_runner!(ava, bun, ctest, nextest, phpunit, playwright, rspec, tap, tape);
+slow_tests_for_each_runner!(
+    ava, bun, ctest, gradle, maven, nextest, phpunit, playwright, rspec, tap, tape
+);
