@@ -22,7 +22,7 @@ def unittest(run: Run, repo: Path) -> Outcomes:
 
 
 def cargo(run: Run, repo: Path) -> Outcomes:
-    # `--tests` leaves out the doctests, which stay with the product code and so prove nothing.
+    # `--tests` leaves out the doctests, which go back with the product code. pairs.toml lists those that prove.
     output = run("cargo", "test", "--offline", "--no-fail-fast", "--tests")
     for name, word in re.findall(r"^test (\S+)(?: - should panic)? \.\.\. (ok|FAILED|ignored)", output, re.M):
         yield name, {"ok": "pass", "FAILED": "fail"}.get(word, "skip")

@@ -44,6 +44,13 @@ fn assert_proves_expected_tests(is_quick: bool) {
         );
         let mut proven = tests_with_result(&report, "proven");
         proven.sort_unstable();
+        let doctests: Vec<_> = proven.extract_if(.., |test| test.contains(".rs - ")).collect();
+        let listed = table[name].get("doctests");
+        assert_eq!(
+            json!(doctests),
+            listed.map_or(json!([]), |names| json!(names)),
+            "{name}"
+        );
         assert_eq!(
             json!(proven),
             read("expected.json")["proven"],

@@ -256,5 +256,9 @@ fn neither_a_manifest_nor_a_readme_takes_an_old_rust_test_away_and_stray_output_
         &["--no-mutation", "--test-command", "cargo test -- --test-threads=1"],
     );
     assert_eq!(texts_under(&report["reasons"], "code"), ["test_changed"; 2]);
-    assert_eq!(tests_with_result(&report, "proven"), ["tests::adds"]);
+    // The README's new example fails on the old code, so it proves the change too.
+    assert_eq!(
+        tests_with_result(&report, "proven"),
+        ["core/src/lib.rs -", "tests::adds"]
+    );
 }
