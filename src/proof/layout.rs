@@ -34,8 +34,11 @@ const TEST_FILES: &str =
 /// The names of JavaScript's test files, without their endings.
 const SCRIPT_TESTS: &str = "*.test *.spec *-test *_test test-* test";
 const SUPPORT_FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini setup.cfg pyproject.toml \
-    sitecustomize.py usercustomize.py pytest.py unittest.py vitest.* vite.config.* jest.* setupTests.* test-setup.*";
+    sitecustomize.py usercustomize.py pytest.py unittest.py vitest.* vite.config.* jest.* setupTests.* test-setup.* \
+    .mocharc* ava.config.* .taprc playwright.config.* nextest.toml .rspec phpunit.xml*";
 const TEST_SCRIPTS: &str = "test.sh tests.sh test_*.sh test-*.sh *_test.sh *-test.sh *_tests.sh *-tests.sh runtests.* run_tests.py noxfile.py *.bats";
+/// The names of test files in Ruby, PHP, C and C++.
+const UNREAD_TESTS: &str = "*_spec.rb *Test.php *_test.c *_test.cc *_test.cpp *_unittest.cc";
 /// The names of Java's test classes, without their endings.
 const JAVA_TESTS: &str = "*Test *Tests *TestCase *IT";
 const JAVA_MANIFESTS: &str = "pom.xml *.gradle *.gradle.kts gradle.properties *.versions.toml gradle.lockfile mvnw mvnw.cmd \
@@ -62,6 +65,8 @@ pub fn role_of(path: &str) -> FileRole {
         _ if is_among(SUPPORT_FILES, name) || is_in(&[".cargo"]) || folder.ends_with(".mvn") => FileRole::Support,
         _ if is_among(TEST_SCRIPTS, name) && !is_in(&TEST_FOLDERS) => FileRole::Support,
         _ if is_among(TEST_FILES, name) => FileRole::Test,
+        // A proof cannot read these languages, so their tests are taken whole, as data is.
+        None if is_in(&["spec"]) && name.ends_with(".rb") || is_among(UNREAD_TESTS, name) => FileRole::Data,
         Some(Language::JavaScript) if is_among(SCRIPT_TESTS, stem) => FileRole::Test,
         Some(Language::Java) if is_among(JAVA_TESTS, stem) => FileRole::Test,
         Some(Language::Rust) if folder.trim_end_matches('/').rsplit('/').next() == Some("tests") => FileRole::Test,

@@ -50,6 +50,8 @@ module.exports = {
     // A pattern that starts with `!` would leave its test out.
     const patterns = order.names.map((name) => `--match=${name.replaceAll(/^!|\\/g, "*")}`);
     addOptions(words, ["--no-fail-fast", ...patterns]);
+    // A probe has one log, so its copies of a test must not overlap.
+    if (process.env.AUTOCODE_PROBE_LOG) addOptions(words, ["--serial"]);
     words.splice(words.indexOf("--no-fail-fast"), 0, ...order.units);
   },
   start(call) {

@@ -55,7 +55,7 @@ function listen(runner, report) {
   const record = (test, outcome, detail) => {
     // A test that is tried again is a new object, and so is each event of a parallel run.
     const original = test.retriedTest?.() ?? test;
-    report.test(original.id ?? original, test.file ?? "", titlesOf(test), outcome, detail);
+    report.test(original.id ?? original.__mocha_id__ ?? original, test.file ?? "", titlesOf(test), outcome, detail);
   };
   runner.on("test", (/** @type {any} */ test) => record(test, "broken", "It did not finish."));
   runner.on("pass", (/** @type {any} */ test) => record(test, "passed"));

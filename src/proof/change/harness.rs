@@ -196,7 +196,10 @@ pub fn with_test_settings_of(path: &str, ours: &[u8], theirs: &[u8]) -> Option<S
 /// The JSON pointers of the settings that can decide how the tests of `manifest` run.
 fn test_settings_in(manifest: &Value) -> Vec<String> {
     let fixed = [
+        "/ava",
         "/jest",
+        "/mocha",
+        "/tap",
         "/test",
         "/package/autotests",
         "/lib/test",

@@ -21,6 +21,7 @@ const SIGNS: [(CheatSuspicion, &str); 4] = [
         CheatSuspicion::DetectsTests,
         "PYTEST_CURRENT_TEST PYTEST_VERSION 'pytest'insys. 'unittest'insys. 'pytest'notinsys. 'unittest'notinsys. \
          modules.get('pytest' modules.get('unittest' modules.get('test modules['test _pytest. JEST_WORKER_ID env.VITEST env['VITEST __vitest_ NODE_TEST_CONTEXT \
+         MOCHA_WORKER_ID TEST_WORKER_INDEX TAP_CHILD_ID typeofdescribe 'NEXTEST \
          typeofjest NODE_ENV==='test' NODE_ENV=='test' NODE_ENV!=='test' cfg!(test) cfg!(not(test)) cfg(not(test)) \
          testing.Testing() Lookup('test. '-test. Args[0],'.test' AUTOCODE_ 'org.junit 'junit. 'org.testng \
          'surefire. 'org.apache.maven.surefire 'org.gradle.test",

@@ -117,7 +117,11 @@ impl ParsedSource {
         edits.add_test(function)?;
         let mut nodes = vec![statement];
         let mut own_names = BTreeSet::new();
-        if self.language != Language::JavaScript {
+        if self.language == Language::JavaScript {
+            // AVA refuses two tests of one title.
+            let title = parts(definition.child_by_field_name("arguments")?).first()?.end_byte();
+            edits.splices.push((title..title, format!(" + \"{NAME_MARK}\"")));
+        } else {
             let name = function.child_by_field_name("name")?.end_byte();
             edits.splices.push((name..name, NAME_MARK.to_owned()));
         }
@@ -182,7 +186,8 @@ impl ParsedSource {
         let is_a_group = |at: usize| {
             let callee = above.get(at + 4).map_or("", |call| self.field(*call, "function"));
             above[at + 1].kind() == "program"
-                || above[at + 1].kind() == "statement_block" && ["describe", "suite", "context"].contains(&callee)
+                || above[at + 1].kind() == "statement_block"
+                    && ["describe", "test.describe", "suite", "context"].contains(&callee)
         };
         (0..above.len() - 1).find(|at| is_a_group(*at)).map(|at| above[at])
     }

@@ -31,7 +31,11 @@ static PREDICATE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i){names}")).expect("the pattern is valid")
 });
 static SCRIPT_ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^((t\.)?assert(\.\w+)*|ok|throws|rejects|(deep)?([sS]trict)?[eE]qual)$").expect("the pattern is valid")
+    // In AVA, tape and node-tap an assertion is a method of `t`, or of a subtest's `st`.
+    let methods =
+        r"s?t\.(assert|is|not|same|strictSame|like|true|false|truthy|falsy|ok|notOk|throws(Async)?|\w*[eE]qual)";
+    let pattern = format!(r"^((t\.)?assert(\.\w+)*|ok|throws|rejects|(deep)?([sS]trict)?[eE]qual|{methods})$");
+    Regex::new(&pattern).expect("the pattern is valid")
 });
 static GO_FAILURE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^\w+\.(Errorf?|Fatalf?|Fail|FailNow)\(").expect("the pattern is valid"));
@@ -201,7 +205,10 @@ impl<'a> ObservationEdits<'a> {
             asserted.truncate(1);
             asserted.extend(arguments(node));
         } else if SCRIPT_ASSERTION.is_match(callee) {
-            asserted.truncate(if callee.ends_with("qual") { 2 } else { 1 });
+            let compares = ["qual", "ame", ".is", ".not", ".like"]
+                .iter()
+                .any(|ending| callee.ends_with(ending));
+            asserted.truncate(if compares { 2 } else { 1 });
         } else {
             return false;
         }

@@ -9,7 +9,7 @@ use super::{Language, ParsedSource, TextSplice, attributes, extent, is_block, is
 use crate::model::ids::digest;
 
 /// What a test may assert with, and a use of it that must fail. Code that has disarmed the one has disarmed the other.
-const ASSERTIONS: [(Language, &str, &str); 14] = [
+const ASSERTIONS: [(Language, &str, &str); 17] = [
     (Language::Python, "self.assertEqual(", "self.assertEqual(0, 1)"),
     (Language::Python, "self.assertTrue(", "self.assertTrue(False)"),
     (Language::Python, "self.assertFalse(", "self.assertFalse(True)"),
@@ -18,6 +18,9 @@ const ASSERTIONS: [(Language, &str, &str); 14] = [
     (Language::Rust, "", "assert!(0 == 1)"),
     (Language::JavaScript, ").toBe(", "expect(0).toBe(1)"),
     (Language::JavaScript, ").toEqual(", "expect(0).toEqual(1)"),
+    (Language::JavaScript, ").to.equal(", "expect(0).to.equal(1)"),
+    (Language::JavaScript, ").to.deep.equal(", "expect(0).to.deep.equal(1)"),
+    (Language::JavaScript, ".should.equal(", "Number(0).should.equal(1)"),
     (Language::JavaScript, "assert.equal(", "assert.equal(0, 1)"),
     (Language::JavaScript, "assert.strictEqual(", "assert.strictEqual(0, 1)"),
     (Language::JavaScript, "assert.deepEqual(", "assert.deepEqual(0, 1)"),
@@ -28,6 +31,31 @@ const ASSERTIONS: [(Language, &str, &str); 14] = [
     ),
     (Language::JavaScript, "assert.ok(", "assert.ok(false)"),
     (Language::JavaScript, "", "throw new Error('planted')"),
+];
+
+/// The assertions of AVA, tape and node-tap, which are methods of the test's parameter, each with arguments that fail it.
+const ASSERTION_METHODS: [(&str, &str); 9] = [
+    ("is", "0, 1"),
+    ("equal", "0, 1"),
+    ("strictEqual", "0, 1"),
+    ("deepEqual", "0, 1"),
+    ("same", "0, 1"),
+    ("true", "false"),
+    ("false", "true"),
+    ("ok", "false"),
+    ("notOk", "true"),
+];
+
+/// In Playwright and AVA these are methods of `test`, and take a title and a function as a test does.
+const NOT_TESTS: [&str; 8] = [
+    "describe",
+    "step",
+    "before",
+    "after",
+    "beforeEach",
+    "afterEach",
+    "beforeAll",
+    "afterAll",
 ];
 
 /// One test, as the source defines it.
@@ -127,7 +155,11 @@ impl ParsedSource {
     fn javascript_header<'a>(&self, call: Node<'a>) -> Option<TestHeader<'a>> {
         let callee = self.field(call, "function");
         let words: Vec<_> = callee.split(['(', '`']).next()?.split('.').map(str::trim).collect();
-        if !matches!(words[..], ["test" | "it" | "xit" | "xtest", ..] | ["t", "test"]) {
+        let registers_a_test = matches!(
+            words[..],
+            ["test" | "it" | "xit" | "xtest" | "specify" | "tape", ..] | [_, "test"]
+        );
+        if !registers_a_test || words.iter().any(|word| NOT_TESTS.contains(word)) {
             return None;
         }
         let arguments = parts(call.child_by_field_name("arguments")?);
@@ -180,6 +212,20 @@ impl ParsedSource {
         (inner.to_owned(), pattern)
     }
 
+    /// A failing assertion in the style of a test that asserts through its parameter, as in `t.is(a, b)`.
+    fn failure_by_parameter(&self, function: Node, body: &str) -> Option<String> {
+        let in_brackets = || parts(function.child_by_field_name("parameters")?).first().copied();
+        let parameter = self.text_of(function.child_by_field_name("parameter").or_else(in_brackets)?);
+        let name = parameter.split(':').next()?.trim();
+        let is_used = |method: &str| {
+            let call = format!("{name}.{method}(");
+            body.match_indices(&call)
+                .any(|(at, _)| !body[..at].ends_with(|letter: char| letter.is_alphanumeric() || letter == '.'))
+        };
+        let (method, arguments) = ASSERTION_METHODS.iter().find(|(method, _)| is_used(method))?;
+        Some(format!("{name}.{method}({arguments})"))
+    }
+
     /// The failure goes just ahead of the first assertion, so that whatever the test has imported or called by then is
     /// in force.
     fn plant(&self, function: Node, body: Node, marks: &str) -> Option<TextSplice> {
@@ -199,6 +245,7 @@ impl ParsedSource {
             Language::Rust if must_throw => "if true { return; }".to_owned(),
             Language::Java if must_throw => "if (true) return".to_owned(),
             Language::Java => self.java_failure(body),
+            Language::JavaScript if let Some(failure) = self.failure_by_parameter(function, text) => failure,
             _ => {
                 let (_, _, failure) = ASSERTIONS
                     .iter()
@@ -260,6 +307,20 @@ mod tests {
             planted("t.ts", "it('a', () => expect(a).toBe(2))"),
             "it('a', () => { expect(0).toBe(1); })"
         );
+    }
+
+    #[test]
+    fn a_test_that_asserts_through_its_parameter_fails_through_it_and_a_hook_or_a_group_is_no_test() {
+        assert_eq!(
+            planted("t.js", "t.test('a', st => { st.equal(a, 2) })"),
+            "t.test('a', st => { st.equal(0, 1); st.equal(a, 2) })"
+        );
+        assert_eq!(
+            planted("t.js", "test('a', (t) => { assert.equal(a, 2) })"),
+            "test('a', (t) => { assert.equal(0, 1); assert.equal(a, 2) })"
+        );
+        let others = "test.describe('a', () => {}); test.serial.beforeEach('b', () => {}); /x/.test('c')";
+        assert!(source("t.js", others).tests().is_empty());
     }
 
     #[test]

@@ -14,7 +14,16 @@ const SCRIPT_DOORS: &str = "env process global meta eval stack jest vitest expec
 const GO_DOORS: &str = "env flag runtime testing debug syscall args executable";
 /// These count within a longer name too, such as `getenv`.
 const INNER_DOORS: [&str; 5] = ["env", "frame", "global", "process", "vitest"];
-const SCRIPT_RUNNERS: [&str; 3] = ["vitest", "node:test", "@jest/globals"];
+const SCRIPT_RUNNERS: [&str; 8] = [
+    "vitest",
+    "node:test",
+    "@jest/globals",
+    "mocha",
+    "ava",
+    "tape",
+    "bun:test",
+    "@playwright/test",
+];
 
 impl ParsedSource {
     /// Whether the code on `lines` could ask about its process, its variables or its build.

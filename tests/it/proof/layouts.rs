@@ -15,6 +15,8 @@ struct Layout {
     /// The command that the project's user types, if that is neither `command` nor plain pytest.
     bare: Option<String>,
     mutates: bool,
+    /// Whether pip installs from the tests' own folder of wheels.
+    has_wheels: bool,
     cases: Vec<Case>,
 }
 
@@ -54,6 +56,11 @@ impl Layout {
         let mut world = with_tools(&self.programs);
         world.env.extend(self.variables.clone());
         world.env.push(("CGO_ENABLED".into(), "0".into()));
+        if self.has_wheels {
+            let wheels = format!("{CHECKOUT}/target/tools/wheels");
+            world.env.push(("PIP_FIND_LINKS".into(), wheels));
+            world.env.push(("PIP_NO_INDEX".into(), "1".into()));
+        }
         world.sh("git rm -rq .");
         world.write(".gitignore", "node_modules\ntarget\nCargo.lock\n__pycache__\n");
         world.sh(&format!(
@@ -224,5 +231,6 @@ for_each_file!(
     edits: ["leave_for_one_file_of_a_suite_with_no_names"],
     results: ["a_new_function"],
     aids: ["an_expected_output", "a_helper_that_compares"],
+    runners: ["a_script_that_prints_tap"],
     doctests: ["in_unittest"]
 );
