@@ -137,23 +137,46 @@ fn with_no_network_of_their_own_checks_take_turns_at_a_port() {
 }
 
 #[test]
-fn no_server_outlives_a_killed_supervisor() {
+fn no_server_outlives_a_killed_supervisor_and_the_next_one_removes_its_folder() {
     in_pid_namespace(|| {
-        let world = World::new().with_servers();
-        world.script(json!({"planner": [{"sh": hold("planning")}]}));
-        let mut run = world.spawn(&[&BOTH[..], &["--service", &web_server(8000)]].concat());
-        world.wait_for("planning");
-        for server in [
-            "postgres: checkpointer",
-            "redis-server",
-            "http.server --bind 127.0.0.1 8000",
-        ] {
-            assert!(other_processes().concat().contains(server), "{server}");
+        // This namespace has no user but root, so only bubblewrap can run PostgreSQL in it.
+        let with_postgres = (World::sealed(), &BOTH[..], "postgres: checkpointer");
+        let without_namespaces = [World::under_landlock(), World::sealed().without_bubblewrap()];
+        let with_redis = without_namespaces.map(|world| (world, &BOTH[2..], "redis-server"));
+        for (world, services, server) in [with_postgres].into_iter().chain(with_redis) {
+            let mut world = world.with_servers();
+            world.sh("mkdir $WORLD/tmp");
+            world
+                .env
+                .push(("TMPDIR".into(), world.path("tmp").display().to_string()));
+            world.script(json!({"planner": [{"sh": hold("stage/planning")}]}));
+            let mut run = world.spawn(&[services, &["--service", &web_server(8000)]].concat());
+            world.wait_for("stage/planning");
+            for server in [server, "http.server --bind 127.0.0.1 8000"] {
+                assert!(other_processes().concat().contains(server), "{server}");
+            }
+            signal(&run, Signal::SIGKILL);
+            run.wait().unwrap();
+            wait_until("the servers to end", || other_processes().is_empty());
+
+            let has_a_folder = || world.sh("ls $WORLD/tmp").contains("autocode-server-");
+            assert!(has_a_folder());
+            world.run_checks(&[":"], &BOTH[2..]).exits(0);
+            assert!(!has_a_folder());
         }
-        signal(&run, Signal::SIGKILL);
-        run.wait().unwrap();
-        wait_until("the servers to end", || other_processes().is_empty());
     });
+}
+
+#[test]
+fn a_fix_is_checked_with_its_services_and_stops_when_one_fails() {
+    let world = World::new().with_servers();
+    world.write("notes.txt", "no final newline").commit();
+    let fix =
+        |out: &str, check: &str| world.autocode(&["fix", "--out", out, "--service", "redis", "--test-command", check]);
+    fix("../fixed", "[ $(redis-cli incr uses) = 1 ]").exits(0);
+    fix("../stopped", "redis-cli shutdown")
+        .exits(2)
+        .says("redis died in mid-check");
 }
 
 #[test]

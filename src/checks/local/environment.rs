@@ -57,6 +57,6 @@ impl CheckRunner {
             .iter()
             .map(|folder| files::last_change(folder, 1))
             .collect();
-        digest(&(env.digest(), programs, changed), 16)
+        digest(&(env.digest(), programs, changed, &self.settings.services), 16)
     }
 }

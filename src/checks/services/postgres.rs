@@ -12,7 +12,7 @@ use super::server::{READY_LIMIT, RunningServer, ServerCommand, ServerPlace};
 use crate::host::fs::files::{self, TailBuffer};
 use crate::host::fs::lock::FileLock;
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::{self, LaunchEnv, OutputReaderDecision, OutputStream, ProcessLaunch};
+use crate::host::process::{LaunchEnv, OutputReaderDecision, OutputStream, ProcessLaunch};
 use crate::host::secrets::environment::ProcessEnvironment;
 use crate::model::fault::Fault;
 use crate::model::ids::digest;
@@ -91,12 +91,12 @@ pub fn start(
     };
     let server = RunningServer::start(command, dependant, cancel_token)?;
     if !client.has_namespaces() {
-        release_shared_memory(&server.place().data_folder());
+        release_shared_memory(server.place(), cancel_token)?;
     }
     Ok(server)
 }
 
-fn place_beside(client: &LaunchEnv, programs: &Path) -> io::Result<ServerPlace> {
+fn place_beside(client: &LaunchEnv, programs: &Path) -> anyhow::Result<ServerPlace> {
     let user = nix::unistd::geteuid().is_root().then_some(NOBODY);
     let mut place = ServerPlace::beside(client, &programs.join("postgres"), user)?;
     place.env = without_the_users_variables(place.env);
@@ -191,14 +191,23 @@ fn greet(server: &mut UnixStream) -> io::Result<bool> {
 
 /// Marks the server's System V segment to be freed when its last process ends. The server is always killed, and with
 /// no namespace each one would leave a segment behind, until the machine had no more for anyone.
-fn release_shared_memory(data_folder: &Path) {
-    let lock_file = files::text_or_empty(&data_folder.join("postmaster.pid"));
+fn release_shared_memory(place: &ServerPlace, cancel_token: &CancelToken) -> io::Result<()> {
+    let lock_file = files::text_or_empty(&place.data_folder().join("postmaster.pid"));
     let key_and_id = lock_file.lines().nth(6).unwrap_or_default();
-    if let Some(id) = key_and_id.split_whitespace().nth(1)
-        && let Err(error) = process::ask(["/usr/bin/ipcrm", "-m", id])
+    let Some(id) = key_and_id.split_whitespace().nth(1) else {
+        return Ok(());
+    };
+    // In a container, not even root may remove another user's segment.
+    let argv = ["/usr/bin/ipcrm", "-m", id].map(OsString::from).into();
+    let launch = place.launch(argv, cancel_token);
+    if launch
+        .run(|_, _| Ok(OutputReaderDecision::Continue))?
+        .code
+        .is_some_and(|code| code != 0)
     {
-        tracing::warn!("PostgreSQL's shared memory segment {id} will be left behind: {error}");
+        tracing::warn!("/usr/bin/ipcrm failed, so PostgreSQL's shared memory segment {id} will be left behind.");
     }
+    Ok(())
 }
 
 /// Such a variable as `PGHOSTADDR` or `PGSERVICE` would lead a client past our server.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,7 +13,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use crate::host::fs::files::TailBuffer;
+use crate::host::fs::files::{self, TailBuffer};
+use crate::host::fs::lock::FileLock;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::suspension::Stopwatch;
 use crate::host::process::{LaunchEnv, LaunchExit, OutputReaderDecision, ProcessLaunch};
@@ -25,6 +26,9 @@ use crate::model::service::ServerKind;
 pub const READY_LIMIT: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const ANSWER_WAIT: Duration = Duration::from_secs(2);
+const FOLDER_PREFIX: &str = "autocode-server-";
+const OWN_FOLDER: &str = "own";
+const LOCK: &str = "lock";
 
 /// Greets a server in its own protocol, and says whether it is open for work.
 pub type ServerGreeting = fn(&mut UnixStream) -> io::Result<bool>;
@@ -37,15 +41,18 @@ pub struct ServerPlace {
     pub user: Option<u32>,
     /// The server cannot write here. It is among the temporary files, since a socket's path must be short.
     folder: TempDir,
+    _in_use: FileLock,
 }
 
 impl ServerPlace {
     /// A server can be made to read files and to run programs, so it sees no more than its `client` does, and `program`.
-    pub fn beside(client: &LaunchEnv, program: &Path, user: Option<u32>) -> io::Result<ServerPlace> {
+    pub fn beside(client: &LaunchEnv, program: &Path, user: Option<u32>) -> anyhow::Result<ServerPlace> {
         let temporary = std::env::temp_dir().canonicalize()?;
-        let folder = tempfile::Builder::new().prefix("autocode-").tempdir_in(temporary)?;
+        remove_abandoned_folders(&temporary);
+        let folder = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir_in(temporary)?;
+        let in_use = FileLock::wait(&folder.path().join(LOCK))?;
         fs::set_permissions(&folder, Permissions::from_mode(0o711))?;
-        let own_folder = folder.path().join("own");
+        let own_folder = folder.path().join(OWN_FOLDER);
         fs::create_dir(&own_folder)?;
         fs::set_permissions(&own_folder, Permissions::from_mode(0o700))?;
         if !client.has_namespaces() {
@@ -68,6 +75,7 @@ impl ServerPlace {
             env,
             user,
             folder,
+            _in_use: in_use,
         })
     }
 
@@ -84,6 +92,24 @@ impl ServerPlace {
         ProcessLaunch {
             user: self.user,
             ..ProcessLaunch::of(argv, &self.launch_env, self.env.clone(), cancel_token)
+        }
+    }
+}
+
+/// Removes the servers' folders that a killed runner of this user has left in `temporary`.
+fn remove_abandoned_folders(temporary: &Path) {
+    let user = nix::unistd::geteuid().as_raw();
+    for entry in files::entries(temporary) {
+        let folder = entry.path();
+        // A folder that has no more than its lock file may be about to be locked.
+        if entry.file_name().to_string_lossy().starts_with(FOLDER_PREFIX)
+            && entry
+                .metadata()
+                .is_ok_and(|found| found.is_dir() && found.uid() == user)
+            && folder.join(OWN_FOLDER).exists()
+            && FileLock::try_take(&folder.join(LOCK)).is_ok_and(|lock| lock.is_some())
+        {
+            files::remove(&folder).ok();
         }
     }
 }
