@@ -64,7 +64,7 @@ impl Handler<ObserveLifecycle> for LifecycleRunner {
         let span = debug_span!("lifecycle", number = self.observations);
         let check_runner = self.check_runner.clone();
         order.run_unpaid(context, span, move |cancel_token| {
-            let result = dispatch::prove(&check_runner, &state, ProofPart::Lifecycle, cancel_token);
+            let result = dispatch::observe_lifecycle(&check_runner, &state, cancel_token);
             faults::point("lifecycle_runner");
             result
         });

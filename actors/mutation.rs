@@ -64,7 +64,7 @@ impl Handler<RunMutants> for MutationRunner {
         let span = debug_span!("mutants", number = self.rounds);
         let check_runner = self.check_runner.clone();
         order.run_unpaid(context, span, move |cancel_token| {
-            let result = dispatch::prove(&check_runner, &state, ProofPart::Mutation, cancel_token);
+            let result = dispatch::run_mutants(&check_runner, &state, cancel_token);
             faults::point("mutation_runner");
             result
         });

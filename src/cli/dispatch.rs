@@ -137,7 +137,7 @@ fn execute(global: &GlobalOptions, command: CliCommand) -> Result<ExitCode> {
         CliCommand::Fix(arguments) => fix::main(global, *arguments),
         CliCommand::RemediateProposal(arguments) => fix::proposal(global, *arguments),
         CliCommand::Investigate(arguments) => investigate::main(global, *arguments),
-        CliCommand::Doctor => doctor::main(global),
+        CliCommand::Doctor(arguments) => doctor::main(global, *arguments),
         CliCommand::Runs { analyze: false } => runs::main(global),
         CliCommand::Runs { analyze: true } => analyze::main(global),
         CliCommand::Replay(arguments) => replay::main(global, &arguments),

@@ -4,8 +4,8 @@ use clap::{Parser, Subcommand};
 
 use super::commands::continuation::ContinuationFlags;
 use super::commands::{
-    action_flags, answer, bundle, clean, compare_baseline, dashboard, farm, fix, init, investigate, logs, manual, mcp,
-    merge, models, pr, replay, resume, review, revise, run, scan, status, verify,
+    action_flags, answer, bundle, clean, compare_baseline, dashboard, doctor, farm, fix, init, investigate, logs,
+    manual, mcp, merge, models, pr, replay, resume, review, revise, run, scan, status, verify,
 };
 use super::global_options::GlobalOptions;
 
@@ -106,8 +106,8 @@ pub enum CliCommand {
     Clean(clean::CleanArguments),
     /// Detect the engine, the test command and the set-up, and write .autocode/config.toml
     Init(init::InitArguments),
-    /// Check Git, the engines, containment, the test runner and the disk, and say how to mend each problem
-    Doctor,
+    /// Check Git, the engines, containment and the disk, run the suite, and say how to mend each problem
+    Doctor(Box<doctor::DoctorArguments>),
     /// List the models that have a price and an effort ladder
     Models(models::ModelsArguments),
     /// Watch the runner refuse a false pass, offline, with a scripted engine

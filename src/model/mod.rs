@@ -34,6 +34,7 @@ pub mod service;
 pub mod settings;
 pub mod spelling;
 pub mod stop;
+pub mod suite_trial;
 pub mod tox;
 pub mod usage;
 pub mod workspace;

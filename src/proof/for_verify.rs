@@ -37,7 +37,7 @@ pub fn run(
     }
     let change = SourceChange::between(&check_runner.repository, &claim.base, &claim.candidate)?;
     let mut suite_runner = SuiteRunner::open(check_runner, &claim.base, cancel_token, progress)?;
-    let ProofOutcome { mut record, suite, .. } = pipeline::run(&mut suite_runner, claim, &change)?;
+    let ProofOutcome { mut record, suite, .. } = pipeline::run(&mut suite_runner, claim, &change, None)?;
     static_review::outside_package(&check_runner.repository.package, &change, &mut record);
     let listed = sandbox_policy::listed(&check_runner.repository, &check_runner.settings)?;
     static_review::ignored_modules(&change, &suite_runner.dependencies, &listed, &mut record);

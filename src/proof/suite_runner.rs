@@ -28,9 +28,10 @@ use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
+use crate::model::package::test_folder;
 use crate::model::proof_record::TestId;
 use crate::model::receipt::{CommandLogFile, Receipt};
-use crate::model::scope::split;
+use crate::model::scope::{split, upwards};
 
 /// The file in a job's folder that the copies of probed tests write to.
 pub const PROBE_LOG: &str = "probe-log";
@@ -52,6 +53,8 @@ pub struct SuiteRunner<'a> {
     build: BuildCache,
     /// The start of each job's script, which makes the checkout's empty folders.
     mkdir_script: String,
+    /// Where the logs go, below the run's folder.
+    pub log_folder: &'static str,
     pub logs: Vec<CommandLogFile>,
 }
 
@@ -127,17 +130,14 @@ impl<'a> SuiteRunner<'a> {
             .dependencies_for(revision, cancel_token)?
             .map_err(Fault::setup_failed)?;
         let build = BuildCache::Candidate(Timestamp::now().to_string());
-        let mut mkdir_script = String::new();
-        for folder in checkout::empty_folders(check_runner)? {
-            mkdir_script += &format!("command -p mkdir -p ./{} 2>&-\n", quote(&folder));
-        }
         Ok(SuiteRunner {
             check_runner,
             cancel_token: cancel_token.child(),
             progress,
             dependencies,
             build,
-            mkdir_script,
+            mkdir_script: mkdir_script(check_runner)?,
+            log_folder: "proof",
             logs: Vec::new(),
         })
     }
@@ -151,6 +151,7 @@ impl<'a> SuiteRunner<'a> {
             dependencies: self.dependencies.clone(),
             build: self.build.clone(),
             mkdir_script: self.mkdir_script.clone(),
+            log_folder: self.log_folder,
             logs: Vec::new(),
         }
     }
@@ -187,7 +188,7 @@ impl<'a> SuiteRunner<'a> {
             self.check_runner,
             &slot.tree,
             &self.dependencies,
-            "proof",
+            self.log_folder,
             &self.cancel_token,
         )
     }
@@ -348,6 +349,15 @@ impl<'a> SuiteRunner<'a> {
         self.execute(placement, &job, purpose)
     }
 
+    /// Runs the suite's command as a plain check.
+    pub fn check_suite(&mut self, revision: &Revision, purpose: &str, command: &str) -> Result<Receipt, Fault> {
+        let receipt = self.check(revision, purpose, &plain_suite_script(self.check_runner, command)?)?;
+        Ok(Receipt {
+            command: command.to_owned(),
+            ..receipt
+        })
+    }
+
     /// Runs one of our own Python programs, with the arguments that follow its path.
     pub fn probe(
         &mut self,
@@ -407,7 +417,7 @@ impl<'a> SuiteRunner<'a> {
     fn execute(&mut self, placement: CheckJobPlacement, job: &CheckJob, purpose: &str) -> Result<Receipt, Fault> {
         (self.progress)(purpose);
         let (Ok(receipt) | Err(receipt)) =
-            placement.run(job, &self.check_runner.fresh_log("proof")?, &self.cancel_token)?;
+            placement.run(job, &self.check_runner.fresh_log(self.log_folder)?, &self.cancel_token)?;
         self.cancel_token.ensure_not_cancelled()?;
         let Receipt {
             duration_ms,
@@ -425,6 +435,26 @@ impl<'a> SuiteRunner<'a> {
         });
         Ok(receipt)
     }
+}
+
+/// The lines of script that make the checkout's empty folders.
+fn mkdir_script(check_runner: &CheckRunner) -> Result<String> {
+    let mut script = String::new();
+    for folder in checkout::empty_folders(check_runner)? {
+        script += &format!("command -p mkdir -p ./{} 2>&-\n", quote(&folder));
+    }
+    Ok(script)
+}
+
+/// Runs the suite's `command` with no hooks, and with the folders and programs that it had when it was measured.
+pub fn plain_suite_script(check_runner: &CheckRunner, command: &str) -> Result<String> {
+    let mut programs = String::new();
+    for dir in upwards(test_folder(&check_runner.settings)) {
+        let folder = Path::new(dir).join("node_modules/.bin");
+        programs += &format!("\"$PWD\"/{}:", quote(&folder.to_string_lossy()));
+    }
+    let folders = mkdir_script(check_runner)?;
+    Ok(format!("{folders}export PATH={programs}\"$PATH\"; {command}"))
 }
 
 /// Puts the files of `overlay` into the job's folder, and returns the lines of script that move them into its tree.

@@ -112,3 +112,22 @@ fn an_agent_finds_no_terminal_to_wait_on() {
         assert!(!world.path("asked").exists());
     }
 }
+
+#[test]
+fn a_person_is_asked_before_anything_is_paid_for_work_that_could_not_be_proven() {
+    let world = World::new();
+    world.write(".autocode/config.toml", "test-command = 'true'");
+    assert_eq!(
+        run_on_terminal(&world, &[("names no tests", ""), ("Go on all the same?", "n\n")]),
+        2
+    );
+    world.is("PAUSED_PREFLIGHT");
+    assert_eq!(world.roles(), "");
+
+    let dialogue = [
+        ("Go on all the same?", "y\n"),
+        ("Approve this plan?", "y\n"),
+        ("autocode merge", ""),
+    ];
+    assert_eq!(run_on_terminal(&world, &dialogue), 0);
+}

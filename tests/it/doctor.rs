@@ -18,9 +18,9 @@ fn a_sound_set_up_passes_and_an_engine_that_no_role_uses_only_warns() {
     let world = World::new();
     world
         .write(".autocode/config.toml", "engine-command = 'sh mine'")
-        .write("package.json", r#"{"scripts": {"test": "t"}}"#);
+        .write("package.json", r#"{"scripts": {"test": "true"}}"#);
     let report = world.autocode(&["doctor", "--json"]).exits(0).json();
-    assert_eq!(check_named(&report, "tests")["detail"], "npm test");
+    assert_mentions(&check_named(&report, "tests")["detail"], "npm test");
     assert_eq!(report["containment"]["backend"], "bubblewrap");
     assert_eq!(check_named(&report, "engine:codex")["status"], "warning");
     world.autocode(&["doctor"]).exits(0).says("ok git 2.").says("GiB free");

@@ -62,6 +62,7 @@ fn what_it_writes_gives_a_working_run_and_is_not_written_over() {
         .autocode(&["init", "--force", "--test-command", odd])
         .exits(0)
         .says("is installed")
+        .says("not known yet whether the tests work")
         .says("autocode doctor");
     assert_eq!(world.run(&["--dry-run", "--json"]).exits(0).json()["suite"], odd);
 }

@@ -56,6 +56,7 @@ fn examples() -> Vec<Value> {
         json!({"unpriced": "ATTEMPT"}),
         json!({"setup_failed": receipt}),
         json!({"suite_cannot_run": {"receipt": receipt, "why": "REASON"}}),
+        json!({"unprovable": {"gap": {"kind": "no_names", "cause": "WHY NOTHING CAN BE PROVEN.", "advice": "WHAT WOULD MEND IT."}, "detail": ""}}),
         json!({"foreign_import": "PATH"}),
         json!({"installed_copy": "PATH"}),
         json!({"unsafe_in_place": "REASON"}),
@@ -144,7 +145,7 @@ fn table_row(example: Value) -> String {
         "| `{}` | {} | {} | `{command}` |\n",
         row.status,
         cause.trim().replace('\n', " "),
-        row.advice
+        row.advice.replace('\n', " ")
     )
 }
 

@@ -588,6 +588,7 @@ impl World for RunWorld<'_> {
             against: None,
             checked_out: None,
             issue: None,
+            is_attended: false,
             run_id: "run".into(),
             request: String::new(),
             command: String::new(),

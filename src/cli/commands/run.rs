@@ -8,6 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::checks::IN_PLACE_NEEDS_MOUNTS;
+use crate::cli::conversation;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::new_run::NewRunRequest;
 use crate::cli::options::RunOptions;
@@ -191,6 +192,7 @@ fn record(
         workflow,
         against,
         issue,
+        is_attended: conversation::is_possible(&session.global),
     };
     if let Some(against) = &start.against {
         let workspace = Workspace::of(&session.repository, &start.workspace());

@@ -28,13 +28,19 @@ pub const FILE: &str = ".autocode/config.toml";
 /// `source` is what the run is about, if not the checkout.
 pub fn settings(repository: &Repository, source: Option<&Revision>, flags: RunOptions) -> Result<Settings> {
     let project = &repository.root;
-    let mut file = from_file(&repository.root)?;
-    let package = package::choose(repository, source, flags.package.as_deref(), &mut file)?;
-    let mut settings = flags.apply_over(layered(project, file, package)?, project)?;
+    let mut settings = without_agents(repository, source, flags)?;
     second_opinion::assign(&mut settings, project);
     held_out::ensure_outside(project, &settings)?;
     settle_engines(&mut settings)?;
     Ok(settings)
+}
+
+/// The same settings, with no engine chosen or looked for.
+pub fn without_agents(repository: &Repository, source: Option<&Revision>, flags: RunOptions) -> Result<Settings> {
+    let project = &repository.root;
+    let mut file = from_file(project)?;
+    let package = package::choose(repository, source, flags.package.as_deref(), &mut file)?;
+    flags.apply_over(layered(project, file, package)?, project)
 }
 
 /// What the project's files say of the whole repository.

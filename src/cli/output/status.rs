@@ -108,6 +108,9 @@ pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
         },
     );
     page.field("Cost", &status.cost.to_string());
+    if let Some(trial) = state.suite_trial.as_ref().filter(|trial| !trial.commands.is_empty()) {
+        page.field("Suite", &format!("before the work, {}", trial.summary()));
+    }
     if let Some(strength) = &status.evidence.proof_strength {
         page.field("Proof", &line(&strength.summary, 300));
     }

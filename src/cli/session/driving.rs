@@ -115,7 +115,7 @@ impl RunSession {
                 }
             }
             let (code, state) = outcome?;
-            if self.global.detach || !conversation::hold(self, &state)? {
+            if !conversation::hold(self, &state)? {
                 return Ok(code);
             }
             journal = self.open()?;
@@ -175,7 +175,12 @@ impl RunSession {
         if self.global.pause_after_stage {
             journal.submit(RunInput::PauseAsked(PauseTiming::AfterStage))?;
         }
-        run::supervise(journal, check_runner, Arc::new(progress.clone()))
+        run::supervise(
+            journal,
+            check_runner,
+            self.base_suite.clone(),
+            Arc::new(progress.clone()),
+        )
     }
 
     /// Notes the suite and the test folders of a completed run in the project's memory, unless Git tracks that file.
@@ -187,7 +192,8 @@ impl RunSession {
         if state.is_analysing() || self.repository.tracks(project_memory::FILE)? {
             return Ok(());
         }
-        let mut whole = if state.settings.package.is_none() {
+        let has_several = state.suite_trial.as_ref().is_some_and(|trial| trial.commands.len() > 1);
+        let mut whole = if state.settings.package.is_none() && !has_several {
             state.baseline.as_ref()
         } else {
             None

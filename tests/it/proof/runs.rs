@@ -1,5 +1,7 @@
 //! The proof within a run: its findings, its receipts and its label.
 
+mod preflight;
+
 use super::*;
 
 /// Returns the unittest project with a Builder that makes one of `changes` in each attempt. `edit` adjusts the script.

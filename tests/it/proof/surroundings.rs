@@ -20,17 +20,15 @@ fn run_with_flaky_test(project: &Project, is_old: bool) -> World {
     let world = project.world();
     world.sh("git rm -q pyproject.toml");
     let mut builder = project.script("fix; check");
-    // Only the runs of plain checks are counted, and none of a proof.
-    let failing_in_check = |number| {
-        failing_in_run(number).replace(
-            "():\n",
-            "():\n    if 'autocode_pytest' in os.sys.modules:\n        return\n",
-        )
-    };
+    // Only the runs of plain checks are counted, and none of the preflight or a proof.
+    let failing_in_first_check = failing_in_run(1).replace(
+        "():\n",
+        "():\n    if 'autocode_pytest' in os.sys.modules:\n        return\n",
+    );
     if is_old {
-        world.write("tests/test_flaky.py", failing_in_check(2));
+        world.write("tests/test_flaky.py", failing_in_first_check);
     } else {
-        fs::write(world.path("stage/new.py"), failing_in_check(1)).unwrap();
+        fs::write(world.path("stage/new.py"), failing_in_first_check).unwrap();
         builder += "; cp $WORLD/stage/new.py tests/test_flaky.py";
     }
     world.commit();

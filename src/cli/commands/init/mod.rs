@@ -183,6 +183,7 @@ fn summary(entries: &[SettingsFileEntry]) -> String {
         );
     }
     page.gap();
+    page.text("Nothing was run, so it is not known yet whether the tests work. `autocode doctor` runs them.");
     page.text("Commit it, since `autocode verify` reads the settings of its base.");
     page.command("Next", "autocode doctor");
     page.into()

@@ -7,7 +7,7 @@ use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::incident::without_incidentals;
 
 /// Times and places, a command's output, and the digests that rest on those.
-const INCIDENTAL: [&str; 21] = [
+const INCIDENTAL: [&str; 22] = [
     "proving_ms",
     "duration_ms",
     "seconds",
@@ -20,6 +20,7 @@ const INCIDENTAL: [&str; 21] = [
     "tail",
     "first_error",
     "failed_tests",
+    "trial",
     "output",
     "detail",
     "evidence",
@@ -137,6 +138,7 @@ mod tests {
     use super::*;
     use crate::model::ids::Revision;
     use crate::model::receipt::Receipt;
+    use crate::model::suite_trial::PreflightedSuite;
 
     fn suite(exit_code: i32, noise: u64) -> RunEvent {
         let receipt = Receipt {
@@ -147,7 +149,7 @@ mod tests {
             tail: noise.to_string(),
             ..Receipt::default()
         };
-        RunEvent::Preflighted(Some(receipt))
+        RunEvent::Preflighted(Some(Box::new(PreflightedSuite { receipt, trial: None })))
     }
 
     fn adopted(commit: &str, tree: &str) -> RunEvent {

@@ -9,8 +9,8 @@ use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::rules::state::RunState;
 use crate::model::fault::Fault;
-use crate::model::receipt::{Check, CheckOrigin, CheckResult};
-use crate::proof::suite_runner::SuiteRunner;
+use crate::model::receipt::{Check, CheckOrigin, CheckResult, Receipt};
+use crate::proof::suite_runner::{SuiteRunner, plain_suite_script};
 use crate::proof::{flaky_check, output};
 
 /// The next check that is due.
@@ -42,10 +42,18 @@ pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelT
             ..saved.clone()
         });
     }
-    let job = check_runner.job(state.source(), command);
+    let script = if state.is_the_suite(command) {
+        plain_suite_script(check_runner, command)?
+    } else {
+        command.clone()
+    };
+    let job = check_runner.job(state.source(), &script);
     let log = check_runner.fresh_log("check-replay")?;
     let mut receipt = match check_runner.run(&job, &log, cancel_token)? {
-        Ok(receipt) => receipt,
+        Ok(receipt) => Receipt {
+            command: command.clone(),
+            ..receipt
+        },
         Err(receipt) => {
             return Ok(CheckResult {
                 origin: CheckOrigin::Setup,

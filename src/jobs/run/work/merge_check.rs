@@ -44,7 +44,11 @@ pub fn breakages(
         .iter()
         .filter(|check| check.origin != CheckOrigin::Cited)
     {
-        let mut receipt = suite_runner.check(merged, &check.command, &check.command)?;
+        let mut receipt = if state.is_the_suite(&check.command) {
+            suite_runner.check_suite(merged, &check.command, &check.command)?
+        } else {
+            suite_runner.check(merged, &check.command, &check.command)?
+        };
         if receipt.passed() || flaky_check::excuse(&mut suite_runner, [before, merged], &mut receipt)?.is_some() {
             continue;
         }
@@ -52,7 +56,7 @@ pub fn breakages(
         let is_the_suite = matches!(check.origin, CheckOrigin::Suite | CheckOrigin::FailingSuite);
         if is_the_suite
             && !suite_runner
-                .check(before, &check.command, "the suite without the merge")?
+                .check_suite(before, "the suite without the merge", &check.command)?
                 .passed()
         {
             failing_suite = Some((check.origin, receipt));
@@ -78,7 +82,7 @@ pub fn breakages(
         allowed,
     };
     let change = SourceChange::between(&check_runner.repository, before, merged)?;
-    let proof = pipeline::run(&mut suite_runner, &claim, &change)?;
+    let proof = pipeline::run(&mut suite_runner, &claim, &change, None)?;
     // Without names, nothing tells an old failure from a new one. Only a suite that the run found failing is excused.
     if let Some((CheckOrigin::Suite, receipt)) = failing_suite
         && proof.record.counts.candidate.failed == 0

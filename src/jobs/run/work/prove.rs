@@ -6,12 +6,13 @@ use super::reproduction;
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::rules::state::{RunState, proving};
-use crate::jobs::run::rules::types::proof_part::{ProofPart, ProofPartResult};
+use crate::jobs::run::rules::types::proof_part::ProofPartResult;
 use crate::model::fault::{Fault, FaultKind};
 use crate::model::proof_record::{ProofClaim, ProofRecord};
 use crate::model::reason::ProofReasonCode;
 use crate::proof::change::SourceChange;
 use crate::proof::held_out::HeldOutTests;
+use crate::proof::pipeline::base_suite::BaseSuiteCache;
 use crate::proof::pipeline::{self, ProofOutcome};
 use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
@@ -46,53 +47,48 @@ pub fn of_a_review(
     }
 }
 
-/// One part of the proof of the current round.
-pub fn prove(
+/// The mutation check of the change that the current round has proven.
+pub fn by_mutants(
     check_runner: &CheckRunner,
     state: &RunState,
-    part: ProofPart,
     cancel_token: &CancelToken,
 ) -> Result<ProofPartResult, Fault> {
     let claim = proving::claim(state).context("no proof is due")?;
-    let open_on_the_candidate = || SuiteRunner::open(check_runner, &claim.candidate, cancel_token, &|_| {});
-    match part {
-        ProofPart::Tests => {
-            let record = prove_by_tests(check_runner, state, &claim, cancel_token)?;
-            Ok(ProofPartResult::Tests(Box::new(record)))
-        }
-        ProofPart::Mutation => {
-            let proof = state.round().proof.as_ref().context("nothing is proven yet")?;
-            let mut suite_runner = open_on_the_candidate()?;
-            let change = SourceChange::between(&check_runner.repository, &claim.base, &claim.candidate)?;
-            Ok(ProofPartResult::Mutation(mutation::after_proof::run(
-                &mut suite_runner,
-                &change,
-                proof,
-                &claim.allowed,
-            )?))
-        }
-        ProofPart::Lifecycle => {
-            let mut suite_runner = open_on_the_candidate()?;
-            let mut observed = Vec::new();
-            for declaration in proving::declarations(state) {
-                observed.push(lifecycle::observe(
-                    &mut suite_runner,
-                    &claim.base,
-                    &claim.candidate,
-                    &declaration,
-                )?);
-            }
-            Ok(ProofPartResult::Lifecycle(observed))
-        }
-    }
+    let proof = state.round().proof.as_ref().context("nothing is proven yet")?;
+    let mut suite_runner = SuiteRunner::open(check_runner, &claim.candidate, cancel_token, &|_| {})?;
+    let change = SourceChange::between(&check_runner.repository, &claim.base, &claim.candidate)?;
+    let result = mutation::after_proof::run(&mut suite_runner, &change, proof, &claim.allowed)?;
+    Ok(ProofPartResult::Mutation(result))
 }
 
-fn prove_by_tests(
+/// The lifecycle check of each class that the request declares.
+pub fn by_lifecycle(
     check_runner: &CheckRunner,
     state: &RunState,
-    claim: &ProofClaim,
+    cancel_token: &CancelToken,
+) -> Result<ProofPartResult, Fault> {
+    let claim = proving::claim(state).context("no proof is due")?;
+    let mut suite_runner = SuiteRunner::open(check_runner, &claim.candidate, cancel_token, &|_| {})?;
+    let mut observed = Vec::new();
+    for declaration in proving::declarations(state) {
+        observed.push(lifecycle::observe(
+            &mut suite_runner,
+            &claim.base,
+            &claim.candidate,
+            &declaration,
+        )?);
+    }
+    Ok(ProofPartResult::Lifecycle(observed))
+}
+
+/// The proof of the current round's tests.
+pub fn by_tests(
+    check_runner: &CheckRunner,
+    base_suite: &BaseSuiteCache,
+    state: &RunState,
     cancel_token: &CancelToken,
 ) -> Result<ProofRecord, Fault> {
+    let claim = &proving::claim(state).context("no proof is due")?;
     // A project with no suite can have gained one only through a change to its code.
     let held_out = state
         .settings
@@ -110,7 +106,7 @@ fn prove_by_tests(
         mut record,
         suite,
         stop,
-    } = pipeline::run(&mut suite_runner, claim, &change)?;
+    } = pipeline::run(&mut suite_runner, claim, &change, Some(base_suite))?;
     if let Some(fault) = stop {
         return Err(fault);
     }

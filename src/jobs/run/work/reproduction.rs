@@ -226,7 +226,7 @@ fn observe_by_exit_code(
     let mut output = String::new();
     result.objections.clear();
     for run in 1..=RUNS {
-        let receipt = suite_runner.check(&result.source, &purpose(run), command)?;
+        let receipt = suite_runner.check_suite(&result.source, &purpose(run), command)?;
         if receipt.passed() {
             let when = if run == 1 {
                 "on the untouched product"
@@ -283,7 +283,7 @@ pub fn hold_to(
         }
     }
     for BugSymptom { name: command, .. } in result.failures.iter().filter(|symptom| symptom.test.is_none()) {
-        let receipt = suite_runner.check(
+        let receipt = suite_runner.check_suite(
             &unnamed_steps::with_old_tests(&since, &claim.allowed)?,
             PURPOSE,
             command,

@@ -18,6 +18,7 @@ mod inspection;
 mod package;
 mod plan_revision;
 mod planning;
+mod preflight;
 mod report_repair;
 mod resolver;
 mod resume;
@@ -84,7 +85,7 @@ impl RunTransition {
             RunInput::Withdrawn(reason) => self.withdrawn(reason),
             RunInput::Inspected(seen) if self.state.is_analysing() => self.inspected_in_an_analysis(seen),
             RunInput::Inspected(seen) => self.inspected(seen),
-            RunInput::Preflighted(baseline) => self.preflighted(baseline),
+            RunInput::Preflighted(suite) => self.preflighted(suite),
             RunInput::ReproductionTried(tried) => self.reproduction_tried(*tried),
             RunInput::Verified(proof) => self.verified(proof),
             RunInput::Checked(checked) => self.checked(checked),

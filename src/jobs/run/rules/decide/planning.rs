@@ -9,39 +9,13 @@ use crate::jobs::run::rules::state::plan_check::{is_plain_id, problems};
 use crate::jobs::run::rules::state::{RunState, carried_work, proving};
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::event::RunEvent;
-use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::plan_revision::CarriedWork;
 use crate::jobs::run::rules::types::report::{PlanReport, PlanReview, PlanVerdict};
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::Role;
 use crate::model::person::Person;
-use crate::model::receipt::Receipt;
-use crate::model::sandbox::SandboxDenial;
 
 impl RunTransition {
-    /// A suite that fails on what the sandbox refuses is shown to a person once, before anything is paid for.
-    pub(super) fn preflighted(&mut self, baseline: Option<Receipt>) {
-        if let Some(suite) = &baseline
-            && !suite.denials.is_empty()
-            && !self.has_shown(&suite.denials)
-        {
-            return self.pause(Pause::Denied {
-                denials: suite.denials.clone(),
-                failure: suite.failure(),
-            });
-        }
-        self.emit(RunEvent::Preflighted(baseline));
-        self.follow_workflow();
-    }
-
-    /// Whether the latest request to a person was about these very denials.
-    fn has_shown(&self, denials: &[SandboxDenial]) -> bool {
-        let Some(request) = &self.state.request else {
-            return false;
-        };
-        matches!(&request.about, Pause::Denied { denials: shown, .. } if shown == denials)
-    }
-
     pub(super) fn planned(&mut self, submission: &SubmittedReport) -> Result<(), String> {
         let PlanReport { questions, contract } = submission.read()?;
         if !questions.is_empty() {

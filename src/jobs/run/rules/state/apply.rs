@@ -29,6 +29,7 @@ use crate::model::ids::{AttemptId, MilestoneId, Revision, Role};
 use crate::model::independent_tests::{IndependentResult, IndependentTest};
 use crate::model::receipt::{CheckOrigin, ReplayedChecks};
 use crate::model::settings::Settings;
+use crate::model::suite_trial::SuiteTrial;
 
 pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
     match event {
@@ -110,7 +111,14 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
         RunEvent::EngineIdentified { engine, fingerprint } => {
             state.engine_fingerprints.insert(engine.clone(), fingerprint.clone());
         }
-        RunEvent::Preflighted(baseline) => state.baseline = baseline.clone(),
+        RunEvent::Preflighted(Some(suite)) => {
+            state.baseline = Some(suite.receipt.clone());
+            state.suite_trial = suite.trial.clone();
+        }
+        RunEvent::Preflighted(None) => {
+            state.baseline = None;
+            state.suite_trial = Some(SuiteTrial::of_no_suite());
+        }
         RunEvent::AttemptStarted(launch) => attempt_started(state, at, launch),
         RunEvent::AttemptWithdrawn => {
             let id = state.running().map(|launch| launch.id.clone());

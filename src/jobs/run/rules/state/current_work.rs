@@ -87,6 +87,10 @@ impl RunState {
             .collect()
     }
 
+    pub fn is_the_suite(&self, command: &str) -> bool {
+        self.baseline.as_ref().is_some_and(|suite| suite.command == command)
+    }
+
     /// What the runner executes for this round, each command once, under the weightiest of its origins.
     pub fn due_checks(&self) -> Vec<Check> {
         let planned = self

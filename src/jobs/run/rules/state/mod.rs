@@ -59,6 +59,7 @@ use crate::model::person::Person;
 use crate::model::receipt::Receipt;
 use crate::model::schema::UtcTimestamp;
 use crate::model::settings::{EngineFingerprint, Route, Settings};
+use crate::model::suite_trial::SuiteTrial;
 
 /// All that the rules know of a run. It is the fold over the run's events.
 #[derive(Clone, Debug)]
@@ -86,6 +87,8 @@ pub struct RunState {
     pub package_check: Option<PackageScopeCheck>,
     /// The suite's run on the untouched source.
     pub baseline: Option<Receipt>,
+    /// What the preflight saw of the suite.
+    pub suite_trial: Option<SuiteTrial>,
     pub attempts: Vec<Attempt>,
     /// A digest of each task and error that has used up its repairs.
     pub unrepaired: BTreeSet<String>,
@@ -196,6 +199,7 @@ impl RunState {
             uninspected: false,
             package_check: None,
             baseline: None,
+            suite_trial: None,
             attempts: Vec::new(),
             unrepaired: BTreeSet::new(),
             is_uncontained: start.uncontained_by.is_some(),

@@ -305,6 +305,11 @@ impl Pause {
             Pause::SuiteCannotRun { receipt, why } => {
                 fault_row("PAUSED_PREFLIGHT", Fault::suite_cannot_run(*receipt.clone(), why.clone()), "")
             }
+            Pause::Unprovable { gap, detail } => row(
+                "PAUSED_PREFLIGHT",
+                format!("{}\n{detail}", gap.cause),
+                &format!("{}\nA plain resume goes on all the same.", gap.advice),
+            ),
             Pause::ForeignImport(path) => fault_row("PAUSED_PREFLIGHT", Fault::foreign_import(path.clone()), ""),
             Pause::InstalledCopy(path) => fault_row("PAUSED_PREFLIGHT", Fault::installed_copy(path.clone()), ""),
             Pause::UnsafeInPlace(how) => fault_row("PAUSED_PREFLIGHT", Fault::unsafe_in_place(how.clone()), ""),

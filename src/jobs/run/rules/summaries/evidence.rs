@@ -23,6 +23,7 @@ use crate::model::package::caveat;
 use crate::model::proof_record::{ChangedLineCoverage, MutationResult, ProofRecord, ProofWithVerdict};
 use crate::model::receipt::{CheckOrigin, CheckResult, ReplayedChecks};
 use crate::model::spelling::spelled;
+use crate::model::suite_trial::SuiteTrial;
 
 /// The content of `evidence.json`, for a run that built something.
 #[derive(Serialize)]
@@ -138,6 +139,8 @@ pub struct LatestEvidence<'a> {
     #[serde(rename = "study")]
     analysis: Option<AnalysisReport<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    preflight: Option<&'a SuiteTrial>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     check_replay: Option<CheckReplaySummary<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     named_proof: Option<ProofWithVerdict<'a>>,
@@ -174,6 +177,7 @@ pub fn latest(state: &RunState) -> LatestEvidence<'_> {
     let claims = proving::unverified_risk_claims(state);
     LatestEvidence {
         analysis: AnalysisReport::of(state),
+        preflight: state.suite_trial.as_ref(),
         check_replay: replayed.map(|(replay, validation)| CheckReplaySummary {
             verdict: if replay.failures().next().is_none() {
                 TesterVerdict::Pass

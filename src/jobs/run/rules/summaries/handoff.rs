@@ -15,6 +15,7 @@ use crate::model::ids::{CommitId, Role, digest, some_of};
 use crate::model::independent_tests::IndependentTest;
 use crate::model::limits::LimitKind;
 use crate::model::proof_record::ProofRecord;
+use crate::model::suite_trial::SuiteTrial;
 
 /// The lists that grow with a run or a change. Each is ordered so that what matters most comes first.
 const BULKY: [&str; 18] = [
@@ -72,7 +73,7 @@ pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
         "information": state.information,
         "conventions": state.settings.conventions,
         "package": state.settings.package,
-        "suite": state.baseline.as_ref().map(|run| json!({"command": run.command, "passed_before": run.passed()})),
+        "suite": suite(state),
         "required_checks": state.settings.checks,
         "contract": planning.contract,
         "task": task(state, launch.role),
@@ -91,6 +92,13 @@ pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
         }
     }
     handoff
+}
+
+/// The project's suite, as the preflight saw it.
+fn suite(state: &RunState) -> Option<Value> {
+    let receipt = state.baseline.as_ref()?;
+    let failures = state.suite_trial.as_ref().map(SuiteTrial::failures);
+    Some(json!({"command": receipt.command, "passed_before": receipt.passed(), "failures_before": failures}))
 }
 
 /// The fields of the handoff that only this role gets.

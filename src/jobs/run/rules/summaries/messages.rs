@@ -107,11 +107,12 @@ pub fn progress(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
             say(RUNNER, Plain, proof.headline(), "")
         }
         RunEvent::Proved(proved) => return proof(proved, state),
-        RunEvent::Preflighted(Some(receipt)) => return checked(receipt, " before any change"),
-        RunEvent::Preflighted(None) => say(RUNNER, Plain, "found no test suite; --test-command names one", ""),
+        RunEvent::Preflighted(_) => return preflight(state),
         RunEvent::Checked(check) => {
             let note = if check.reused { " before the interruption" } else { "" };
-            return checked(&check.receipt, note);
+            let mut messages = vec![checked(&check.receipt, note)];
+            messages.extend(check.receipt.causes().iter().take(SHOWN).map(|text| cause(text)));
+            return messages;
         }
         RunEvent::PauseAsked(PauseTiming::AtBoundary) => {
             say(RUNNER, Plain, "will pause when the work under way is saved", "")
@@ -301,13 +302,33 @@ fn will_revalidate((id, why): (&MilestoneId, &String)) -> ProgressMessage {
     say(RUNNER, Plain, format_args!("will validate {id} again:"), why)
 }
 
-fn checked(receipt: &Receipt, note: &str) -> Vec<ProgressMessage> {
+fn checked(receipt: &Receipt, note: &str) -> ProgressMessage {
     if receipt.passed() {
-        return vec![say(RUNNER, Good, format_args!("passed{note}:"), &receipt.command)];
+        return say(RUNNER, Good, format_args!("passed{note}:"), &receipt.command);
     }
     let lead = format!("failed ({}){note}:", receipt.ending());
-    let mut messages = vec![say(RUNNER, Bad, lead, &receipt.command)];
-    messages.extend(receipt.causes().iter().take(SHOWN).map(|text| cause(text)));
+    say(RUNNER, Bad, lead, &receipt.command)
+}
+
+fn preflight(state: &RunState) -> Vec<ProgressMessage> {
+    let mut messages = Vec::from_iter(
+        state
+            .baseline
+            .as_ref()
+            .map(|suite| checked(suite, " before any change")),
+    );
+    let Some(trial) = &state.suite_trial else {
+        return messages;
+    };
+    if !trial.commands.is_empty() {
+        messages.push(say(RUNNER, Plain, "saw", trial.summary()));
+    }
+    messages.extend(trial.failures().iter().take(SHOWN).map(|text| cause(text)));
+    // A message's lead is never cut short.
+    if let Some(gap) = &trial.gap {
+        messages.push(say(RUNNER, Notice, &gap.cause, ""));
+        messages.push(say(RUNNER, Plain, &gap.advice, ""));
+    }
     messages
 }
 

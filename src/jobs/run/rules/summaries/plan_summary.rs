@@ -111,6 +111,11 @@ pub fn warnings(state: &RunState, contract: &Contract) -> Vec<String> {
         };
         warnings.push(warning.to_owned());
     }
+    if let Some(gap) = state.suite_trial.as_ref().and_then(|trial| trial.gap.as_ref())
+        && contract.proof == ProofKind::Change
+    {
+        warnings.push(gap.cause.clone());
+    }
     if !contract.may_change_tests.is_empty() {
         warnings.push(format!(
             "May weaken or remove these tests: {}",

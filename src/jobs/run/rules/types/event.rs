@@ -26,9 +26,10 @@ use crate::model::ids::{AttemptId, CommitId, FindingId, MilestoneId, Revision, R
 use crate::model::independent_tests::{IndependentProof, TestDraft};
 use crate::model::limits::LimitExtension;
 use crate::model::person::Person;
-use crate::model::receipt::{CheckResult, Receipt};
+use crate::model::receipt::CheckResult;
 use crate::model::sandbox::{SandboxBackend, SandboxDenial};
 use crate::model::settings::{EngineFingerprint, Route, Settings};
+use crate::model::suite_trial::PreflightedSuite;
 use crate::model::usage::AttemptUsage;
 use crate::model::workspace::WorkspaceConfig;
 
@@ -60,6 +61,9 @@ pub struct RunStart {
     /// The URL of the issue that the request was taken from.
     #[serde(default)]
     pub issue: Option<String>,
+    /// It was started on a terminal, where a person can be asked.
+    #[serde(default)]
+    pub is_attended: bool,
 }
 
 impl RunStart {
@@ -131,7 +135,7 @@ pub enum RunEvent {
         #[serde(rename = "transport")]
         fingerprint: EngineFingerprint,
     },
-    Preflighted(Option<Receipt>),
+    Preflighted(Option<Box<PreflightedSuite>>),
     AttemptStarted(AttemptLaunch),
     /// The attempt that was started was never launched.
     AttemptWithdrawn,

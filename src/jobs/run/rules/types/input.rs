@@ -14,9 +14,10 @@ use crate::model::ids::{AttemptId, CommitId, MilestoneId, Revision};
 use crate::model::independent_tests::IndependentProof;
 use crate::model::person::Person;
 use crate::model::proof_record::ProofRecord;
-use crate::model::receipt::{CheckResult, Receipt};
+use crate::model::receipt::CheckResult;
 use crate::model::sandbox::{SandboxBackend, SandboxDenial};
 use crate::model::settings::EngineFingerprint;
+use crate::model::suite_trial::PreflightedSuite;
 use crate::model::usage::AttemptUsage;
 
 /// One piece of work that the rules ask for.
@@ -57,7 +58,7 @@ pub enum RunInput {
     Proceed,
     Inspected(SourceInspection),
     /// The suite's run on the untouched source, if the project has a suite.
-    Preflighted(Option<Receipt>),
+    Preflighted(Option<Box<PreflightedSuite>>),
     Attempted(Box<AttemptResult>),
     /// The attempt that was due has not been launched and will not be, for this reason if there is one.
     Withdrawn(Option<Pause>),

@@ -14,6 +14,7 @@ use crate::model::limits::LimitKind;
 use crate::model::receipt::Receipt;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::EngineFingerprint;
+use crate::model::suite_trial::ProofGap;
 use crate::model::usage::EngineError;
 
 /// Why a run, or one member of a batch, has stopped short.
@@ -28,6 +29,12 @@ pub enum Pause {
     SuiteCannotRun {
         receipt: Box<Receipt>,
         why: String,
+    },
+    /// The suite runs, and the preflight has seen that no change could be proven with it.
+    Unprovable {
+        gap: ProofGap,
+        /// What the suite showed.
+        detail: String,
     },
     /// With no sandbox, the tests would import this path instead of the run's copy.
     ForeignImport(String),

@@ -1,9 +1,12 @@
 //! `autocode doctor`
 
+mod suite;
+
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::Args;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -12,18 +15,38 @@ use crate::agents::{self, fingerprint};
 use crate::checks::local::setup_detection::checkout;
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
-use crate::cli::options::{config, second_opinion};
+use crate::cli::options::check_flags::CheckFlags;
+use crate::cli::options::{RunOptions, config, second_opinion};
 use crate::cli::output::TextPage;
 use crate::cli::output::terminal::{BAD, GOOD, NOTICE};
 use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::process::trusted_tool::TrustedTool;
 use crate::host::sandbox;
-use crate::model::ids::Role;
+use crate::model::fault::Fault;
+use crate::model::ids::{Role, list};
 use crate::model::model_family;
 use crate::model::sandbox::SandboxBackend;
 use crate::model::settings::{Engine, Settings};
+use crate::model::suite_trial::{ProofGapKind, SuiteTrial};
+use crate::proof::pipeline::suite_trial::TriedSuite;
 use crate::proof::suite_detection;
+
+// The arguments of `autocode doctor`.
+#[derive(Args)]
+pub struct DoctorArguments {
+    /// Do not run the set-up and the project's suite
+    #[arg(long)]
+    skip_tests: bool,
+    /// Try the tests of this folder of a monorepo
+    #[arg(long, value_name = "DIR")]
+    package: Option<String>,
+    /// The project's suite. {junit} stands for a file that it writes JUnit XML to [default: detected]
+    #[arg(long, value_name = "CMD")]
+    test_command: Option<String>,
+    #[command(flatten)]
+    checks: CheckFlags,
+}
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,8 +87,11 @@ fn not_ok(name: &str, status: DoctorCheckStatus, message: &str) -> DoctorCheck {
     }
 }
 
-pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
-    let (lines, facts) = examine(global);
+pub fn main(global: &GlobalOptions, arguments: DoctorArguments) -> Result<ExitCode> {
+    let mut flags = RunOptions::from(arguments.checks);
+    flags.package = arguments.package;
+    flags.test_command = arguments.test_command;
+    let (lines, facts) = examine(global, (!arguments.skip_tests).then_some(flags));
     global.tell(&facts, || render(&lines))?;
     Ok(if facts["ok"] == true {
         ExitCode::SUCCESS
@@ -74,12 +100,13 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     })
 }
 
-/// What `doctor --json` prints.
+/// What `doctor --skip-tests --json` prints.
 pub fn facts(global: &GlobalOptions) -> Value {
-    examine(global).1
+    examine(global, None).1
 }
 
-fn examine(global: &GlobalOptions) -> (Vec<DoctorCheck>, Value) {
+/// The suite is run with `test_flags`, and not at all without them.
+fn examine(global: &GlobalOptions, test_flags: Option<RunOptions>) -> (Vec<DoctorCheck>, Value) {
     let project = global.project().and_then(|project| project.head().map(|_| project));
     let settings = project.as_ref().ok().map(|project| config::saved(&project.root));
     let mut lines = vec![git()];
@@ -92,6 +119,7 @@ fn examine(global: &GlobalOptions) -> (Vec<DoctorCheck>, Value) {
         ),
         (Ok(project), _) => ok("project", project.root.to_string_lossy()),
     });
+    let has_settings = matches!(settings, Some(Ok(_)));
     let mut settings = settings.and_then(Result::ok).unwrap_or_default();
     let root = project.as_ref().map_or(Path::new("/"), |project| &project.root);
     second_opinion::assign(&mut settings, root);
@@ -99,9 +127,22 @@ fn examine(global: &GlobalOptions) -> (Vec<DoctorCheck>, Value) {
     lines.extend(tester(&settings));
     let backend = sandbox::backend();
     lines.push(containment(&backend));
+    let mut trial = None;
     if let Ok(project) = &project {
         lines.extend(detected_setup(project, &settings));
-        lines.extend([test_runner(project, &settings), disk(project)]);
+        let can_run = |flags: &RunOptions| has_settings && (backend.is_ok() || flags.allow_uncontained_tools);
+        let tests = match test_flags.filter(can_run).map(|flags| tried_tests(project, flags)) {
+            Some(Ok((check, tried))) => {
+                trial = Some(tried);
+                check
+            }
+            Some(Err(Fault { message, hint, .. })) => {
+                let fix = hint.unwrap_or("Mend that, and run this again.");
+                not_ok("tests", DoctorCheckStatus::Problem, &format!("{message}\n{fix}"))
+            }
+            None => untried_tests(project, &settings),
+        };
+        lines.extend([tests, disk(project)]);
     }
 
     let is_well = lines.iter().all(|line| line.status != DoctorCheckStatus::Problem);
@@ -109,7 +150,7 @@ fn examine(global: &GlobalOptions) -> (Vec<DoctorCheck>, Value) {
         Ok(found) => json!({"backend": found.backend, "backend_version": found.backend_version, "problem": null}),
         Err(problem) => json!({"backend": null, "backend_version": null, "problem": problem}),
     };
-    let facts = json!({"ok": is_well, "checks": lines, "engines": engines, "containment": containment});
+    let facts = json!({"ok": is_well, "checks": lines, "engines": engines, "containment": containment, "suite": trial});
     (lines, facts)
 }
 
@@ -278,26 +319,61 @@ fn detected_setup(project: &Repository, settings: &Settings) -> Option<DoctorChe
     )
 }
 
-fn test_runner(project: &Repository, settings: &Settings) -> DoctorCheck {
-    let command = suite_detection::of_checkout(project, settings).ok().flatten();
-    let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
-        return not_ok(
+/// What can be said of the suite without running it.
+fn untried_tests(project: &Repository, settings: &Settings) -> DoctorCheck {
+    match suite_detection::of_checkout(project, settings).ok().flatten() {
+        Some(command) if !command.trim().is_empty() => not_ok(
             "tests",
             DoctorCheckStatus::Warning,
-            "No suite was detected.\nSet test-command in .autocode/config.toml.",
-        );
-    };
-    match missing_program(&command, &project.root) {
-        Some(program) if settings.setup_command.is_none() => not_ok(
-            "tests",
-            DoctorCheckStatus::Warning,
-            &format!("{command}, but {program} is not on the PATH\nInstall it, or set setup-command."),
+            &format!("{command}, which was not run\nTo run it: autocode doctor, on a machine with containment."),
         ),
-        _ => match suite_detection::declared_in_checkout(project, settings) {
-            Ok(Some(file)) => ok("tests", format!("{command} (from {file})")),
-            _ => ok("tests", command),
-        },
+        _ => judge_trial(&SuiteTrial::of_no_suite()),
     }
+}
+
+/// Runs the suite. It is a problem where a run would stop before its first agent, whoever started it.
+fn tried_tests(project: &Repository, flags: RunOptions) -> Result<(DoctorCheck, SuiteTrial), Fault> {
+    let is_uncontained = flags.allow_uncontained_tools;
+    let settings = config::without_agents(project, None, flags)?;
+    let (TriedSuite { trial, receipt, .. }, logs) = suite::try_checkout(project, settings.clone(), is_uncontained)?;
+    let mut check = judge_trial(&trial);
+    if let Ok(Some(file)) = suite_detection::declared_in_checkout(project, &settings) {
+        check.detail += &format!("\nThe command was taken from {file}.");
+    }
+    if let Some(receipt) = receipt.filter(|receipt| !receipt.passed()) {
+        check.detail += &format!("\nIts output is in {}", logs.join(&receipt.log).display());
+        if !receipt.denials.is_empty() {
+            let flags: Vec<_> = receipt
+                .denials
+                .iter()
+                .map(|denial| denial.allowance().typed())
+                .collect();
+            check.status = DoctorCheckStatus::Problem;
+            check.detail += &format!("\nThe sandbox refused {}.", list(&receipt.denials));
+            check.fix = Some(format!("To allow that: {}", flags.join(" ")));
+        }
+    }
+    Ok((check, trial))
+}
+
+fn judge_trial(trial: &SuiteTrial) -> DoctorCheck {
+    let mut lines = Vec::new();
+    if !trial.commands.is_empty() {
+        lines.push(format!("{}: {}", list(&trial.commands), trial.summary()));
+    }
+    let failures = trial.failures();
+    let (status, fix) = match &trial.gap {
+        Some(gap) if gap.kind == ProofGapKind::OutOfReach => (DoctorCheckStatus::Problem, gap.advice.as_str()),
+        Some(gap) => (DoctorCheckStatus::Warning, gap.advice.as_str()),
+        None if failures.is_empty() => return ok("tests", lines.concat()),
+        None => (
+            DoctorCheckStatus::Warning,
+            "Mend what fails, or make that a task. It holds no run back, and guards nothing.",
+        ),
+    };
+    lines.extend(failures);
+    lines.extend(trial.gap.iter().map(|gap| gap.cause.clone()));
+    not_ok("tests", status, &format!("{}\n{fix}", lines.join("\n")))
 }
 
 fn disk(project: &Repository) -> DoctorCheck {

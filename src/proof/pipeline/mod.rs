@@ -1,9 +1,13 @@
 //! The proof of a change, from the suite on both sides to the probes around its proving tests.
 
+pub mod base_suite;
+pub mod suite_trial;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
+use self::base_suite::BaseSuiteCache;
 use super::change::SourceChange;
 use super::context::ProofContext;
 use super::loading::LoadedTests;
@@ -30,7 +34,12 @@ pub struct ProofOutcome {
 }
 
 /// Proves `claim` for `change`, short of its mutants and its lifecycle probes.
-pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &SourceChange) -> Result<ProofOutcome, Fault> {
+pub fn run(
+    suite_runner: &mut SuiteRunner,
+    claim: &ProofClaim,
+    change: &SourceChange,
+    cache: Option<&BaseSuiteCache>,
+) -> Result<ProofOutcome, Fault> {
     let mut proof = ProofOutcome::default();
     if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {
         proof
@@ -46,7 +55,8 @@ pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &SourceCh
         let message = format!("The tests would import {path}, and not the code under proof.");
         proof.record.add_reason(ProofReasonCode::StaleCopy, message, "");
     } else {
-        prove(suite_runner, claim, change, &mut proof)?;
+        let base = base_suite::measure(suite_runner, &change.base, cache)?;
+        prove(suite_runner, claim, change, base, &mut proof)?;
     }
     static_review::audit(claim, change, &mut proof.record)?;
     proof.record.logs = std::mem::take(&mut suite_runner.logs);
@@ -60,9 +70,10 @@ fn prove(
     suite_runner: &mut SuiteRunner,
     claim: &ProofClaim,
     change: &SourceChange,
+    mut base: MeasuredSuite,
     proof: &mut ProofOutcome,
 ) -> Result<(), Fault> {
-    let (mut base, mut candidate) = measure_both(suite_runner, change)?;
+    let mut candidate = measure_candidate(suite_runner, change, &base)?;
     let record = &mut proof.record;
     record.commands = candidate.suite.commands.iter().map(|command| command.text()).collect();
     record.notes.append(&mut candidate.notes);
@@ -131,20 +142,12 @@ fn prove(
     Ok(())
 }
 
-/// Runs the whole suite on the base, and then on the candidate.
-fn measure_both(
+/// Runs the whole suite on the candidate, with the base's commands among its own.
+fn measure_candidate(
     suite_runner: &mut SuiteRunner,
     change: &SourceChange,
-) -> Result<(MeasuredSuite, MeasuredSuite), Fault> {
-    let offer = suite_runner.offer(&change.base)?;
-    let survey = SuiteSurvey {
-        side: &change.base,
-        offer: &offer,
-        inherited: &[],
-        purpose: "the suite on the base",
-        is_base: true,
-    };
-    let base = survey.run(suite_runner)?;
+    base: &MeasuredSuite,
+) -> Result<MeasuredSuite, Fault> {
     let offer = suite_runner.offer(&change.candidate)?;
     let survey = SuiteSurvey {
         side: &change.candidate,
@@ -153,8 +156,7 @@ fn measure_both(
         purpose: "the suite on the candidate",
         is_base: false,
     };
-    let candidate = survey.run(suite_runner)?;
-    Ok((base, candidate))
+    survey.run(suite_runner)
 }
 
 /// Where the change mends or edits a test file that does not load on the base, the rest of that file still has results
