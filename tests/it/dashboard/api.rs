@@ -220,3 +220,24 @@ fn a_diff_keeps_each_file_with_its_own_lines_whatever_its_name_or_kind() {
         assert_eq!(summaries, expected);
     });
 }
+
+#[test]
+fn the_evidence_page_gives_the_failing_tests_and_the_first_error_of_failed_checks_as_text() {
+    in_pid_namespace(|| {
+        let world = World::new();
+        let test = "require('node:test')('adds <b>', () => require('node:assert').equal(2 - 3, 5));";
+        world.write("sum.test.js", test).commit();
+        let checks = ["--checks", "node --test", "--checks", "node -e 'require(`absent`)'"];
+        let flags = [&checks[..], &["--test-command", "", "--max-iterations", "1"]].concat();
+        let run = world.stops(&flags, "PAUSED_ITERATION_LIMIT");
+        let dashboard = Dashboard::of(&world);
+        let page = format!("/runs/{}/evidence", text(&run["run_id"]));
+        dashboard
+            .get(&page)
+            .is(200)
+            .says("Fails:</b> <code>adds &lt;b&gt;</code>");
+        dashboard
+            .get(&page)
+            .says("The first error:</b></p><pre>Error: Cannot find module");
+    });
+}

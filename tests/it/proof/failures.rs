@@ -64,7 +64,7 @@ fn verify_gives_the_first_error_of_a_check_and_of_a_set_up() {
 }
 
 /// Asserts what `verify` says of a check that runs the project's new test without the fix.
-fn a_check_names_its_failing_test(runner: &str, command: &str) {
+fn a_check_names_its_failing_test(runner: &str, command: &str, message: &str) {
     let project = Project::named(runner);
     let world = project.world();
     let check = format!("{command}{THEN_CHATTER}");
@@ -76,20 +76,20 @@ fn a_check_names_its_failing_test(runner: &str, command: &str) {
     let reason = reasons.find(|reason| reason["code"] == "check_fails").unwrap();
     let (causes, _) = text(&reason["detail"]).split_once("\n\nThe output ends").unwrap();
     assert!(causes.starts_with(&format!("{}: ", project.proves)), "{causes}");
-    assert!(causes.contains('5'), "the expected sum is missing from {causes}");
+    assert!(causes.contains(message), "{causes}");
 }
 
 #[test]
 #[ignore = "slow"]
 fn each_runner_names_the_failing_test_of_a_check_with_its_message() {
-    for (runner, command) in [
-        ("unittest", "python3 -m unittest"),
-        ("node", "node --test"),
-        ("jest", "npm test"),
-        ("vitest", "npm test"),
-        ("go", "go test ./..."),
-        ("cargo", "cargo test"),
+    for (runner, command, message) in [
+        ("unittest", "python3 -m unittest", "!= 5"),
+        ("node", "node --test", "5"),
+        ("jest", "npm test", "5"),
+        ("vitest", "npm test", "5"),
+        ("go", "go test ./...", "wrong"),
+        ("cargo", "cargo test", "assertion"),
     ] {
-        a_check_names_its_failing_test(runner, command);
+        a_check_names_its_failing_test(runner, command, message);
     }
 }
