@@ -146,6 +146,27 @@ for_each_manager! {
     go: "go", ["go"], "go mod download", Some("go.sum");
 }
 
+/// Each run of a Java build takes seconds, so this is only one proof, for which both sides need a set-up.
+fn adds_to_a_java_project(manager: &str, programs: &[&str]) {
+    let clone = FreshClone::made_by(&format!("{manager}_setup"), programs);
+    clone.sh(&format!("{manager}_addition"));
+    assert_mentions(&clone.verify(&[], 0)["notes"], "The set-up was detected");
+    assert!(clone.fetched().contains("/commons-io-debian.jar"));
+    assert_eq!(clone.kept_setups(), 2);
+}
+
+#[test]
+#[ignore = "slow"]
+fn maven() {
+    in_pid_namespace(|| adds_to_a_java_project("maven", &["java", "mvn", "expr", "tr"]));
+}
+
+#[test]
+#[ignore = "slow"]
+fn gradle() {
+    in_pid_namespace(|| adds_to_a_java_project("gradle", &["java", "gradle", "xargs"]));
+}
+
 #[test]
 fn a_candidates_install_script_reaches_neither_the_base_nor_a_later_command() {
     in_pid_namespace(|| {

@@ -32,6 +32,8 @@ pub struct WantedPackages {
     pub arguments: Vec<String>,
     /// The packages that its `add` installs afterwards.
     pub additions: Vec<String>,
+    /// The Python that would run the tests if nothing were installed.
+    pub python: String,
     /// A Python project's own name.
     pub project: String,
     /// Whether the tests can import the project only once it is installed.

@@ -151,6 +151,7 @@ impl InstallComparison<'_> {
         }
         let wanted = json!({"project": wants.project, "importable": !wants.needs_installing, "old": old, "new": new});
         let line = self.install.manager.launching(ecosystem.probe.as_ref()?);
+        let line = line.replace("{python}", &quoted(&wants.python));
         let line = line.replace("{script}", &quoted(PYTHON_PROBE));
         Some(in_folder(
             dir,

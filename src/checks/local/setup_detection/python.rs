@@ -100,6 +100,7 @@ pub fn wanted(
         lines.push("pytest".to_owned());
     }
     let mut wants = WantedPackages {
+        python: python_of(test_command),
         project: manifests.name(),
         needs_installing: needs_installing(&manifests) && !test_command.contains("PYTHONPATH"),
         ..WantedPackages::default()
@@ -133,6 +134,18 @@ pub fn wanted(
         wants.additions = selection.packages;
     }
     Some(wants)
+}
+
+/// The Python that a test command names, or that lies beside a program which it names by its whole path.
+fn python_of(test_command: &str) -> String {
+    for word in shlex::split(test_command).unwrap_or_default() {
+        match split(&word) {
+            (_, name) if name.starts_with("python") && !word.contains('=') => return word,
+            (folder, "pytest") if word.starts_with('/') => return path_in(folder, "python"),
+            _ => {}
+        }
+    }
+    "python3".to_owned()
 }
 
 /// What uv and Poetry install without being asked: the `dev` group, Poetry's tables, and a workspace's members.
