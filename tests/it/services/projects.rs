@@ -79,6 +79,29 @@ fn the_names_and_ports_of_a_compose_file_are_served() {
 }
 
 #[test]
+fn init_sets_the_services_of_ci_and_only_suggests_those_of_a_compose_file() {
+    let world = World::new();
+    let init = || world.autocode(&["init", "--dry-run", "--json"]).exits(0).json();
+    assert!(!text(&init()["text"]).contains("service"));
+    let compose = "\u{feff}services:\r\n  app: {build: .}\r\n  cache: {image: 'valkey/valkey:8'}\r\n  ui: {image: redis-commander}\r\n";
+    world
+        .write("deploy/docker-compose.yml", compose)
+        .write("compose.yaml", "services: [");
+    assert_mentions(&init()["text"], "\n# service = [\"redis\"]\n");
+
+    world.write(
+        ".gitlab-ci.yml",
+        "services: [{name: 'redis:7'}]\nunit: {script: make}\n",
+    );
+    assert_eq!(init()["settings"]["service"], json!(["redis"]));
+    let workflow =
+        "jobs:\n  test:\n    services:\n      db: {image: 'postgres:${{ matrix.pg }}'}\n    steps: [run: make]\n";
+    world.write(".github/workflows/ci.yml", workflow);
+    world.autocode(&["init"]).exits(0).says("Services postgres, redis.");
+    world.run(&["--yes"]).exits(2).says("redis is not installed");
+}
+
+#[test]
 #[ignore = "slow"]
 fn a_mutant_of_the_service_itself_is_tried_in_a_new_server_and_may_crash_it() {
     let world = python_world();

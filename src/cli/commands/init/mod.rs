@@ -2,6 +2,7 @@
 
 mod entry;
 mod second_opinion;
+mod services;
 mod setup_command;
 
 use std::process::ExitCode;
@@ -85,6 +86,7 @@ pub fn main(global: &GlobalOptions, arguments: InitArguments) -> Result<ExitCode
         ),
         SettingsFileEntry::new("max-cost-usd", 5, false, "A run pauses when it has cost this much."),
     ];
+    entries.extend(services::entry(&project)?);
     entries.extend(judges);
     let mut text = OPENING.to_owned();
     for entry in &entries {
@@ -175,6 +177,18 @@ fn summary(entries: &[SettingsFileEntry]) -> String {
             Some(value) if entry.is_on => page.field(label, value),
             _ => page.field(label, &format!("Not set. {}", entry.comment)),
         }
+    }
+    if let Some(services) = entries.iter().find(|entry| entry.key == "service") {
+        let names = list(
+            services
+                .value
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(toml::Value::as_str),
+        );
+        let state = if services.is_on { "" } else { "Not set: " };
+        page.field("Services", &format!("{state}{names}. {}", services.comment));
     }
     if let Some(tester) = entries.iter().find(|entry| entry.key == "tester-engine") {
         page.field(
