@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::change::{EditedFile, SourceChange};
+use super::runners::adapter_for;
 use super::runners::arguments::quote;
 use super::runners::call::TestRunnerCall;
 use super::runners::report::TestRunnerReport;
@@ -46,7 +47,7 @@ pub fn measure(
     };
     suite_runner.run_and_inspect(revision, suite_run, |finished| {
         for (call, report) in finished.calls() {
-            let adapter = call.runner.adapter;
+            let adapter = adapter_for(call.runner);
             let Some(tool) = adapter.coverage_tool("").map(|tool| tool.name.to_owned()) else {
                 continue;
             };
@@ -81,7 +82,7 @@ fn calls_with_a_tool<'a>(
     let mut installed = BTreeMap::new();
     for call in calls {
         let program = call.program(&suite_runner.check_runner.repository.root);
-        let Some(tool) = call.runner.adapter.coverage_tool(&program) else {
+        let Some(tool) = adapter_for(call.runner).coverage_tool(&program) else {
             if installed.insert(call.label(), false).is_none() {
                 notes.push(format!("No coverage is measured with {}.", call.label()));
             }

@@ -36,6 +36,7 @@ pub mod measure;
 pub mod mutation;
 pub mod named;
 pub mod naming;
+mod other_suites;
 mod out_of_reach;
 pub mod output;
 pub mod pipeline;

@@ -12,7 +12,7 @@ use super::layout::{self, FileRole, PYTHON_MANIFESTS};
 use super::runners::arguments::quote;
 use super::suite::{AvailableSuiteCommands, SuiteCommand};
 use super::syntax::Language;
-use super::{java_detection, makefile};
+use super::{java_detection, makefile, other_suites};
 use crate::checks::local::setup_detection::manifests::is_a_python_test;
 use crate::checks::local::setup_detection::package_managers::node_program;
 use crate::checks::local::setup_detection::projects::is_the_projects;
@@ -182,7 +182,10 @@ impl<'a> ProjectFiles<'a> {
         let commands = if !is_whole {
             self.detected_commands()
         } else if usual.is_none() {
-            self.commands_of_ci()
+            let mut commands = self.detected_commands();
+            // A suite that a manifest further down shows is not the whole project's.
+            commands.retain(|command| command.language.is_none());
+            commands
         } else {
             Vec::new()
         };
@@ -253,7 +256,21 @@ impl<'a> ProjectFiles<'a> {
     }
 
     fn detected_commands(&self) -> Vec<SuiteCommand> {
-        [self.commands_of_manifests(), self.commands_of_ci()].concat()
+        let commands = [self.commands_of_manifests(), self.commands_of_ci()].concat();
+        if !commands.is_empty() || self.has_a_test_target(self.package) {
+            return commands;
+        }
+        // In any other project, CMake more likely builds a part of the product.
+        self.commands_in_the_package(other_suites::of_cmake(&self.root.join(self.package)))
+    }
+
+    fn commands_in_the_package<'l>(&self, lines: impl IntoIterator<Item = &'l str>) -> Vec<SuiteCommand> {
+        let in_the_package = |line: &str| SuiteCommand {
+            dir: self.package.to_owned(),
+            line: line.to_owned(),
+            language: None,
+        };
+        lines.into_iter().map(in_the_package).collect()
     }
 
     /// The test commands of the first file of tox or CI that has any, if nothing else shows a suite.
@@ -288,6 +305,7 @@ impl<'a> ProjectFiles<'a> {
             self.java_commands(),
             self.javascript_commands().detected,
             self.python_commands(),
+            self.commands_in_the_package(other_suites::of_scripts(&self.root.join(self.package))),
         ]
         .concat()
     }

@@ -7,6 +7,7 @@ use std::hint::black_box;
 use tempfile::TempDir;
 
 use super::change::harness;
+use super::runners::adapter::TestRunner;
 use super::runners::report::TestRunnerReport;
 use super::runners::request::{TestRunMode, TestRunnerRequest};
 use super::syntax::ParsedSource;
@@ -17,6 +18,10 @@ use crate::model::proof_record::TestId;
 const JUNIT: &str = r#"<?xml version="1.0"?>
 <testsuites><testsuite name="s"><testcase classname="a" name="b[1]" file="a.js"><failure message="no">1 &lt; 2</failure></testcase>
 <testcase name="c"><skipped/></testcase></testsuite></testsuites>"#;
+
+fn adapter_of(key: &str) -> &'static dyn TestRunner {
+    runners::adapter_for(runners::with_key(key).unwrap())
+}
 
 fn report_in(files: &TempDir, runner: &str) -> TestRunnerReport {
     TestRunnerReport {
@@ -39,7 +44,7 @@ fn fuzz_runner_output(runner: &'static str, name: &'static str, seed: &str, read
 
 /// Reads test results, and builds the arguments that would run those tests again. Returns whether any test failed.
 fn read_results(report: &TestRunnerReport, log: &str) -> bool {
-    let adapter = runners::with_key(&report.suite).unwrap().adapter;
+    let adapter = adapter_of(&report.suite);
     let Ok(results) = adapter.read(report, log) else {
         return false;
     };
@@ -60,7 +65,7 @@ fn read_results(report: &TestRunnerReport, log: &str) -> bool {
 /// Reads a coverage report, and returns whether it names any line.
 fn read_covered_lines(report: &TestRunnerReport, _: &str) -> bool {
     let mut lines = Default::default();
-    if let Ok(lcov) = runners::with_key(&report.suite).unwrap().adapter.read_coverage(report) {
+    if let Ok(lcov) = adapter_of(&report.suite).read_coverage(report) {
         coverage::read(report, &lcov, &mut lines);
     }
     !lines.is_empty()
@@ -164,11 +169,7 @@ fn a_block_of_gos_counts_if_any_package_ran_it_and_an_endless_one_is_refused() {
     let read = |profile| {
         fs::write(files.path().join("profile"), profile).unwrap();
         let report = report_in(&files, "go");
-        runners::with_key(&report.suite)
-            .unwrap()
-            .adapter
-            .read_coverage(&report)
-            .ok()
+        adapter_of(&report.suite).read_coverage(&report).ok()
     };
     let lcov = read("a.go:3.1,4.2 1 7\na.go:6.1,6.9 1 0\na.go:3.1,4.2 1 0\n");
     assert_eq!(lcov.unwrap(), "SF:/r/a.go\nDA:3,1\nDA:4,1\nDA:6,0\n");
@@ -208,7 +209,7 @@ fn the_arguments_of_a_call() {
             folder: "/f".into(),
             root: "/r".as_ref(),
         };
-        let narrowed = |key| runners::with_key(key).unwrap().adapter.arguments(&arguments, &request);
+        let narrowed = |key| adapter_of(key).arguments(&arguments, &request);
         ["cargo", "go", "jest", "node", "vitest"]
             .into_iter()
             .all(|key| narrowed(key) != arguments)

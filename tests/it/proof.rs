@@ -29,6 +29,18 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
+/// The npm packages that `tests/tools/runners` installs.
+const RUNNER_PACKAGES: &[&str] = &[
+    "@playwright/test",
+    "ava",
+    "bun",
+    "chai",
+    "mocha",
+    "playwright",
+    "tap",
+    "tape",
+];
+
 /// A file of `tests/fixtures/changes`: a small project with a fault in `add`, and changes to it as shell commands.
 #[derive(Deserialize)]
 struct Project {
@@ -85,11 +97,12 @@ pub fn with_tools(programs: &[String]) -> World {
         format!("{}:{tools}/venv/bin", world.path("bin").display()),
     ));
     for name in programs.iter().map(String::as_str).chain(["mktemp"]) {
-        let installs = [format!("{tools}/node_modules"), format!("{tools}/runners/node_modules")];
-        if let Some(install) = installs
-            .iter()
-            .find(|install| fs::exists(format!("{install}/{name}")).unwrap())
-        {
+        let install = if RUNNER_PACKAGES.contains(&name) {
+            format!("{tools}/runners/node_modules")
+        } else {
+            format!("{tools}/node_modules")
+        };
+        if fs::exists(format!("{install}/{name}")).unwrap() {
             // Bun is a program of the machine's, and not of a project's.
             let programs = if name == "bun" {
                 "$WORLD/bin"

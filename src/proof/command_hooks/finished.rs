@@ -176,7 +176,7 @@ impl FinishedCommand<'_> {
 
     /// A runner's report, and a fault wherever that does not account for how the runner ended.
     fn read(&self, runner: &TestRunnerKind, report: &TestRunnerReport) -> TestResults {
-        let read = runner.adapter.read(report, &self.log);
+        let read = runners::adapter_for(runner).read(report, &self.log);
         let ending = report
             .exit_code
             .map_or(self.receipt.ending(), |code| format!("exit {code}"));

@@ -39,7 +39,7 @@ pub(super) fn all() -> BTreeMap<String, String> {
     for (name, text) in SHARED_FILES {
         add(name.to_string(), text);
     }
-    for runner in KNOWN_RUNNERS {
+    for (runner, _) in KNOWN_RUNNERS {
         match runner.hook {
             TestRunnerHook::Shim { programs, script } => {
                 for program in programs {

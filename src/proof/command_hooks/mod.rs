@@ -26,8 +26,8 @@ use serde_json::json;
 
 use super::runners::arguments::quote;
 use super::runners::call::TestRunnerCall;
-use super::runners::junit;
 use super::runners::request::{TestRunMode, TestRunnerRequest};
+use super::runners::{adapter_for, junit};
 use super::suite::{Suite, SuiteCommand, TestSelectionMethod};
 use crate::host::fs::files;
 use crate::model::proof_record::TestId;
@@ -171,7 +171,7 @@ impl<'a> HookedCommand<'a> {
             };
             let words = call.words_in([files, root]);
             let own_arguments = words.get(1..).unwrap_or_default();
-            let arguments = call.runner.adapter.arguments(own_arguments, &request);
+            let arguments = adapter_for(call.runner).arguments(own_arguments, &request);
             let for_the_shell: Vec<_> = arguments.iter().map(|word| quote(word)).collect();
             write(
                 &format!("orders/{place}/arguments.sh"),

@@ -20,7 +20,6 @@ pub const BUN: TestRunnerKind = TestRunnerKind {
         programs: &["bun"],
         script: SCRIPT,
     },
-    adapter: &BunTestRunner,
 };
 
 const SCRIPT: &str = r#"
@@ -35,7 +34,7 @@ fi
 /// What Bun calls the case that stands for an error outside any test.
 const FILE_ERROR: &str = "(unhandled error)";
 
-struct BunTestRunner;
+pub struct BunTestRunner;
 
 impl TestRunner for BunTestRunner {
     fn arguments(&self, own: &[String], request: &TestRunnerRequest) -> Vec<String> {

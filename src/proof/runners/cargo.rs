@@ -25,7 +25,6 @@ pub const CARGO: TestRunnerKind = TestRunnerKind {
         programs: &["cargo"],
         script: include_str!("../../../config/hooks/cargo.sh"),
     },
-    adapter: &CargoTestRunner,
 };
 
 /// The adapter for `cargo test`.

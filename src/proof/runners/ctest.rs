@@ -19,7 +19,6 @@ pub const CTEST: TestRunnerKind = TestRunnerKind {
         programs: &["ctest"],
         script: SCRIPT,
     },
-    adapter: &CtestTestRunner,
 };
 
 const SCRIPT: &str = r#"
@@ -34,7 +33,7 @@ case " $* " in
 esac
 "#;
 
-struct CtestTestRunner;
+pub struct CtestTestRunner;
 
 impl TestRunner for CtestTestRunner {
     fn arguments(&self, own: &[String], request: &TestRunnerRequest) -> Vec<String> {

@@ -27,7 +27,6 @@ pub const GO: TestRunnerKind = TestRunnerKind {
         programs: &["go"],
         script: include_str!("../../../config/hooks/go.sh"),
     },
-    adapter: &GoTestRunner,
 };
 
 /// The adapter for `go test`.

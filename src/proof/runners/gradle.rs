@@ -19,10 +19,9 @@ pub const GRADLE: TestRunnerKind = TestRunnerKind {
         programs: &["gradle", "gradlew"],
         script: include_str!("../../../config/hooks/gradle.sh"),
     },
-    adapter: &GradleTestRunner,
 };
 
-struct GradleTestRunner;
+pub struct GradleTestRunner;
 
 impl TestRunner for GradleTestRunner {
     /// `--tests` belongs to one task, and fails in each project that has no such test. So the init script selects.

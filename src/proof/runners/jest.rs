@@ -19,7 +19,6 @@ pub const JEST: TestRunnerKind = TestRunnerKind {
     name: "jest",
     language: Some(Language::JavaScript),
     hook: TestRunnerHook::Node,
-    adapter: &JestTestRunner { is_vitest: false },
 };
 
 pub const VITEST: TestRunnerKind = TestRunnerKind {
@@ -27,7 +26,6 @@ pub const VITEST: TestRunnerKind = TestRunnerKind {
     name: "vitest",
     language: Some(Language::JavaScript),
     hook: TestRunnerHook::Node,
-    adapter: &JestTestRunner { is_vitest: true },
 };
 
 /// The adapter for Jest and for Vitest.

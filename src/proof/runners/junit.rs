@@ -20,7 +20,6 @@ pub const JUNIT: TestRunnerKind = TestRunnerKind {
     name: "JUnit",
     language: None,
     hook: TestRunnerHook::Unwatched,
-    adapter: &JunitTestRunner,
 };
 
 /// The adapter for any command that writes JUnit XML.

@@ -1,6 +1,5 @@
 //! The fixed facts about one test runner, and how its calls are watched.
 
-use super::adapter::TestRunner;
 use crate::proof::syntax::Language;
 
 /// One of the test runners that a proof knows. Each is a constant in its own file, and `KNOWN_RUNNERS` lists them.
@@ -12,7 +11,6 @@ pub struct TestRunnerKind {
     /// `None` for a runner of any language, or of one that a proof cannot read.
     pub language: Option<Language>,
     pub hook: TestRunnerHook,
-    pub adapter: &'static dyn TestRunner,
 }
 
 /// How a runner's calls are seen within a project's command.

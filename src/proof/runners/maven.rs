@@ -22,7 +22,6 @@ pub const MAVEN: TestRunnerKind = TestRunnerKind {
         programs: &["mvn", "mvnw"],
         script: include_str!("../../../config/hooks/maven.sh"),
     },
-    adapter: &MavenTestRunner,
 };
 
 /// The classes that Failsafe runs, and Surefire does not.
@@ -32,7 +31,7 @@ const FOR_A_SELECTION: &str = "-DfailIfNoTests=false -Dsurefire.failIfNoSpecifie
     -Dfailsafe.failIfNoSpecifiedTests=false -Dit.failIfNoSpecifiedTests=false -Dcheckstyle.skip -Dpmd.skip \
     -Dspotbugs.skip -Dspotless.check.skip -Dspring-javaformat.skip -Drat.skip";
 
-struct MavenTestRunner;
+pub struct MavenTestRunner;
 
 impl TestRunner for MavenTestRunner {
     fn arguments(&self, own: &[String], request: &TestRunnerRequest) -> Vec<String> {

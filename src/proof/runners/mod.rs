@@ -25,33 +25,42 @@ pub mod results;
 mod rspec;
 pub mod tap;
 
+use adapter::TestRunner;
 use kind::TestRunnerKind;
 
-/// Where two runners share a program, their scripts run in this order.
-pub const KNOWN_RUNNERS: &[&TestRunnerKind] = &[
-    &bun::BUN,
-    &cargo::CARGO,
-    &ctest::CTEST,
-    &go::GO,
-    &gradle::GRADLE,
-    &jest::JEST,
-    &jest::VITEST,
-    &junit::JUNIT,
-    &maven::MAVEN,
-    &nextest::NEXTEST,
-    &node::NODE,
-    &node_modules::AVA,
-    &node_modules::MOCHA,
-    &node_modules::PLAYWRIGHT,
-    &node_modules::TAPE,
-    &phpunit::PHPUNIT,
-    &python::PYTEST,
-    &python::UNITTEST,
-    &rspec::RSPEC,
-    &tap::TAP,
+/// Each runner with the code that drives it. Where two runners share a program, their scripts run in this order.
+pub const KNOWN_RUNNERS: &[(&TestRunnerKind, &dyn TestRunner)] = &[
+    (&bun::BUN, &bun::BunTestRunner),
+    (&cargo::CARGO, &cargo::CargoTestRunner),
+    (&ctest::CTEST, &ctest::CtestTestRunner),
+    (&go::GO, &go::GoTestRunner),
+    (&gradle::GRADLE, &gradle::GradleTestRunner),
+    (&jest::JEST, &jest::JestTestRunner { is_vitest: false }),
+    (&jest::VITEST, &jest::JestTestRunner { is_vitest: true }),
+    (&junit::JUNIT, &junit::JunitTestRunner),
+    (&maven::MAVEN, &maven::MavenTestRunner),
+    (&nextest::NEXTEST, &nextest::NextestTestRunner),
+    (&node::NODE, &node::NodeTestRunner),
+    (&node_modules::AVA, &node_modules::NodeModuleTestRunner),
+    (&node_modules::MOCHA, &node_modules::NodeModuleTestRunner),
+    (&node_modules::PLAYWRIGHT, &node_modules::NodeModuleTestRunner),
+    (&node_modules::TAPE, &node_modules::NodeModuleTestRunner),
+    (&phpunit::PHPUNIT, &phpunit::PhpunitTestRunner),
+    (&python::PYTEST, &python::PythonTestRunner),
+    (&python::UNITTEST, &python::PythonTestRunner),
+    (&rspec::RSPEC, &rspec::RspecTestRunner),
+    (&tap::TAP, &tap::TapTestRunner),
 ];
 
 /// The runner that a hook calls `key`.
 pub fn with_key(key: &str) -> Option<&'static TestRunnerKind> {
-    KNOWN_RUNNERS.iter().copied().find(|runner| runner.key == key)
+    KNOWN_RUNNERS
+        .iter()
+        .map(|(runner, _)| *runner)
+        .find(|runner| runner.key == key)
+}
+
+pub fn adapter_for(runner: &TestRunnerKind) -> &'static dyn TestRunner {
+    let known = KNOWN_RUNNERS.iter().find(|(known, _)| known.key == runner.key);
+    known.expect("every runner is listed").1
 }

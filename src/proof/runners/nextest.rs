@@ -24,7 +24,6 @@ pub const NEXTEST: TestRunnerKind = TestRunnerKind {
         programs: &["cargo"],
         script: SCRIPT,
     },
-    adapter: &NextestTestRunner,
 };
 
 /// An older nextest does not pass Cargo's messages on, and is left as a step with no names.
@@ -53,7 +52,7 @@ case " $* " in
 esac
 "#;
 
-struct NextestTestRunner;
+pub struct NextestTestRunner;
 
 impl TestRunner for NextestTestRunner {
     fn arguments(&self, own: &[String], request: &TestRunnerRequest) -> Vec<String> {

@@ -16,7 +16,6 @@ pub const NODE: TestRunnerKind = TestRunnerKind {
     name: "node:test",
     language: Some(Language::JavaScript),
     hook: TestRunnerHook::Node,
-    adapter: &NodeTestRunner,
 };
 
 /// The adapter for `node --test`.

@@ -19,7 +19,6 @@ pub const PHPUNIT: TestRunnerKind = TestRunnerKind {
         programs: &["php", "phpunit"],
         script: SCRIPT,
     },
-    adapter: &PhpunitTestRunner,
 };
 
 const SCRIPT: &str = r#"
@@ -37,7 +36,7 @@ esac
 /// What follows the name of a test that has a data provider.
 const DATA_SET: &str = " with data set ";
 
-struct PhpunitTestRunner;
+pub struct PhpunitTestRunner;
 
 fn method_of(name: &str) -> &str {
     name.split_once(DATA_SET).map_or(name, |(method, _)| method)

@@ -15,7 +15,6 @@ pub const PYTEST: TestRunnerKind = TestRunnerKind {
     name: "pytest",
     language: Some(Language::Python),
     hook: TestRunnerHook::Python,
-    adapter: &PythonTestRunner,
 };
 
 pub const UNITTEST: TestRunnerKind = TestRunnerKind {
@@ -23,7 +22,6 @@ pub const UNITTEST: TestRunnerKind = TestRunnerKind {
     name: "unittest",
     language: Some(Language::Python),
     hook: TestRunnerHook::Python,
-    adapter: &PythonTestRunner,
 };
 
 /// The adapter for pytest and unittest.

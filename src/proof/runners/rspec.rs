@@ -19,7 +19,6 @@ pub const RSPEC: TestRunnerKind = TestRunnerKind {
         programs: &["bundle", "rspec"],
         script: SCRIPT,
     },
-    adapter: &RspecTestRunner,
 };
 
 const SCRIPT: &str = r#"
@@ -30,7 +29,7 @@ if [ "$name" = rspec ] || [ "${1-} ${2-}" = "exec rspec" ]; then
 fi
 "#;
 
-struct RspecTestRunner;
+pub struct RspecTestRunner;
 
 #[derive(Deserialize)]
 struct RspecReport {

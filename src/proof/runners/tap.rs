@@ -17,7 +17,6 @@ pub const TAP: TestRunnerKind = TestRunnerKind {
     name: "TAP",
     language: None,
     hook: TestRunnerHook::Unwatched,
-    adapter: &TapTestRunner,
 };
 
 /// A subtest's lines stand this much further in.
@@ -29,7 +28,7 @@ const MAX_ERROR_LINES: usize = 10;
 static POINT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^((?: {4})*)(not )?ok \d+(?: -)?(.*?)(?: # (.*))?$").expect("the pattern is valid"));
 
-struct TapTestRunner;
+pub struct TapTestRunner;
 
 /// One `ok` or `not ok` line, with the lines that explain it and the subtest that it sums up.
 struct TapPoint {
