@@ -34,6 +34,7 @@ fi
 /// What Bun calls the case that stands for an error outside any test.
 const FILE_ERROR: &str = "(unhandled error)";
 
+/// The adapter for `bun test`.
 pub struct BunTestRunner;
 
 impl TestRunner for BunTestRunner {

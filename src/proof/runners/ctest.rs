@@ -33,6 +33,7 @@ case " $* " in
 esac
 "#;
 
+/// The adapter for CTest.
 pub struct CtestTestRunner;
 
 impl TestRunner for CtestTestRunner {

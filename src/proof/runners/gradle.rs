@@ -21,6 +21,7 @@ pub const GRADLE: TestRunnerKind = TestRunnerKind {
     },
 };
 
+/// The adapter for Gradle.
 pub struct GradleTestRunner;
 
 impl TestRunner for GradleTestRunner {

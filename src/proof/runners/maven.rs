@@ -31,6 +31,7 @@ const FOR_A_SELECTION: &str = "-DfailIfNoTests=false -Dsurefire.failIfNoSpecifie
     -Dfailsafe.failIfNoSpecifiedTests=false -Dit.failIfNoSpecifiedTests=false -Dcheckstyle.skip -Dpmd.skip \
     -Dspotbugs.skip -Dspotless.check.skip -Dspring-javaformat.skip -Drat.skip";
 
+/// The adapter for Maven.
 pub struct MavenTestRunner;
 
 impl TestRunner for MavenTestRunner {

@@ -52,6 +52,7 @@ case " $* " in
 esac
 "#;
 
+/// The adapter for `cargo nextest run`.
 pub struct NextestTestRunner;
 
 impl TestRunner for NextestTestRunner {

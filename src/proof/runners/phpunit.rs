@@ -36,6 +36,7 @@ esac
 /// What follows the name of a test that has a data provider.
 const DATA_SET: &str = " with data set ";
 
+/// The adapter for PHPUnit.
 pub struct PhpunitTestRunner;
 
 fn method_of(name: &str) -> &str {

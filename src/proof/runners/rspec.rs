@@ -29,6 +29,7 @@ if [ "$name" = rspec ] || [ "${1-} ${2-}" = "exec rspec" ]; then
 fi
 "#;
 
+/// The adapter for RSpec.
 pub struct RspecTestRunner;
 
 #[derive(Deserialize)]

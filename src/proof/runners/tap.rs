@@ -28,6 +28,7 @@ const MAX_ERROR_LINES: usize = 10;
 static POINT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^((?: {4})*)(not )?ok \d+(?: -)?(.*?)(?: # (.*))?$").expect("the pattern is valid"));
 
+/// The adapter for any command that prints TAP.
 pub struct TapTestRunner;
 
 /// One `ok` or `not ok` line, with the lines that explain it and the subtest that it sums up.
