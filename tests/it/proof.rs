@@ -103,6 +103,7 @@ pub fn with_tools(programs: &[String]) -> World {
             format!("{tools}/node_modules")
         };
         if fs::exists(format!("{install}/{name}")).unwrap() {
+            let scope = name.split_once('/').map_or("", |(scope, _)| scope);
             // Bun is a program of the machine's, and not of a project's.
             let programs = if name == "bun" {
                 "$WORLD/bin"
@@ -110,7 +111,7 @@ pub fn with_tools(programs: &[String]) -> World {
                 "node_modules/.bin"
             };
             world.sh(&format!(
-                "mkdir -p node_modules/.bin $(dirname node_modules/{name}); ln -s '{install}/{name}' node_modules/{name}; \
+                "mkdir -p node_modules/.bin node_modules/{scope}; ln -s '{install}/{name}' node_modules/{name}; \
                  ! [ -e '{install}/.bin/{name}' ] || ln -sf '{install}/.bin/{name}' {programs}"
             ));
             // A program on the PATH shows the sandbox the packages that it is installed among.
