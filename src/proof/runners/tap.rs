@@ -22,7 +22,9 @@ pub const TAP: TestRunnerKind = TestRunnerKind {
 /// A subtest's lines stand this much further in.
 const INDENT: usize = 4;
 const MAX_DEPTH: usize = 32;
-const MAX_ERROR_LINES: usize = 10;
+/// Node prints the place of a syntax error this many lines ahead of its message.
+const LINES_BEFORE_AN_ERROR: usize = 4;
+const LINES_OF_A_CRASH: usize = 24;
 
 /// The groups are the indentation, `not`, the description, and a directive or a comment.
 static POINT: LazyLock<Regex> =
@@ -90,6 +92,17 @@ fn parse(log: &str) -> Vec<TapPoint> {
     points
 }
 
+/// A file that does not load prints its error outside the protocol. This is the first such error, with its stack.
+fn first_crash(log: &str) -> String {
+    let is_an_error =
+        |line: &str| !line.starts_with([' ', '#']) && (line.contains("Error:") || line.contains("Error ["));
+    let Some(at) = log.lines().position(is_an_error) else {
+        return String::new();
+    };
+    let lines = log.lines().skip(at.saturating_sub(LINES_BEFORE_AN_ERROR));
+    lines.take(LINES_OF_A_CRASH).collect::<Vec<_>>().join("\n")
+}
+
 /// Adds a point as a test. Within it, only a subtest is a test too, and any other point is an assertion.
 fn add(report: &TestRunnerReport, unit: &str, outer: &str, point: TapPoint, results: &mut TestResults) {
     let name = format!("{outer}{}", point.title);
@@ -120,10 +133,7 @@ impl TestRunner for TapTestRunner {
                 continue;
             }
             if point.outcome.is_failure() && !point.inner.iter().any(|inner| inner.outcome.is_failure()) {
-                // A file that does not load prints its error outside the protocol.
-                let errors = log.lines().filter(|line| line.contains("Error"));
-                let errors: Vec<_> = errors.take(MAX_ERROR_LINES).collect();
-                let text = format!("{}\n{}", errors.join("\n"), point.detail);
+                let text = format!("{}\n{}", first_crash(log), point.detail);
                 results.faults.push(SuiteFault::new(report, &point.title, &text));
             }
             for inner in point.inner {
