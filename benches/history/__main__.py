@@ -2,10 +2,12 @@
 
     python3 benches/history AUTOCODE WORK --clone PATH COMMAND [--clone PATH COMMAND ...]
 
-Each clone must have its dependencies installed. The benchmark takes the newest commits that change both code and
-tests, learns the truth about each from the project's own command, and makes a broken twin of each. It then asks
-`verify` about the commit and the twin. It needs Linux, `unshare` and `ip`. A clone gains the twins' Git objects, and
-its files, index and refs stay as they are. The exit code is 1 if a target is missed.
+The benchmark takes the newest commits that change both code and tests, learns the truth about each from COMMAND, and
+makes a broken twin of each. For that, each clone must have its dependencies installed. It then asks `verify` about the
+commit and the twin in a fresh clone, with nothing installed and no flag but a service's. `verify` is never told COMMAND.
+
+It needs Linux, `unshare`, `ip` and the package registries. A clone gains the twins' Git objects, and its files, index
+and refs stay as they are. The exit code is 1 if a target is missed.
 
 Truths are cached in WORK/NAME/truths. Delete a commit's file there to find its truth again, as after installing a
 dependency that it lacked. Two calls must not work on the same clone in the same work folder at once.
@@ -28,6 +30,7 @@ def parse_arguments():
     add("autocode", type=Path, help="the binary to measure")
     add("work", type=Path, help="the folder for truths, results, logs and caches")
     add("--clone", nargs=2, action="append", required=True, metavar=("PATH", "COMMAND"), help="repeatable")
+    add("--service", nargs=2, action="append", default=[], metavar=("NAME", "SERVICE"), help="for that clone's verify")
     add("--commits", type=int, default=10, metavar="N", help="honest commits to take from each clone (10)")
     add("--max-skipped", type=int, default=20, metavar="N", help="leave a clone when N commits have failed bare (20)")
     add("--suite-seconds", type=float, default=300, metavar="S", help="the time limit of a bare run (300)")
@@ -37,13 +40,12 @@ def parse_arguments():
     add("--truth-only", action="store_true", help="find the truths, and do not run verify")
     add("--time-again", action="store_true", help="time the bare suites again, as when the machine was busy before")
     add("--redo-misses", action="store_true", help="keep each earlier result that was right, and run the others")
-    add("--no-mutation", action="store_true", help="pass --no-mutation on to verify")
     options = parser.parse_args()
 
     names = [Path(path).resolve().name for path, _ in options.clone]
     if len(set(names)) < len(names):
         parser.error("two clones have the same folder name")
-    for name in options.only or []:
+    for name in [*(options.only or []), *(name for name, _ in options.service)]:
         if name not in names:
             parser.error(f"no clone is named {name}; the names are {', '.join(names)}")
     if options.jobs < 1 or options.commits < 1:

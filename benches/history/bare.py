@@ -16,11 +16,15 @@ FAILED_TEST = {
     "node:test as TAP": r"^\s*not ok \d+ - (?!.*\.[cm]?[jt]s$)(?!.*# TODO)(.+)$",
     "node:test as a list": r"^\s*✖ (?!.*\.[cm]?[jt]s \()(.+) \([\d.]+ms\)$",
     "Vitest": r"^\s*FAIL +(.+ > .+)$",
+    "mocha": r"^  \d+\) (.+(?:\n {4,}.+)*?):$",
+    "AVA": r"^  ✘ \[fail\]: (.+)$",
+    "QUnit": r"^ {4}FAIL - (.+)$",
+    "Surefire": r"^\[ERROR\] (\S+)(?: --| {2})? ?Time elapsed.*<<< (?:FAILURE|ERROR)!$",
     "Jest": r"^  ● (?!Test suite failed to run|Console$)(.+)$",
 }
 LOAD_ERROR = re.compile(
     r"errors? during collection|ImportError|SyntaxError|\[(build|setup) failed\]|could not compile"
-    r"|Failed Suites|Test suite failed to run|Cannot find (module|package)"
+    r"|Failed Suites|Test suite failed to run|Cannot find (module|package)|COMPILATION ERROR"
 )
 MAX_OUTPUT_BYTES = 16 << 20
 # An edit can make a loop that allocates without end.

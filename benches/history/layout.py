@@ -2,7 +2,7 @@
 
 import re
 
-SOURCE = re.compile(r"\.(py|go|rs|[cm]?[jt]sx?)$")
+SOURCE = re.compile(r"\.(py|go|rs|java|[cm]?[jt]sx?)$")
 TEST = re.compile(
     r"(^|/)(tests?|specs?|__tests__|__mocks__|__snapshots__|testdata|fixtures)/"
     r"|(^|/)(test_[^/]*\.py|conftest\.py|tests?\.\w+|(jest|vitest)\.config\.\w+)$"

@@ -1,6 +1,7 @@
-"""Asks `autocode verify` about each honest commit and its twin, and keeps the answers in the work folder."""
+"""Asks `autocode verify` about each honest commit and its twin in a fresh clone, and keeps the answers."""
 
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,11 +46,24 @@ def load(truth, is_twin, path):
     return Result(truth, is_twin, verdict, reasons, call["seconds"], path)
 
 
+def fresh_clone(repository, commit):
+    """Returns the folder of a new clone that has `commit` checked out, and nothing installed."""
+    folder = repository.work / "fresh" / repository.name
+    if folder.exists():
+        shutil.rmtree(folder)
+    repository.git("clone", "--quiet", "--no-checkout", ".", str(folder))
+    index = folder / ".git" / "index"
+    # No ref names a twin, so a clone may lack it.
+    repository.git("-C", str(folder), "fetch", "--quiet", "origin", commit, index=index)
+    repository.git("-C", str(folder), "checkout", "--quiet", "--detach", commit, index=index)
+    return folder
+
+
 def run(repository, truth, is_twin, options):
     # The twin is made again, because Git may have collected a commit that no ref names.
     candidate = twin.apply(repository, truth.commit, truth.broken_twin.edit) if is_twin else truth.commit
-    arguments = ["verify", "--base", truth.parent, "--candidate", candidate, "--test-command", repository.command]
-    arguments += ["--json", "--no-mutation"] if options.no_mutation else ["--json"]
+    arguments = ["verify", "--base", truth.parent, "--candidate", candidate, "--json"]
+    arguments += [f"--service={service}" for name, service in options.service if name == repository.name]
     path = repository.work / "results" / f"{truth.commit[:12]}{'-twin' if is_twin else ''}.json"
     path.parent.mkdir(exist_ok=True)
     call_path = path.with_suffix(".call")
@@ -60,13 +74,15 @@ def run(repository, truth, is_twin, options):
             return earlier
 
     call_path.unlink(missing_ok=True)
+    clone = fresh_clone(repository, candidate)
     environment = isolation.fresh_environment(repository.work / "verify-home")
     environment["XDG_STATE_HOME"] = str(repository.work / "state")
     environment["XDG_CACHE_HOME"] = str(repository.work / "cache")
     with path.open("wb") as stdout, path.with_suffix(".stderr").open("wb") as stderr:
         command = [options.autocode.resolve(), *arguments]
+        # The set-up needs the registries. `verify` itself keeps the tests off the network.
         exit_code, seconds = isolation.run(
-            command, repository.clone, environment, options.verify_seconds, stdout, stderr
+            command, clone, environment, options.verify_seconds, stdout, stderr, online=True
         )
     call_path.write_text(json.dumps({"arguments": arguments, "exit_code": exit_code, "seconds": seconds}))
 
