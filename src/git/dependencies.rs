@@ -12,6 +12,7 @@ use super::repository::Repository;
 use super::tree::Tree;
 use super::{mirror, test_data};
 use crate::host::fs::files;
+use crate::host::secrets::settings_files;
 use crate::model::ids::TreeId;
 use crate::model::scope::{declares_dependencies, upwards};
 
@@ -209,7 +210,15 @@ impl DependencyPaths {
             &self.entries,
             &tree.scratch_file("mirrored"),
             are_the_users,
-        )
+        )?;
+        // `pip config --site` keeps the sign-in of an index in the virtualenv.
+        for settings in self.entries.iter().map(|entry| tree.dir.join(entry).join("pip.conf")) {
+            if settings.is_file() && settings.canonicalize()? == settings {
+                let cleaned = settings_files::lines_without_secrets(&files::text_or_empty(&settings));
+                files::replace(&settings, cleaned)?;
+            }
+        }
+        Ok(())
     }
 
     /// Copies the links that lead to the interpreter into `folder`, where no launch can aim them elsewhere.

@@ -16,7 +16,7 @@ use super::pack_transfer::is_an_id;
 use super::repository::PROJECT_LINK;
 use super::tree::Tree;
 use crate::host::fs::files;
-use crate::host::secrets::redaction;
+use crate::host::secrets::settings_files;
 use crate::model::ids::CommitId;
 
 /// The folder, in a tree's place, of its view and those of its submodules.
@@ -198,7 +198,7 @@ impl Tree {
 fn settings_for_a_view(settings: &str) -> String {
     let mut kept = String::new();
     let mut section = String::new();
-    for line in redaction::settings_without_secrets(settings).split_inclusive('\n') {
+    for line in settings_files::lines_without_secrets(settings).split_inclusive('\n') {
         let lowercase = line.trim().to_lowercase();
         if let Some(header) = lowercase.strip_prefix('[') {
             section = header.split([']', ' ', '.']).next().unwrap_or_default().to_owned();

@@ -1,5 +1,7 @@
 //! The environment variables of a check or an agent.
 
+use nix::unistd::{User, getuid};
+
 use crate::checks::runner::CheckRunner;
 use crate::git::dependencies::DependencyPaths;
 use crate::host::fs::files;
@@ -21,6 +23,9 @@ impl CheckRunner {
         }
         for (variable, folder) in dependencies.detected.iter().flat_map(|detected| &detected.homes) {
             env.set(variable, launch_env.dir.join(folder));
+        }
+        if launch_env.sandbox.is_some() && self.image.is_none() {
+            lead_maven_home(&mut env);
         }
         let reaches_no_registry = launch_env.sandbox.as_ref().is_some_and(|policy| match policy.network {
             NetworkAccess::Loopback => true,
@@ -58,5 +63,17 @@ impl CheckRunner {
             .map(|folder| files::last_change(folder, 1))
             .collect();
         digest(&(env.digest(), programs, changed, &self.settings.services), 16)
+    }
+}
+
+/// Java takes its home folder from the user's account. Where `HOME` names another, as in many containers, a sandbox has
+/// only that one.
+fn lead_maven_home(env: &mut ProcessEnvironment) {
+    let of_the_account = User::from_uid(getuid()).ok().flatten().map(|user| user.dir);
+    // Maven splits its options at each space, whatever the quotes.
+    let home = std::env::home_dir().filter(|home| !home.to_string_lossy().contains(' '));
+    if let Some(home) = home.filter(|home| Some(home) != of_the_account.as_ref()) {
+        let options = std::env::var("MAVEN_OPTS").unwrap_or_default();
+        env.set("MAVEN_OPTS", format!("-Duser.home={} {options}", home.display()));
     }
 }

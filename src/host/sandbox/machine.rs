@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::policy::{SandboxPathRule, SandboxPolicy, trace};
 use crate::host::fs::files;
 use crate::host::secrets::environment::ProcessEnvironment;
-use crate::host::secrets::redaction;
+use crate::host::secrets::settings_files;
 use crate::model::ids::digest;
 
 /// A `bin` folder beside one of these is part of an installation. Go's has `pkg/tool`, which a GOPATH lacks.
@@ -133,7 +133,11 @@ pub fn without_secrets(path: &Path, copies: &Path) -> Result<SettingsFileExposur
     let Ok(text) = fs::read_to_string(path) else {
         return Ok(SettingsFileExposure::Unreadable);
     };
-    let cleaned = redaction::settings_without_secrets(&text);
+    let cleaned = if path.ends_with("settings.xml") {
+        settings_files::xml_without_secrets(&text)
+    } else {
+        settings_files::lines_without_secrets(&text)
+    };
     if cleaned == text {
         return Ok(SettingsFileExposure::HasNoSecret);
     }

@@ -43,7 +43,10 @@ impl PackageRegistries {
             }
         }
         for file in self.user_files.iter().flat_map(|name| expand(name)) {
-            hosts.extend(settings_of(&files::text_or_empty(&file)).flat_map(hosts_in));
+            let text = files::text_or_empty(&file);
+            // XML also has the addresses of its schemas.
+            let lines = settings_of(&text).filter(|line| !file.ends_with("settings.xml") || line.contains("<url>"));
+            hosts.extend(lines.flat_map(hosts_in));
         }
         for text in project_texts {
             hosts.extend(

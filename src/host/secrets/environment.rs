@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use super::sign_ins::{secrets_in_urls, without_sign_ins};
 use crate::model::ids::digest;
 use crate::model::scope::fits;
 
@@ -65,14 +66,21 @@ impl ProcessEnvironment {
     }
 
     /// Leaves out the credentials, but for those in `except`. A name there may hold one `*`.
+    ///
+    /// The address of a package registry stays, without its sign-in. With none, a package manager would look for a
+    /// private package in the public registry, and run whatever has that name there.
     pub fn without_credentials(mut self, except: &[impl AsRef<str>]) -> Self {
         let is_kept = |name: &OsStr| {
             except
                 .iter()
                 .any(|pattern| fits(pattern.as_ref(), &name.to_string_lossy()))
         };
-        self.0
-            .retain(|name, value| is_kept(name) || !is_credential(name, value));
+        self.0.retain(|name, value| {
+            if !is_kept(name) && names_a_registry(name) {
+                *value = without_sign_ins(&value.to_string_lossy()).into();
+            }
+            is_kept(name) || !is_credential(name, value)
+        });
         self
     }
 
@@ -87,22 +95,25 @@ impl ProcessEnvironment {
         self
     }
 
-    /// The names of the variables that `without_credentials` takes out.
+    /// The names of the variables that `without_credentials` takes out, or takes a sign-in from.
     pub fn credential_names(self, except: &[impl AsRef<str>]) -> Vec<String> {
         let kept = self.clone().without_credentials(except);
-        self.0
-            .into_keys()
-            .filter(|name| !kept.0.contains_key(name))
-            .flat_map(OsString::into_string)
-            .collect()
+        let withheld = self
+            .0
+            .into_iter()
+            .filter(|(name, value)| kept.0.get(name) != Some(value));
+        withheld.flat_map(|(name, _)| name.into_string()).collect()
     }
 
-    /// The values of the credentials among the variables. Of a URL, only the password is given.
+    /// The values of the credentials among the variables. Of a URL, only the secret part is given.
     pub fn secrets(self) -> impl Iterator<Item = String> {
         let values = self.0.into_iter().filter(|(name, value)| is_credential(name, value));
         values
             .filter_map(|(_, value)| value.into_string().ok())
-            .map(|value| password_in(&value).map_or(value.clone(), Into::into))
+            .flat_map(|value| {
+                let in_urls: Vec<_> = secrets_in_urls(&value).map(str::to_owned).collect();
+                if in_urls.is_empty() { vec![value] } else { in_urls }
+            })
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
@@ -153,16 +164,15 @@ pub fn is_credential(name: &OsStr, value: &OsStr) -> bool {
     // Git's `GIT_CONFIG_KEY_0` names a setting, and Git refuses to run if it goes missing.
     let has_a_secret_word = !name.starts_with("GIT_CONFIG_KEY_") && name.split('_').any(is_secret);
     let sets_headers = name.ends_with("_HEADERS") && value.as_encoded_bytes().contains(&b'=');
-    has_a_secret_word || name.ends_with("_PWD") || sets_headers || password_in(&value.to_string_lossy()).is_some()
+    let has_a_sign_in = secrets_in_urls(&value.to_string_lossy()).next().is_some();
+    has_a_secret_word || name.ends_with("_PWD") || sets_headers || has_a_sign_in
 }
 
-/// The password in a URL of the form `scheme://user:password@host`.
-fn password_in(value: &str) -> Option<&str> {
-    let (_scheme, rest) = value.split_once("://")?;
-    let authority = rest.split('/').next()?;
-    let (user_info, _host) = authority.rsplit_once('@')?;
-    let (_user, password) = user_info.split_once(':')?;
-    Some(password)
+fn names_a_registry(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_uppercase();
+    ["INDEX", "REGISTRY", "FIND_LINKS", "GOPROXY"]
+        .iter()
+        .any(|word| name.contains(word))
 }
 
 /// The variables in a file of `NAME=value` lines.

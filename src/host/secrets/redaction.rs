@@ -247,44 +247,6 @@ pub fn document(value: &impl serde::Serialize) -> serde_json::Result<Value> {
     Ok(value)
 }
 
-/// A settings file that still works: its URLs lose their credentials, and any other line that holds one goes.
-pub fn settings_without_secrets(text: &str) -> String {
-    let mut cleaned = String::new();
-    for line in text.split_inclusive('\n') {
-        let line = without_url_credentials(line).unwrap_or(line.to_owned());
-        if !sets_a_credential(&line) && redact(&line) == line {
-            cleaned += &line;
-        }
-    }
-    cleaned
-}
-
-/// Returns `None` if the line has no URL with credentials. The user of an SSH URL is no secret, and stays.
-fn without_url_credentials(line: &str) -> Option<String> {
-    let (before, rest) = line.split_once("://")?;
-    if before.ends_with("ssh") {
-        return None;
-    }
-    let authority = rest.split('/').next()?;
-    let at = authority.rfind('@')?;
-    Some(format!("{before}://{}", &rest[at + 1..]))
-}
-
-fn sets_a_credential(line: &str) -> bool {
-    let is_a_section_header = line.trim_start().starts_with('[');
-    // npm puts a registry before the name, as in `//host/:_authToken=`.
-    let name = if line.starts_with("//") {
-        line
-    } else {
-        line.split(['=', ':']).next().unwrap_or(line)
-    };
-    let name = name.to_lowercase();
-    !is_a_section_header
-        && ["_auth", "token", "password", "extraheader"]
-            .iter()
-            .any(|word| name.contains(word))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -353,15 +315,5 @@ mod tests {
         ] {
             assert_eq!(redact(text), text);
         }
-    }
-
-    #[test]
-    fn a_settings_file_keeps_its_registry_and_loses_its_credentials() {
-        let npm =
-            "registry=https://me:pw@npm.test/\n//npm.test/:_authToken=abc\n[http]\n\textraheader = x y\nfund=false";
-        assert_eq!(
-            settings_without_secrets(npm),
-            "registry=https://npm.test/\n[http]\nfund=false"
-        );
     }
 }
