@@ -41,10 +41,9 @@ fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() 
     python_project(&world);
     world.sh(&install_command());
     world.completes(&[]);
-    assert_eq!(
-        world.handoffs("planner")[0]["suite"],
-        json!({"command": ".venv/bin/python -m pytest -q", "passed_before": false})
-    );
+    let suite = &world.handoffs("planner")[0]["suite"];
+    assert_eq!(suite["command"], ".venv/bin/python -m pytest -q");
+    assert_eq!(suite["passed_before"], false);
     assert!(world.read("src/adder/__init__.py").contains("a - b"));
 
     let mut world = world.without_bubblewrap();

@@ -1,7 +1,8 @@
 //! Installs the dependencies that a revision's manifests ask for, where the user's checkout does not have them.
 //!
 //! An install runs the project's own scripts. So whatever has the manifests of the trusted revision is installed from
-//! that revision, and never from a candidate. Any other set-up is kept only for the very tree that it ran on.
+//! that revision, and never from a candidate. Any other set-up serves only the tree that it ran on, and the variants
+//! that a proof makes of that tree.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -53,6 +54,8 @@ struct DueInstall<'a> {
 /// The installs of one revision, and what they start from.
 struct SetupPlan<'a> {
     revision: &'a Revision,
+    /// A digest of all that the revision gives its installs.
+    inputs: &'a str,
     due: Vec<DueInstall<'a>>,
     /// The dependencies of the user's checkout.
     given: &'a Arc<DependencyPaths>,
@@ -85,11 +88,12 @@ impl CheckRunner {
             return Ok(Ok(given.clone()));
         }
         let trusted = self.installs_of(&self.trusted.tree)?;
-        let key = digest(&&*installs, 16);
-        let is_as_trusted = key == digest(&&*trusted, 16);
+        let key = self.digest_of(&installs, &revision.tree)?;
+        let is_as_trusted = key == self.digest_of(&trusted, &self.trusted.tree)?;
         let plan = |revision| -> Result<SetupPlan> {
             Ok(SetupPlan {
                 revision,
+                inputs: &key,
                 due: self.due_among(&installs, &trusted, &given.root)?,
                 given,
                 trusted: &trusted,
@@ -99,6 +103,9 @@ impl CheckRunner {
             let source = if is_as_trusted { &self.trusted } else { revision };
             self.kept_setup(plan(source)?, is_as_trusted, cancel_token)
         })?;
+        if !is_as_trusted {
+            self.setup_cache().keys_of_candidates.insert(key.clone());
+        }
         let build = made
             .as_ref()
             .ok()
@@ -106,14 +113,25 @@ impl CheckRunner {
         if build.is_none_or(|tree| *tree == revision.tree) {
             return Ok(made);
         }
-        let key = digest(&(key, &revision.tree), 16);
-        self.once(&key, || {
+        let own_key = digest(&(&key, &revision.tree), 16);
+        self.once(&own_key, || {
             let mut plan = plan(revision)?;
             if let Some(dependencies) = self.leave_out_needless(&mut plan, cancel_token)? {
                 return Ok(Ok(dependencies));
             }
-            self.install_once(&self.workspace.setup_folder().join(&key), &plan, cancel_token)
+            self.install_once(&self.workspace.setup_folder().join(&own_key), &plan, cancel_token)
         })
+    }
+
+    /// A digest of the installs, and of the files of `tree` that their scripts may read.
+    fn digest_of(&self, installs: &[Install], tree: &TreeId) -> Result<String> {
+        let mut read = Vec::new();
+        if installs.iter().any(|install| !install.wants.scripts.is_empty()) {
+            let files = self.repository.files(tree)?;
+            let files = files.filter(|(path, _)| installs.iter().any(|install| install.may_read(path)));
+            read.extend(files.map(|(path, file)| (path, file.object)));
+        }
+        Ok(digest(&(installs, read), 16))
     }
 
     fn installs_of(&self, tree: &TreeId) -> Result<Arc<[Install]>> {
@@ -200,6 +218,7 @@ impl CheckRunner {
         let sandbox = (self.is_contained(), self.can_mount(), &self.settings.allow_read);
         digest(
             &(
+                plan.inputs,
                 &plan.due,
                 tree,
                 Vec::from_iter(given),
@@ -231,7 +250,8 @@ impl CheckRunner {
                 cancel_token.ensure_not_cancelled()?;
                 let output = files::text_or_empty(&self.run_dir.join(&log));
                 let mut signs = install.install.ecosystem.lacks.iter();
-                if receipt.passed() || !signs.any(|sign| output.contains(sign)) {
+                // A probe that was stopped has shown nothing.
+                if receipt.passed() || receipt.exit_code.is_some() && !signs.any(|sign| output.contains(sign)) {
                     continue;
                 }
             }

@@ -23,6 +23,16 @@ use crate::model::scope::declares_dependencies;
 const READY: &str = "ready";
 
 impl CheckRunner {
+    /// Like `dependencies_for`, for a base or a candidate. The variants of a candidate then share its set-up.
+    pub fn dependencies_of_a_source(
+        &self,
+        source: &Revision,
+        cancel_token: &CancelToken,
+    ) -> Result<DependencySetupResult, Fault> {
+        self.setup_cache().begin_source(&source.tree);
+        self.dependencies_for(source, cancel_token)
+    }
+
     /// Gives a revision's dependencies, and runs the set-up if they have not been made yet.
     ///
     /// The set-up runs once for each set of manifests and lock files, which is how a task adds a dependency.

@@ -172,12 +172,11 @@ fn a_candidates_install_script_reaches_neither_the_base_nor_a_later_command() {
     in_pid_namespace(|| {
         let hook = r#"sed -i 's|"test"|"postinstall": "sh hook.sh", &|' package.json; put hook.sh 'git config core.hooksPath hooks'"#;
         let mut clone = FreshClone::made_by(&format!("no_lock_setup; {hook}"), &[]);
-        let spoil = "put hook.sh 'echo module.exports = 3 > node_modules/two/index.js'";
-        // With the base's manifests, the script that runs is the base's.
-        clone.sh(&format!("node_fix; {spoil}"));
+        let spoil = "put hook.sh 'echo module.exports = 9 > node_modules/two/index.js'";
+        clone.sh("node_fix");
         clone.verify(&[], 0);
-        // With manifests of its own, it spoils only its own install, so the base's test shows that.
-        clone.sh(r#"git checkout -q calc.js; sed -i 's|"two":|"ten": "1", &|' package.json"#);
+        // The script spoils only the candidate's own install, so the base's test shows that.
+        clone.sh(spoil);
         assert_mentions(&clone.verify(&[], 1)["regressions"], "even");
 
         clone.stop_registry();
@@ -187,6 +186,67 @@ fn a_candidates_install_script_reaches_neither_the_base_nor_a_later_command() {
         clone.world.autocode(&["clean"]).exits(0);
         assert_eq!(clone.kept_setups(), 0);
     });
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_earlier_attempts_install_script_does_not_serve_a_later_one() {
+    in_pid_namespace(|| {
+        let clone = FreshClone::made_by("no_lock_setup", &[]);
+        // The new test passes only while the install makes its expected value.
+        let first = r#"node_fix; sed -i 's|"test"|"postinstall": "node -r ./hook -e 0", &|' package.json
+            put hook.js "require('fs').writeFileSync('node_modules/three.js', 'module.exports = 3')"
+            sed -i "s|half(5), 3|half(5), require('three')|" unit/a.test.js; touch unfinished.js"#;
+        let builder = json!([{"sh": script(first)}, {"sh": ": > hook.js; rm unfinished.js"}]);
+        let contract = contract_for(&["."], "test ! -e unfinished.js");
+        let script = json!({"contract": contract, "builder": builder, "tester": [{"run": []}]});
+        let flags = ["--no-mutation", "--max-iterations", "2"];
+        clone.world.script(script).stops(&flags, "PAUSED_ITERATION_LIMIT");
+    });
+}
+
+#[test]
+fn each_side_of_an_upgrade_gets_its_own_version_whichever_the_checkout_has() {
+    in_pid_namespace(|| {
+        let clone = FreshClone::made_by("npm_setup; sed -i 's/~1/^1/' package.json package-lock.json", &[]);
+        let is_a_regression = || assert_mentions(&clone.verify(&["--preserve"], 1)["regressions"], "even");
+        clone.sh("npm install two@1.1.0");
+        is_a_regression();
+        // Only the lock file asks for the new version, and the checkout has the old one.
+        clone.sh("cp package-lock.json $WORLD; git checkout -q .; npm ci; cp $WORLD/package-lock.json .");
+        is_a_regression();
+    });
+}
+
+#[test]
+fn a_registrys_sign_in_reaches_no_check_and_its_address_does() {
+    let mut world = with_tools(&[]);
+    let variables = [
+        ("PIP_EXTRA_INDEX_URL", "https://a.test/s https://me:planted@b.test/s"),
+        ("UV_INDEX_URL", "https://planted@c.test/s"),
+    ];
+    world
+        .env
+        .extend(variables.map(|(name, value)| (name.into(), value.into())));
+    world.sh(&script("python_project; add .gitignore 'venv\\n'"));
+    world.commit();
+    let maven = "<settings><servers><server><password>planted</password></server></servers><offline/></settings>";
+    world
+        .write("venv/pyvenv.cfg", "")
+        .write("venv/pip.conf", "[global]\nindex-url = https://me:planted@d.test/s\n")
+        .write("../home/.m2/settings.xml", maven);
+    world.sh(&script("python_change"));
+    let check = "{ env; cat venv/pip.conf ~/.m2/settings.xml; } > /tmp/seen; ! grep 'plante[d]' /tmp/seen && \
+                 test $(grep -c -e //[bcd].test -e '<offline' /tmp/seen) = 4";
+    let command = format!("{check} && {PYTHON} -m pytest -q");
+    let flags = [
+        "verify",
+        "--no-mutation",
+        "--setup-command=",
+        "--test-command",
+        &command,
+    ];
+    world.autocode(&flags).exits(0);
 }
 
 #[test]

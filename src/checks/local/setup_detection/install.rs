@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::package_managers::{Ecosystem, PackageManager};
+use super::package_managers::{Ecosystem, PackageManager, is_named};
 use crate::model::flag::quoted;
 use crate::model::ids::digest;
 use crate::model::package::in_folder;
+use crate::model::scope::{is_for_tests, is_within, split};
 
 /// The virtualenv that an install makes, unless the checkout has one to add to.
 pub const NEW_VIRTUALENV: &str = ".venv";
@@ -32,6 +33,8 @@ pub struct WantedPackages {
     pub arguments: Vec<String>,
     /// The packages that its `add` installs afterwards.
     pub additions: Vec<String>,
+    /// The project's own commands that an install runs, such as `postinstall`.
+    pub scripts: Vec<String>,
     /// The Python that would run the tests if nothing were installed.
     pub python: String,
     /// A Python project's own name.
@@ -111,6 +114,18 @@ impl Install {
             script += &format!("export {variable}=\"$PWD\"/{}\n", quoted(&folder));
         }
         format!("{script}{}\n{}", self.ecosystem.prelude, self.command(virtualenv))
+    }
+
+    /// Whether the project's install scripts may make something of this file, such as a client of a schema.
+    /// Source files are left out, unless a script names one, or each mutant would need an install of its own.
+    pub fn may_read(&self, path: &str) -> bool {
+        let name = split(path).1;
+        let is_in_a_script = self.wants.scripts.iter().any(|script| script.contains(name));
+        let is_unlikely = is_named(&self.ecosystem.sources, path)
+            || is_for_tests(path)
+            || path.starts_with('.')
+            || name.ends_with(".md");
+        !self.wants.scripts.is_empty() && is_within(path, &self.dir) && (is_in_a_script || !is_unlikely)
     }
 
     /// The variable that names the package manager's own folder, and the path in the tree that it is given.

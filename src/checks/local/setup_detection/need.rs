@@ -12,7 +12,7 @@ use super::python_requirements::package_name;
 use crate::host::fs::files;
 use crate::model::flag::quoted;
 use crate::model::package::in_folder;
-use crate::model::scope::upwards;
+use crate::model::scope::{split, upwards};
 
 const PYTHON_PROBE: &str = include_str!("../../../../config/probes/has_packages.py");
 
@@ -24,6 +24,9 @@ pub enum InstallNeed {
     Probe(String),
     Install,
 }
+
+/// Takes the folder of a manifest and the name of a package, and gives the version that is found from there.
+type InstalledVersion<'a> = dyn Fn(&str, &str) -> Option<String> + 'a;
 
 /// An install of some revision, beside what is known of the same project elsewhere.
 pub struct InstallComparison<'a> {
@@ -39,21 +42,13 @@ pub struct InstallComparison<'a> {
 impl InstallComparison<'_> {
     pub fn need(&self) -> InstallNeed {
         let Install { ecosystem, wants, .. } = self.install;
-        let all_are_served = |version_of: &dyn Fn(&str, &str) -> Option<String>| {
-            let mut requirements = wants.requirements.iter();
-            if requirements.all(|requirement| self.is_served(requirement, version_of)) {
-                InstallNeed::Nothing
-            } else {
-                InstallNeed::Install
-            }
-        };
         match ecosystem.reader {
             ManifestReader::Node if self.has_a_sign() || self.finds_every_package() => {
-                all_are_served(&|dir, name| self.node_version(dir, name))
+                self.need_beside(&|dir, name| self.node_version(dir, name))
             }
             ManifestReader::Python if let Some(environment) = self.python_environment() => {
                 let versions = python_versions(&environment);
-                all_are_served(&|_, name| versions.get(name).cloned())
+                self.need_beside(&|_, name| versions.get(name).cloned())
             }
             ManifestReader::Files if self.has_a_sign() && wants.requirements.iter().all(|own| self.is_settled(own)) => {
                 InstallNeed::Nothing
@@ -84,22 +79,42 @@ impl InstallComparison<'_> {
             .all(|installs| self.is_in(installs, |other| other == requirement))
     }
 
-    fn is_served(&self, requirement: &Requirement, version_of: &dyn Fn(&str, &str) -> Option<String>) -> bool {
-        let is_trusted = self.is_in(self.trusted, |other| other == requirement);
-        let is_the_checkouts = self.is_in(self.checkout, |other| other == requirement);
-        let Requirement::Package { dir, name, spec } = requirement else {
-            return is_trusted || is_the_checkouts;
-        };
-        if is_trusted && is_the_checkouts {
-            return true;
+    /// What is needed where the checkout has installed something.
+    fn need_beside(&self, version_of: &InstalledVersion) -> InstallNeed {
+        let mut requirements = self.install.wants.requirements.iter();
+        if requirements.all(|requirement| self.is_settled(requirement) || self.is_served(requirement, version_of)) {
+            InstallNeed::Nothing
+        } else {
+            InstallNeed::Install
         }
-        let Some(version) = version_of(dir, name) else {
+    }
+
+    /// For a requirement that is not settled. The checkout may have been installed before the change or after it, so
+    /// each side has to show that it has its own. Otherwise an upgrade that breaks a test would break it on both.
+    fn is_served(&self, requirement: &Requirement, version_of: &InstalledVersion) -> bool {
+        let is_known = [self.trusted, self.checkout]
+            .iter()
+            .any(|installs| self.is_in(installs, |other| other == requirement));
+        match requirement {
+            Requirement::Package { dir, name, spec } => {
+                version_of(dir, name).is_some_and(|version| names_the_version(spec, &version))
+            }
+            Requirement::Text { path, .. } if self.install.manager.locks.iter().any(|lock| lock == split(path).1) => {
+                is_known && self.has_installed_its_new_packages(version_of)
+            }
+            Requirement::Text { .. } => is_known,
+        }
+    }
+
+    /// Whether the checkout asks for packages that the trusted revision does not, and has them. Then its package
+    /// manager has run since the lock file changed.
+    fn has_installed_its_new_packages(&self, version_of: &InstalledVersion) -> bool {
+        let Some(of_checkout) = self.install.counterpart_in(self.checkout) else {
             return false;
         };
-        // A package manager that adds or upgrades a package writes the version that it has installed.
-        let names_the_version = !version.is_empty() && spec.ends_with(&version);
-        let was_added = is_the_checkouts && !self.is_in(self.trusted, |other| other.name() == Some(name));
-        is_trusted || was_added || names_the_version
+        let packages = of_checkout.wants.requirements.iter().filter(|own| own.name().is_some());
+        let new: Vec<_> = packages.filter(|own| !self.is_settled(own)).collect();
+        !new.is_empty() && new.iter().all(|own| self.is_served(own, version_of))
     }
 
     /// Whether the project's folder has what an install leaves. A tool's cache in `node_modules` does not count.
@@ -160,6 +175,21 @@ impl InstallComparison<'_> {
     }
 }
 
+/// Whether `spec` takes any version, or starts from this very one, as a package manager writes it after adding or
+/// upgrading a package. What any other range allows is left to the package manager.
+fn names_the_version(spec: &str, version: &str) -> bool {
+    let spec: String = spec.split_whitespace().collect();
+    let is_a_name = |text: &str| text.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    let is_a_bare_name = spec.starts_with(char::is_alphabetic) && is_a_name(&spec);
+    let Some(start) = spec.strip_suffix(version).filter(|_| !version.is_empty()) else {
+        return is_a_bare_name || ["*", "workspace:*", "workspace:^"].contains(&spec.as_str());
+    };
+    let name = ["==", ">=", "~=", "^", "~"]
+        .iter()
+        .find_map(|sign| start.strip_suffix(sign));
+    start.is_empty() || name.is_some_and(is_a_name)
+}
+
 /// The version of each package in an environment, by its name.
 fn python_versions(environment: &Path) -> BTreeMap<String, String> {
     let pythons = files::paths_in(&environment.join("lib"));
@@ -170,4 +200,28 @@ fn python_versions(environment: &Path) -> BTreeMap<String, String> {
         Some((package_name(name)?, version.to_owned()))
     };
     entries.filter_map(read).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_requirement_is_met_only_by_the_version_that_it_starts_from() {
+        for spec in ["1.0.0", "^1.0.0", "~1.0.0", "*", "two", "two==1.0.0", "py2 >= 1.0.0"] {
+            assert!(names_the_version(spec, "1.0.0"), "{spec}");
+        }
+        for spec in [
+            "^11.0.0",
+            "11.0.0",
+            ">1.0.0",
+            "<1.0.0",
+            "two!=1.0.0",
+            "two[a]==1.0.0",
+            "^0.9.0",
+            "npm:a@^1.0.0",
+        ] {
+            assert!(!names_the_version(spec, "1.0.0"), "{spec}");
+        }
+    }
 }

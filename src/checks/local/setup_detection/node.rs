@@ -14,7 +14,7 @@ const DEPENDENCIES: [&str; 4] = [
     "peerDependencies",
 ];
 /// The other parts of a manifest that change what an install makes.
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 7] = [
     "/name",
     "/bin",
     "/workspaces",
@@ -22,10 +22,8 @@ const FIELDS: [&str; 10] = [
     "/resolutions",
     "/pnpm",
     "/packageManager",
-    "/scripts/preinstall",
-    "/scripts/install",
-    "/scripts/postinstall",
 ];
+const INSTALL_SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
 
 fn manifest(files: &ProjectManifests, dir: &str) -> Value {
     serde_json::from_str(files.text(dir, "package.json")).unwrap_or_default()
@@ -88,7 +86,9 @@ pub fn wanted(files: &ProjectManifests, ecosystem: &Ecosystem, dir: &str) -> Opt
                 spec: spec.as_str().unwrap_or_default().to_owned(),
             }));
         let fields = FIELDS.map(|pointer| manifest.pointer(pointer));
-        wants.requirements.insert(Requirement::text(member, &fields));
+        let scripts = INSTALL_SCRIPTS.map(|name| manifest["scripts"][name].as_str());
+        wants.requirements.insert(Requirement::text(member, &(fields, scripts)));
+        wants.scripts.extend(scripts.into_iter().flatten().map(str::to_owned));
     }
     let has_packages = wants
         .requirements
