@@ -81,19 +81,6 @@ pub struct SourceVariantRun {
     pub has_alarm: bool,
 }
 
-/// A service that runs the project's own code may fail on a faulty copy of it, as the tests themselves may crash.
-/// Any other fault is returned.
-pub(super) fn as_a_crash(fault: Fault, suite_runner: &SuiteRunner) -> Result<TestResults, Fault> {
-    let services = &suite_runner.check_runner.settings.services;
-    if fault.kind != FaultKind::Service || services.iter().all(|service| service.command().is_none()) {
-        return Err(fault);
-    }
-    Ok(TestResults {
-        is_cut_short: true,
-        ..TestResults::default()
-    })
-}
-
 /// The source that is mutated, and the tests that should notice.
 #[derive(Clone, Copy)]
 pub struct MutationTarget<'a> {
@@ -160,20 +147,45 @@ impl MutationTarget<'_> {
             limit: Some(limit),
             ..SuiteRun::of(purpose, self.suite, self.tests)
         };
-        let mut results = TestResults::default();
         let mut has_alarm = false;
-        let ran = suite_runner.run_and_inspect(revision, suite_run, |finished| {
-            has_alarm |= finished.log.contains(ALARM);
-            results.merge(finished.results());
-        });
-        if let Err(fault) = ran {
-            results = as_a_crash(fault, suite_runner)?;
-        }
+        let mut results = self.run_on_faulty_code(suite_runner, |suite_runner| {
+            let mut results = TestResults::default();
+            suite_runner.run_and_inspect(revision, suite_run, |finished| {
+                has_alarm |= finished.log.contains(ALARM);
+                results.merge(finished.results());
+            })?;
+            Ok(results)
+        })?;
         self.suite.identify(&mut results);
         Ok(SourceVariantRun {
             results,
             limit,
             has_alarm,
         })
+    }
+
+    /// A service that runs the project's own code may fail on a faulty copy of it, as the tests themselves may crash.
+    /// That is the copy's doing only if the services still work on the source itself, and then fail on the copy again.
+    pub(super) fn run_on_faulty_code(
+        &self,
+        suite_runner: &mut SuiteRunner,
+        mut run: impl FnMut(&mut SuiteRunner) -> Result<TestResults, Fault>,
+    ) -> Result<TestResults, Fault> {
+        let services = &suite_runner.check_runner.settings.services;
+        let has_a_command = services.iter().any(|service| service.command().is_some());
+        let may_be_a_crash = |fault: &Fault| has_a_command && fault.kind == FaultKind::Service;
+        match run(suite_runner) {
+            Err(fault) if may_be_a_crash(&fault) => {}
+            outcome => return outcome,
+        }
+        let purpose = "the tests again, to see whether their services still work";
+        suite_runner.run(&self.side.revision, SuiteRun::of(purpose, self.suite, self.tests))?;
+        match run(suite_runner) {
+            Err(fault) if may_be_a_crash(&fault) => Ok(TestResults {
+                is_cut_short: true,
+                ..TestResults::default()
+            }),
+            outcome => outcome,
+        }
     }
 }

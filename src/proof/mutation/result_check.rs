@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::changed_functions::{ChangedFunction, ChangedFunctions};
 use super::check::MutationCheck;
-use super::mutant_loop::{MutantInFile, MutantOutcome, as_a_crash};
+use super::mutant_loop::{MutantInFile, MutantOutcome};
 use super::usage_probes::{ProbedFile, as_comments};
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
@@ -276,8 +276,8 @@ impl<'a> ResultCheck<'a, '_> {
 
     fn run_tests(&mut self, revision: &Revision, tests: &[TestId], purpose: &str) -> Result<TestResults, Fault> {
         let suite_run = SuiteRun::of(purpose, self.check.target.suite, tests).limited_to(self.check.full_limit);
-        let results = self.suite_runner.run(revision, suite_run);
-        results.or_else(|fault| as_a_crash(fault, self.suite_runner))
+        let run = |suite_runner: &mut SuiteRunner| suite_runner.run(revision, suite_run);
+        self.check.target.run_on_faulty_code(self.suite_runner, run)
     }
 }
 

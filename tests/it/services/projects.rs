@@ -130,6 +130,17 @@ class Server(unittest.TestCase):
     assert_eq!(report["verdict"], "PASS", "{report:#}");
     assert_eq!(report["mutation_check"]["survived"], json!([]));
     assert_ne!(report["mutation_check"]["caught"], 0);
+
+    // This one stops working for good when it first meets a mutant, which is then not what the tests have caught.
+    let state = world.path("service state");
+    std::fs::create_dir(&state).unwrap();
+    let state = state.to_str().unwrap();
+    let service = format!(
+        "8000=grep -q 'text) . 3' server.py && touch '{state}/gone'; test ! -e '{state}/gone' && python server.py"
+    );
+    let report = world.verify_json(&[&UNITTEST[..], &["--service", &service, "--allow-write", state]].concat());
+    assert_eq!(report["verdict"], "UNVERIFIED", "{report:#}");
+    assert_mentions(&report["reasons"], "The service");
 }
 
 #[test]
