@@ -19,6 +19,9 @@ maven_test() {
     { "$real" "$@" --batch-mode -Dmaven.build.cache.enabled=false 2>&1; echo $? >"$call/exit"; } |
         command -p tee "$call/output"
     print_reports >"$call/reports"
+    # The exit code cannot show that another plugin, such as a coverage threshold, has failed beside a test.
+    command -p sed -n 's/^\[ERROR\] Failed to execute goal [^ :]*:\([^ :]*\):.*/\1/p' "$call/output" |
+        command -p grep -Ev 'compiler|surefire|failsafe|kotlin|groovy|scala' >>"$watch/failed-linters"
     if command -p grep -Eq '<testsuite .*(errors|failures)="[1-9]' "$call/reports" ||
         command -p grep -Eq 'The forked VM terminated without|There was (a timeout|an error).* in the fork' "$call/output"; then
         echo 1 >"$call/exit"

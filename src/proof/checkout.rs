@@ -76,7 +76,7 @@ pub fn ignored_tests<'a>(root: &Path, left_out: &'a [PathBuf], results: &TestRes
         let is_run = results
             .calls
             .iter()
-            .any(|call| call.runner.language() == Language::of(&name));
+            .any(|call| call.runner.language == Language::of(&name));
         is_run && file.file_type().is_file() && layout::role_of(&name) == FileRole::Test
     };
     let is_beside_tests = |entry: &&str| {

@@ -84,6 +84,9 @@ impl SuiteResult {
                 return Some(format!("no test passes. {}", self.failure(id)));
             }
         }
+        if let Some(suite) = results.unfinished.first() {
+            return Some(results.how_it_died(suite));
+        }
         results
             .endings
             .values()
@@ -255,7 +258,7 @@ impl<'a> FixCheck<'a> {
 
     /// The versions of the programs behind its suite, as they answer within the sandbox.
     pub fn toolchain(&mut self, suite_result: &SuiteResult) -> Result<Vec<String>, Fault> {
-        let python = suite_detection::python(self.suite_runner.dependencies.virtualenv.as_deref());
+        let python = suite_detection::python::program(self.suite_runner.dependencies.virtualenv.as_deref());
         let version_command = |language| match language {
             Language::Python => format!("{python} --version"),
             Language::Rust => "rustc --version".to_owned(),
@@ -265,7 +268,7 @@ impl<'a> FixCheck<'a> {
         };
         let calls = suite_result.results().calls.iter();
         let version_commands: BTreeSet<_> = calls
-            .filter_map(|call| call.runner.language())
+            .filter_map(|call| call.runner.language)
             .map(version_command)
             .collect();
         let mut versions = Vec::new();

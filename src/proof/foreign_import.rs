@@ -47,7 +47,7 @@ pub fn foreign_import(
     let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
     let command = format!(
         "{} {arguments}",
-        suite_detection::python(dependencies.virtualenv.as_deref())
+        suite_detection::python::program(dependencies.virtualenv.as_deref())
     );
     let receipt = check_runner.execute(
         &launch_env,

@@ -227,7 +227,7 @@ impl InconclusiveTest {
         let is_run = |path: &&str| {
             let language =
                 Language::of(path).filter(|language| matches!(language, Language::Python | Language::JavaScript));
-            language.is_some() && results.calls.iter().any(|call| call.runner.language() == language)
+            language.is_some() && results.calls.iter().any(|call| call.runner.language == language)
         };
         let paths = side.entries.keys().map(String::as_str).filter(is_run);
         let mut suspects = Vec::new();

@@ -90,7 +90,7 @@ impl SuiteSurvey<'_> {
         for command in guesses {
             let mut calls = measured.results.calls.iter();
             let is_covered =
-                calls.any(|call| call.runner.language() == command.language && overlap(&call.dir, &command.dir));
+                calls.any(|call| call.runner.language == command.language && overlap(&call.dir, &command.dir));
             if !is_covered {
                 self.try_command(suite_runner, command, &mut measured, |_, results| {
                     Ok(!results.tests.is_empty())

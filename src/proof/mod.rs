@@ -5,13 +5,11 @@
 //! judge and the same mutant loop through `fix_check`.
 
 pub mod baseline;
-mod build_step;
 pub mod change;
 mod checkout;
 mod command_hooks;
 mod context;
 mod coverage;
-mod declared_commands;
 mod doctests;
 mod failure;
 pub mod fix_check;
@@ -24,7 +22,6 @@ mod fuzz;
 pub mod held_out;
 mod inconclusive;
 pub mod independent;
-mod java_detection;
 mod judge;
 pub mod layout;
 pub mod lifecycle;
@@ -36,7 +33,6 @@ pub mod measure;
 pub mod mutation;
 pub mod named;
 pub mod naming;
-mod other_suites;
 mod out_of_reach;
 pub mod output;
 pub mod pipeline;

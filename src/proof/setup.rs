@@ -61,7 +61,7 @@ pub fn that_would_provide(
 
 /// The project's own script for its build, or else a word to replace.
 pub fn build_command(root: &Path) -> String {
-    match suite_detection::package_script(root, "build") {
+    match suite_detection::javascript::package_script(root, "build") {
         Some(_) => format!("{} run build", node_program(root, "")),
         None => "BUILD".to_owned(),
     }

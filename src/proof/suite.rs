@@ -26,7 +26,30 @@ pub struct SuiteCommand {
     pub language: Option<Language>,
 }
 
+/// One command that runs each of `commands` from the top.
+pub fn in_a_row(commands: &[String]) -> String {
+    match commands {
+        [only] => only.clone(),
+        several => format!("({})", several.join(") && (")),
+    }
+}
+
 impl SuiteCommand {
+    pub fn detected(dir: &str, line: impl Into<String>, language: Language) -> SuiteCommand {
+        SuiteCommand {
+            language: Some(language),
+            ..SuiteCommand::of_any_language(dir, line)
+        }
+    }
+
+    pub fn of_any_language(dir: &str, line: impl Into<String>) -> SuiteCommand {
+        SuiteCommand {
+            dir: dir.to_owned(),
+            line: line.into(),
+            language: None,
+        }
+    }
+
     /// The command as it would be typed at the top of the repository.
     pub fn text(&self) -> String {
         in_folder(&self.dir, &self.line)
@@ -148,7 +171,7 @@ impl Suite {
     }
 
     pub fn runs(&self, language: Option<Language>) -> bool {
-        self.calls.iter().any(|call| call.runner.language() == language)
+        self.calls.iter().any(|call| call.runner.language == language)
     }
 
     /// Gives tests the names that they keep from run to run, and leads those that were built back to their source.

@@ -18,7 +18,7 @@ use super::runners::request::TestRunMode;
 use super::runners::results::TestResults;
 use super::setup;
 use super::suite::{AvailableSuiteCommands, Suite};
-use super::suite_detection::ProjectFiles;
+use super::suite_detection::project_files::ProjectFiles;
 use super::{checkout, foreign_import, suite_detection};
 use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckJobPlacement, CheckLimits};
@@ -127,7 +127,7 @@ impl<'a> SuiteRunner<'a> {
             progress("the set-up, if it is due");
         }
         let dependencies = check_runner
-            .dependencies_for(revision, cancel_token)?
+            .dependencies_of_a_source(revision, cancel_token)?
             .map_err(Fault::setup_failed)?;
         let build = BuildCache::Candidate(Timestamp::now().to_string());
         Ok(SuiteRunner {
@@ -378,7 +378,7 @@ impl<'a> SuiteRunner<'a> {
             .collect();
         let command = format!(
             "{} {}",
-            suite_detection::python(self.dependencies.virtualenv.as_deref()),
+            suite_detection::python::program(self.dependencies.virtualenv.as_deref()),
             words.join(" ")
         );
         let job = self.job(revision, &command, Some(limit), Some(files));

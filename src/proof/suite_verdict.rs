@@ -23,6 +23,7 @@ use crate::model::receipt::Receipt;
 use crate::model::scope::is_within;
 
 pub const NO_RUNNER: &str = "No test runner that reports tests by name was found.";
+pub const MEND_THE_CRASH: &str = "Mend what ends it, or give a --test-command that leaves that test out.";
 
 /// Writes the comparison of the two whole suites into a proof's record.
 pub struct SuiteVerdict<'a> {
@@ -45,6 +46,7 @@ impl SuiteVerdict<'_> {
         self.report_what_was_out_of_reach(suite_runner, has_calls)?;
         let commands_ran = self.report_commands(has_calls);
         let files_loaded = self.report_faults();
+        self.report_unfinished_suites();
         self.report_tests();
         if !has_calls {
             self.record.add_reason(ProofReasonCode::NoRunner, NO_RUNNER, "");
@@ -400,6 +402,26 @@ impl SuiteVerdict<'_> {
                 message,
                 &format!("Before: {before}\nAfter: {now}"),
                 vec![flag],
+            );
+        }
+    }
+
+    /// Where one side gets to its end, the other has been made to run the tests that it had not reached.
+    fn report_unfinished_suites(&mut self) {
+        let results = &self.candidate.results;
+        for suite in results.unfinished.intersection(&self.base.results.unfinished) {
+            let Some(call) = results.call_of(suite) else { continue };
+            if results.was_stopped || !self.touches(&call.command) {
+                continue;
+            }
+            let why = format!("on both sides, {}", results.how_it_died(suite));
+            if self.stop.is_none() {
+                self.stop = results.cannot_run(&why);
+            }
+            self.record.add_reason(
+                ProofReasonCode::StepUnverified,
+                format!("The later tests show nothing: {why}. {MEND_THE_CRASH}"),
+                &results.endings[&call.command].receipt.explanation(),
             );
         }
     }

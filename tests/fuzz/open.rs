@@ -15,7 +15,7 @@ use crate::git::diffs::FilePatch;
 use crate::git::repository::Repository;
 use crate::host::image::ImageReference;
 use crate::host::sandbox::hosts::HostPattern;
-use crate::host::secrets::redaction;
+use crate::host::secrets::{redaction, settings_files};
 use crate::jobs::run::rules::types::cited_checks;
 use crate::jobs::run::rules::types::incident::without_incidentals;
 use crate::jobs::run::rules::types::report::{self, CitedCheck};
@@ -91,7 +91,7 @@ fn redaction_keeps_every_line_of_a_diff_and_lets_nothing_steer_a_terminal() {
                 text.split('\n').count()
             );
             assert!(!redaction::line(text, 80).contains(char::is_control));
-            assert!(redaction::settings_without_secrets(text).len() <= text.len());
+            assert!(settings_files::lines_without_secrets(text).len() <= text.len());
             redaction::redact(text) != text
         },
     );

@@ -100,12 +100,12 @@ fn the_suite_and_the_set_up_follow_from_the_projects_files() {
         ),
         (
             vec![("Cargo.toml", "[dependencies]"), ("src/lib.rs", "")],
-            "cargo test",
+            "cargo test --workspace",
             "cargo fetch",
         ),
         (
             vec![("Cargo.toml", "[workspace]\nmembers = ['a']"), ("target/a", "")],
-            "",
+            "cargo test --workspace",
             "",
         ),
         (vec![("go.mod", ""), ("package.json", PACKAGE)], "", "npm install"),
@@ -167,7 +167,7 @@ fn a_fresh_clone_of_a_node_project_runs_with_what_was_detected() {
         .exits(2);
     assert_eq!(
         world.handoffs("planner")[0]["suite"],
-        json!({"command": "npm test", "passed_before": true})
+        json!({"command": "npm test", "passed_before": true, "failures_before": []})
     );
 }
 

@@ -70,7 +70,8 @@ function listen(runner, report) {
     for (const test of waiting) record(test, test.isPending?.() ? "skipped" : "broken", detail);
     if (waiting.length === 0) report.fault(failed.file, detail);
   });
-  runner.on("end", report.end);
+  // Mocha gives up on the rest when a test that has ended throws.
+  runner.on("end", () => runner._abort || report.end());
 }
 
 /** @type {import("../node_records.cjs").RunnerHook} */

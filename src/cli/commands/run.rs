@@ -27,7 +27,7 @@ use crate::journal::database::Journal;
 use crate::journal::folders;
 use crate::model::ids::RunId;
 use crate::model::settings::Settings;
-use crate::proof::suite_detection;
+use crate::proof::suite_detection::checkout::CheckoutSuite;
 
 const MAX_TASK_MIB: u64 = 4;
 
@@ -214,7 +214,7 @@ fn preview(global: &GlobalOptions, repository: &Repository, new_run: &NewRunRequ
         settings,
         ..
     } = new_run;
-    let suite = suite_detection::of_checkout(repository, settings)?;
+    let suite = CheckoutSuite::find(repository, settings)?.command;
     let obstacle = if *is_uncontained {
         Some("none (--allow-uncontained-tools)".to_owned())
     } else {

@@ -29,7 +29,7 @@ use crate::journal::database::Journal;
 use crate::model::machine::Machine;
 use crate::model::scope;
 use crate::model::settings::Settings;
-use crate::proof::suite_detection;
+use crate::proof::suite_detection::checkout::CheckoutSuite;
 
 impl RunSession {
     /// Records the decisions, and drives the run on. Decisions with no resume are only saved.
@@ -200,7 +200,7 @@ impl RunSession {
         };
         // A learned command counts as the person's own, and the next proof would then leave the other suites out.
         if let Some(run) = whole
-            && suite_detection::has_more_than(&self.repository, &run.command)?
+            && CheckoutSuite::find(&self.repository, &Settings::default())?.has_more_than(&run.command)
         {
             whole = None;
         }

@@ -176,7 +176,8 @@ impl FinishedCommand<'_> {
 
     /// A runner's report, and a fault wherever that does not account for how the runner ended.
     fn read(&self, runner: &TestRunnerKind, report: &TestRunnerReport) -> TestResults {
-        let read = runners::adapter_for(runner).read(report, &self.log);
+        let adapter = runners::adapter_for(runner);
+        let read = adapter.read(report, &self.log);
         let ending = report
             .exit_code
             .map_or(self.receipt.ending(), |code| format!("exit {code}"));
@@ -194,8 +195,11 @@ impl FinishedCommand<'_> {
             _ => None,
         };
         let mut results = read.unwrap_or_default();
+        if results.is_cut_short && !results.tests.is_empty() && !adapter.accounts_for_a_crash() {
+            results.unfinished.insert(report.suite.clone());
+        }
         if let Some(why) = why {
-            let fault = self.fault(report.label(), &why);
+            let fault = self.fault(report.suite.clone(), &why);
             results.faults.push(SuiteFault {
                 file: String::new(),
                 ..SuiteFault::new(report, "", &fault.text)

@@ -179,6 +179,7 @@ fn load_the_base(
     base.revision = loaded.revision;
     base.results.tests = loaded.results.tests;
     base.results.is_cut_short = loaded.results.is_cut_short;
+    base.results.unfinished = loaded.results.unfinished;
     Ok(loaded.load_errors)
 }
 

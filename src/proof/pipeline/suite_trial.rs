@@ -14,8 +14,9 @@ use crate::proof::inconclusive::InconclusiveTest;
 use crate::proof::measure::MeasuredSuite;
 use crate::proof::runners::junit;
 use crate::proof::runners::results::{CommandEnding, TestResults, key_line};
-use crate::proof::suite::{Suite, SuiteCommand};
+use crate::proof::suite::{Suite, SuiteCommand, in_a_row};
 use crate::proof::suite_runner::SuiteRunner;
+use crate::proof::suite_verdict::MEND_THE_CRASH;
 use crate::proof::{checkout, out_of_reach, output};
 
 const MAX_ERRORS: usize = 5;
@@ -77,12 +78,8 @@ fn as_one_check(suite_runner: &SuiteRunner, measured: &MeasuredSuite) -> Option<
     }
     let endings = commands.iter().filter_map(|text| measured.results.endings.get(text));
     let ending = endings.min_by_key(|ending| ending.passed)?;
-    let command = match &commands[..] {
-        [only] => only.clone(),
-        several => format!("({})", several.join(") && (")),
-    };
     Some(Receipt {
-        command: junit::without_report(&command),
+        command: junit::without_report(&in_a_row(&commands)),
         ..ending.receipt.clone()
     })
 }
@@ -205,6 +202,9 @@ fn gap_in(measured: &MeasuredSuite, command: &str) -> Option<ProofGap> {
     } else if let Some(step) = failed_step {
         let cause = format!("`{}` fails in a step that names no tests. {UNLESS}", step.command);
         ProofGap::new(NoResults, cause, "Mend that step, or give a --test-command without it.")
+    } else if let Some(suite) = results.unfinished.first() {
+        let cause = format!("{}. {UNLESS}", results.how_it_died(suite));
+        ProofGap::new(NoResults, cause, MEND_THE_CRASH)
     } else if !results.tests.is_empty() {
         return None;
     } else if results.faults.is_empty() {

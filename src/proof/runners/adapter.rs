@@ -17,6 +17,11 @@ pub trait TestRunner: Send + Sync {
     /// `log` is the output of the whole command.
     fn read(&self, report: &TestRunnerReport, log: &str) -> Result<TestResults>;
 
+    /// Whether the tests that a crash keeps from running are accounted for, by name or as a fault of their file.
+    fn accounts_for_a_crash(&self) -> bool {
+        false
+    }
+
     /// `program` is what the call ran. Returns `None` if the runner's coverage cannot be measured.
     fn coverage_tool(&self, _program: &str) -> Option<CoverageTool> {
         None

@@ -178,7 +178,7 @@ pub(super) fn compiler_error(report: &TestRunnerReport, event: &Value) -> Option
     }
     let file = positions.first()?.file.clone();
     Some(SuiteFault {
-        suite: report.label(),
+        suite: report.suite.clone(),
         file,
         text,
         positions,

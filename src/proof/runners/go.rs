@@ -118,6 +118,11 @@ impl TestRunner for GoTestRunner {
         Ok(results)
     }
 
+    /// The tests after a panic are found in the source.
+    fn accounts_for_a_crash(&self) -> bool {
+        true
+    }
+
     fn coverage_tool(&self, _: &str) -> Option<CoverageTool> {
         Some(CoverageTool::built_in("Go's coverage"))
     }

@@ -37,7 +37,7 @@ impl JavaTestCase<'_> {
         if self.name == self.class || WHOLE_CLASS.contains(&self.name) {
             let fault = SuiteFault {
                 file,
-                ..SuiteFault::of_suite(report.label(), self.detail)
+                ..SuiteFault::of_suite(report.suite.clone(), self.detail)
             };
             match self.outcome {
                 TestOutcome::Passed => {}
@@ -100,7 +100,7 @@ pub(super) fn compiler_errors(report: &TestRunnerReport, output: &str) -> Vec<Su
         let Ok(line) = text(&[2, 4]).parse() else { continue };
         if seen.insert((file.clone(), line)) {
             faults.push(SuiteFault {
-                suite: report.label(),
+                suite: report.suite.clone(),
                 text: format!("{file}:{line}: {} {}", text(&[5]), text(&[6]))
                     .trim_end()
                     .to_owned(),

@@ -31,10 +31,6 @@ pub enum TestRunnerHook {
 }
 
 impl TestRunnerKind {
-    pub fn language(&self) -> Option<Language> {
-        self.language
-    }
-
     pub fn is_watched(&self) -> bool {
         !matches!(self.hook, TestRunnerHook::Unwatched)
     }

@@ -61,6 +61,10 @@ impl TestRunner for NodeTestRunner {
         Ok(results)
     }
 
+    fn accounts_for_a_crash(&self) -> bool {
+        true
+    }
+
     fn coverage_tool(&self, _: &str) -> Option<CoverageTool> {
         Some(CoverageTool::built_in("Node's coverage"))
     }

@@ -28,6 +28,11 @@ case " $name $* " in
         begin_call phpunit "$@"
         . "$ordered_arguments"
         eval "$(without '--stop-on-defect --stop-on-error --stop-on-failure' --log-junit "$@")"
+        # No option overrules a `stopOnFailure` in the settings, so it is taken out of the copy's.
+        for file in phpunit*.xml*; do
+            command -p grep -qs stopOn "$file" || continue
+            settings=$(command -p sed -E 's/stopOn[A-Za-z]+ *= *"[a-z]*"//g' "$file") && printf '%s\n' "$settings" >"$file"
+        done
         run_call "$@" --log-junit "$call/junit.xml"
         ;;
 esac

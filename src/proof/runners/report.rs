@@ -25,10 +25,6 @@ pub struct TestRunnerReport {
 }
 
 impl TestRunnerReport {
-    pub fn label(&self) -> String {
-        self.suite.clone()
-    }
-
     pub fn read(&self, name: &str) -> Result<String> {
         read_left_file(&self.folder.join(name))
     }
@@ -54,7 +50,7 @@ impl TestRunnerReport {
 
     pub(super) fn id(&self, unit: String, name: String) -> TestId {
         TestId {
-            suite: self.label(),
+            suite: self.suite.clone(),
             unit,
             name,
         }

@@ -25,6 +25,8 @@ pub struct TestResults {
     pub faults: Vec<SuiteFault>,
     /// Whether the run crashed or was stopped, so a test that is missing may only have been waiting its turn.
     pub is_cut_short: bool,
+    /// The suites whose runner died among its tests, and left no trace of those that were still to come.
+    pub unfinished: BTreeSet<String>,
     /// Whether the run was stopped at its limit on time or output.
     pub was_stopped: bool,
     /// Files that skipped themselves as they loaded, each with its reason.
@@ -153,6 +155,7 @@ impl TestResults {
         }
         self.faults.extend(other.faults);
         self.is_cut_short |= other.is_cut_short;
+        self.unfinished.extend(other.unfinished);
         self.was_stopped |= other.was_stopped;
         self.skipped_files.extend(other.skipped_files);
         self.calls.extend(other.calls);
@@ -176,6 +179,14 @@ impl TestResults {
                 .endings
                 .values()
                 .any(|ending| ending.failed_step.is_some() && ending.failed_quality_checks.is_empty())
+    }
+
+    /// Says which test one of the `unfinished` suites got as far as.
+    pub fn how_it_died(&self, suite: &str) -> String {
+        let own = self.tests.iter().filter(|(id, _)| id.suite == suite);
+        let last = own.max_by_key(|(_, case)| case.position);
+        let name = last.map_or("", |(id, _)| &id.name);
+        format!("{suite} ends before its last test, after getting as far as {name}")
     }
 
     pub fn fault_at(&self, place: &str) -> Option<&SuiteFault> {
@@ -256,7 +267,7 @@ impl SuiteFault {
             report.relative(file)
         };
         SuiteFault {
-            suite: report.label(),
+            suite: report.suite.clone(),
             file,
             text: text.to_owned(),
             positions,

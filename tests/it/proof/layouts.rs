@@ -231,6 +231,6 @@ for_each_file!(
     edits: ["leave_for_one_file_of_a_suite_with_no_names"],
     results: ["a_new_function"],
     aids: ["an_expected_output", "a_helper_that_compares"],
-    runners: ["a_script_that_prints_tap"],
+    runners: ["a_script_that_prints_tap", "mocha_that_an_old_test_ends"],
     doctests: ["in_unittest"]
 );

@@ -93,7 +93,7 @@ impl Monorepo {
             .completes(&["--package", "libs/a", "--no-mutation"]);
         assert_eq!(
             self.world.handoffs("builder")[0]["suite"],
-            json!({"command": suite, "passed_before": true})
+            json!({"command": suite, "passed_before": true, "failures_before": []})
         );
         assert_eq!(status["unproven"], false);
         status

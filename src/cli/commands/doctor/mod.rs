@@ -30,7 +30,7 @@ use crate::model::sandbox::SandboxBackend;
 use crate::model::settings::{Engine, Settings};
 use crate::model::suite_trial::{ProofGapKind, SuiteTrial};
 use crate::proof::pipeline::suite_trial::TriedSuite;
-use crate::proof::suite_detection;
+use crate::proof::suite_detection::checkout::CheckoutSuite;
 
 // The arguments of `autocode doctor`.
 #[derive(Args)]
@@ -321,13 +321,16 @@ fn detected_setup(project: &Repository, settings: &Settings) -> Option<DoctorChe
 
 /// What can be said of the suite without running it.
 fn untried_tests(project: &Repository, settings: &Settings) -> DoctorCheck {
-    match suite_detection::of_checkout(project, settings).ok().flatten() {
-        Some(command) if !command.trim().is_empty() => not_ok(
+    match CheckoutSuite::find(project, settings)
+        .ok()
+        .and_then(|suite| suite.command)
+    {
+        Some(command) => not_ok(
             "tests",
             DoctorCheckStatus::Warning,
             &format!("{command}, which was not run\nTo run it: autocode doctor, on a machine with containment."),
         ),
-        _ => judge_trial(&SuiteTrial::of_no_suite()),
+        None => judge_trial(&SuiteTrial::of_no_suite()),
     }
 }
 
@@ -337,7 +340,7 @@ fn tried_tests(project: &Repository, flags: RunOptions) -> Result<(DoctorCheck, 
     let settings = config::without_agents(project, None, flags)?;
     let (TriedSuite { trial, receipt, .. }, logs) = suite::try_checkout(project, settings.clone(), is_uncontained)?;
     let mut check = judge_trial(&trial);
-    if let Ok(Some(file)) = suite_detection::declared_in_checkout(project, &settings) {
+    if let Some(file) = CheckoutSuite::find(project, &settings)?.declared_in {
         check.detail += &format!("\nThe command was taken from {file}.");
     }
     if let Some(receipt) = receipt.filter(|receipt| !receipt.passed()) {

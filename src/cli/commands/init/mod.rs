@@ -20,7 +20,7 @@ use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::model::ids::list;
 use crate::model::settings::{Engine, Settings};
-use crate::proof::suite_detection;
+use crate::proof::suite_detection::checkout::CheckoutSuite;
 use entry::SettingsFileEntry;
 
 const OPENING: &str = "# Settings for autocode. Each key is a flag's name, and `autocode schema` lists them all.\n";
@@ -149,20 +149,21 @@ fn tests(project: &Repository, named: Option<String>) -> Result<SettingsFileEntr
         test_command: ProjectMemory::load(&project.root)?.test_command,
         ..Settings::default()
     };
-    let Some(command) = suite_detection::of_checkout(project, &learned)? else {
+    let suite = CheckoutSuite::find(project, &learned)?;
+    let Some(command) = suite.command.clone() else {
         return Ok(entry(
             "make check".to_owned(),
             false,
             "No suite was found. Without one, results are unproven.",
         ));
     };
-    Ok(if suite_detection::has_more_than(project, &command)? {
+    Ok(if suite.has_more_than(&command) {
         entry(
             command,
             false,
             "There are several suites. Unless this is set, a proof finds each by itself.",
         )
-    } else if let Some(file) = suite_detection::declared_in_checkout(project, &learned)? {
+    } else if let Some(file) = suite.declared_in {
         entry(command, true, &format!("{usual} It was taken from {file}."))
     } else {
         entry(command, true, usual)

@@ -320,7 +320,7 @@ impl PreparedAttempt<'_> {
     fn dependencies(&self) -> Result<Arc<DependencyPaths>, Fault> {
         if let Ok(dependencies) = self
             .check_runner
-            .dependencies_for(self.state.source(), self.cancel_token)?
+            .dependencies_of_a_source(self.state.source(), self.cancel_token)?
         {
             return Ok(dependencies);
         }

@@ -24,9 +24,9 @@ pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelT
     let may_be_reused = *origin == CheckOrigin::Cited && round.checked.len() + 1 < due.len();
     // Nothing here shows what a worker has installed.
     let mut conditions = None;
-    if may_be_reused
-        && check_runner.settings.farm.is_none()
-        && let Ok(dependencies) = check_runner.dependencies_for(state.source(), cancel_token)?
+    if check_runner.settings.farm.is_none()
+        && let Ok(dependencies) = check_runner.dependencies_of_a_source(state.source(), cancel_token)?
+        && may_be_reused
     {
         conditions = Some(check_runner.conditions(&dependencies));
     }

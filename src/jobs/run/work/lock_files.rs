@@ -25,7 +25,7 @@ pub fn update(
         return Ok(false);
     }
     // The replay of the checks meets the same failure, and reports it.
-    let Ok(Ok(dependencies)) = check_runner.dependencies_for(source, cancel_token) else {
+    let Ok(Ok(dependencies)) = check_runner.dependencies_of_a_source(source, cancel_token) else {
         return Ok(false);
     };
     changed.extend_from_slice(dependencies.updated_locks());

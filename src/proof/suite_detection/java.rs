@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::layout::{FileRole, role_in_a_source_set};
-use super::runners::arguments::quote;
-use super::suite::SuiteCommand;
-use super::syntax::Language;
 use crate::host::fs::files;
 use crate::model::scope::{below, is_within, upwards};
+use crate::proof::layout::{FileRole, role_in_a_source_set};
+use crate::proof::runners::arguments::quote;
+use crate::proof::suite::SuiteCommand;
+use crate::proof::syntax::Language;
 
 pub const BUILD_FILES: [&str; 5] = [
     "pom.xml",
@@ -45,11 +45,7 @@ fn command_for(root: &Path, dir: &str) -> SuiteCommand {
             format!("{} --no-daemon test", program(root, dir, "gradle", "gradlew")),
         )
     };
-    SuiteCommand {
-        dir: home.to_owned(),
-        line,
-        language: Some(Language::Java),
-    }
+    SuiteCommand::detected(home, line, Language::Java)
 }
 
 /// The folder to run in, and the line. A module is built from the top of its reactor, with the modules that it needs.

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::runners::arguments::quote;
 use crate::host::fs::files;
 use crate::model::ci_workflow::{self, CiStep};
 use crate::model::scope::{below, split};
 use crate::model::tox::ToxEnvironment;
+use crate::proof::runners::arguments::quote;
 
 /// The variables that say how a project's tests are configured. CI's others describe its own machines.
 const SETTINGS_VARIABLES: [&str; 2] = ["DJANGO_SETTINGS_MODULE", "DJANGO_CONFIGURATION"];
