@@ -143,3 +143,27 @@ impl TestRunner for TapTestRunner {
         Ok(results)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directive_makes_a_skip_and_a_point_in_an_explanation_is_no_test() {
+        let log =
+            "not ok 1 - later # TODO\nok 2 - off # skip\nnot ok 3 - a \\# b\n  ---\nok 9 - quoted\n  ...\nok 4\n1..4\n";
+        let points = parse(log);
+        let seen: Vec<_> = points
+            .iter()
+            .map(|point| (point.title.as_str(), point.outcome))
+            .collect();
+        let expected = [
+            ("later", TestOutcome::Skipped),
+            ("off", TestOutcome::Skipped),
+            ("a # b", TestOutcome::Failed),
+            ("", TestOutcome::Passed),
+        ];
+        assert_eq!(seen, expected);
+        assert!(points[2].detail.contains("quoted"));
+    }
+}
