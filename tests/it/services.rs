@@ -79,6 +79,8 @@ fn each_agent_and_each_check_of_a_run_has_fresh_servers_and_the_data_folder_is_m
     let more = ["--service", &web_server(8000), "--checks", &log_in("check")];
     world.completes(&[BOTH, more].concat());
     assert_eq!(world.read("../stage/served"), "planner\nbuilder\ncheck\n");
+    assert_mentions(&world.handoffs("builder")[0]["services"], "postgres");
+    assert_mentions(&world.requests()[0]["prompt"], "The runner starts each server");
     assert_eq!(world.sh("ls ~/.local/state/autocode/*/postgres").lines().count(), 1);
 }
 

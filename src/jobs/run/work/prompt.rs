@@ -43,6 +43,7 @@ pub fn render(launch: &AttemptLaunch, handoff: &Value, schema: &Value, examples:
         recovery => Serde(&handoff["recovery"]),
         package => Serde(&handoff["package"]),
         contained => Serde(&handoff["contained"]),
+        services => Serde(&handoff["services"]),
         replan => Serde(&handoff["milestone_checkpoint"]["replan"]),
         context => Serde(&handoff["context"]),
         denied => Serde(&handoff["denied"]),

@@ -74,6 +74,7 @@ pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
         "conventions": state.settings.conventions,
         "package": state.settings.package,
         "suite": suite(state),
+        "services": state.settings.services,
         "required_checks": state.settings.checks,
         "contract": planning.contract,
         "task": task(state, launch.role),
