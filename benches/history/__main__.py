@@ -4,7 +4,7 @@
 
 The benchmark takes the newest commits that change both code and tests, learns the truth about each from COMMAND, and
 makes a broken twin of each. For that, each clone must have its dependencies installed. It then asks `verify` about the
-commit and the twin in a fresh clone, with nothing installed and no flag but a service's. `verify` is never told COMMAND.
+commit and the twin in a fresh clone, with nothing installed and no flag but a service's. It never passes COMMAND on.
 
 It needs Linux, `unshare`, `ip` and the package registries. A clone gains the twins' Git objects, and its files, index
 and refs stay as they are. The exit code is 1 if a target is missed.
