@@ -126,6 +126,12 @@ impl ProofReasonCode {
 }
 
 impl ProofReason {
+    /// The lines of the detail that say more than the message does.
+    pub fn detail_lines(&self) -> impl Iterator<Item = &str> {
+        let lines = self.detail.lines();
+        lines.filter(|line| !line.trim().is_empty() && *line != self.message)
+    }
+
     /// What tells one failure from another. A transcript's name does not.
     pub fn seen(&self) -> String {
         format!(

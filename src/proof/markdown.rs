@@ -8,6 +8,9 @@ use crate::model::ids::some_of;
 use crate::model::proof_record::ProofRecord;
 use crate::model::spelling::spelled;
 
+pub const MAX_ROWS: usize = 50;
+const MAX_DETAIL_LINES: usize = 12;
+
 pub fn verification(record: &ProofRecord) -> Result<String, fmt::Error> {
     let mut page = format!("## {}\n\n", record.headline());
     if let Some(sentence) = record.strength() {
@@ -15,12 +18,9 @@ pub fn verification(record: &ProofRecord) -> Result<String, fmt::Error> {
     }
     for reason in &record.reasons {
         writeln!(page, "- {} {}", text(&reason.message), text(reason.code.advice()))?;
-        let edits = reason
-            .detail
-            .lines()
-            .filter(|line| line.starts_with("Old: ") || line.starts_with("New: "));
+        let details = reason.detail_lines().take(MAX_DETAIL_LINES);
         let flags = reason.flags.iter().map(String::as_str).take(MAX_ROWS);
-        for line in edits.chain(flags) {
+        for line in details.chain(flags) {
             writeln!(page, "  - {}", text(line))?;
         }
     }
@@ -92,5 +92,3 @@ pub fn write_proof(page: &mut String, record: &ProofRecord) -> fmt::Result {
     }
     Ok(())
 }
-
-pub const MAX_ROWS: usize = 50;

@@ -76,11 +76,7 @@ pub(super) fn verdict(page: &mut TextPage, lead: &str, record: &ProofRecord) {
     }
     for (index, reason) in record.reasons.iter().take(SHOWN).enumerate() {
         page.row(style, "  - ", Style::new(), &reason.message);
-        let lines = reason
-            .detail
-            .lines()
-            .filter(|line| !line.trim().is_empty() && *line != reason.message);
-        for line in lines.take(if index < 2 { DETAIL_LINES } else { 0 }) {
+        for line in reason.detail_lines().take(if index < 2 { DETAIL_LINES } else { 0 }) {
             page.row(DIM, "      ", DIM, &format!("{line:.160}"));
         }
     }

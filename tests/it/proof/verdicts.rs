@@ -43,6 +43,14 @@ fn a_branch_is_proven_from_its_merge_base_with_the_bases_settings() {
 }
 
 #[test]
+fn the_markdown_of_a_regression_has_the_failing_tests_message() {
+    changed_pytest_project("fix; check; spoil")
+        .autocode(&["verify", "--markdown", "--no-mutation"])
+        .exits(1)
+        .says("assert 12 == 8");
+}
+
+#[test]
 fn a_named_test_must_exist_and_fail_on_the_base() {
     let report = verify(
         &changed_pytest_project("fix; check"),
