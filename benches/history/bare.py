@@ -18,7 +18,7 @@ FAILED_TEST = {
     "Vitest": r"^\s*FAIL +(.+ > .+)$",
     "mocha": r"^  \d+\) (.+(?:\n {4,}.+)*?):$",
     "AVA": r"^  ✘ \[fail\]: (.+)$",
-    "QUnit": r"^ {4}FAIL - (.+)$",
+    "QUnit": r"^ FAIL - (.+)$",
     "Surefire": r"^\[ERROR\] (\S+)(?: --| {2})? ?Time elapsed.*<<< (?:FAILURE|ERROR)!$",
     "Jest": r"^  ● (?!Test suite failed to run|Console$)(.+)$",
 }
