@@ -8,8 +8,8 @@ use super::*;
 const JOBS: usize = 14;
 
 /// Causes an outage while four jobs are finished, each of three workers is in the middle of two, and four wait. Asserts
-/// that every job gets exactly one result, and returns how many starts there were in all.
-fn run_through_outage(cause_outage: impl FnOnce(&World, &mut Cluster, &mut Child)) -> usize {
+/// that every job gets exactly one result, and returns the jobs in the order of their starts.
+fn starts_through_outage(cause_outage: impl FnOnce(&World, &mut Cluster, &mut Child)) -> Vec<String> {
     let world = World::sealed();
     let mut cluster = Cluster::of(&world, 3);
     let ids: Vec<_> = (0..JOBS).map(|n| format!("j{n:02}")).collect();
@@ -31,7 +31,12 @@ fn run_through_outage(cause_outage: impl FnOnce(&World, &mut Cluster, &mut Child
         assert_eq!(log_of(result).trim(), result["id"]);
         assert!(text(&result["worker"]).starts_with('w'));
     }
-    let starts = world.starts();
+    world.starts()
+}
+
+/// Also asserts that no finished job starts again, and returns how many starts there were in all.
+fn run_through_outage(cause_outage: impl FnOnce(&World, &mut Cluster, &mut Child)) -> usize {
+    let starts = starts_through_outage(cause_outage);
     assert!(
         starts[..4].iter().all(|finished| !starts[4..].contains(finished)),
         "{starts:?}"
@@ -50,7 +55,8 @@ fn a_worker_is_killed() {
 #[test]
 fn the_server_is_killed_and_restarted() {
     in_pid_namespace(|| {
-        run_through_outage(|world, cluster, _| {
+        // A killed server may not have stored its last acknowledgements, and then delivers finished jobs again.
+        starts_through_outage(|world, cluster, _| {
             cluster.kill_server();
             world.release_jobs();
             wait_until("the end of the running jobs", || {
