@@ -17,7 +17,7 @@ FAILED_TEST = {
     "node:test as a list": r"^\s*✖ (?!.*\.[cm]?[jt]s \()(.+) \([\d.]+ms\)$",
     "Vitest": r"^\s*FAIL +(.+ > .+)$",
     "mocha": r"^  \d+\) (.+(?:\n {4,}.+)*?):$",
-    "AVA": r"^  ✘ \[fail\]: (.+)$",
+    "AVA": r"^  (?:✘ \[fail\]:|✖) (.+)$",
     "QUnit": r"^ FAIL - (.+)$",
     "Surefire": r"^\[ERROR\] (\S+)(?: --| {2})? ?Time elapsed.*<<< (?:FAILURE|ERROR)!$",
     "Jest": r"^  ● (?!Test suite failed to run|Console$)(.+)$",
