@@ -20,6 +20,9 @@ function explain(error) {
  * @param {Set<unknown>} running
  */
 function listen(worker, fileOf, report, running) {
+  const unfinished = new Set();
+  // A worker of AVA 3 does not say that it has finished.
+  worker.on("exit", (code) => code === 0 && unfinished.size === 0 && running.delete(worker));
   worker.on("message", ({ ava } = {}) => {
     const file = fileOf();
     if (!ava || !file) return;
@@ -29,11 +32,14 @@ function listen(worker, fileOf, report, running) {
       record("skipped");
     } else if (ava.type === "selected-test") {
       record("broken", "It did not finish.");
+      unfinished.add(ava.title);
       running.add(worker);
     } else if (ava.type === "test-passed") {
       record("passed");
+      unfinished.delete(ava.title);
     } else if (ava.type === "test-failed") {
       record(ava.err?.assertion ? "failed" : "broken", explain(ava.err));
+      unfinished.delete(ava.title);
     } else if (["hook-failed", "uncaught-exception", "unhandled-rejection", "internal-error"].includes(ava.type)) {
       report.fault(file, explain(ava.err));
     } else if (ava.type === "worker-finished") {
