@@ -4,24 +4,17 @@ cargo_test() {
     begin_call cargo "$@"
     . "$ordered_arguments"
     # The tests' names are read from Cargo's usual output, so the options that change its form are left out.
-    is_a_value=
+    eval "$(without '-q --quiet -v -vv --verbose --no-fail-fast --nocapture --no-capture' \
+        '--message-format --format --color' "$@")"
     is_attached=
     for word; do
         shift
-        if [ -n "$is_a_value" ]; then
-            is_a_value=
-            continue
-        fi
+        set -- "$@" "$word"
         case $word in
-            --message-format | --format | --color) is_a_value=yes ;;
-            --message-format=* | --format=* | --color=* | -q | --quiet | -v | -vv | --verbose) ;;
-            --no-fail-fast | --nocapture | --no-capture) ;;
             test | t)
-                set -- "$@" "$word"
                 [ -n "$is_attached" ] || set -- "$@" --no-fail-fast --message-format=json
                 is_attached=yes
                 ;;
-            *) set -- "$@" "$word" ;;
         esac
     done
     export CARGO_TERM_COLOR=never CARGO_TERM_QUIET=false CARGO_TERM_VERBOSE=false RUST_TEST_NOCAPTURE=0
