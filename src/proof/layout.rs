@@ -20,11 +20,12 @@ pub enum FileRole {
 /// The files that mark the top of a Python project.
 pub const PYTHON_MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini"];
 
-const TEST_FOLDERS: [&str; 7] = [
+const TEST_FOLDERS: [&str; 8] = [
     "tests",
     "test",
     "__tests__",
     "testdata",
+    "fuzz_targets",
     "__mocks__",
     "__fixtures__",
     "__snapshots__",
@@ -147,6 +148,7 @@ mod tests {
                 FileRole::Support,
                 "conftest.py tests/helpers.py tests/common/mod.rs vitest.config.ts .cargo/config.toml",
             ),
+            (FileRole::Support, "fuzz/fuzz_targets/parse.rs"),
             (FileRole::Data, "tests/golden.txt testdata/a.go tests/app/package.json"),
             (
                 FileRole::Manifest,
