@@ -142,6 +142,17 @@ fn the_suite_and_the_set_up_follow_from_the_projects_files() {
 }
 
 #[test]
+fn a_package_json_that_is_not_json_is_named_as_the_cause() {
+    let world = World::new();
+    world
+        .write("package.json", r#"{"scripts": {"test": "mocha",}}"#)
+        .write("test/a.js", "it('a', () => {})")
+        .commit();
+    assert_eq!(detected(&world)["test-command"], "npm test");
+    world.autocode(&["doctor"]).says("JSON");
+}
+
+#[test]
 #[ignore = "slow"]
 fn a_fresh_clone_of_a_node_project_runs_with_what_was_detected() {
     let world = World::new();

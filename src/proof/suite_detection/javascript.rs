@@ -72,7 +72,15 @@ impl<'a> ProjectFiles<'a> {
     }
 
     fn has_a_test_script(&self, dir: &str) -> bool {
-        package_script(&self.root.join(dir), "test").is_some_and(|script| !script.contains("no test specified"))
+        match package_script(&self.root.join(dir), "test") {
+            Some(script) => !script.contains("no test specified"),
+            // A broken manifest may well have one, and the package manager will say what is wrong with the file.
+            None => dir == self.package && self.has_a_broken_manifest(dir) && self.javascript_tests(dir).count() > 0,
+        }
+    }
+
+    fn has_a_broken_manifest(&self, dir: &str) -> bool {
+        self.has(dir, "package.json") && serde_json::from_str::<Value>(&self.read(dir, "package.json")).is_err()
     }
 
     /// The command for the `test` script in `dir`, after the build that its tests import.
