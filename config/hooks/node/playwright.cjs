@@ -25,12 +25,15 @@ module.exports = {
     process.env.PW_TEST_REPORTER = starter;
     // The pattern is searched for in the titles, joined by spaces, with any tags among them.
     const patterns = order.names.map((name) => name.replace(PROJECT, "").split(" > ").map(escaped).join(".* "));
+    // Playwright lets `-x` win over `--max-failures`.
+    if (words.includes("-x")) words.splice(words.indexOf("-x"), 1);
     addOptions(words, ["--max-failures=0", ...(patterns.length > 0 ? [`--grep=${patterns.join("|")}`] : [])]);
     words.splice(2, 0, ...order.units.map(escaped));
   },
   start(call) {
     delete process.env.PW_TEST_REPORTER;
     const report = openReport(call);
+    let hasStoppedEarly = false;
     return class {
       printsToStdio() {
         return false;
@@ -53,12 +56,13 @@ module.exports = {
 
       /** @param {any} error */
       onError(error) {
+        hasStoppedEarly ||= error.message?.includes("Testing stopped early");
         if (!error.message?.includes("No tests found")) report.fault(undefined, explain(error));
       }
 
       /** @param {{status: string}} result */
       onEnd({ status }) {
-        if (status === "passed" || status === "failed") report.end();
+        if (!hasStoppedEarly && (status === "passed" || status === "failed")) report.end();
       }
     };
   },
