@@ -22,9 +22,13 @@ pub(super) struct JavaScriptCommands {
     pub spare: Vec<SuiteCommand>,
 }
 
+/// The `package.json` in `dir`, if it is there and is JSON.
+fn read_manifest(dir: &Path) -> Option<Value> {
+    serde_json::from_str(&files::text_or_empty(&dir.join("package.json"))).ok()
+}
+
 pub fn package_script(dir: &Path, name: &str) -> Option<String> {
-    let manifest: Value = serde_json::from_str(&files::text_or_empty(&dir.join("package.json"))).ok()?;
-    manifest["scripts"][name].as_str().map(str::to_owned)
+    read_manifest(dir)?["scripts"][name].as_str().map(str::to_owned)
 }
 
 impl<'a> ProjectFiles<'a> {
@@ -72,15 +76,12 @@ impl<'a> ProjectFiles<'a> {
     }
 
     fn has_a_test_script(&self, dir: &str) -> bool {
-        match package_script(&self.root.join(dir), "test") {
-            Some(script) => !script.contains("no test specified"),
+        let Some(manifest) = read_manifest(&self.root.join(dir)) else {
             // A broken manifest may well have one, and the package manager will say what is wrong with the file.
-            None => dir == self.package && self.has_a_broken_manifest(dir) && self.javascript_tests(dir).count() > 0,
-        }
-    }
-
-    fn has_a_broken_manifest(&self, dir: &str) -> bool {
-        self.has(dir, "package.json") && serde_json::from_str::<Value>(&self.read(dir, "package.json")).is_err()
+            return dir == self.package && self.has(dir, "package.json") && self.javascript_tests(dir).next().is_some();
+        };
+        let script = manifest["scripts"]["test"].as_str();
+        script.is_some_and(|script| !script.contains("no test specified"))
     }
 
     /// The command for the `test` script in `dir`, after the build that its tests import.
@@ -88,7 +89,7 @@ impl<'a> ProjectFiles<'a> {
         let program = node_program(self.root, dir);
         // `bun test` would start Bun's own runner instead.
         let test = format!("{program} {}", if program == "bun" { "run test" } else { "test" });
-        let manifest = |folder| serde_json::from_str(&self.read(folder, "package.json")).unwrap_or_default();
+        let manifest = |folder| read_manifest(&self.root.join(folder)).unwrap_or_default();
         let folders = self.folders_with(&["package.json"]).into_iter();
         let package = TestedPackage {
             dir,
