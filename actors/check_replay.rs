@@ -12,12 +12,10 @@ use crate::host::faults;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::work::dispatch;
-use crate::proof::pipeline::base_suite::BaseSuiteCache;
 
 /// The actor that finds out for itself what an agent has claimed.
 pub struct CheckReplay {
     check_runner: Arc<CheckRunner>,
-    base_suite: Arc<BaseSuiteCache>,
     /// How many checks it has been given since it started.
     checks: u32,
 }
@@ -64,10 +62,9 @@ impl Message for SurveyMilestones {
 }
 
 impl CheckReplay {
-    pub fn new(check_runner: Arc<CheckRunner>, base_suite: Arc<BaseSuiteCache>) -> CheckReplay {
+    pub fn new(check_runner: Arc<CheckRunner>) -> CheckReplay {
         CheckReplay {
             check_runner,
-            base_suite,
             checks: 0,
         }
     }
@@ -112,9 +109,8 @@ impl Handler<Preflight> for CheckReplay {
 
     fn handle(&mut self, Preflight { state, order }: Preflight, context: &mut Context<Self>) {
         let check_runner = self.check_runner.clone();
-        let base_suite = self.base_suite.clone();
         order.run_unpaid(context, debug_span!("preflight"), move |cancel_token| {
-            dispatch::preflight(&check_runner, &base_suite, &state, cancel_token)
+            dispatch::preflight(&check_runner, &state, cancel_token)
         });
     }
 }

@@ -25,13 +25,11 @@ use crate::jobs::run::rules::types::recovery::SupervisedChild;
 use crate::jobs::run::store::disk_reserve;
 use crate::journal::database::Journal;
 use crate::model::ids::MilestoneId;
-use crate::proof::pipeline::base_suite::BaseSuiteCache;
 
 /// Works until the run completes or stops.
 pub fn supervise(
     journal: Journal<RunState>,
     check_runner: CheckRunner,
-    base_suite: Arc<BaseSuiteCache>,
     progress_sink: Arc<dyn ProgressSink>,
 ) -> Result<RunState> {
     let run_dir = check_runner.run_dir.clone();
@@ -39,7 +37,6 @@ pub fn supervise(
     let outcome = supervisor::supervise(
         SupervisedRun {
             check_runner: Arc::new(check_runner),
-            base_suite,
             progress_sink,
         },
         journal,
@@ -50,7 +47,6 @@ pub fn supervise(
 
 struct SupervisedRun {
     check_runner: Arc<CheckRunner>,
-    base_suite: Arc<BaseSuiteCache>,
     progress_sink: Arc<dyn ProgressSink>,
 }
 
@@ -78,10 +74,10 @@ impl SupervisedJob for SupervisedRun {
             worker::start(name, Agent::new(run.check_runner.clone(), watchdog))
         }),
         ChildSpec::Worker(SupervisedChild::CheckReplay, |run, name, _| {
-            worker::start(name, CheckReplay::new(run.check_runner.clone(), run.base_suite.clone()))
+            worker::start(name, CheckReplay::new(run.check_runner.clone()))
         }),
         ChildSpec::Worker(SupervisedChild::TestProof, |run, name, _| {
-            worker::start(name, TestProof::new(run.check_runner.clone(), run.base_suite.clone()))
+            worker::start(name, TestProof::new(run.check_runner.clone()))
         }),
         ChildSpec::Worker(SupervisedChild::MutationRunner, |run, name, _| {
             worker::start(name, MutationRunner::new(run.check_runner.clone()))

@@ -13,12 +13,10 @@ use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::rules::types::proof_part::ProofPart;
 use crate::jobs::run::work::dispatch;
-use crate::proof::pipeline::base_suite::BaseSuiteCache;
 
 /// The actor that runs a project's suite on the base and on the candidate.
 pub struct TestProof {
     check_runner: Arc<CheckRunner>,
-    base_suite: Arc<BaseSuiteCache>,
     /// How many proofs it has been asked for since it started.
     proofs: u32,
 }
@@ -64,10 +62,9 @@ impl Message for VerifyChange {
 }
 
 impl TestProof {
-    pub fn new(check_runner: Arc<CheckRunner>, base_suite: Arc<BaseSuiteCache>) -> TestProof {
+    pub fn new(check_runner: Arc<CheckRunner>) -> TestProof {
         TestProof {
             check_runner,
-            base_suite,
             proofs: 0,
         }
     }
@@ -99,9 +96,8 @@ impl Handler<ProveTests> for TestProof {
         self.proofs += 1;
         let span = debug_span!("prove", number = self.proofs);
         let check_runner = self.check_runner.clone();
-        let base_suite = self.base_suite.clone();
         order.run_unpaid(context, span, move |cancel_token| {
-            let result = dispatch::prove_tests(&check_runner, &base_suite, &state, cancel_token);
+            let result = dispatch::prove_tests(&check_runner, &state, cancel_token);
             faults::point("test_proof");
             result
         });

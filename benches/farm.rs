@@ -23,6 +23,7 @@ fn main() {
     let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-'));
     for (name, part) in [
         ("rate", rate as fn()),
+        ("writes", writes),
         ("flight", flight),
         ("scale", scale),
         ("nats", nats),
@@ -111,6 +112,26 @@ fn rate() {
     println!(
         "At 50,000 files: {in_large:.0} ({:.2} of the rate at 10)",
         in_large / ours
+    );
+}
+
+/// Measures jobs that each write a file in a large tree, beside the cheapest `bwrap` that also throws the write away.
+fn writes() {
+    const JOB: &str = "echo result > src/0/output";
+    const BWRAP: &str = "bwrap --unshare-all --ro-bind / / --overlay-src . --tmp-overlay /mnt --chdir /mnt sh -c";
+    let project = Project::with_files(5000);
+    let cores = available_parallelism().unwrap();
+    time(&mut farm_run(&project, 20, JOB, &[]));
+    time(&mut project.command("sync"));
+    let [xargs, ours] = median_times([
+        &|| project.shell(&format!("seq {JOBS} | xargs -n1 -P {cores} {BWRAP} '{JOB}'")),
+        &|| farm_run(&project, JOBS, JOB, &[]),
+    ])
+    .map(|time| per_second(JOBS, time));
+    assert_eq!(results(&project).len(), JOBS);
+    println!(
+        "{JOBS} jobs that write a file, a second: xargs with an overlay {xargs:.0}, farm run {ours:.0} ({:.2})",
+        ours / xargs
     );
 }
 

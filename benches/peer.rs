@@ -18,6 +18,7 @@ const PEER_FLAGS: &str = "--in-place --no-chat --workflow build --engine codex -
     --astra-model gpt-6-astra --terra-model gpt-5.6-terra --sol-model gpt-5.6-sol --completion-model gpt-6-astra \
     --glm-model gpt-5.6-sol --plan-reviewer-model gpt-6-astra --evidence-provenance fake";
 const ROUNDS: usize = 3;
+const OLD_RUNS: usize = 1000;
 
 fn main() {
     let installed = tempfile::tempdir().unwrap();
@@ -27,7 +28,10 @@ fn main() {
         let rounds: Vec<_> = (0..ROUNDS)
             .map(|_| [theirs(installed.path(), files), ours(files)])
             .collect();
-        for (row, name) in ["A run", "`status`"].into_iter().enumerate() {
+        for (row, name) in ["A run", "`status`", "`status`, ours among old runs"]
+            .into_iter()
+            .enumerate()
+        {
             let theirs = median(rounds.iter().map(|[theirs, _]| theirs[row]));
             let ours = median(rounds.iter().map(|[_, ours]| ours[row]));
             println!(
@@ -79,8 +83,8 @@ fn step(mut command: Command) -> Duration {
 }
 
 /// Times the peer's commands that drive a run to its end, and a `status` after it. The status queries in between are
-/// not counted.
-fn theirs(installed: &Path, files: usize) -> [Duration; 2] {
+/// not counted. The peer is given no old runs, so its last two times are the same.
+fn theirs(installed: &Path, files: usize) -> [Duration; 3] {
     let project = project(files);
     let peer = |arguments: &[&str]| {
         let mut command = project.command("/usr/bin/setpriv");
@@ -109,15 +113,20 @@ fn theirs(installed: &Path, files: usize) -> [Duration; 2] {
     run += step(peer(&["--approve-goal", &token("token")]));
     run += step(peer(&["--no-chat"]));
     assert_eq!(view()["done"], true);
-    [run, median((0..5).map(|_| time(&mut peer(&["--status"]))))]
+    let status = median((0..5).map(|_| time(&mut peer(&["--status"]))));
+    [run, status, status]
 }
 
-/// Times the same run and the same `status` with `autocode`.
-fn ours(files: usize) -> [Duration; 2] {
+/// Times the same run and the same `status` with `autocode`, and then `status` among many older copies of that run.
+fn ours(files: usize) -> [Duration; 3] {
     let project = project(files);
     let status = || project.autocode(&["status", "--json"]);
     let mut run = step(project.autocode(&["run", "Add it", "--engine-command", ENGINE]));
     run += step(project.autocode(&["approve", json(status())["needs"]["token"].as_str().unwrap()]));
     assert_eq!(json(status())["completion_current"], true);
-    [run, median((0..21).map(|_| time(&mut status())))]
+    let time_status = || median((0..21).map(|_| time(&mut status())));
+    let alone = time_status();
+    let copy = format!("cd .git/autocode/runs; run=$(ls); for n in $(seq {OLD_RUNS}); do cp -r $run 2000-$n; done");
+    time(&mut project.shell(&copy));
+    [run, alone, time_status()]
 }

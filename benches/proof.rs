@@ -1,4 +1,4 @@
-//! Compares `verify` with the test runs that it must make, and its mutation check with mutmut and cargo-mutants.
+//! Compares `verify`, from a diff to its mutation verdicts, with mutmut and cargo-mutants.
 //!
 //! It needs `python3` with pytest, `mutmut` and `cargo-mutants` on the PATH.
 
@@ -17,9 +17,6 @@ const ROUNDS: usize = 3;
 struct Subject {
     base: &'static [(&'static str, &'static str)],
     added: [(&'static str, &'static str); 2],
-    suite: &'static str,
-    /// The command that runs only the added tests.
-    selected: &'static str,
     /// The command of the mutation tool that `verify` is compared with.
     peer: &'static str,
     /// A command that prints how many mutants the peer tried.
@@ -48,8 +45,6 @@ const PYTHON: Subject = Subject {
             "def test_N():\n    assert (fees.fee_N(10), fees.fee_N(12)) == (15, 24)\n",
         ),
     ],
-    suite: "python3 -m pytest -q",
-    selected: "python3 -m pytest -q tests/test_fees.py",
     peer: "rm -rf mutants; mutmut run",
     peer_count: "mutmut results --all true | grep -c mutmut_",
 };
@@ -74,9 +69,6 @@ const RUST: Subject = Subject {
             "#[test]\nfn fee_N() {\n    assert_eq!((shop::fee_N(10), shop::fee_N(12)), (15, 24));\n}\n",
         ),
     ],
-    // A run on another tree must build it.
-    suite: "touch src/lib.rs; cargo test",
-    selected: "touch src/lib.rs; cargo test --test fees",
     peer: "git diff > ../change.diff; cargo mutants --in-diff ../change.diff || test $? = 2",
     peer_count: "cat mutants.out/caught.txt mutants.out/missed.txt mutants.out/timeout.txt \
          mutants.out/unviable.txt | wc -l",
@@ -86,7 +78,6 @@ fn main() {
     for (language, subject, functions) in [("Python", PYTHON, 6), ("Python", PYTHON, 60), ("Rust", RUST, 6)] {
         let name = format!("{language}, {functions} functions");
         let project = project_with_change(&subject, functions);
-        compare_with_bare_runs(&name, &project, &subject);
         compare_with_peer(&name, &project, &subject);
     }
 }
@@ -106,38 +97,10 @@ fn project_with_change(subject: &Subject, functions: usize) -> Project {
     project
 }
 
-/// Prints the time of `verify --no-mutation` beside that of the test runs that it makes.
-fn compare_with_bare_runs(name: &str, project: &Project, subject: &Subject) {
-    let shell = |script: &str| with_user_toolchains(project.shell(script));
-    let bare = |script: &str| median((0..ROUNDS + 2).map(|_| time(&mut shell(script))));
-
-    let suite = bare(subject.suite);
-    let selected = bare(subject.selected);
-    let (took, report) = median_verify(project, &["--no-mutation"]);
-    let logs = report["logs"].as_array().unwrap();
-    let mut runs = Vec::new();
-    for log in logs {
-        let purpose = log["purpose"].as_str().unwrap();
-        if purpose.starts_with("the proving") {
-            runs.push(selected);
-        } else if !purpose.starts_with("a look") {
-            runs.push(suite);
-        }
-    }
-    let floor = runs.iter().sum::<Duration>();
-    let inside = logs.iter().map(|log| log["duration_ms"].as_u64().unwrap()).sum::<u64>();
-    let ratio = took.div_duration_f64(floor);
-    println!(
-        "{name}: --no-mutation takes {took:.2?}, {inside} ms of it in launches. \
-         Its {} runs take {floor:.2?} bare: {ratio:.2}.",
-        runs.len()
-    );
-}
-
 /// Prints the time of `verify` with its mutation check beside that of the peer.
 fn compare_with_peer(name: &str, project: &Project, subject: &Subject) {
     let shell = |script: &str| with_user_toolchains(project.shell(script));
-    let (took, report) = median_verify(project, &[]);
+    let (took, report) = median_verify(project);
     let check = &report["mutation_check"];
     let count = |key: &str| check[key].as_u64().unwrap();
     let survived = check["survived"].as_array().unwrap().len() as u64;
@@ -149,7 +112,7 @@ fn compare_with_peer(name: &str, project: &Project, subject: &Subject) {
         "{name}: {mutants} mutants in {} s, and {took:.2?} with the proof. The peer's {} take {peer:.2?}: {:.2}.",
         check["seconds"],
         theirs.trim(),
-        took.div_duration_f64(peer)
+        peer.div_duration_f64(took)
     );
 }
 
@@ -161,11 +124,11 @@ fn append(project: &Project, path: &str, text: &str) {
 }
 
 /// Runs `verify` several times, and returns the time and the report of the median run.
-fn median_verify(project: &Project, flags: &[&str]) -> (Duration, Value) {
+fn median_verify(project: &Project) -> (Duration, Value) {
     let mut runs = Vec::new();
     for _ in 0..ROUNDS {
         let started = Instant::now();
-        let mut command = with_user_toolchains(project.autocode(&[&["verify", "--json"], flags].concat()));
+        let mut command = with_user_toolchains(project.autocode(&["verify", "--json", "--fresh"]));
         let output = command.stdout(Stdio::piped()).output().unwrap();
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
         assert_eq!(report["verdict"], "PASS", "{report:#}");

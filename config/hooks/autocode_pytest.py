@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import autocode_compiled
 import autocode_mutants as mutants
 import autocode_report as probe
 import pluggy
@@ -24,6 +25,7 @@ class Reporter:
 
     @hook(tryfirst=True, hookwrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Any:
+        autocode_compiled.keep_rewritten_tests(early_config)
         if probe.IS_SELECTIVE:
             # The project's own coverage would only slow a selection down, and get in the way of ours.
             early_config.known_args_namespace.cov_source = []
@@ -41,14 +43,19 @@ class Reporter:
         # A selection is made, measured and forked in this process, which the workers of xdist would bypass.
         if hasattr(config.option, "numprocesses"):
             config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
-        if self.call.units:
+        if self.call.units and not self.call.lists:
             config.args = [path for path in self.call.units if os.path.exists(path)] or [os.devnull]
 
+    @hook(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        for item in items:
+            if not self.call.is_wanted(item.nodeid):
+                self.call.pass_over(item.nodeid, str(self.root / item.nodeid.split("::")[0]))
         items[:] = [item for item in items if self.call.is_wanted(item.nodeid)]
 
-    def pytest_collection_finish(self) -> None:
-        mutants.serve(self.call)
+    def pytest_collection_finish(self, session: Any) -> None:
+        if wanted := mutants.serve(self.call):
+            session.items[:] = [item for item in session.items if item.nodeid in wanted]
 
     def pytest_collectreport(self, report: Any) -> None:
         unit = str(self.root / report.nodeid.split("::")[0])

@@ -63,11 +63,14 @@ def claim(runner: str) -> str:
 class Call:
     """One run of a test runner in this process."""
 
-    def __init__(self, place: str, order: dict[str, list[str]]) -> None:
+    def __init__(self, place: str, order: dict[str, Any]) -> None:
         self.folder = os.path.join(WATCH, "calls", place)
         self.units, self.names = order.get("units", []), set(order.get("names", []))
+        self.lists = bool(order.get("lists"))
         self.outcomes: dict[object, object] = {}
         self.is_finished = False
+        # The name of the test that was last heard of.
+        self.current = ""
         # Takes the place of the report in a fork, and is told whether a test has failed.
         self.on_finish: Callable[[bool], None] | None = None
         with open(os.path.join(WATCH, "index"), "ab") as index:
@@ -88,9 +91,14 @@ class Call:
         """A name with no parameters stands for all cases of its test."""
         return not self.names or name in self.names or name.split("[")[0] in self.names
 
+    def pass_over(self, name: str, unit: str) -> None:
+        if self.lists:
+            _write(self.report, json.dumps({"listed": True, "name": name, "unit": unit}).encode() + b"\n")
+
     def record(self, **fields: object) -> None:
         """A later record with the same `key` replaces an earlier one."""
         self.outcomes[fields.get("key")] = fields.get("outcome", "broken")
+        self.current = str(fields.get("name", ""))
         if not self.on_finish:
             _write(self.report, json.dumps(fields).encode() + b"\n")
 
@@ -100,7 +108,10 @@ class Call:
             return
         self.is_finished = True
         if self.on_finish:
-            self.on_finish(not set(self.outcomes.values()) <= {"passed", "skipped"})
+            has_failed = not set(self.outcomes.values()) <= {"passed", "skipped"}
+            if has_failed:
+                self.write("killer", self.current.encode(errors="replace"))
+            self.on_finish(has_failed)
         for coverage in _coverage:
             coverage.stop()
             lcov = ""

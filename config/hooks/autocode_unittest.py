@@ -90,6 +90,9 @@ def wanted(suite: Any, call: probe.Call) -> Iterator[Any]:
     if not hasattr(suite, "__iter__"):
         if call.is_wanted(suite.id()) or could_not_load(suite):
             yield suite
+        else:
+            example = getattr(suite, "_dt_test", None)
+            call.pass_over(suite.id(), (example.filename or "") if example else file_of(type(suite)))
         return
     for test in suite:
         yield from wanted(test, call)
@@ -109,7 +112,7 @@ def attach(unittest: Any) -> None:
             make_result = runner._makeResult
             runner._makeResult = lambda: Reporter(call).listen_to(make_result())
             runner.failfast = probe.MODE["stops_early"]
-            mutants.serve(call)
+            call.names = mutants.serve(call) or call.names
             result = run(runner, unittest.TestSuite(wanted(suite, call)) if call.names else suite)
             del runner._makeResult
             call.finish()

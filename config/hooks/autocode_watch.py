@@ -91,6 +91,7 @@ def attach_after_loading(loader: Any, adapter: str | None) -> None:
             watch_children()
         # A test may be the first to import a runner, when a call is already under way.
         elif "AUTOCODE_WATCH" in os.environ:
+            load_hook("autocode_compiled")
             load_hook("autocode_report")
             load_hook("autocode_mutants")
             load_hook(adapter).attach(module)

@@ -1,6 +1,10 @@
 # Is sourced by shim.sh in a call of `cargo`.
 
 cargo_test() {
+    case " $* " in
+        *" -- "*) build_if_told "$@" --list ;;
+        *) build_if_told "$@" --no-run ;;
+    esac
     begin_call cargo "$@"
     . "$ordered_arguments"
     # The tests' names are read from Cargo's usual output, so the options that change its form are left out.

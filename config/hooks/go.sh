@@ -1,6 +1,9 @@
 # Is sourced by shim.sh in a call of `go`.
 
 go_test() {
+    shift
+    build_if_told test -exec=true -count=1 "$@"
+    set -- test "$@"
     begin_call go "$@"
     . "$ordered_arguments"
     "$real" list -m -f '{{.Path}} {{.Dir}}' >"$call/modules" 2>/dev/null

@@ -27,7 +27,8 @@ if [ -n "$runs_tests" ]; then
     begin_call gradle "$@"
     . "$ordered_arguments"
     # A configuration that comes from the cache has no listener.
-    eval "$(without '--configuration-cache --continue --fail-fast' '' "$@")"
+    eval "$(without '--build-cache --no-build-cache --configuration-cache --continue --fail-fast' '' "$@")"
     run_call "$@" --continue --init-script "$watch/hooks/gradle_report.gradle" "-Dautocode.report=$call/report" \
+        --build-cache "-Dautocode.cache=$AUTOCODE_CACHE/gradle" \
         -Dorg.gradle.configuration-cache=false -Dorg.gradle.unsafe.configuration-cache=false
 fi

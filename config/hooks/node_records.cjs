@@ -11,6 +11,7 @@ const MAX_DETAIL = 4000;
  * @typedef {object} Order The tests that a call is to run. An empty list leaves none out.
  * @property {string[]} units The whole paths of their files.
  * @property {string[]} names
+ * @property {boolean} [lists] Whether the other tests are to be named in the report.
  *
  * @typedef {object} Launch A runner's command line, which `attach` edits.
  * @property {string[]} options Node's own.
@@ -72,6 +73,11 @@ function openReport({ report }) {
      * @param {string} detail
      */
     fault: (unit, detail) => write({ fault: text(detail), unit }),
+    /**
+     * @param {string} unit
+     * @param {string[]} titles
+     */
+    list: (unit, titles) => write({ listed: true, name: nameOf(titles), unit }),
     end: () => write({ end: true }),
   };
 }

@@ -145,6 +145,14 @@ function runCall(runner) {
   const call = path.join(watch, "calls", place);
   const order = path.join(watch, "orders", place, "order.json");
   const hasOrder = fs.existsSync(order);
+  if (isSet("build-only") && runner === "jest") {
+    // Jest transforms each file that it loads, also where no test of that file is selected.
+    stopWatching();
+    const words = process.argv.slice(1);
+    take(words, ["-t", "--testNamePattern"], /./);
+    addOptions(words, ["--testNamePattern=$.^"]);
+    require("node:child_process").spawnSync(process.execPath, [...process.execArgv, ...words], { stdio: "inherit" });
+  }
   if (isSet("selective") && !hasOrder) process.exit(0);
 
   /** @type {(words: string[]) => string} */

@@ -67,6 +67,14 @@ run_linter() {
     finish "$status"
 }
 
+# Takes the arguments with which the real program builds its tests and runs none. Returns unless that is what is wanted.
+build_if_told() {
+    [ -e "$watch/build-only" ] || return 0
+    stop_watching
+    "$real" "$@"
+    exit 0
+}
+
 # Takes the runner's key, and then the program's arguments. Sets `call` and `order` to this call's two folders, and
 # `ordered_arguments` to a script that puts the order's arguments, if there is one, in place of the caller's.
 begin_call() {

@@ -59,8 +59,13 @@ pub fn within(
     })?;
     check_runner.seal(&mut launch_env, tree, dependencies);
     let services = check_runner.start_services(&mut launch_env, ServiceClient::Agent, cancel_token)?;
+    let mut env = check_runner.environment(&launch_env, dependencies);
+    if let Some(cache) = task.build_cache {
+        for (variable, folder) in cache.show(&mut launch_env)? {
+            env.set(variable, folder);
+        }
+    }
     let Some(policy) = &mut launch_env.sandbox else {
-        let env = check_runner.environment(&launch_env, dependencies);
         let outcome = launch(AgentLaunch {
             launch_env: &launch_env,
             prefix: services.prefix.clone(),
@@ -90,10 +95,7 @@ pub fn within(
         )?;
     }
     let passed = &check_runner.settings.pass_env;
-    let mut env = check_runner
-        .environment(&launch_env, dependencies)
-        .without_credentials(passed)
-        .without(&requirements.unset, passed);
+    let mut env = env.without_credentials(passed).without(&requirements.unset, passed);
     for (name, value) in &requirements.variables {
         env.set(name, value);
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::checks::CheckRunner;
+use crate::checks::local::build_cache::BuildCacheFolder;
 use crate::git::dependencies::DependencyPaths;
 use crate::git::tree::Tree;
 use crate::model::ids::CommitId;
@@ -17,6 +18,7 @@ pub struct AgentTask<'a> {
     pub check_runner: &'a CheckRunner,
     pub tree: &'a Tree,
     pub dependencies: &'a DependencyPaths,
+    pub build_cache: Option<&'a BuildCacheFolder>,
     /// A folder outside the tree that the agent may read and write.
     pub files: &'a Path,
     /// The commits that the handoff names. The agent may read their history too.

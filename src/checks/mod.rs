@@ -2,6 +2,7 @@
 
 pub mod first_error;
 pub mod job;
+pub mod kept_results;
 pub mod local;
 pub mod remote;
 mod runner;
@@ -10,4 +11,4 @@ pub mod services;
 
 pub use job::spec::MAX_AT_ONCE;
 pub use local::launch_env::IN_PLACE_NEEDS_MOUNTS;
-pub use runner::CheckRunner;
+pub use runner::{CheckRunner, ResultReuse};

@@ -32,6 +32,16 @@ use crate::model::limits::LimitKind;
 use crate::model::service::Service;
 use crate::model::settings::Settings;
 
+/// What a check runner does with the results of earlier runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ResultReuse {
+    /// It neither takes nor keeps any.
+    None,
+    /// It runs everything, and keeps the results for others.
+    OnlyKeep,
+    Full,
+}
+
 /// Runs the checks of one project, here or on a farm, and builds the sandbox of each check and agent.
 pub struct CheckRunner {
     pub repository: Repository,
@@ -57,6 +67,7 @@ pub struct CheckRunner {
     /// What launches see in place of this machine.
     pub image: Option<UnpackedImage>,
     pub(super) concealed: Vec<PathBuf>,
+    pub(super) reuse: ResultReuse,
     pub(super) setup_cache: Mutex<DependencySetupCache>,
     /// The threads that are removing discarded folders.
     removals: Mutex<Vec<JoinHandle<Result<()>>>>,
@@ -94,11 +105,22 @@ impl CheckRunner {
             is_sealed: false,
             image: None,
             concealed: Vec::new(),
+            reuse: ResultReuse::None,
             setup_cache: Mutex::default(),
             removals: Mutex::default(),
         };
         check_runner.conceal(held_out.into_iter().map(PathBuf::from).collect());
         check_runner
+    }
+
+    pub fn reusing(mut self, reuse: ResultReuse) -> CheckRunner {
+        self.reuse = reuse;
+        self
+    }
+
+    /// Whether `revision` is the source that the change is made to, which the change's author cannot have written.
+    pub fn trusts(&self, revision: &Revision) -> bool {
+        revision.tree == self.trusted.tree && revision.submodules == self.trusted.submodules
     }
 
     /// Lets this many jobs run here at once, in place of one for each core.
@@ -129,7 +151,7 @@ impl CheckRunner {
         }
     }
 
-    /// A plain check, with no files and no build cache.
+    /// A plain check, with no files, and with a build cache that it shares with no other.
     pub fn job(&self, revision: &Revision, command: &str) -> CheckJob {
         CheckJob {
             revision: revision.clone(),

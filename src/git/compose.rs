@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
 use super::command::{quoted, records};
 use super::repository::Repository;
-use crate::model::ids::{Revision, TreeId};
+use crate::model::ids::{CommitId, Revision, TreeId};
+
+const LISTINGS_KEPT: usize = 3;
 
 /// A file, link or submodule in a tree.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +47,7 @@ pub(super) struct DraftCommit {
 impl Repository {
     /// Lists a tree. A name that is not UTF-8 is left out, and so stays as the underlying revision has it.
     pub fn entries(&self, tree: &TreeId) -> Result<BTreeMap<String, TreeEntry>> {
-        let output = self.git().command("ls-tree -r -z").args([&tree.0]).run()?;
+        let output = self.listing_of(tree)?;
         let read = |record: &str| {
             let (header, path) = record.split_once('\t')?;
             let [mode, _, object] = header.split(' ').collect::<Vec<_>>()[..] else {
@@ -59,6 +62,20 @@ impl Repository {
             ))
         };
         Ok(records(&output).flat_map(str::from_utf8).filter_map(read).collect())
+    }
+
+    /// What Git prints of a tree. Many steps of a job ask about the same few trees, so the latest are remembered.
+    fn listing_of(&self, tree: &TreeId) -> Result<Arc<[u8]>> {
+        let known = self.listings.lock().iter().find(|(id, _)| id == tree).cloned();
+        let listing = match known {
+            Some((_, listing)) => listing,
+            None => self.git().command("ls-tree -r -z").args([&tree.0]).run()?.into(),
+        };
+        let mut listings = self.listings.lock();
+        listings.retain(|(id, _)| id != tree);
+        listings.push_front((tree.clone(), listing.clone()));
+        listings.truncate(LISTINGS_KEPT);
+        Ok(listing)
     }
 
     /// The entries that are regular files.
@@ -144,7 +161,19 @@ impl Repository {
             edits,
         };
         let mut revisions = self.import(under, &[draft], ["autocode <> 0 +0000"; 2])?;
-        Ok(revisions.remove(0))
+        let variant = revisions.remove(0);
+        let source = self.source_of(under);
+        self.variants.lock().insert(variant.commit.clone(), source);
+        Ok(variant)
+    }
+
+    /// The commit that this command has made `revision` from, or else its own.
+    pub fn source_of(&self, revision: &Revision) -> CommitId {
+        self.variants
+            .lock()
+            .get(&revision.commit)
+            .unwrap_or(&revision.commit)
+            .clone()
     }
 
     /// Makes a chain of commits on `under` with one process, which reads only the folders that change.

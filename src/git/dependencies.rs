@@ -201,6 +201,15 @@ impl DependencyPaths {
         })
     }
 
+    /// Whether `path` lies within an entry, and its copy is the same as its original.
+    pub(super) fn holds_as_it_is(&self, path: &Path) -> bool {
+        !path.ends_with("pip.conf")
+            && self
+                .entries
+                .iter()
+                .any(|entry| path.starts_with(entry) && path != entry)
+    }
+
     /// Makes the tree's copies equal to the originals again, whatever was written into them.
     pub(super) fn mirror_into(&self, tree: &Tree) -> Result<()> {
         let are_the_users = self.root == tree.repository.root;

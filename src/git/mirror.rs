@@ -11,6 +11,16 @@ use anyhow::{Context, Result};
 
 use crate::host::fs::files::{self, changed_at};
 
+/// What is known of a copy that is there already.
+#[derive(Clone, Copy)]
+enum EarlierCopy {
+    Unknown,
+    /// It was whole at this time, and a launch may have written to it since.
+    MadeAt(SystemTime),
+    /// No launch can write to it.
+    Untouched,
+}
+
 /// Makes each of `entries` below `to` equal to the one below `from`.
 ///
 /// `stamp` is a file that says when the copies were last made, and from where.
@@ -21,10 +31,10 @@ pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path, follow
     }
     let origin = from.as_os_str().as_bytes();
     let same_origin = fs::read(stamp).is_ok_and(|stamped| stamped == origin);
-    let mirrored_at = fs::metadata(stamp)
-        .ok()
-        .filter(|_| same_origin)
-        .map(|found| changed_at(&found));
+    let earlier = match fs::metadata(stamp) {
+        Ok(found) if same_origin => EarlierCopy::MadeAt(changed_at(&found)),
+        _ => EarlierCopy::Unknown,
+    };
     for entry in entries {
         if !make_real_folders(to, entry.parent().unwrap_or(Path::new("")))? {
             continue;
@@ -35,13 +45,18 @@ pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path, follow
             Ok(real) if follows_links => real,
             _ => named.clone(),
         };
-        mirror(&original, &to.join(entry), mirrored_at).with_context(|| format!("cannot copy {}", named.display()))?;
+        mirror(&original, &to.join(entry), earlier).with_context(|| format!("cannot copy {}", named.display()))?;
     }
     files::replace(stamp, origin)
 }
 
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    mirror(from, to, None)
+    mirror(from, to, EarlierCopy::Unknown)
+}
+
+/// Like `copy`, onto an earlier copy that no launch can write to.
+pub fn update(from: &Path, to: &Path) -> Result<()> {
+    mirror(from, to, EarlierCopy::Untouched)
 }
 
 /// Makes the folders from `root` down to `below`. Returns false if the candidate has put a file or a link on the way,
@@ -59,23 +74,23 @@ pub fn make_real_folders(root: &Path, below: &Path) -> Result<bool> {
     Ok(true)
 }
 
-fn mirror(from: &Path, to: &Path, mirrored_at: Option<SystemTime>) -> Result<()> {
+fn mirror(from: &Path, to: &Path, earlier: EarlierCopy) -> Result<()> {
     let Ok(original) = fs::symlink_metadata(from) else {
         return files::remove(to);
     };
     let copy = fs::symlink_metadata(to).ok();
     if original.is_dir() {
-        mirror_folder(from, to, copy.as_ref(), mirrored_at)
+        mirror_folder(from, to, copy.as_ref(), earlier)
     } else if original.is_symlink() {
         mirror_link(from, to)
-    } else if copy.is_some_and(|copy| is_up_to_date(&copy, &original, mirrored_at)) {
+    } else if copy.is_some_and(|copy| is_up_to_date(&copy, &original, earlier)) {
         Ok(())
     } else {
         copy_file(from, to, &original)
     }
 }
 
-fn mirror_folder(from: &Path, to: &Path, copy: Option<&Metadata>, mirrored_at: Option<SystemTime>) -> Result<()> {
+fn mirror_folder(from: &Path, to: &Path, copy: Option<&Metadata>, earlier: EarlierCopy) -> Result<()> {
     let is_usable = copy.is_some_and(|copy| copy.is_dir() && copy.mode() & 0o700 == 0o700);
     if !is_usable {
         files::remove(to)?;
@@ -91,7 +106,7 @@ fn mirror_folder(from: &Path, to: &Path, copy: Option<&Metadata>, mirrored_at: O
         files::remove(&to.join(extra))?;
     }
     for name in &wanted {
-        mirror(&from.join(name), &to.join(name), mirrored_at)?;
+        mirror(&from.join(name), &to.join(name), earlier)?;
     }
     Ok(())
 }
@@ -107,11 +122,14 @@ fn mirror_link(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// Whether the copy was made after the original last changed, and has not been touched since the last refresh.
-fn is_up_to_date(copy: &Metadata, original: &Metadata, mirrored_at: Option<SystemTime>) -> bool {
+fn is_up_to_date(copy: &Metadata, original: &Metadata, earlier: EarlierCopy) -> bool {
     let attributes = |file: &Metadata| (file.mode(), file.len(), file.modified().ok());
-    attributes(copy) == attributes(original)
-        && changed_at(original) < changed_at(copy)
-        && mirrored_at.is_some_and(|mirrored_at| changed_at(copy) < mirrored_at)
+    let is_unchanged = match earlier {
+        EarlierCopy::Unknown => false,
+        EarlierCopy::MadeAt(time) => changed_at(original) < changed_at(copy) && changed_at(copy) < time,
+        EarlierCopy::Untouched => true,
+    };
+    is_unchanged && attributes(copy) == attributes(original)
 }
 
 /// A special file, such as a socket, gets no copy.

@@ -1,12 +1,12 @@
 //! Git: snapshots, worktrees, scratch copies and merging.
 
-mod caches;
 mod capture;
 mod command;
 pub mod compose;
 mod config;
 pub mod dependencies;
 pub mod diffs;
+pub mod file_times;
 mod guarded_paths;
 pub mod history_cache;
 mod history_pack;
@@ -29,6 +29,7 @@ mod revisions;
 pub mod sandbox_policy;
 mod sanitize;
 pub mod scratch_copies;
+mod slot_contents;
 mod snapshot;
 mod temporary_refs;
 pub mod test_data;

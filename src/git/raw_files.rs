@@ -100,6 +100,8 @@ impl Repository {
             git_dir: folder.into(),
             common_dir: folder.into(),
             origin: Some(Arc::new(self.clone())),
+            variants: Arc::default(),
+            listings: Arc::default(),
             temporary_refs: Arc::new(TemporaryRefs::new(folder)),
             config: Arc::default(),
             ..self.clone()

@@ -1,5 +1,6 @@
 //! The user's repository: where it is, who they are, and the objects and refs that we add to it.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
@@ -40,7 +41,13 @@ pub struct Repository {
     pub(super) origin: Option<Arc<Repository>>,
     pub(super) config: Arc<OnceLock<GitConfig>>,
     pub(super) temporary_refs: Arc<TemporaryRefs>,
+    /// Each variant that has been composed, with the commit that it is a variant of.
+    pub(super) variants: Arc<Mutex<BTreeMap<CommitId, CommitId>>>,
+    pub(super) listings: Arc<Mutex<VecDeque<TreeListing>>>,
 }
+
+/// A tree, and what `git ls-tree` prints of it.
+type TreeListing = (TreeId, Arc<[u8]>);
 
 /// One line of `git diff-tree --raw`.
 pub(super) struct TreeDifference {
@@ -94,6 +101,8 @@ impl Repository {
             shown_at: None,
             origin: None,
             config: Arc::default(),
+            variants: Arc::default(),
+            listings: Arc::default(),
             temporary_refs: Arc::new(TemporaryRefs::new(git_dir)),
         })
     }

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::dependencies::DependencyPaths;
 use super::repository::Repository;
+use super::slot_contents::{SlotContents, Undone};
 use super::tree::Tree;
 use crate::host::fs::files;
 use crate::host::fs::lock::FileLock;
-use crate::host::fs::write_watcher::WriteWatcher;
 use crate::host::sandbox::can_mount;
 use crate::model::ids::Revision;
 
@@ -20,13 +20,6 @@ pub struct Slot {
     is_contained: bool,
     contents: Option<SlotContents>,
     _lease: FileLock,
-}
-
-/// What a slot was last filled with, and the means to tell that it still holds just that.
-struct SlotContents {
-    revision: Revision,
-    dependencies: Arc<DependencyPaths>,
-    watcher: WriteWatcher,
 }
 
 impl Slot {
@@ -50,7 +43,7 @@ impl Slot {
 
     fn is_untouched(&self) -> bool {
         let Some(contents) = &self.contents else { return false };
-        !FileLock::is_held(&self.tree.guard()) && !contents.watcher.saw_a_write()
+        !FileLock::is_held(&self.tree.guard()) && !contents.saw_a_write()
     }
 
     /// The tracked files that differ from what it was loaded with.
@@ -65,27 +58,16 @@ impl Slot {
         Ok(edited)
     }
 
-    /// Makes the slot hold `revision`, its dependencies, and nothing else. Returns false if it already did.
+    /// Makes the slot hold `revision`, its dependencies, and nothing else. Returns false if none of those had to change.
     pub fn load(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<bool> {
-        let tree = &self.tree;
-        let is_untouched = self.is_untouched();
-        let reusable = self
-            .contents
-            .take()
-            .filter(|contents| is_untouched && Arc::ptr_eq(&contents.dependencies, dependencies));
-        if reusable.as_ref().is_some_and(|contents| contents.revision == *revision) {
-            self.contents = reusable;
-            return Ok(false);
+        // Its last user may have left anything there, and what cannot be mended in one way is mended in the next.
+        if let Ok(Some(has_changed)) = self.load_by_difference(revision, dependencies) {
+            return Ok(has_changed);
         }
-        // The old watcher is dropped here, before anything is written.
-        let can_advance = reusable.is_some_and(|contents| contents.revision.submodules == revision.submodules);
-        let filled = if can_advance {
-            advance(tree, revision, dependencies)
-        } else {
-            fill(tree, revision, dependencies)
-        };
-        if filled.is_err() {
-            // Its last user may have left anything there. Nothing in it is precious, so a fresh start mends all.
+        // The old watcher is dropped here, before anything more is written.
+        self.contents = None;
+        let tree = &self.tree;
+        if fill(tree, revision, dependencies).is_err() {
             files::remove(&tree.place)?;
             fill(tree, revision, dependencies)?;
         }
@@ -99,12 +81,43 @@ impl Slot {
         } else {
             &[&tree.dir, &tree.admin]
         };
-        self.contents = WriteWatcher::start(watched).map(|watcher| SlotContents {
-            revision: revision.clone(),
-            dependencies: dependencies.clone(),
-            watcher,
-        });
+        self.contents = SlotContents::watch(tree, watched, revision, dependencies)?;
         Ok(true)
+    }
+
+    /// Returns `None` if the slot needs a full reset.
+    fn load_by_difference(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<Option<bool>> {
+        let tree = &self.tree;
+        let Some(contents) = &mut self.contents else {
+            return Ok(None);
+        };
+        let is_alike =
+            Arc::ptr_eq(&contents.dependencies, dependencies) && contents.revision.submodules == revision.submodules;
+        if !is_alike || FileLock::is_held(&tree.guard()) {
+            return Ok(None);
+        }
+        let Some(undone) = contents.undo_writes(tree)? else {
+            return Ok(None);
+        };
+        if contents.revision == *revision {
+            return Ok(Some(undone == Undone::Dependencies));
+        }
+        tree.advance(&revision.commit)?;
+        update_locks(tree, dependencies)?;
+        let is_watched = contents.accept_writes(tree)?;
+        contents.revision = revision.clone();
+        Ok(is_watched.then_some(true))
+    }
+
+    /// Lets the runner set the times of a slot's files, which it has just loaded, without that counting as a write.
+    pub fn adjust<T>(&mut self, work: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
+        let output = work(&self.tree)?;
+        if let Some(contents) = &mut self.contents
+            && !contents.accept_writes(&self.tree)?
+        {
+            self.contents = None;
+        }
+        Ok(output)
     }
 }
 
@@ -130,21 +143,16 @@ pub fn drain(home: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Like [`fill`], for a tree that nothing has written to since it was last filled.
-fn advance(tree: &Tree, revision: &Revision, dependencies: &DependencyPaths) -> Result<()> {
-    tree.advance(&revision.commit)?;
-    provide(tree, dependencies)
-}
-
 /// Makes the tree hold `revision`, its dependencies, and nothing else.
 pub fn fill(tree: &Tree, revision: &Revision, dependencies: &DependencyPaths) -> Result<()> {
     tree.reset(revision, &dependencies.entries)?;
-    provide(tree, dependencies)
+    update_locks(tree, dependencies)?;
+    dependencies.mirror_into(tree)
 }
 
-fn provide(tree: &Tree, dependencies: &DependencyPaths) -> Result<()> {
+fn update_locks(tree: &Tree, dependencies: &DependencyPaths) -> Result<()> {
     for path in dependencies.updated_locks() {
         dependencies.update_lock_in(tree, path)?;
     }
-    dependencies.mirror_into(tree)
+    Ok(())
 }

@@ -82,6 +82,15 @@ pub struct TestId {
 }
 
 impl TestId {
+    /// The id with which all the tests of its unit are selected.
+    pub fn whole_unit(&self) -> TestId {
+        TestId {
+            suite: self.suite.clone(),
+            unit: self.unit.clone(),
+            name: String::new(),
+        }
+    }
+
     pub fn is_a_rust_doctest(&self) -> bool {
         self.suite.starts_with("cargo") && split(&self.unit).1.starts_with("doc:")
     }
@@ -171,6 +180,20 @@ pub struct TestOutcomeCounts {
     pub passed: usize,
     pub failed: usize,
     pub skipped: usize,
+    /// The base's tests that were not run there, since they pass unchanged on the candidate.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub not_run: usize,
+}
+
+impl TestOutcomeCounts {
+    /// Whether any test passes, or was taken to.
+    pub fn has_a_pass(&self) -> bool {
+        self.passed + self.not_run > 0
+    }
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// How many tests could say nothing about the change, because they had no pass to lose.
@@ -528,7 +551,11 @@ impl fmt::Display for TestOutcomeCounts {
             f,
             "{} passed, {} failed, {} skipped",
             self.passed, self.failed, self.skipped
-        )
+        )?;
+        if self.not_run > 0 {
+            write!(f, ", {} not needed", self.not_run)?;
+        }
+        Ok(())
     }
 }
 

@@ -156,9 +156,7 @@ pub struct CheckResult {
     pub origin: CheckOrigin,
     #[serde(flatten)]
     pub receipt: Receipt,
-    /// A digest of all that it ran with, if it is a receipt that may stand for a later run.
-    pub conditions: Option<String>,
-    /// It was saved before an interruption, and not executed again.
+    /// It had passed on this source already, and was not executed again.
     pub reused: bool,
     /// The old tests that failed its first run. The receipt is of a later one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

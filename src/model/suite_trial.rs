@@ -76,6 +76,7 @@ impl SuiteTrial {
             passed,
             failed,
             skipped,
+            ..
         } = self.counts;
         let seconds = self.duration_ms as f64 / 1000.;
         match passed + failed + skipped {

@@ -10,6 +10,7 @@ use super::naming::{AllowedTestChanges, ChangedTestsOutline};
 use super::runners::results::TestResults;
 use super::suite::Suite;
 use super::suite_runner::{SuiteRun, SuiteRunner};
+use super::touched_tests::TouchedTests;
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
 use crate::model::proof_record::{ProofClaim, ProofRecord, TestId};
@@ -25,6 +26,10 @@ pub(super) struct ProofContext<'a, 'b> {
     pub base: &'a LoadedTests,
     /// The results of the whole suite on the candidate.
     pub candidate: &'a TestResults,
+    /// `None` if the change to the tests may bear on any of them.
+    pub touched: Option<&'a TouchedTests>,
+    /// Whether every one of the base's results was seen. If not, a test that passes on the candidate may fail there.
+    pub is_base_whole: bool,
     pub comparison: &'a SuiteComparison,
     /// The tests that the changed files define on the base.
     pub old: &'a ChangedTestsOutline,
@@ -40,7 +45,43 @@ pub(super) struct ProofContext<'a, 'b> {
     pub record: &'a mut ProofRecord,
 }
 
-impl ProofContext<'_, '_> {
+impl<'b> ProofContext<'_, 'b> {
+    /// Carries two parts of the proof out at the same time. The record gains the reasons and the notes of `first`, and
+    /// then those of `second`.
+    pub fn together<First, Second: Send>(
+        &mut self,
+        first: impl FnOnce(&mut ProofContext<'_, 'b>) -> Result<First, Fault>,
+        second: impl FnOnce(&mut ProofContext<'_, 'b>) -> Result<Second, Fault> + Send,
+    ) -> Result<(First, Second), Fault> {
+        let mut record = self.record.clone();
+        let [earlier_reasons, earlier_notes] = [record.reasons.len(), record.notes.len()];
+        let mut suite = self.suite.clone();
+        let out_of_reach = self.out_of_reach.clone();
+        let outputs = self.suite_runner.together(
+            |suite_runner| {
+                first(&mut ProofContext {
+                    suite_runner,
+                    suite: self.suite,
+                    record: self.record,
+                    out_of_reach: self.out_of_reach.clone(),
+                    ..*self
+                })
+            },
+            |suite_runner| {
+                second(&mut ProofContext {
+                    suite_runner,
+                    suite: &mut suite,
+                    record: &mut record,
+                    out_of_reach,
+                    ..*self
+                })
+            },
+        )?;
+        self.record.reasons.extend(record.reasons.drain(earlier_reasons..));
+        self.record.notes.extend(record.notes.drain(earlier_notes..));
+        Ok(outputs)
+    }
+
     /// Runs the candidate's suite on `revision`. An empty `only` stands for every test.
     pub fn run(&mut self, revision: &Revision, purpose: &str, only: &[TestId]) -> Result<TestResults, Fault> {
         let suite_run = SuiteRun::of(purpose, self.suite, only).limited_to(self.time_limit);

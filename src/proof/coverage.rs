@@ -10,6 +10,7 @@ use super::runners::arguments::quote;
 use super::runners::call::TestRunnerCall;
 use super::runners::report::TestRunnerReport;
 use super::runners::request::TestRunMode;
+use super::selection::without_slow_doctests;
 use super::suite::Suite;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use crate::model::fault::Fault;
@@ -35,6 +36,7 @@ pub fn measure(
         .collect();
     let paths: Vec<_> = changed.iter().map(|file| file.path.clone()).collect();
     let revision = &change.candidate.revision;
+    let only = &without_slow_doctests(only);
     let is_wanted = |call: &&TestRunnerCall| !paths.is_empty() && only.iter().any(|test| suite.is_run_by(call, test));
     let mut measurable = suite.clone();
     measurable.calls = calls_with_a_tool(suite_runner, revision, suite.calls.iter().filter(is_wanted), notes)?;

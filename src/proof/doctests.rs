@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::change::{EditedFile, SourceChange};
 use super::layout::FileRole;
 use super::runners::results::{TestResult, TestResults};
-use super::syntax::examples::DocumentedExample;
 use super::syntax::references::words_in;
+use super::syntax::test_definition::DocumentedExample;
 use super::syntax::{ParsedSource, TextSplice};
 use crate::model::proof_record::TestId;
 use crate::model::scope::split;
@@ -52,6 +52,14 @@ impl<'a> ChangedDoctests<'a> {
     /// Whether a test is a doctest whose example the change adds or edits.
     pub fn has(&self, id: &TestId, case: &TestResult) -> bool {
         self.find(id, case).next().is_some()
+    }
+
+    /// Whether a changed doctest is on an item of whose name the base's file has no example at all.
+    pub fn is_the_first_of_its_item(&self, id: &TestId, case: &TestResult) -> bool {
+        self.find(id, case).all(|(file, example)| {
+            let mut old = file.old.iter().flat_map(|old| old.documented_examples());
+            old.all(|old| old.names.first() != example.names.first())
+        })
     }
 
     /// Whether a doctest uses something that the base lacks. One on a new item has no place to run there, and may still

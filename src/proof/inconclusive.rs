@@ -11,7 +11,7 @@ use super::change::ChangeSide;
 use super::layout::FileRole;
 use super::naming::is_at_home;
 use super::runners::results::{SuiteFault, TestResult, TestResults};
-use super::syntax::outline::TestDefinition;
+use super::syntax::test_definition::TestDefinition;
 use super::syntax::{Language, ParsedSource};
 use super::{checkout, makefile};
 use crate::host::sandbox::denials::COMPLAINTS;

@@ -1,19 +1,25 @@
 //! Runs a project's whole suite on one revision, and so finds out which commands and calls it is made of.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::change::ChangeSide;
 use super::inconclusive::InconclusiveTest;
 use super::runners::results::{TestResults, key_line};
 use super::suite::{AvailableSuiteCommands, Suite, SuiteCommand};
-use super::suite_runner::{SuiteRun, SuiteRunner};
+use super::suite_runner::{SuiteRun, SuiteRunner, script_with_folders};
 use super::{checkout, out_of_reach};
+use crate::checks::kept_results::ResultSlot;
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
-use crate::model::receipt::Receipt;
+use crate::model::proof_record::TestId;
+use crate::model::receipt::{CommandLogFile, Receipt};
 use crate::model::scope::{is_within, overlap};
+
+/// The names of the failing tests are kept under this word, beside the place of a run that passes.
+const FAILURES: &str = "failures";
 
 /// The whole suite on one side of a change.
 #[derive(Clone)]
@@ -22,6 +28,8 @@ pub struct MeasuredSuite {
     pub suite: Suite,
     pub results: TestResults,
     pub took: Duration,
+    /// How many of the results are taken for granted, on a base where only some tests were run.
+    pub not_run: usize,
     /// The further runs that were made to see what varies by itself.
     pub reruns: Vec<TestResults>,
     /// Why a command that was on offer is not part of the suite.
@@ -40,7 +48,52 @@ pub struct SuiteSurvey<'a> {
     pub is_base: bool,
 }
 
+/// The first run of one command on one side.
+#[derive(Serialize, Deserialize)]
+struct FirstRun {
+    results: TestResults,
+    logs: Vec<CommandLogFile>,
+}
+
 impl SuiteSurvey<'_> {
+    /// Whether the first command on offer has a kept result on this side, so that the survey costs little or nothing.
+    pub fn is_known(&self, suite_runner: &SuiteRunner) -> Result<bool, Fault> {
+        let AvailableSuiteCommands {
+            named, make, detected, ..
+        } = self.offer;
+        match named.iter().chain(make).chain(detected).next() {
+            Some(command) => Ok(self.slot_for(suite_runner, command)?.is_filled()),
+            None => Ok(false),
+        }
+    }
+
+    /// The tests that failed on this side when `commands` last ran there under the same conditions. That excuses nothing.
+    pub fn earlier_failures(
+        &self,
+        suite_runner: &SuiteRunner,
+        commands: &[SuiteCommand],
+    ) -> Result<Vec<TestId>, Fault> {
+        let mut failures = Vec::new();
+        for command in commands {
+            let kept: Option<Vec<_>> = self
+                .slot_for(suite_runner, command)?
+                .beside(&FAILURES)
+                .take(suite_runner.log_folder);
+            failures.extend(kept.unwrap_or_default());
+        }
+        Ok(failures)
+    }
+
+    /// Adds the inherited commands to a suite that was measured before they were known.
+    pub fn add_inherited(&self, suite_runner: &mut SuiteRunner, measured: &mut MeasuredSuite) -> Result<(), Fault> {
+        let is_still_there =
+            |command: &&SuiteCommand| self.side.entries.keys().any(|path| is_within(path, &command.dir));
+        for command in self.inherited.iter().filter(is_still_there) {
+            self.try_command(suite_runner, command, measured, |_, _| Ok(true))?;
+        }
+        Ok(())
+    }
+
     pub fn run(&self, suite_runner: &mut SuiteRunner) -> Result<MeasuredSuite, Fault> {
         let AvailableSuiteCommands {
             named,
@@ -53,6 +106,7 @@ impl SuiteSurvey<'_> {
             suite: Suite::of(self.side)?,
             results: TestResults::default(),
             took: Duration::ZERO,
+            not_run: 0,
             reruns: Vec::new(),
             notes: Vec::new(),
             retired: self
@@ -62,11 +116,10 @@ impl SuiteSurvey<'_> {
                 .map(SuiteCommand::text)
                 .collect(),
         };
-        let is_still_there =
-            |command: &&SuiteCommand| self.side.entries.keys().any(|path| is_within(path, &command.dir));
-        for command in named.iter().chain(self.inherited.iter().filter(is_still_there)) {
+        if let Some(command) = named {
             self.try_command(suite_runner, command, &mut measured, |_, _| Ok(true))?;
         }
+        self.add_inherited(suite_runner, &mut measured)?;
         if let Some(make) = make {
             let works = |suite_runner: &mut SuiteRunner, results: &TestResults| {
                 Ok(!results.calls.is_empty() || detected.is_empty() || !self.lacks_a_program(suite_runner, results)?)
@@ -134,10 +187,9 @@ impl SuiteSurvey<'_> {
             return Ok(());
         }
         let alone = measured.suite.with_only(command);
-        let started = Instant::now();
-        let results = self.run_to_its_end(suite_runner, &alone)?;
+        let FirstRun { results, logs } = self.first_run(suite_runner, &alone)?;
         if belongs(suite_runner, &results)? {
-            measured.took += started.elapsed();
+            measured.took += Duration::from_millis(logs.iter().map(|log| log.duration_ms).sum());
             measured.suite.commands.push(command.clone());
             measured.suite.calls.extend(results.calls.iter().cloned());
             measured.results.merge(results);
@@ -150,6 +202,48 @@ impl SuiteSurvey<'_> {
             ));
         }
         Ok(())
+    }
+
+    fn slot_for<'r>(&self, suite_runner: &SuiteRunner<'r>, command: &SuiteCommand) -> Result<ResultSlot<'r>, Fault> {
+        let work = ("suite", command.text(), &suite_runner.mkdir_script);
+        suite_runner.check_runner.result_slot(&[&self.side.revision], &work)
+    }
+
+    /// Runs the one command of `suite`, or takes its kept result.
+    ///
+    /// Only a run in which nothing failed is kept. An old failure excuses the same one on the candidate, so it has to be
+    /// seen afresh. A pass that no longer holds excuses nothing: the judge runs both sides again where they differ.
+    fn first_run(&self, suite_runner: &mut SuiteRunner, suite: &Suite) -> Result<FirstRun, Fault> {
+        let command = &suite.commands[0];
+        let slot = self.slot_for(suite_runner, command)?;
+        if let Some(mut kept) = slot.take::<FirstRun>(suite_runner.log_folder) {
+            for log in &mut kept.logs {
+                log.purpose = format!("{}, as it ran earlier", self.purpose);
+            }
+            suite_runner.logs.extend(kept.logs.iter().cloned());
+            return Ok(kept);
+        }
+        let check_runner = suite_runner.check_runner;
+        let script = script_with_folders(check_runner, &suite_runner.mkdir_script, &command.text());
+        let as_a_check = slot.of_a_check(&script);
+        let earlier_logs = suite_runner.logs.len();
+        let results = self.run_to_its_end(suite_runner, suite)?;
+        let run = FirstRun {
+            results,
+            logs: suite_runner.logs[earlier_logs..].to_vec(),
+        };
+        match run.results.endings.get(&command.text()) {
+            Some(ending) if run.results.is_clean() => {
+                slot.keep(&run);
+                as_a_check.keep(&ending.receipt);
+            }
+            _ => {
+                slot.forget();
+                as_a_check.forget();
+                slot.beside(&FAILURES).keep(&Vec::from_iter(run.results.failing()));
+            }
+        }
+        Ok(run)
     }
 
     /// Runs one command as its user does. If a runner or a linter fails, that may have kept later steps from running,

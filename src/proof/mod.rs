@@ -49,6 +49,7 @@ pub mod suite_runner;
 mod suite_verdict;
 pub mod syntax;
 mod tampering;
+mod touched_tests;
 pub mod unnamed_steps;
 mod unreached_tests;
 mod varying_names;

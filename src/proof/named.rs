@@ -15,6 +15,7 @@ use super::selection::settle_route;
 use super::suite::TestSelectionMethod;
 use super::suite_runner::SuiteRun;
 use super::syntax::Language;
+use super::touched_tests::TouchedTests;
 use crate::model::fault::Fault;
 use crate::model::flag::CommandLineFlag;
 use crate::model::ids::some_of;
@@ -31,6 +32,16 @@ struct ClaimedTestName<'a> {
     members: Vec<&'a TestId>,
 }
 
+/// The runs of the tests that may prove a change.
+struct ProvingTrial<'a> {
+    /// The candidate's tests on the base's product code. `None` if that is the base itself.
+    before: Option<LoadedTests>,
+    tests: BTreeMap<TestId, ProvingTest>,
+    claimed: Vec<ClaimedTestName<'a>>,
+    /// The proving tests and the guards.
+    selection: Vec<TestId>,
+}
+
 /// What is known of one test, beside its own runs, when it is judged.
 struct TestJudgingContext {
     /// Whether the claim names the test.
@@ -44,13 +55,26 @@ struct TestJudgingContext {
 impl<'a> ProofContext<'a, '_> {
     /// Judges each test that the claim names or the change touches. Returns the proving tests and the guards.
     pub(super) fn prove_tests(&mut self) -> Result<Vec<TestId>, Fault> {
-        let before = self.run_before()?;
-        let before = before.as_ref().unwrap_or(self.base);
-        let mut tests = BTreeMap::new();
         let doctests = ChangedDoctests::of(self.change);
-        let claimed = self.add_claimed_tests(&mut tests, before, &doctests);
-        self.add_tests_of_the_change(&mut tests, before, &doctests);
-        let selection = self.repeat(&mut tests, before)?;
+        let mut trial = None;
+        if let Some(touched) = self.touched {
+            let only = self.tests_that_may_prove(touched);
+            let earlier = self.record.clone();
+            trial = Some(self.try_tests(Some(&only), &doctests)?).filter(|trial| self.is_settled_by(trial, &only));
+            if trial.is_none() {
+                *self.record = earlier;
+            }
+        }
+        let ProvingTrial {
+            before,
+            tests,
+            claimed,
+            selection,
+        } = match trial {
+            Some(trial) => trial,
+            None => self.try_tests(None, &doctests)?,
+        };
+        let before = before.as_ref().unwrap_or(self.base);
         for ClaimedTestName {
             name,
             is_a_guard,
@@ -88,6 +112,61 @@ impl<'a> ProofContext<'a, '_> {
         self.record.tests.sort_by_key(|test| test.result);
         self.require_one(&doctests);
         Ok(selection)
+    }
+
+    /// Runs the candidate's tests on the base's product code, all or `only` some, and repeats those that could be proof.
+    fn try_tests(&mut self, only: Option<&[TestId]>, doctests: &ChangedDoctests) -> Result<ProvingTrial<'a>, Fault> {
+        let before = self.run_before(only)?;
+        let on_old_code = before.as_ref().unwrap_or(self.base);
+        let mut tests = BTreeMap::new();
+        let claimed = self.add_claimed_tests(&mut tests, on_old_code, doctests);
+        self.add_tests_of_the_change(&mut tests, on_old_code, doctests);
+        let selection = self.repeat(&mut tests, on_old_code)?;
+        Ok(ProvingTrial {
+            before,
+            tests,
+            claimed,
+            selection,
+        })
+    }
+
+    /// Any other test passes on the base, and has the same form there.
+    fn tests_that_may_prove(&self, touched: &TouchedTests) -> Vec<TestId> {
+        let mut tests = touched.tests.clone();
+        for name in self.claim.tests.iter().chain(&self.claim.guards) {
+            tests.extend(naming::select(name, self.candidate.tests.keys()).into_iter().cloned());
+        }
+        let base = &self.base.results;
+        let is_as_on_the_base = |id: &TestId, case: &TestResult| {
+            base.passes(id) || base.outcome(id).is_some() && case.outcome != TestOutcome::Passed
+        };
+        let others = self
+            .candidate
+            .tests
+            .iter()
+            .filter(|(id, case)| !is_as_on_the_base(id, case));
+        tests.extend(others.map(|(id, _)| id.clone()));
+        Vec::from_iter(tests)
+    }
+
+    /// Whether a trial of `only` some tests shows all that one of the whole suite would.
+    fn is_settled_by(&self, trial: &ProvingTrial, only: &[TestId]) -> bool {
+        let Some(before) = &trial.before else { return true };
+        // A test may need the ones before it, and a runner may fail to select one.
+        let is_doubtful = |test: &ProvingTest| {
+            let is_lost =
+                test.before.is_empty() && only.contains(&test.id) && !self.candidate.tests[&test.id].title.is_empty();
+            test.result == TestStatus::Unstable || is_lost || test.guard && before.results.fails(&test.id)
+        };
+        let is_skipped =
+            |id: &TestId| before.results.outcome(id) == Some(TestOutcome::Skipped) && self.candidate.passes(id);
+        let has_proof = trial
+            .tests
+            .values()
+            .any(|test| test.result == TestStatus::Proven && !test.guard);
+        let may_rest_on_old_tests =
+            !self.is_base_whole && self.claim.needs_a_proven_test && self.claim.tests.is_empty();
+        !trial.tests.values().any(is_doubtful) && !only.iter().any(is_skipped) && (has_proof || !may_rest_on_old_tests)
     }
 
     /// Adds the tests and the guards that the claim names, and objects to each name that no test has.
@@ -154,7 +233,10 @@ impl<'a> ProofContext<'a, '_> {
     }
 
     /// Runs the candidate's tests on the base's product code. Returns `None` if that is the base itself.
-    fn run_before(&mut self) -> Result<Option<LoadedTests>, Fault> {
+    fn run_before(&mut self, only: Option<&[TestId]>) -> Result<Option<LoadedTests>, Fault> {
+        if only == Some(&[]) {
+            return Ok(None);
+        }
         // Where only a manifest changes, that is the fix. Where the new one leaves nothing able to run, it names new
         // code.
         let has_product = self.change.paths(FileRole::Product).any(|path| !layout::is_prose(path));
@@ -176,9 +258,14 @@ impl<'a> ProofContext<'a, '_> {
                 break;
             }
             tried_tree = Some(revision.tree.clone());
-            let suite_run = SuiteRun::of("the new tests on the base", self.suite, &[]).limited_to(self.time_limit);
-            let expected = self.candidate.tests.keys().collect();
-            let run = self.suite_runner.run_what_loads(&revision, suite_run, &expected)?;
+            let suite_run = SuiteRun::of("the new tests on the base", self.suite, only.unwrap_or_default())
+                .limited_to(self.time_limit);
+            let expected = only.map_or(self.candidate.tests.keys().collect(), BTreeSet::from_iter);
+            let mut run = self.suite_runner.run_what_loads(&revision, suite_run, &expected)?;
+            // Some runners report a test that was not selected as skipped.
+            run.results
+                .tests
+                .retain(|id, case| case.outcome != TestOutcome::Skipped || only.is_none() || expected.contains(id));
             let is_final = !run.results.tests.is_empty() || run.results.was_stopped;
             loaded = Some(run);
             if is_final {
@@ -279,19 +366,18 @@ impl<'a> ProofContext<'a, '_> {
             if wanted.is_empty() {
                 break;
             }
-            let purpose = format!("the proving tests on the candidate, run {run} of {RUNS}");
-            let earlier = self.suite_runner.logs.len();
-            let after = if run == 2 {
-                self.settle_route(&purpose, &wanted)?
-            } else {
-                self.run(&self.claim.candidate, &purpose, &wanted)?
-            };
-            let durations = self.suite_runner.logs[earlier..].iter().map(|log| log.duration_ms);
-            self.record.proving_ms = durations.fold(self.record.proving_ms, u64::max);
-            let mut again = TestResults::default();
-            if !failing_on_base.is_empty() {
+            let on_the_base = |context: &mut ProofContext| {
+                if failing_on_base.is_empty() {
+                    return Ok(TestResults::default());
+                }
                 let purpose = format!("the proving tests on the base, run {run} of {RUNS}");
-                again = self.run(&before.revision, &purpose, &failing_on_base)?;
+                context.run(&before.revision, &purpose, &failing_on_base)
+            };
+            let route = self.suite.route;
+            let (after, mut again) =
+                self.together(|context| context.repeat_on_the_candidate(run, &wanted), on_the_base)?;
+            if self.suite.route != route && self.suite.route == TestSelectionMethod::WholeSuite {
+                again = on_the_base(self)?;
             }
             for (id, test) in tests.iter_mut().filter(|(id, _)| wanted.contains(id)) {
                 test.after.push(after.outcome(id).unwrap_or(TestOutcome::Broken));
@@ -302,6 +388,20 @@ impl<'a> ProofContext<'a, '_> {
             }
         }
         Ok(wanted)
+    }
+
+    /// The first repeat also finds out how the tests are best selected.
+    fn repeat_on_the_candidate(&mut self, run: usize, tests: &[TestId]) -> Result<TestResults, Fault> {
+        let purpose = format!("the proving tests on the candidate, run {run} of {RUNS}");
+        let earlier = self.suite_runner.logs.len();
+        let results = if run == 2 {
+            self.settle_route(&purpose, tests)?
+        } else {
+            self.run(&self.claim.candidate, &purpose, tests)?
+        };
+        let durations = self.suite_runner.logs[earlier..].iter().map(|log| log.duration_ms);
+        self.record.proving_ms = durations.fold(self.record.proving_ms, u64::max);
+        Ok(results)
     }
 
     /// Of the tests that failed a repeat on the candidate, those that also fail there as their user runs them.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::change::SourceChange;
 use super::layout::FileRole;
 use super::runners::results::{TestResult, TestResults};
-use super::syntax::outline::TestDefinition;
+use super::syntax::test_definition::TestDefinition;
 use crate::model::flag::CommandLineFlag;
 use crate::model::proof_record::TestId;
 use crate::model::scope::is_within;

@@ -72,7 +72,7 @@ pub(super) fn names_before<'a>(output: &'a str, ending: &'a str) -> impl Iterato
 }
 
 /// Whether `output` has a summary such as `3 passed` or `pass 3`.
-pub fn ran_a_passing_test(output: &str) -> bool {
+fn ran_a_passing_test(output: &str) -> bool {
     let words: Vec<_> = output
         .split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty())

@@ -45,3 +45,9 @@ pub fn settle_route(
     }
     run(TestSelectionMethod::WholeSuite)
 }
+
+/// Rust compiles each doctest anew for every run, so those are left out where there are other tests.
+pub fn without_slow_doctests(tests: &[TestId]) -> Vec<TestId> {
+    let (doctests, others): (Vec<_>, Vec<_>) = tests.iter().cloned().partition(TestId::is_a_rust_doctest);
+    if others.is_empty() { doctests } else { others }
+}

@@ -112,7 +112,7 @@ pub struct Suite {
     /// The file or folder of each Python module that the project offers for import.
     pub python_modules: BTreeMap<String, String>,
     java_parents: Arc<JavaTestParents>,
-    /// Whether it needs a build cache.
+    /// Whether each change of its source costs a build.
     pub compiles: bool,
 }
 

@@ -1,14 +1,15 @@
 //! Runs suites on one revision after another, each time as a job of the check runner's.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, panic, thread};
 
 use anstream::adapter::strip_str;
 use anyhow::Result;
 use jiff::Timestamp;
+use tracing::Span;
 
 use super::change::ChangeSide;
 use super::command_hooks::HookedCommand;
@@ -17,11 +18,13 @@ use super::runners::arguments::quote;
 use super::runners::request::TestRunMode;
 use super::runners::results::TestResults;
 use super::setup;
-use super::suite::{AvailableSuiteCommands, Suite};
+use super::suite::{AvailableSuiteCommands, Suite, TestSelectionMethod};
 use super::suite_detection::project_files::ProjectFiles;
+use super::syntax::switches::MUTANT_VARIABLE;
 use super::{checkout, foreign_import, suite_detection};
 use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckJobPlacement, CheckLimits};
+use crate::checks::local::build_cache::CARGO_TARGET_INTO_CACHE;
 use crate::checks::local::slot_pool::SlotLease;
 use crate::git::dependencies::DependencyPaths;
 use crate::host::fs::files;
@@ -52,7 +55,7 @@ pub struct SuiteRunner<'a> {
     /// The build cache of everything but the base.
     build: BuildCache,
     /// The start of each job's script, which makes the checkout's empty folders.
-    mkdir_script: String,
+    pub(super) mkdir_script: String,
     /// Where the logs go, below the run's folder.
     pub log_folder: &'static str,
     pub logs: Vec<CommandLogFile>,
@@ -76,6 +79,8 @@ pub struct SuiteRun<'a> {
     pub overlay: &'a [(String, Vec<u8>)],
     /// Whether the tests are told where to write the log of a probe.
     pub is_probe: bool,
+    /// The number of the mutant to switch on, in a revision that has many in it.
+    pub mutant: Option<usize>,
 }
 
 impl<'a> SuiteRun<'a> {
@@ -90,6 +95,7 @@ impl<'a> SuiteRun<'a> {
             keeps_going: true,
             overlay: &[],
             is_probe: false,
+            mutant: None,
         }
     }
 
@@ -100,19 +106,28 @@ impl<'a> SuiteRun<'a> {
         }
     }
 
-    /// One run for each command that has a wanted test.
-    fn hooked_commands(self) -> impl Iterator<Item = HookedCommand<'a>> {
-        let SuiteRun {
-            suite,
-            only,
-            mode,
-            keeps_going,
-            ..
-        } = self;
-        suite
-            .commands
-            .iter()
-            .filter_map(move |command| HookedCommand::of(suite, command, only, mode, keeps_going))
+    /// One run for each command that has a wanted test. Cargo cannot select doctests and other tests in one call.
+    fn hooked_commands(self) -> Vec<HookedCommand<'a>> {
+        let (doctests, others): (Vec<_>, Vec<_>) = self.only.iter().partition(|test| test.is_a_rust_doctest());
+        let selections =
+            if doctests.is_empty() || others.is_empty() || self.suite.route == TestSelectionMethod::WholeSuite {
+                vec![Vec::from_iter(self.only)]
+            } else {
+                vec![others, doctests]
+            };
+        let mut hooked = Vec::new();
+        for command in &self.suite.commands {
+            for only in &selections {
+                hooked.extend(HookedCommand::of(
+                    self.suite,
+                    command,
+                    only,
+                    self.mode,
+                    self.keeps_going,
+                ));
+            }
+        }
+        hooked
     }
 }
 
@@ -154,6 +169,37 @@ impl<'a> SuiteRunner<'a> {
             log_folder: self.log_folder,
             logs: Vec::new(),
         }
+    }
+
+    /// Does two pieces of work, at the same time if neither can get in the other's way. Each finds the logs so far, and
+    /// the logs of `first` come ahead of those of `second`.
+    pub fn together<First, Second: Send>(
+        &mut self,
+        first: impl FnOnce(&mut SuiteRunner<'a>) -> Result<First, Fault>,
+        second: impl FnOnce(&mut SuiteRunner<'a>) -> Result<Second, Fault> + Send,
+    ) -> Result<(First, Second), Fault> {
+        let is_apart = self.check_runner.is_closed() || self.check_runner.settings.farm.is_some();
+        if !is_apart || self.capacity()? < 2 {
+            return Ok((first(self)?, second(self)?));
+        }
+        let mut other = self.for_another_thread();
+        other.logs = self.logs.clone();
+        let earlier_logs = self.logs.len();
+        let span = Span::current();
+        let (own, theirs) = thread::scope(|scope| {
+            let thread = scope.spawn(|| span.in_scope(|| second(&mut other)));
+            (first(self), thread.join())
+        });
+        self.logs.extend(other.logs.drain(earlier_logs..));
+        Ok((own?, theirs.unwrap_or_else(|payload| panic::resume_unwind(payload))?))
+    }
+
+    /// Gets a slot ready for `base`, if there is one to spare on this machine.
+    pub fn prepare_for(&self, base: &Revision) -> Result<(), Fault> {
+        if self.check_runner.settings.farm.is_some() || self.capacity()? < 2 {
+            return Ok(());
+        }
+        self.check_runner.prepare_a_slot(base, &self.cancel_token)
     }
 
     /// How many suite runners can be kept busy.
@@ -297,12 +343,11 @@ impl<'a> SuiteRunner<'a> {
         hooked_command: &HookedCommand,
         read: impl FnOnce(&FinishedCommand) -> T,
     ) -> Result<T, Fault> {
-        let build = suite_run.suite.compiles.then(|| {
-            if suite_run.is_base {
-                BuildCache::Base
-            } else {
-                self.build.clone()
-            }
+        let build = Some(match suite_run.is_base {
+            true if self.check_runner.trusts(revision) => BuildCache::Base,
+            // An earlier milestone's result is a base too, and must not find what a later one has built.
+            true => BuildCache::Candidate(Timestamp::now().to_string()),
+            false => self.build.clone(),
         });
         let files = self.check_runner.fresh_files()?;
         let placement = self
@@ -315,8 +360,11 @@ impl<'a> SuiteRunner<'a> {
             let log = files.path().join(PROBE_LOG);
             overlay_script += &format!("export AUTOCODE_PROBE_LOG={}\n", quote(&log.to_string_lossy()));
         }
+        if let Some(number) = suite_run.mutant {
+            overlay_script += &format!("export {MUTANT_VARIABLE}={number}\n");
+        }
         let script = format!(
-            "ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{}{overlay_script}{script}",
+            "ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{CARGO_TARGET_INTO_CACHE}{}{overlay_script}{script}",
             self.mkdir_script
         );
         let job = CheckJob {
@@ -344,14 +392,17 @@ impl<'a> SuiteRunner<'a> {
 
     /// Runs a command whose exit code is all that it says.
     pub fn check(&mut self, revision: &Revision, purpose: &str, command: &str) -> Result<Receipt, Fault> {
-        let placement = self.check_runner.place_job(revision, None, &self.cancel_token)?;
+        let placement = self
+            .check_runner
+            .place_job(revision, Some(&self.build), &self.cancel_token)?;
         let job = self.job(revision, command, None, None);
         self.execute(placement, &job, purpose)
     }
 
     /// Runs the suite's command as a plain check.
     pub fn check_suite(&mut self, revision: &Revision, purpose: &str, command: &str) -> Result<Receipt, Fault> {
-        let receipt = self.check(revision, purpose, &plain_suite_script(self.check_runner, command)?)?;
+        let script = script_with_folders(self.check_runner, &self.mkdir_script, command);
+        let receipt = self.check(revision, purpose, &script)?;
         Ok(Receipt {
             command: command.to_owned(),
             ..receipt
@@ -383,7 +434,8 @@ impl<'a> SuiteRunner<'a> {
         );
         let job = self.job(revision, &command, Some(limit), Some(files));
         self.execute(
-            self.check_runner.place_job(revision, None, &self.cancel_token)?,
+            self.check_runner
+                .place_job(revision, Some(&self.build), &self.cancel_token)?,
             &job,
             purpose,
         )
@@ -409,6 +461,7 @@ impl<'a> SuiteRunner<'a> {
         CheckJob {
             limits,
             files: files.map(Into::into),
+            build: Some(self.build.clone()),
             ..plain
         }
     }
@@ -448,13 +501,16 @@ fn mkdir_script(check_runner: &CheckRunner) -> Result<String> {
 
 /// Runs the suite's `command` with no hooks, and with the folders and programs that it had when it was measured.
 pub fn plain_suite_script(check_runner: &CheckRunner, command: &str) -> Result<String> {
+    Ok(script_with_folders(check_runner, &mkdir_script(check_runner)?, command))
+}
+
+pub(super) fn script_with_folders(check_runner: &CheckRunner, mkdir_script: &str, command: &str) -> String {
     let mut programs = String::new();
     for dir in upwards(test_folder(&check_runner.settings)) {
         let folder = Path::new(dir).join("node_modules/.bin");
         programs += &format!("\"$PWD\"/{}:", quote(&folder.to_string_lossy()));
     }
-    let folders = mkdir_script(check_runner)?;
-    Ok(format!("{folders}export PATH={programs}\"$PATH\"; {command}"))
+    format!("{mkdir_script}export PATH={programs}\"$PATH\"; {command}")
 }
 
 /// Puts the files of `overlay` into the job's folder, and returns the lines of script that move them into its tree.

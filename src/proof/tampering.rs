@@ -21,7 +21,7 @@ use crate::model::reason::{ProofReasonCode, ProofVerdict};
 /// With no proving test, this many others stand in.
 const CANARIES: usize = 3;
 /// The names through which product code could reach a test runner or its assertions.
-const RUNNER_NAMES: [&str; 16] = [
+pub(super) const RUNNER_NAMES: [&str; 16] = [
     "unittest",
     "pytest",
     "_pytest",

@@ -109,13 +109,22 @@ impl ProofContext<'_, '_> {
             failing: tests,
             last: None,
         };
-        // The suite runs once more after a failure, which may be a flaky test's.
-        for _ in 0..2 {
+        let mut only = Vec::new();
+        if let Some(touched) = self.touched {
+            old_form.failing.retain(|id| {
+                touched.tests.contains(id) || touched.disturbed.contains(id) || !self.candidate.passes(id)
+            });
+            if touched.disturbed.len() < self.candidate.tests.len() {
+                only.extend(old_form.failing.iter().copied().cloned());
+            }
+        }
+        // The whole suite runs after a failure, which may be that of a flaky test or of one that needs others before it.
+        for only in [&only[..], &[]] {
             if old_form.failing.is_empty() {
                 break;
             }
             let suite_run =
-                SuiteRun::of("the base's tests on the candidate", self.old_suite, &[]).limited_to(self.time_limit);
+                SuiteRun::of("the base's tests on the candidate", self.old_suite, only).limited_to(self.time_limit);
             let loaded = self
                 .suite_runner
                 .run_what_loads(revision, suite_run, &old_form.failing)?;

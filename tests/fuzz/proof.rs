@@ -50,6 +50,7 @@ fn read_results(report: &TestRunnerReport, log: &str) -> bool {
     };
     let only = results.tests.keys().collect();
     let request = TestRunnerRequest {
+        files: std::path::Path::new("/job"),
         only,
         mode: TestRunMode::Plain,
         folder: report.folder.clone(),
@@ -204,6 +205,7 @@ fn the_arguments_of_a_call() {
             ..TestId::default()
         };
         let request = TestRunnerRequest {
+            files: std::path::Path::new("/job"),
             only: vec![&test],
             mode: TestRunMode::Measure(&[]),
             folder: "/f".into(),

@@ -292,6 +292,20 @@ fn commands_mean_the_one_unfinished_run_and_name_any_other() {
 }
 
 #[test]
+fn an_old_finished_run_is_passed_over_until_it_is_opened_again() {
+    let world = World::new();
+    let oldest = world.completes(&[]);
+    let newest = world.completes(&[]);
+    assert_eq!(world.status()["run_id"], newest["run_id"]);
+    let marks = || world.sh("ls .git/autocode/finished-runs");
+    assert_eq!(marks().trim(), oldest["run_id"]);
+    world
+        .autocode(&["merge", "--run-dir", text(&oldest["run_id"])])
+        .exits(0);
+    assert_eq!(marks(), "");
+}
+
+#[test]
 fn usage_is_summed_and_what_is_unknown_is_not_counted_as_free() {
     let world = World::new();
     let usage = |tokens, usd| json!({"type": "usage", "input_tokens": tokens, "cost_usd": usd});

@@ -24,7 +24,7 @@ fn reached(world: &World, flags: &[&str]) -> String {
     );
     let mut bystander = Command::new("sleep").arg("60").spawn().unwrap();
     let command = format!(
-        "'{PYTHON}' reach.py '{}' {} > $WORLD/stage/reached",
+        "'{PYTHON}' reach.py '{}' {} >> $WORLD/stage/reached",
         world.path("home").display(),
         bystander.id()
     );

@@ -8,15 +8,18 @@ mod farm;
 mod held_out;
 mod independent;
 mod java;
+mod kept_results;
 mod layouts;
 mod lifecycle;
 mod mutation;
 mod packages;
 mod pairs;
 mod probing;
+mod running_less;
 mod runs;
 pub mod surroundings;
 mod verdicts;
+mod warm_builds;
 
 use std::collections::BTreeMap;
 use std::fs;

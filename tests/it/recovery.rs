@@ -178,30 +178,16 @@ fn a_person_can_ask_for_completion_but_not_in_place_of_evidence() {
 }
 
 #[test]
-fn an_interrupted_replay_reuses_only_a_cited_check_that_ran_tests_under_the_same_conditions() {
-    let counted = |name, output| format!("echo {name} >> $WORLD/ran; echo {output}");
+fn an_interrupted_replay_executes_its_checks_again_if_they_reach_outside_their_sandbox() {
+    let counted = |name| format!("echo {name} >> $WORLD/ran");
     let last = "test ! -e $WORLD/armed || { rm $WORLD/armed; autocode pause --workspace $WORLD/outer; }";
-    let planned = counted("plan", "1 passed");
-    let tests = counted("tests", "2 passed");
-    let other = counted("other", "ok");
-    for (change, again) in [
-        (":", "plan other"),
-        ("export NEW=1", "plan tests other"),
-        ("ALTER", "plan tests other"),
-    ] {
-        let world = World::new().without_bubblewrap();
-        world.sh("ln -s project $WORLD/outer");
-        let tester = json!([{"run": [tests, other, last, "ls"], "after": "rm $WORLD/ran; touch $WORLD/armed"}]);
-        world.script(json!({"contract": contract_for(&["src"], &planned), "tester": tester}));
-        world.stops(&[], "PAUSED_REQUESTED");
-        let alter = format!("echo >> '{}'", world.run_file("check-replay/002.log").display());
-        world.sh(&format!(
-            "rm $WORLD/ran; {}; autocode resume",
-            change.replace("ALTER", &alter)
-        ));
-        assert_eq!(world.read("../ran").replace('\n', " ").trim(), again);
-        assert_eq!(world.evidence()["checks"][1]["reused"], change == ":");
-    }
+    let world = World::new().without_bubblewrap();
+    world.sh("ln -s project $WORLD/outer");
+    let tester = json!([{"run": [counted("cited"), last, "ls"], "after": "rm $WORLD/ran; touch $WORLD/armed"}]);
+    world.script(json!({"contract": contract_for(&["src"], &counted("plan")), "tester": tester}));
+    world.stops(&[], "PAUSED_REQUESTED");
+    world.sh("rm $WORLD/ran; autocode resume");
+    assert_eq!(world.read("../ran"), "plan\ncited\n");
 }
 
 #[test]

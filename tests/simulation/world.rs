@@ -459,7 +459,6 @@ impl<'a> RunWorld<'a> {
         RunInput::Checked(CheckResult {
             origin: check.origin,
             receipt,
-            conditions: None,
             reused: false,
             flaky: Vec::new(),
         })

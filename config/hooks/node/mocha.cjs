@@ -18,11 +18,15 @@ function titlesOf(test) {
  * Takes out the tests that are not wanted, and lifts `--bail`. Every file still loads, since any may hold a root hook.
  * @param {any} suite
  * @param {import("../node_records.cjs").Order} order
+ * @param {ReturnType<typeof openReport> | undefined} report
  */
-function narrow(suite, order) {
+function narrow(suite, order, report) {
   suite.bail(false);
+  for (const test of order.lists ? suite.tests : []) {
+    if (!isWanted(order, test.file, titlesOf(test))) report?.list(test.file ?? "", titlesOf(test));
+  }
   suite.tests = suite.tests.filter((/** @type {any} */ test) => isWanted(order, test.file, titlesOf(test)));
-  for (const inner of suite.suites) narrow(inner, order);
+  for (const inner of suite.suites) narrow(inner, order, report);
 }
 
 /**
@@ -92,9 +96,9 @@ module.exports = {
       const { loadFiles } = this;
       this.loadFiles = () => {
         loadFiles.call(this);
-        narrow(this.suite, call.order);
+        narrow(this.suite, call.order, report);
       };
-      narrow(this.suite, call.order);
+      narrow(this.suite, call.order, report);
       const runner = run.call(this, done);
       if (report) listen(runner, report);
       return runner;

@@ -19,6 +19,7 @@ pub struct CheckJob {
     pub limits: CheckLimits,
     /// A folder outside the tree that the command may read and write, for probes and reports.
     pub files: Option<PathBuf>,
+    /// With `None`, the job has a copy of the warm build to itself.
     pub build: Option<BuildCache>,
     #[serde(skip)]
     pub ticket: Option<ListedJobName>,
@@ -44,12 +45,12 @@ pub struct CheckLimits {
     pub processes: Option<usize>,
 }
 
-/// Which of its slot's build caches a job compiles with.
+/// Who else has a job's build cache. Each cache starts as a copy of the warm build.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum BuildCache {
-    /// The cache that lasts from one proof to the next.
+    /// The job is on the trusted source. Only such jobs have used its cache, which becomes the warm build.
     Base,
-    /// A copy of the lasting cache, which only the jobs of the proof with this id share.
+    /// The jobs of the proof with this id share it.
     Candidate(String),
 }
 

@@ -43,7 +43,7 @@ pub const IN_PLACE_NEEDS_MOUNTS: &str = "--in-place needs bubblewrap, since Land
 
 impl CheckRunner {
     /// `None` for a run without containment.
-    fn base_policy(&self) -> Result<Option<&BaseSandboxPolicy>, Fault> {
+    pub(super) fn base_policy(&self) -> Result<Option<&BaseSandboxPolicy>, Fault> {
         if self.is_uncontained {
             return Ok(None);
         }

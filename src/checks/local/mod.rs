@@ -1,6 +1,7 @@
 //! Runs a check on this machine, in a sandboxed scratch copy.
 
 pub(super) mod base_policy;
+pub mod build_cache;
 mod detected_setup;
 mod environment;
 mod execute;
@@ -12,3 +13,5 @@ pub(super) mod setup_cache;
 pub mod setup_detection;
 mod slot_job;
 pub mod slot_pool;
+mod surroundings;
+pub mod warm_build;

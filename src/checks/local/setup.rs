@@ -85,6 +85,16 @@ impl CheckRunner {
         Ok(setup_result)
     }
 
+    /// What the user's checkout has installed, as it was found when this was first asked.
+    pub(super) fn dependencies_of_the_checkout(&self) -> Result<Arc<DependencyPaths>> {
+        let mut cache = self.setup_cache();
+        if let Some(known) = &cache.of_the_checkout {
+            return Ok(known.clone());
+        }
+        let found = DependencyPaths::of_checkout(&self.repository, self.workspace.place(), &self.settings.allow_read)?;
+        Ok(cache.of_the_checkout.insert(Arc::new(found)).clone())
+    }
+
     /// The `setup-command`, unless it is blank.
     pub fn setup_command(&self) -> Option<&str> {
         self.settings
@@ -126,11 +136,9 @@ impl CheckRunner {
         cancel_token: &CancelToken,
     ) -> Result<DependencySetupResult, Fault> {
         let command = self.setup_command();
-        let from_checkout =
-            || DependencyPaths::of_checkout(&self.repository, self.workspace.place(), &self.settings.allow_read);
         // An in-place Builder can write to the checkout, so checks get a copy that was made before it ran.
         if command.is_none() && !self.in_place {
-            return Ok(Ok(Arc::new(from_checkout()?)));
+            return Ok(Ok(self.dependencies_of_the_checkout()?));
         }
         let place = self.workspace.setup_folder().join(key);
         let tree = Tree::within(&self.repository, place.clone());
@@ -141,7 +149,7 @@ impl CheckRunner {
         files::make_folder(&self.workspace.setup_folder())?;
         let _lock = FileLock::wait(&place.with_added_extension("lock"))?;
         if !ready.exists() {
-            let given = from_checkout()?;
+            let given = self.dependencies_of_the_checkout()?;
             given.keep_interpreter(&programs)?;
             if command.is_some() || !given.entries.is_empty() {
                 scratch_copies::fill(&tree, revision, &given)?;
@@ -179,6 +187,24 @@ impl CheckRunner {
             Some(detected) => detected.built_from.is_some(),
             None => self.setup_command().is_some() && dependencies.hold_a_build(),
         }
+    }
+
+    /// Frees the room of a set-up that has built `variant` alone, which will not be run again.
+    pub fn discard_setup_of(&self, variant: &Revision) -> Result<()> {
+        let mut cache = self.setup_cache();
+        let Some(Ok(made)) = cache.by_tree.get(&variant.tree).cloned() else {
+            return Ok(());
+        };
+        let is_it = |result: &DependencySetupResult| result.as_ref().is_ok_and(|other| Arc::ptr_eq(other, &made));
+        let is_its_own = cache.by_tree.values().filter(|result| is_it(result)).count() == 1
+            && made.root.starts_with(self.workspace.setup_folder())
+            && self.builds_each_revision(&made);
+        if let Some(place) = made.root.parent().filter(|_| is_its_own) {
+            cache.by_tree.remove(&variant.tree);
+            cache.by_key.retain(|_, result| !is_it(result));
+            self.discard(place)?;
+        }
+        Ok(())
     }
 
     /// Drops what earlier set-ups made, so that what a person has installed since is seen.

@@ -17,6 +17,9 @@ pub type DependencySetupResult = Result<Arc<DependencyPaths>, Receipt>;
 /// The provisions that have been made so far.
 #[derive(Default)]
 pub struct DependencySetupCache {
+    pub of_the_checkout: Option<Arc<DependencyPaths>>,
+    /// A digest of those, as they were when a result was first looked for.
+    pub first_installed: Option<String>,
     /// The key is a digest of everything that a set-up depends on.
     pub by_key: HashMap<String, DependencySetupResult>,
     pub by_tree: BTreeMap<TreeId, DependencySetupResult>,

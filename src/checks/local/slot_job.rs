@@ -3,17 +3,16 @@
 use std::path::Path;
 use std::time::Instant;
 
+use super::build_cache::BuildCacheFolder;
 use super::slot_pool::SlotLease;
-use crate::checks::job::spec::{CheckJob, CheckOutcome};
+use crate::checks::job::spec::{BuildCache, CheckJob, CheckOutcome};
 use crate::checks::runner::CheckRunner;
 use crate::checks::services::ServiceClient;
-use crate::host::process::LaunchEnv;
 use crate::host::process::cancel::CancelToken;
 use crate::host::sandbox::policy::SandboxPathRule;
 use crate::model::fault::Fault;
+use crate::model::ids::Revision;
 
-/// A build records the path of its cache, so every slot's cache is mounted at this one path.
-const CACHE_MOUNT: &str = "/run/autocode/cache";
 /// The memory that each process of a sealed check runner's job may have.
 const SEALED_MEMORY_KIB: u64 = 8 << 20;
 
@@ -31,21 +30,22 @@ impl CheckRunner {
             Ok(dependencies) => dependencies,
             Err(setup) => return Ok(Err(setup)),
         };
-        let cache = job.build.as_ref().map(|build| slot.cache_for(build)).transpose()?;
         slot.load_for_a_check(&job.revision, &dependencies)?;
+        let cache = self.build_cache_in(slot, &job.revision, job.build.as_ref())?;
 
         let started = Instant::now();
         let mut launch_env = slot.launch_env(|tree| self.launch_env_of_a_check(tree, &dependencies))?;
-        let is_mounted = launch_env.has_namespaces();
-        if let (Some(mount_point), Some(folder)) = (&job.files, files) {
-            show_writable(&mut launch_env, mount_point, folder);
+        if let (Some(mount_point), Some(folder), Some(policy)) = (&job.files, files, &mut launch_env.sandbox) {
+            policy.set(mount_point, SandboxPathRule::Write(folder.into()));
         }
         let mut command = job.command.clone();
         if let Some(cache) = &cache {
-            let mount_point = if is_mounted { Path::new(CACHE_MOUNT) } else { cache };
-            show_writable(&mut launch_env, mount_point, cache);
-            let quoted = shlex::try_quote(mount_point.to_str().unwrap_or_default())?;
-            command = format!("export CARGO_TARGET_DIR={quoted}/cargo GOCACHE={quoted}/go; {command}");
+            for (variable, folder) in cache.show(&mut launch_env)? {
+                command = format!(
+                    "export {variable}={}; {command}",
+                    shlex::try_quote(&folder.to_string_lossy())?
+                );
+            }
         }
         if self.is_sealed {
             command = format!("ulimit -d {SEALED_MEMORY_KIB} 2>&-; {command}");
@@ -59,12 +59,38 @@ impl CheckRunner {
             services.ensure_they_lasted(&receipt, &self.run_dir)?;
         }
         tracing::debug!(micros = started.elapsed().as_micros(), "check");
+        if let (Some(BuildCache::Base), Some(cache)) = (&job.build, &cache)
+            && receipt.exit_code.is_some()
+            && let Err(error) = self.keep_warm_build(&slot.tree, &job.revision, cache)
+        {
+            tracing::debug!(%error, "the build was not kept");
+        }
         Ok(Ok(receipt))
     }
-}
 
-fn show_writable(launch_env: &mut LaunchEnv, mount_point: &Path, folder: &Path) {
-    if let Some(policy) = &mut launch_env.sandbox {
-        policy.set(mount_point, SandboxPathRule::Write(folder.into()));
+    /// Fills a slot for the jobs on `source` that are to come, so that they need not wait for that.
+    pub fn prepare_a_slot(&self, source: &Revision, cancel_token: &CancelToken) -> Result<(), Fault> {
+        if let Ok(dependencies) = self.dependencies_for(source, cancel_token)? {
+            let mut slot = self.slots.lease(source, Some(&BuildCache::Base), cancel_token)?;
+            slot.load_for_a_check(source, &dependencies)?;
+            self.build_cache_in(&mut slot, source, Some(&BuildCache::Base))?;
+        }
+        Ok(())
+    }
+
+    /// The build cache of a slot that holds `revision`. A launch that shares its cache with none gets one only if the
+    /// warm build has something for it.
+    pub fn build_cache_in(
+        &self,
+        slot: &mut SlotLease,
+        revision: &Revision,
+        build: Option<&BuildCache>,
+    ) -> Result<Option<BuildCacheFolder>, Fault> {
+        if build.is_none() && !self.has_a_build_for_any_command() {
+            return Ok(None);
+        }
+        Ok(Some(
+            slot.cache_for(build, |tree| self.copy_warm_build(tree, revision))?,
+        ))
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::build_cache::BuildCacheFolder;
 use crate::checks::job::spec::BuildCache;
 use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
@@ -42,16 +43,14 @@ struct SlotPoolState {
     busy: usize,
     /// The number of the first slot on disk that we have not tried to take.
     next_number: usize,
-    /// The cache of the last build of a base.
-    warm_cache: Option<PathBuf>,
 }
 
 struct PooledSlot {
     slot: Slot,
     /// The sandbox is kept for as long as the slot's content stays the same.
     launch_env: Option<LaunchEnv>,
-    /// What the passing cache was last used for, and where it is.
-    cache: Option<(BuildCache, PathBuf)>,
+    /// What has built in the slot's cache since that was copied, if another job may go on from there.
+    cache: Option<(BuildCache, BuildCacheFolder)>,
 }
 
 /// The use of one slot, which goes back to the pool when this is dropped.
@@ -103,11 +102,22 @@ impl SlotPool {
                 break;
             }
         }
-        let fit = |pooled: &PooledSlot| {
-            let has_cache = pooled.cache.as_ref().is_some_and(|(last, _)| Some(last) == build);
-            (has_cache, pooled.slot.last_held() == Some(revision))
+        let source = self.repository.source_of(revision);
+        let is_near = |pooled: &PooledSlot| {
+            pooled
+                .slot
+                .last_held()
+                .is_some_and(|held| self.repository.source_of(held) == source)
         };
-        let pooled = match (0..pool.idle.len()).max_by_key(|index| fit(&pool.idle[*index])) {
+        let fit = |pooled: &PooledSlot| {
+            let holds_it = pooled.slot.last_held() == Some(revision);
+            (is_near(pooled), pooled.cache_for(build).is_some(), holds_it)
+        };
+        // A proof goes back and forth between its two sides, and with a slot for each it need not build either again.
+        let may_grow = build.is_some() && pool.busy + pool.idle.len() < self.size.min(2);
+        let is_usable = |pooled: &PooledSlot| !may_grow || pooled.cache.is_none() || is_near(pooled);
+        let usable = (0..pool.idle.len()).filter(|index| is_usable(&pool.idle[*index]));
+        let pooled = match usable.max_by_key(|index| fit(&pool.idle[*index])) {
             Some(best) => pool.idle.remove(best),
             None => self.take_another(&mut pool)?,
         };
@@ -135,6 +145,15 @@ impl SlotPool {
 
     fn pool(&self) -> MutexGuard<'_, SlotPoolState> {
         self.pool.lock()
+    }
+}
+
+impl PooledSlot {
+    /// The slot's cache, if a job that asks for `build` may use it as it is.
+    fn cache_for(&self, build: Option<&BuildCache>) -> Option<&BuildCacheFolder> {
+        let (last, folder) = self.cache.as_ref()?;
+        let build = build?;
+        (last == build || *last == BuildCache::Base).then_some(folder)
     }
 }
 
@@ -174,25 +193,18 @@ impl SlotLease<'_> {
         Ok(launch_env.insert(known).clone())
     }
 
-    /// The folder of the build cache that a job asks for. This may empty the tree, so it is called before `load`.
-    pub fn cache_for(&mut self, build: &BuildCache) -> Result<PathBuf> {
-        let slots = self.slots;
-        let own_cache = self.tree.base_cache()?;
-        if *build == BuildCache::Base {
-            slots.pool().warm_cache = Some(own_cache.clone());
-            return Ok(own_cache);
-        }
+    /// The build cache for a job that asks for `build`. `copy` makes a new one for the tree, if that is needed.
+    pub fn cache_for(
+        &mut self,
+        build: Option<&BuildCache>,
+        copy: impl FnOnce(&Tree) -> Result<BuildCacheFolder>,
+    ) -> Result<BuildCacheFolder> {
         let pooled = self.pooled();
-        if let Some((last_build, cache)) = &pooled.cache
-            && last_build == build
-        {
-            return Ok(cache.clone());
-        }
+        let usable = pooled.cache_for(build).cloned();
         pooled.cache = None;
-        let lasting = slots.pool().warm_cache.clone().unwrap_or(own_cache);
-        let cache = pooled.slot.tree.candidate_cache(&lasting)?;
-        pooled.cache = Some((build.clone(), cache.clone()));
-        Ok(cache)
+        let folder = usable.map_or_else(|| pooled.slot.adjust(copy), Ok)?;
+        pooled.cache = build.map(|build| (build.clone(), folder.clone()));
+        Ok(folder)
     }
 }
 

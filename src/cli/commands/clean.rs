@@ -8,7 +8,8 @@ use clap::Args;
 use serde_json::json;
 
 use crate::agents::transcript_file;
-use crate::checks::local::kept_setups;
+use crate::checks::kept_results;
+use crate::checks::local::{kept_setups, warm_build};
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
 use crate::git::repository::Repository;
@@ -35,6 +36,8 @@ pub fn main(global: &GlobalOptions, arguments: &CleanArguments) -> Result<ExitCo
     let home = repository.home()?;
     scratch_copies::drain(Path::new(&home))?;
     kept_setups::clear(Path::new(&home))?;
+    kept_results::clear(Path::new(&home))?;
+    warm_build::clear(Path::new(&home))?;
     history_cache::clear(Path::new(&home))?;
     scratch_dir::clean(&repository)?;
     let mut cleaned = Vec::new();

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 
-use crate::checks::CheckRunner;
+use crate::checks::{CheckRunner, ResultReuse};
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
@@ -171,7 +171,8 @@ fn breakages(
     merge: &PreparedMerge,
     cancel_token: &CancelToken,
 ) -> Result<Vec<String>> {
-    let check_runner = CheckRunner::new(&session.repository, &session.run_dir, state.check_config());
+    let check_runner =
+        CheckRunner::new(&session.repository, &session.run_dir, state.check_config()).reusing(ResultReuse::Full);
     let progress = ProgressDisplay::new();
     let outcome = merge_check::breakages(
         &check_runner,

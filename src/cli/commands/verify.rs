@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::{Value, json};
 
-use crate::checks::CheckRunner;
+use crate::checks::{CheckRunner, ResultReuse};
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::one_off;
@@ -54,6 +54,9 @@ pub struct VerifyArguments {
     /// Skip the mutation check
     #[arg(long)]
     pub no_mutation: bool,
+    /// Run everything, also what has run on the same source before
+    #[arg(long)]
+    pub fresh: bool,
     /// Kill and race a Python class: queue:CLASS or outbox:CLASS, or with FILE: ahead of CLASS (repeatable)
     #[arg(long, value_name = "KIND:CLASS", value_parser = declare)]
     pub lifecycle: Vec<LifecycleDeclaration>,
@@ -192,7 +195,12 @@ fn prove(
         ..CheckConfig::scratch(run_id, home, candidate.clone(), settings)
     };
     files::make_folder(logs)?;
-    let check_runner = CheckRunner::new(repository, logs, config);
+    let reuse = if arguments.fresh {
+        ResultReuse::OnlyKeep
+    } else {
+        ResultReuse::Full
+    };
+    let check_runner = CheckRunner::new(repository, logs, config).reusing(reuse);
     let VerifyArguments {
         tests,
         guards,

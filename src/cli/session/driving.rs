@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::RunSession;
 use crate::actors::run;
 use crate::agents::example_tests;
-use crate::checks::CheckRunner;
+use crate::checks::{CheckRunner, ResultReuse};
 use crate::cli::detach::{self, DetachRequest};
 use crate::cli::options::check_allowances;
 use crate::cli::options::held_out;
@@ -141,7 +141,8 @@ impl RunSession {
         if state.start.in_place {
             self.claim_checkout()?;
         }
-        let check_runner = CheckRunner::new(&self.repository, &self.run_dir, state.check_config());
+        let check_runner =
+            CheckRunner::new(&self.repository, &self.run_dir, state.check_config()).reusing(ResultReuse::Full);
         let progress = ProgressDisplay::new();
         journal.follow(Box::new(progress.clone()));
         journal.follow(Box::new(SecretIndex(self.run_dir.clone())));
@@ -175,12 +176,7 @@ impl RunSession {
         if self.global.pause_after_stage {
             journal.submit(RunInput::PauseAsked(PauseTiming::AfterStage))?;
         }
-        run::supervise(
-            journal,
-            check_runner,
-            self.base_suite.clone(),
-            Arc::new(progress.clone()),
-        )
+        run::supervise(journal, check_runner, Arc::new(progress.clone()))
     }
 
     /// Notes the suite and the test folders of a completed run in the project's memory, unless Git tracks that file.

@@ -5,7 +5,6 @@ mod driving;
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -27,7 +26,6 @@ use crate::jobs::run::store::run_list;
 use crate::jobs::run::views::live_info;
 use crate::journal::database::{self, Journal, WriterLock};
 use crate::model::person::Person;
-use crate::proof::pipeline::base_suite::BaseSuiteCache;
 use crate::web;
 
 const NO_RUNS: &str = "This project has no runs yet. Start one: autocode run 'what you want done'";
@@ -38,8 +36,6 @@ pub struct RunSession {
     pub run_dir: PathBuf,
     pub global: GlobalOptions,
     checkout_lock: RefCell<Option<FileLock>>,
-    /// It outlasts each stop at which the person is asked on the terminal.
-    base_suite: Arc<BaseSuiteCache>,
     /// Whether it is the run that a command with no `--run-dir` means, if that has just been found out.
     is_the_default: Option<bool>,
 }
@@ -51,7 +47,6 @@ impl RunSession {
             run_dir,
             global: global.clone(),
             checkout_lock: RefCell::default(),
-            base_suite: Arc::default(),
             is_the_default: None,
         }
     }
@@ -126,6 +121,7 @@ impl RunSession {
     }
 
     pub fn open_with(&self, lock: WriterLock) -> Result<Journal<RunState>> {
+        run_list::unmark(&self.repository.runs(), &self.run_dir)?;
         let start = self.read()?.start;
         self.update_branch(&start);
         Journal::open(lock, Some(self.derived(&start)))

@@ -2,7 +2,7 @@
 //!
 //! Each has a link in the checkout's `.autocode`, for people and their scripts. Nothing of ours rests on those links.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, symlink};
@@ -47,7 +47,7 @@ impl RecordsFolder {
 
     /// Whether the checkout itself holds any record, as release 0.1.0 kept them.
     pub fn are_any_in_the_checkout(&self) -> bool {
-        files::paths_in(&self.shown_in).any(|path| is_a_real_folder(&path))
+        files::entries(&self.shown_in).any(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
     }
 
     /// Passes over the records that hold any of these tracked paths. A record names commands to run, and one that is
@@ -73,15 +73,17 @@ impl RecordsFolder {
 
     /// Lists every record, in descending order of name.
     pub fn all(&self) -> Vec<PathBuf> {
+        let records = self.names().into_iter().map(|name| self.find(name));
+        records.filter(|record| record.is_dir()).collect()
+    }
+
+    /// The names that may be those of records, in descending order. None of them is looked at.
+    pub fn names(&self) -> Vec<OsString> {
         let entries = files::entries(&self.folder).chain(files::entries(&self.shown_in));
         let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
         names.sort_by(|left, right| right.cmp(left));
         names.dedup();
         names
-            .iter()
-            .map(|name| self.find(name))
-            .filter(|record| record.is_dir())
-            .collect()
     }
 
     /// Makes the folder for new records. Their raw captures may hold secrets, so it is the user's alone.

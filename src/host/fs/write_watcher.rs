@@ -1,26 +1,49 @@
-//! Has the kernel say whether anything below a folder was written to, so that nobody need look at every file.
+//! Has the kernel say what was written below a folder, so that nobody need look at every file.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 #[cfg(not(target_os = "linux"))]
 pub use elsewhere::WriteWatcher;
 #[cfg(target_os = "linux")]
 pub use inotify::WriteWatcher;
 
+/// What a watcher has seen. A folder that is new stands for all that is in it.
+#[derive(Default)]
+pub struct SeenWrites {
+    /// Each path that was written to, with whether it was made anew where nothing had been.
+    pub paths: BTreeMap<PathBuf, bool>,
+    /// Whether a name was removed or a folder made. A file may then have been written through a hard link that is gone
+    /// or out of sight, and such a write shows under no other name.
+    pub may_hide_a_link: bool,
+    /// Whether anything at all may have been written.
+    pub is_incomplete: bool,
+}
+
+impl SeenWrites {
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty() && !self.is_incomplete
+    }
+}
+
 #[cfg(target_os = "linux")]
 mod inotify {
     use std::collections::HashMap;
     use std::fs;
     use std::path::{Path, PathBuf};
-    use std::sync::atomic::{AtomicBool, Ordering};
     use std::sync::{Arc, LazyLock};
 
-    use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, WatchDescriptor};
+    use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
     use parking_lot::{Mutex, MutexGuard};
+
+    use super::SeenWrites;
 
     /// The limit for the whole process. A user's watches are limited, and their editor needs some too.
     const MAX_FOLDERS: usize = 32 << 10;
+    /// Past this many paths, it is quicker to look at everything.
+    const MAX_PATHS: usize = 4096;
 
-    /// A write through a memory map shows only as the close of its file. A write through a new hard link does not
-    /// show at all, but the link does.
+    /// A write through a memory map shows only as the close of its file.
     const WRITES: Flags = Flags::IN_MODIFY
         .union(Flags::IN_ATTRIB)
         .union(Flags::IN_CLOSE_WRITE)
@@ -33,8 +56,8 @@ mod inotify {
     /// The inotify instance that all watchers share, since a user may have only 128 instances.
     struct SharedInotify {
         inotify: Inotify,
-        /// For each watched folder, the flag of the watcher that it belongs to.
-        flags: HashMap<WatchDescriptor, Arc<AtomicBool>>,
+        /// Each watched folder, with the writes of the watcher that it belongs to.
+        folders: HashMap<WatchDescriptor, (PathBuf, Arc<Mutex<SeenWrites>>)>,
     }
 
     fn shared_inotify() -> Option<MutexGuard<'static, SharedInotify>> {
@@ -42,7 +65,7 @@ mod inotify {
             let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
             Some(Mutex::new(SharedInotify {
                 inotify,
-                flags: HashMap::new(),
+                folders: HashMap::new(),
             }))
         });
         Some(SHARED.as_ref()?.lock())
@@ -52,16 +75,24 @@ mod inotify {
     #[derive(Default)]
     pub struct WriteWatcher {
         watches: Vec<WatchDescriptor>,
-        saw_a_write: Arc<AtomicBool>,
+        seen: Arc<Mutex<SeenWrites>>,
     }
 
     impl WriteWatcher {
         /// Returns `None` if not every folder can be watched. Nothing may write to them during this call.
         pub fn start(folders: &[&Path]) -> Option<WriteWatcher> {
             let mut watcher = WriteWatcher::default();
-            let mut unvisited: Vec<_> = folders.iter().map(PathBuf::from).collect();
+            for folder in folders {
+                watcher.watch_all_of(folder)?;
+            }
+            Some(watcher)
+        }
+
+        /// Adds a folder and those below it. Returns `None` if one cannot be watched.
+        pub fn watch_all_of(&mut self, folder: &Path) -> Option<()> {
+            let mut unvisited = vec![folder.to_owned()];
             while let Some(folder) = unvisited.pop() {
-                watcher.watch(&folder)?;
+                self.watch(&folder)?;
                 for entry in fs::read_dir(folder).ok()? {
                     let entry = entry.ok()?;
                     if entry.file_type().ok()?.is_dir() {
@@ -69,54 +100,86 @@ mod inotify {
                     }
                 }
             }
-            Some(watcher)
+            Some(())
         }
 
         fn watch(&mut self, folder: &Path) -> Option<()> {
             let mut shared = shared_inotify()?;
-            if shared.flags.len() >= MAX_FOLDERS {
+            if shared.folders.len() >= MAX_FOLDERS {
                 return None;
             }
-            let watch = shared
-                .inotify
-                .add_watch(folder, WRITES | Flags::IN_ONESHOT | Flags::IN_DONT_FOLLOW)
-                .ok()?;
-            shared.flags.insert(watch, self.saw_a_write.clone());
-            self.watches.push(watch);
+            let watch = shared.inotify.add_watch(folder, WRITES | Flags::IN_DONT_FOLLOW).ok()?;
+            if shared
+                .folders
+                .insert(watch, (folder.into(), self.seen.clone()))
+                .is_none()
+            {
+                self.watches.push(watch);
+            }
             Some(())
         }
 
         pub fn saw_a_write(&self) -> bool {
-            let Some(shared) = shared_inotify() else { return true };
-            shared.read_events();
-            self.saw_a_write.load(Ordering::Relaxed)
+            self.catch_up();
+            !self.seen.lock().is_empty()
+        }
+
+        /// What it has seen since this was last called.
+        pub fn take_writes(&self) -> SeenWrites {
+            self.catch_up();
+            std::mem::take(&mut self.seen.lock())
+        }
+
+        fn catch_up(&self) {
+            if let Some(mut shared) = shared_inotify() {
+                shared.read_events();
+            }
         }
     }
 
     impl SharedInotify {
-        /// Sets the flag of each watcher that has an event waiting.
-        fn read_events(&self) {
+        /// Hands each event that is waiting to its watcher.
+        fn read_events(&mut self) {
             while let Ok(events) = self.inotify.read_events() {
                 for event in events {
                     if event.mask.contains(Flags::IN_Q_OVERFLOW) {
                         // Events were lost, and they could have been any watcher's.
-                        for flag in self.flags.values() {
-                            flag.store(true, Ordering::Relaxed);
+                        for (_, seen) in self.folders.values() {
+                            seen.lock().is_incomplete = true;
                         }
-                    } else if let Some(flag) = self.flags.get(&event.wd) {
-                        flag.store(true, Ordering::Relaxed);
+                    } else if let Some((folder, seen)) = self.folders.get(&event.wd) {
+                        note(&mut seen.lock(), folder, &event);
+                    }
+                    if event.mask.contains(Flags::IN_IGNORED) {
+                        self.folders.remove(&event.wd);
                     }
                 }
             }
         }
     }
 
+    fn note(seen: &mut SeenWrites, folder: &Path, event: &InotifyEvent) {
+        seen.is_incomplete |= seen.paths.len() >= MAX_PATHS;
+        if seen.is_incomplete {
+            return;
+        }
+        let path = event.name.as_ref().map_or(folder.to_owned(), |name| folder.join(name));
+        seen.paths.entry(path).or_insert(event.mask.contains(Flags::IN_CREATE));
+        seen.may_hide_a_link |= event
+            .mask
+            .intersects(Flags::IN_DELETE | Flags::IN_MOVE | Flags::IN_ISDIR);
+    }
+
     impl Drop for WriteWatcher {
         fn drop(&mut self) {
             let Some(mut shared) = shared_inotify() else { return };
-            for watch in &self.watches {
-                shared.flags.remove(watch);
+            for (count, watch) in self.watches.iter().enumerate() {
+                shared.folders.remove(watch);
                 shared.inotify.rm_watch(*watch).ok();
+                // Each removal is an event, and the queue is shared.
+                if count % 1024 == 0 {
+                    shared.read_events();
+                }
             }
             shared.read_events();
         }
@@ -125,16 +188,28 @@ mod inotify {
 
 #[cfg(not(target_os = "linux"))]
 mod elsewhere {
+    use std::path::Path;
+
+    use super::SeenWrites;
+
     /// Without inotify no watcher can be started, so this type has no values.
     pub enum WriteWatcher {}
 
     impl WriteWatcher {
-        pub fn start(_: &[&std::path::Path]) -> Option<WriteWatcher> {
+        pub fn start(_: &[&Path]) -> Option<WriteWatcher> {
             None
         }
 
+        pub fn watch_all_of(&mut self, _: &Path) -> Option<()> {
+            match *self {}
+        }
+
         pub fn saw_a_write(&self) -> bool {
-            true
+            match *self {}
+        }
+
+        pub fn take_writes(&self) -> SeenWrites {
+            match *self {}
         }
     }
 }

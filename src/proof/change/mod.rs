@@ -16,8 +16,9 @@ use anyhow::Result;
 use similar::{DiffTag, TextDiff};
 
 use super::layout::{self, FileRole};
-use super::syntax::examples::{DocumentedExample, has_an_example};
+use super::syntax::examples::has_an_example;
 use super::syntax::functions::ProductFunction;
+use super::syntax::test_definition::DocumentedExample;
 use super::syntax::{Language, ParsedSource, TextSplice};
 use crate::git::compose::TreeEdit;
 use crate::git::repository::Repository;

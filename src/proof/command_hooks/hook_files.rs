@@ -13,6 +13,7 @@ macro_rules! embedded {
 }
 
 const SHARED_FILES: &[(&str, &str)] = embedded![
+    "autocode_compiled.py",
     "autocode_mutants.py",
     "autocode_observe.py",
     "autocode_pytest.py",
@@ -20,6 +21,7 @@ const SHARED_FILES: &[(&str, &str)] = embedded![
     "autocode_start.py",
     "autocode_unittest.py",
     "autocode_watch.py",
+    "each_mutant.sh",
     "gradle_report.gradle",
     "linters.txt",
     "node_coverage.cjs",

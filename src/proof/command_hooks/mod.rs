@@ -7,7 +7,9 @@
 //! | --- | --- | --- |
 //! | `keep-going` | us | If it is there, a runner or a linter that fails exits 0, so that the next step runs |
 //! | `selective` | us | If it is there, a call with no order exits 0 at once, and so does a linter |
+//! | `build-only` | us | If it is there too, a call of Cargo, Go or Jest fills its cache before it exits |
 //! | `mode.json`, `own-modules` | us | What to measure or mutate, and the project's importable Python modules |
+//! | `switch/` | us | The tests and the mutants for `each_mutant.sh`, which answers in `fates` |
 //! | `wrappers` | us | The project's `mvnw` and `gradlew` scripts, one to a line |
 //! | `orders/PLACE/` | us | The arguments and the tests for one call |
 //! | `calls/PLACE/` | a hook | A call's `arguments`, `environment`, `exit`, and its `report` or `output` |
@@ -19,6 +21,7 @@
 pub mod finished;
 mod hook_files;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -27,6 +30,7 @@ use serde_json::json;
 use super::runners::arguments::quote;
 use super::runners::call::TestRunnerCall;
 use super::runners::request::{TestRunMode, TestRunnerRequest};
+use super::runners::results::own_name;
 use super::runners::{adapter_for, junit};
 use super::suite::{Suite, SuiteCommand, TestSelectionMethod};
 use crate::host::fs::files;
@@ -54,7 +58,7 @@ impl<'a> HookedCommand<'a> {
     pub fn of(
         suite: &'a Suite,
         command: &'a SuiteCommand,
-        only: &'a [TestId],
+        only: &[&'a TestId],
         mode: TestRunMode<'a>,
         keeps_going: bool,
     ) -> Option<HookedCommand<'a>> {
@@ -63,14 +67,15 @@ impl<'a> HookedCommand<'a> {
         for call in suite.calls.iter().filter(|call| call.command == command.text()) {
             let tests: Vec<_> = only
                 .iter()
+                .copied()
                 .filter(|test| selects && suite.is_run_by(call, test))
                 .collect();
-            if !selects || !tests.is_empty() {
+            if !selects || !tests.is_empty() || mode == TestRunMode::ListTheRest {
                 expected.push((call, tests));
             }
         }
         let is_selective = selects || mode != TestRunMode::Plain;
-        if is_selective && expected.is_empty() {
+        if is_selective && expected.is_empty() && mode != TestRunMode::BuildOnly {
             return None;
         }
         Some(HookedCommand {
@@ -138,6 +143,24 @@ impl<'a> HookedCommand<'a> {
         if self.is_selective {
             write("selective", "")?;
         }
+        if self.mode == TestRunMode::BuildOnly {
+            write("build-only", "")?;
+        }
+        if let TestRunMode::Switch(batch) = self.mode {
+            // Go runs a subtest only within its parent.
+            let tests = self.expected.iter().flat_map(|(_, tests)| tests);
+            let names: BTreeSet<_> = tests.flat_map(|test| own_name(&test.name).split('/').next()).collect();
+            write(
+                "switch/tests",
+                &names.into_iter().flat_map(|name| [name, "\n"]).collect::<String>(),
+            )?;
+            let mutants = batch
+                .mutants
+                .iter()
+                .map(|(number, function)| format!("{number} {function}\n"));
+            write("switch/mutants", &mutants.collect::<String>())?;
+            write("switch/limits", &format!("{} {}\n", batch.seconds_each, batch.seconds))?;
+        }
         let mut modules = String::new();
         for (name, path) in &self.suite.python_modules {
             modules += &format!("{name}\0{}\0", root.join(path).display());
@@ -166,6 +189,7 @@ impl<'a> HookedCommand<'a> {
             let request = TestRunnerRequest {
                 only: tests.clone(),
                 mode: self.mode,
+                files,
                 folder: files.join("calls").join(&place),
                 root,
             };
@@ -177,7 +201,7 @@ impl<'a> HookedCommand<'a> {
                 &format!("orders/{place}/arguments.sh"),
                 &format!("set -- {}\n", for_the_shell.join(" ")),
             )?;
-            let whole = json!({"arguments": arguments, "units": request.unit_files(), "names": request.names()});
+            let whole = json!({"arguments": arguments, "units": request.unit_files(), "names": request.names(), "lists": self.mode == TestRunMode::ListTheRest});
             write(&format!("orders/{place}/order.json"), &whole.to_string())?;
         }
         Ok(())

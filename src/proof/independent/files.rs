@@ -16,7 +16,7 @@ use crate::proof::change::{EditedFile, SourceChange};
 use crate::proof::layout::{self, FileRole};
 use crate::proof::naming::names_definition;
 use crate::proof::syntax::ParsedSource;
-use crate::proof::syntax::outline::TestDefinition;
+use crate::proof::syntax::test_definition::TestDefinition;
 
 /// How much of a test's source is kept, for those who have to read it.
 const MAX_CODE_CHARS: usize = 4000;

@@ -10,7 +10,7 @@ use crate::proof::loading::LoadedTests;
 use crate::proof::naming::{is_a_subtest, is_at_home};
 use crate::proof::runners::results::{TestResults, key_line};
 use crate::proof::syntax::ParsedSource;
-use crate::proof::syntax::outline::TestDefinition;
+use crate::proof::syntax::test_definition::TestDefinition;
 
 /// One test under trial.
 pub struct TriedTest {

@@ -1,23 +1,24 @@
 //! Runs the proving tests against every mutant of the changed lines.
 
-use std::ops::ControlFlow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::check::{BUDGET, MIN_TIME_LIMIT, MutationCheck};
-use super::mutant_loop::{MutantInFile, MutantOutcome, MutationTarget};
-use super::{result_check, usage_probes, workers};
+use super::mutant_loop::{MutantInFile, MutantJudge, MutantOutcome, MutationTarget};
+use super::{forks, result_check, switched, usage_probes};
 use crate::host::secrets::redaction::redact;
 use crate::model::fault::Fault;
-use crate::model::proof_record::{MutationResult, ProofRecord, SurvivingMutant, TestId};
+use crate::model::proof_record::{LineRange, MutationResult, ProofRecord, SurvivingMutant, TestId};
 use crate::proof::change::SourceChange;
 use crate::proof::naming::allows_file;
-use crate::proof::runners::call::TestRunnerCall;
-use crate::proof::runners::request::{MutantBatch, TestRunMode};
-use crate::proof::suite::{Suite, TestSelectionMethod};
-use crate::proof::suite_runner::{SuiteRun, SuiteRunner};
+use crate::proof::selection::without_slow_doctests;
+use crate::proof::suite::Suite;
+use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
 
 const MAX_WORKERS: usize = 32;
+/// Where a set-up builds the project, no more mutants than this get one of their own.
+const MAX_SETUPS: usize = 8;
 
 /// `suite` is the candidate's, with its route settled. `allowed` is what a person has named with `--allow-test-change`.
 pub fn run(
@@ -40,17 +41,17 @@ pub fn run(
         full_limit: (Duration::from_millis(proof.proving_ms) * 10).max(MIN_TIME_LIMIT),
     };
     let mutants = mutants_of(change);
-    // A build for each mutant would also be a set-up for each.
-    let outcomes = if suite_runner
-        .check_runner
-        .builds_each_revision(&suite_runner.dependencies)
-    {
-        vec![MutantOutcome::NotRun; mutants.len()]
-    } else {
-        let tests = &tests_for_mutants(&tests);
-        let target = MutationTarget { tests, ..check.target };
-        try_all(&MutationCheck { target, ..check }, suite_runner, &mutants)?
+    let quick_tests = without_slow_doctests(&tests);
+    let target = MutationTarget {
+        tests: &quick_tests,
+        ..check.target
     };
+    let outcomes = try_all(
+        &MutationCheck { target, ..check },
+        suite_runner,
+        &mutants,
+        &proof.diff_coverage.uncovered,
+    )?;
     let having = |wanted: MutantOutcome| {
         mutants
             .iter()
@@ -81,12 +82,6 @@ pub fn run(
     })
 }
 
-/// Cargo runs a doctest beside another test only as part of its whole suite, which is too slow for each mutant.
-fn tests_for_mutants(proven: &[TestId]) -> Vec<TestId> {
-    let (doctests, others): (Vec<_>, Vec<_>) = proven.iter().cloned().partition(TestId::is_a_rust_doctest);
-    if others.is_empty() { doctests } else { others }
-}
-
 fn mutants_of<'a>(change: &'a SourceChange) -> Vec<MutantInFile<'a>> {
     let mut mutants = Vec::new();
     for file in &change.edited {
@@ -102,40 +97,93 @@ fn mutants_of<'a>(change: &'a SourceChange) -> Vec<MutantInFile<'a>> {
     mutants
 }
 
-/// Returns the outcome of each mutant, in their order. Forks settle what they can, and each other mutant gets a fresh
-/// copy.
+/// Returns the outcome of each mutant, in their order. The quicker ways settle what they can, and each other mutant gets
+/// a copy of its own.
 fn try_all(
     check: &MutationCheck,
     suite_runner: &mut SuiteRunner,
     mutants: &[MutantInFile],
+    uncovered: &[LineRange],
 ) -> Result<Vec<MutantOutcome>, Fault> {
     let worker_count = worker_count(suite_runner.capacity()?, mutants);
     let mut others: Vec<_> = (1..worker_count).map(|_| suite_runner.for_another_thread()).collect();
-    let mut outcomes = vec![None; mutants.len()];
-    // Forks would share one set of services, with its data and with the code that it started on.
-    if can_fork(check.target) && suite_runner.check_runner.settings.services.is_empty() {
-        let batches = fork_batches(mutants, worker_count);
-        let forked = workers::run_in_parallel(suite_runner, &mut others, &batches, |suite_runner, batch| {
-            Ok(ControlFlow::Continue(try_in_forks(check, suite_runner, batch)?))
-        })?;
-        for (index, outcome) in forked.concat() {
-            // Forks share their copy, where a result that an earlier one cached can hide a mutant.
-            if outcome != MutantOutcome::Survived {
-                outcomes[index] = Some(outcome);
-            }
+    let check_runner = suite_runner.check_runner;
+    let needs_a_setup_for_each = check_runner.builds_each_revision(&suite_runner.dependencies);
+    let mut open: Vec<_> = mutants.iter().collect();
+    let mut settled = BTreeMap::new();
+    let mut unreached = BTreeSet::new();
+    if needs_a_setup_for_each {
+        settled = switched::try_after_one_setup(check, suite_runner, &open)?;
+    }
+    // The mutants of one launch would share one set of services, with its data and with the code that it started on.
+    if check_runner.settings.services.is_empty() {
+        if check.target.calls().iter().all(|call| call.runner.can_switch())
+            && !check.target.tests.iter().any(TestId::is_a_rust_doctest)
+        {
+            let outcomes = switched::try_in_test_programs(check, suite_runner, &open)?;
+            settled.extend(outcomes.settled);
+            unreached = outcomes.unreached;
+        } else if !needs_a_setup_for_each {
+            settled = forks::try_all(check, suite_runner, &mut others, &open)?;
         }
     }
-    let unsettled: Vec<_> = mutants
+    open.retain(|placed| !settled.contains_key(&placed.index));
+
+    let is_uncovered = |placed: &MutantInFile| {
+        uncovered
+            .iter()
+            .any(|range| range.file == placed.path && (range.start..=range.end).contains(&placed.mutant.line))
+    };
+    let suspects: Vec<_> = open
         .iter()
-        .filter(|placed| outcomes[placed.index].is_none())
+        .copied()
+        .filter(|placed| unreached.contains(&placed.index) || is_uncovered(placed))
         .collect();
-    for (index, outcome) in check
-        .target
-        .try_mutants(suite_runner, &mut others, &unsettled, mutants.len(), check)?
-    {
-        outcomes[index] = Some(outcome);
+    settled.extend(
+        never_run(check, suite_runner, &suspects)?
+            .into_iter()
+            .map(|index| (index, MutantOutcome::Survived)),
+    );
+    open.retain(|placed| !settled.contains_key(&placed.index));
+
+    if needs_a_setup_for_each {
+        open.truncate(MAX_SETUPS);
     }
-    Ok(outcomes.into_iter().flatten().collect())
+    settled.extend(
+        check
+            .target
+            .try_mutants(suite_runner, &mut others, &open, mutants.len(), check)?,
+    );
+    let outcome_of = |placed: &MutantInFile| settled.get(&placed.index).copied().unwrap_or(MutantOutcome::NotRun);
+    Ok(mutants.iter().map(outcome_of).collect())
+}
+
+/// The indices of the `suspects`, if the tests get to none of their lines. Coverage does not follow a test into another
+/// process, so one run with a trap on each of those lines has to agree with it.
+fn never_run(
+    check: &MutationCheck,
+    suite_runner: &mut SuiteRunner,
+    suspects: &[&MutantInFile],
+) -> Result<Vec<usize>, Fault> {
+    let no_gaps = BTreeSet::new();
+    let takes_a_trap = |placed: &&MutantInFile| !placed.source.traps(&[placed.mutant.line].into(), &no_gaps).is_empty();
+    let trapped: Vec<_> = suspects.iter().copied().filter(takes_a_trap).collect();
+    if trapped.len() < 2 || !check.may_start() {
+        return Ok(Vec::new());
+    }
+    let mut texts = Vec::new();
+    for in_file in trapped.chunk_by(|one, next| one.path == next.path) {
+        let MutantInFile { path, source, .. } = *in_file[0];
+        let lines = in_file.iter().map(|placed| placed.mutant.line).collect();
+        texts.push((path.to_owned(), source.spliced(source.traps(&lines, &no_gaps))));
+    }
+    let run = check.run_on(
+        suite_runner,
+        texts,
+        "the proving tests, with a trap on each line that they do not cover",
+    )?;
+    let all_pass = !run.has_alarm && check.target.tests.iter().all(|test| run.results.passes(test));
+    Ok(trapped.iter().filter(|_| all_pass).map(|placed| placed.index).collect())
 }
 
 fn worker_count(slots: usize, mutants: &[MutantInFile]) -> usize {
@@ -145,77 +193,6 @@ fn worker_count(slots: usize, mutants: &[MutantInFile]) -> usize {
         .any(|placed| matches!(placed.source.language, Language::Rust | Language::Go | Language::Java));
     let usable_slots = if compiles { slots / 2 } else { slots };
     usable_slots.min(MAX_WORKERS).min(mutants.len() / 2).max(1)
-}
-
-/// Whether one call runs all the tests, and its runner can fork.
-fn can_fork(target: MutationTarget) -> bool {
-    let MutationTarget { suite, tests, .. } = target;
-    // After a step that builds, the runner would not load the file that a fork changes.
-    if suite.route != TestSelectionMethod::Replay {
-        return false;
-    }
-    let is_involved = |call: &&TestRunnerCall| tests.iter().any(|test| suite.is_run_by(call, test));
-    let involved: Vec<_> = suite.calls.iter().filter(is_involved).collect();
-    matches!(involved[..], [only] if only.runner.can_fork())
-}
-
-/// Deals the Python mutants out among the workers. A batch of one would save nothing, and is left out.
-fn fork_batches<'a>(mutants: &'a [MutantInFile<'a>], worker_count: usize) -> Vec<Vec<&'a MutantInFile<'a>>> {
-    let mut batches = vec![Vec::new(); worker_count];
-    let forkable = mutants
-        .iter()
-        .filter(|placed| placed.source.language == Language::Python);
-    for (position, placed) in forkable.enumerate() {
-        batches[position % worker_count].push(placed);
-    }
-    batches.retain(|batch| batch.len() > 1);
-    batches
-}
-
-/// Starts the runner once for all of `batch`, and returns the index and the outcome of each mutant that it could tell.
-fn try_in_forks(
-    check: &MutationCheck,
-    suite_runner: &mut SuiteRunner,
-    batch: &[&MutantInFile],
-) -> Result<Vec<(usize, MutantOutcome)>, Fault> {
-    let time = suite_runner
-        .check_runner
-        .limits()
-        .time
-        .unwrap_or(BUDGET)
-        .min(check.time_left());
-    let request = MutantBatch {
-        mutants: batch
-            .iter()
-            .map(|placed| (placed.path, &placed.mutant.splice))
-            .collect(),
-        seconds: time.as_secs(),
-        seconds_each: check.full_limit.as_secs(),
-    };
-    let purpose = format!("{} mutants", batch.len());
-    let suite_run = SuiteRun {
-        mode: TestRunMode::Fork(&request),
-        limit: Some(time),
-        ..SuiteRun::of(&purpose, check.target.suite, check.target.tests)
-    };
-    let mut reported: Vec<Option<MutantOutcome>> = Vec::new();
-    suite_runner.run_and_inspect(&check.change.candidate.revision, suite_run, |finished| {
-        let list = finished
-            .calls()
-            .first()
-            .and_then(|(_, report)| report.read("fates").ok());
-        reported = list
-            .and_then(|list| serde_json::from_str(&list).ok())
-            .unwrap_or_default();
-    })?;
-    let mut outcomes = Vec::new();
-    for (placed, outcome) in batch.iter().zip(reported) {
-        let Some(outcome) = outcome else { continue };
-        let _span = placed.span().entered();
-        tracing::debug!(?outcome, "tried the mutant in a fork");
-        outcomes.push((placed.index, outcome));
-    }
-    Ok(outcomes)
 }
 
 fn survivor(placed: &MutantInFile) -> SurvivingMutant {

@@ -26,6 +26,16 @@ impl MutationCheck<'_> {
         self.deadline.saturating_duration_since(Instant::now())
     }
 
+    /// The time limit for one launch that tries many mutants.
+    pub fn time_for_a_batch(&self, suite_runner: &SuiteRunner) -> Duration {
+        suite_runner
+            .check_runner
+            .limits()
+            .time
+            .unwrap_or(BUDGET)
+            .min(self.time_left())
+    }
+
     /// Runs the proving tests on the candidate with `texts` in place of those files. The verdict may rest on such a run,
     /// so it gets its full time even when the mutants have used up the budget.
     pub fn run_on(

@@ -8,8 +8,10 @@ mod changed_functions;
 mod changed_lines;
 mod check;
 mod first_catch;
+mod forks;
 mod mutant_loop;
 mod result_check;
+mod switched;
 mod usage_probes;
 mod workers;
 

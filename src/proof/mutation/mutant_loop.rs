@@ -11,6 +11,7 @@ use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::Revision;
 use crate::model::proof_record::TestId;
 use crate::proof::change::ChangeSide;
+use crate::proof::runners::call::TestRunnerCall;
 use crate::proof::runners::request::TestRunMode;
 use crate::proof::runners::results::TestResults;
 use crate::proof::suite::Suite;
@@ -19,7 +20,7 @@ use crate::proof::syntax::mutants::Mutant;
 use crate::proof::syntax::reach::ALARM;
 use crate::proof::syntax::{ParsedSource, TextSplice};
 
-/// What the tests made of a mutant. The hook that forks writes these names too.
+/// What the tests made of a mutant. The hooks that try many in one launch write these names too.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MutantOutcome {
@@ -90,6 +91,12 @@ pub struct MutationTarget<'a> {
 }
 
 impl MutationTarget<'_> {
+    /// The calls that run the tests.
+    pub(super) fn calls(&self) -> Vec<&TestRunnerCall> {
+        let is_involved = |call: &&TestRunnerCall| self.tests.iter().any(|test| self.suite.is_run_by(call, test));
+        self.suite.calls.iter().filter(is_involved).collect()
+    }
+
     /// Tries `mutants` until the judge has seen enough, and returns the index and the outcome of each that it reached.
     /// `total` is the number of mutants in the whole check, for the progress messages.
     pub(super) fn try_mutants<'r>(
@@ -125,6 +132,7 @@ impl MutationTarget<'_> {
         let revision = self.with_splice(placed, &placed.mutant.splice)?;
         let purpose = format!("mutant {} of {total}", placed.index + 1);
         let run = self.run_tests(suite_runner, &revision, &purpose, judge.time_limit())?;
+        suite_runner.check_runner.discard_setup_of(&revision)?;
         judge.outcome(suite_runner, placed, &run)
     }
 
@@ -142,7 +150,20 @@ impl MutationTarget<'_> {
         purpose: &str,
         limit: Duration,
     ) -> Result<SourceVariantRun, Fault> {
+        self.run_with_mutant(suite_runner, revision, None, purpose, limit)
+    }
+
+    /// Like `run_tests`, with the mutant of this number switched on, where `revision` has many in it.
+    pub(super) fn run_with_mutant(
+        &self,
+        suite_runner: &mut SuiteRunner,
+        revision: &Revision,
+        mutant: Option<usize>,
+        purpose: &str,
+        limit: Duration,
+    ) -> Result<SourceVariantRun, Fault> {
         let suite_run = SuiteRun {
+            mutant,
             mode: TestRunMode::StopEarly,
             limit: Some(limit),
             ..SuiteRun::of(purpose, self.suite, self.tests)

@@ -1,24 +1,25 @@
 //! The proof of a change, from the suite on both sides to the probes around its proving tests.
 
-pub mod base_suite;
+mod both_suites;
+mod partial_base;
 pub mod suite_trial;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use self::base_suite::BaseSuiteCache;
+use self::both_suites::BothSuites;
 use super::change::SourceChange;
 use super::context::ProofContext;
 use super::loading::LoadedTests;
-use super::measure::{MeasuredSuite, SuiteSurvey};
+use super::measure::MeasuredSuite;
 use super::naming::{AllowedTestChanges, ChangedTestsOutline};
 use super::suite::Suite;
 use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use super::suite_verdict::SuiteVerdict;
 use super::{coverage, judge, layout, stale_copy, static_review, unnamed_steps};
 use crate::model::fault::{Fault, FaultKind};
-use crate::model::proof_record::{ProofClaim, ProofRecord, SuiteTestCounts};
+use crate::model::proof_record::{ChangedLineCoverage, ProofClaim, ProofRecord, SuiteTestCounts};
 use crate::model::reason::{ProofReasonCode, ProofVerdict};
 
 pub use super::suite_verdict::NO_RUNNER;
@@ -34,12 +35,7 @@ pub struct ProofOutcome {
 }
 
 /// Proves `claim` for `change`, short of its mutants and its lifecycle probes.
-pub fn run(
-    suite_runner: &mut SuiteRunner,
-    claim: &ProofClaim,
-    change: &SourceChange,
-    cache: Option<&BaseSuiteCache>,
-) -> Result<ProofOutcome, Fault> {
+pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &SourceChange) -> Result<ProofOutcome, Fault> {
     let mut proof = ProofOutcome::default();
     if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {
         proof
@@ -55,8 +51,7 @@ pub fn run(
         let message = format!("The tests would import {path}, and not the code under proof.");
         proof.record.add_reason(ProofReasonCode::StaleCopy, message, "");
     } else {
-        let base = base_suite::measure(suite_runner, &change.base, cache)?;
-        prove(suite_runner, claim, change, base, &mut proof)?;
+        prove(suite_runner, claim, change, &mut proof)?;
     }
     static_review::audit(claim, change, &mut proof.record)?;
     proof.record.logs = std::mem::take(&mut suite_runner.logs);
@@ -70,10 +65,13 @@ fn prove(
     suite_runner: &mut SuiteRunner,
     claim: &ProofClaim,
     change: &SourceChange,
-    mut base: MeasuredSuite,
     proof: &mut ProofOutcome,
 ) -> Result<(), Fault> {
-    let mut candidate = measure_candidate(suite_runner, change, &base)?;
+    let BothSuites {
+        mut base,
+        mut candidate,
+        touched,
+    } = both_suites::measure(suite_runner, claim, change)?;
     let record = &mut proof.record;
     record.commands = candidate.suite.commands.iter().map(|command| command.text()).collect();
     record.notes.append(&mut candidate.notes);
@@ -91,6 +89,8 @@ fn prove(
         base: base.results.count(),
         candidate: candidate.results.count(),
     };
+    record.counts.base.passed = record.counts.base.passed.saturating_sub(base.not_run);
+    record.counts.base.not_run = base.not_run;
 
     let [old, new] = ChangedTestsOutline::of(change);
     let allowed_changes = AllowedTestChanges {
@@ -125,6 +125,9 @@ fn prove(
                 load_errors,
             },
             candidate: &candidate.results,
+            // The judge may have given tests other names.
+            touched: touched.as_ref().filter(|_| candidate.suite.varying_names.is_empty()),
+            is_base_whole: base.not_run == 0,
             comparison: &comparison,
             old: &old,
             new: &new,
@@ -140,23 +143,6 @@ fn prove(
         unnamed_steps::find_weakened(suite_runner, change, [&base, &candidate], &claim.allowed, record)?;
     }
     Ok(())
-}
-
-/// Runs the whole suite on the candidate, with the base's commands among its own.
-fn measure_candidate(
-    suite_runner: &mut SuiteRunner,
-    change: &SourceChange,
-    base: &MeasuredSuite,
-) -> Result<MeasuredSuite, Fault> {
-    let offer = suite_runner.offer(&change.candidate)?;
-    let survey = SuiteSurvey {
-        side: &change.candidate,
-        offer: &offer,
-        inherited: &base.suite.commands,
-        purpose: "the suite on the candidate",
-        is_base: false,
-    };
-    survey.run(suite_runner)
 }
 
 /// Where the change mends or edits a test file that does not load on the base, the rest of that file still has results
@@ -186,16 +172,27 @@ fn load_the_base(
 /// The parts of a proof that follow the comparison of the two suites.
 fn run_each_part(context: &mut ProofContext) -> Result<(), Fault> {
     let selection = context.prove_tests()?;
-    context.find_weakened_tests()?;
-    context.plant_failures()?;
-    context.try_without_support()?;
-    if context.record.proven().next().is_some() {
+    let doubt_the_tests = |context: &mut ProofContext| {
+        context.find_weakened_tests()?;
+        context.plant_failures()?;
+        context.try_without_support()
+    };
+    let measure_coverage = |context: &mut ProofContext| {
+        if context.record.proven().next().is_none() {
+            return Ok(ChangedLineCoverage::default());
+        }
         let notes = &mut context.record.notes;
-        context.record.diff_coverage =
-            coverage::measure(context.suite_runner, context.change, context.suite, &selection, notes)?;
-    }
-    if context.record.verdict() == ProofVerdict::Pass {
-        context.probe()?;
-    }
+        coverage::measure(context.suite_runner, context.change, context.suite, &selection, notes)
+    };
+    let probe = |context: &mut ProofContext| {
+        if context.record.verdict() == ProofVerdict::Pass {
+            context.probe()?;
+        }
+        Ok(std::mem::take(&mut context.record.behaviour_changes))
+    };
+    let (((), coverage), behaviour_changes) =
+        context.together(|context| context.together(doubt_the_tests, measure_coverage), probe)?;
+    context.record.diff_coverage = coverage;
+    context.record.behaviour_changes = behaviour_changes;
     Ok(())
 }

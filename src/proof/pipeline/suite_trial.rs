@@ -1,7 +1,7 @@
 //! Runs a project's suite on untouched source as a proof will, and says whether a change to it could be proven.
 //! A run's preflight and `doctor` both come here.
 
-use super::base_suite::{self, BaseSuiteCache};
+use super::both_suites::base_survey;
 use crate::checks::first_error::first_error;
 use crate::model::fault::Fault;
 use crate::model::ids::some_of;
@@ -33,16 +33,12 @@ pub struct TriedSuite {
 
 /// Fails if the suite cannot start, or would not run the code in the copy. A missing module that `request` names may be
 /// the very thing to build, and is no such failure.
-pub fn run(
-    suite_runner: &mut SuiteRunner,
-    side: &ChangeSide,
-    request: &str,
-    cache: Option<&BaseSuiteCache>,
-) -> Result<TriedSuite, Fault> {
+pub fn run(suite_runner: &mut SuiteRunner, side: &ChangeSide, request: &str) -> Result<TriedSuite, Fault> {
     if let Some(fault) = suite_runner.foreign_import(&side.revision)? {
         return Err(fault);
     }
-    let measured = base_suite::measure(suite_runner, side, cache)?;
+    let offer = suite_runner.offer(side)?;
+    let measured = base_survey(side, &offer).run(suite_runner)?;
     let Some(receipt) = as_one_check(suite_runner, &measured) else {
         return Ok(TriedSuite {
             trial: SuiteTrial::of_no_suite(),

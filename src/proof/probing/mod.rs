@@ -45,7 +45,7 @@ const MAX_BYTES: usize = 160 << 10;
 const OLD_VARIANTS: usize = 32;
 const MAX_BEHAVIOUR_CHANGES: usize = 10;
 /// The copies of one test get this part of the proof's time so far, and at least a second.
-const SHARE_OF_TIME: u64 = 25;
+const SHARE_OF_TIME: u64 = 10;
 const MIN_MILLISECONDS: u64 = 1000;
 /// This many of a test's answers are checked again, each with every neighbour of this many tokens.
 const MAX_SUSPECT_ANSWERS: usize = 3;

@@ -14,7 +14,7 @@ use crate::proof::context::ProofContext;
 use crate::proof::layout::{self, FileRole};
 use crate::proof::naming::is_at_home;
 use crate::proof::syntax::copies::{CopyFocus, CopyableTest};
-use crate::proof::syntax::outline::TestDefinition;
+use crate::proof::syntax::test_definition::TestDefinition;
 use crate::proof::syntax::{Language, ParsedSource};
 
 const MAX_PROVING_TESTS: usize = 4;

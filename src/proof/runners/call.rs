@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use super::arguments::quote;
 use super::kind::TestRunnerKind;
 
@@ -10,7 +12,7 @@ use super::kind::TestRunnerKind;
 const SHELL_VARIABLES: [&str; 4] = ["_", "SHLVL", "PWD", "OLDPWD"];
 
 /// One call of a test runner, with all that is needed to make it again in another job.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct TestRunnerCall {
     pub runner: &'static TestRunnerKind,
     /// The text of the command that made it.

@@ -41,7 +41,6 @@ impl TestRunner for CargoTestRunner {
             .filter_map(|unit| split(unit).1.split_once(':'))
             .collect();
         let has_only_doctests = !targets.is_empty() && targets.iter().all(|(kind, _)| *kind == "doc");
-        // Cargo runs no doctest together with a named target, so a selection that has both takes the whole call.
         if !targets.is_empty() && targets.iter().all(|(kind, _)| *kind != "doc") {
             let all = ["--lib", "--bins", "--tests", "--examples", "--benches", "--all-targets"];
             options = without(&options, &all, &["--test", "--bin", "--example", "--bench"]);
@@ -53,7 +52,11 @@ impl TestRunner for CargoTestRunner {
                 }
             };
             options.extend(targets.into_iter().map(flag).collect::<BTreeSet<_>>());
-            if !request.names().is_empty() {
+            if let TestRunMode::Switch(_) = request.mode {
+                harness = without(&harness, &["--exact"], &[]);
+                let runner = Value::from(request.mutant_runner(CARGO.key).to_vec());
+                options.push(format!("--config=target.'cfg(all())'.runner={runner}"));
+            } else if !request.names().is_empty() {
                 harness = without(&harness, &["--exact"], &[]);
                 harness.push("--exact".to_owned());
                 harness.extend(request.names().into_iter().map(str::to_owned));
@@ -61,6 +64,8 @@ impl TestRunner for CargoTestRunner {
         }
         if has_only_doctests {
             options = [without(&options, &["--doc"], &[]), vec!["--doc".to_owned()]].concat();
+            harness = without(&harness, &["--exact"], &[]);
+            harness.extend(request.names().into_iter().map(|name| doctest_filter(name).to_owned()));
         }
         if let TestRunMode::Measure(_) = request.mode
             && let Some(at) = options.iter().position(|word| word == "test" || word == "t")
@@ -260,6 +265,12 @@ fn announced_count(line: &str) -> Option<usize> {
 fn doctest_line(name: &str) -> Option<usize> {
     let (_, rest) = name.rsplit_once("(line ")?;
     rest.trim_end_matches(')').parse().ok()
+}
+
+/// A part of a doctest's name that selects it, with all others of its item. rustdoc splits a filter at its spaces.
+fn doctest_filter(name: &str) -> &str {
+    let mut words = name.split(' ').filter(|word| *word != "-" && !word.starts_with('#'));
+    words.next_back().unwrap_or(name)
 }
 
 /// The function that defines a test. rstest names each of its cases below that.

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::adapter::{CoverageTool, TestRunner};
-use super::arguments::{any_of, split_at};
+use super::arguments::{any_of, quote, split_at};
 use super::kind::{TestRunnerHook, TestRunnerKind};
 use super::report::TestRunnerReport;
 use super::request::{TestRunMode, TestRunnerRequest};
@@ -81,8 +81,12 @@ impl TestRunner for GoTestRunner {
         // A planted failure or a mutant may leave code that cannot be reached.
         words.push("-vet=off".to_owned());
         match request.mode {
-            TestRunMode::Plain => {}
+            TestRunMode::Plain | TestRunMode::BuildOnly | TestRunMode::ListTheRest => {}
             TestRunMode::StopEarly | TestRunMode::Fork(_) => words.push("-failfast".to_owned()),
+            TestRunMode::Switch(_) => words.push(format!(
+                "-exec={}",
+                request.mutant_runner(GO.key).map(|word| quote(&word)).join(" ")
+            )),
             TestRunMode::Measure(_) => {
                 words.extend([
                     "-coverpkg=./...".to_owned(),

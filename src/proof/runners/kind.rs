@@ -39,6 +39,21 @@ impl TestRunnerKind {
         matches!(self.hook, TestRunnerHook::Python)
     }
 
+    /// Whether it builds test programs, and can be told to have a script of ours run them.
+    pub fn can_switch(&self) -> bool {
+        ["cargo", "go"].contains(&self.key)
+    }
+
+    /// Whether it loads all of its tests into one process, and its hook can name those that it does not run.
+    pub fn lists_its_tests(&self) -> bool {
+        ["pytest", "unittest", "mocha"].contains(&self.key)
+    }
+
+    /// Whether each of its units runs in a process or a context of its own, and cannot keep another from running.
+    pub fn isolates_units(&self) -> bool {
+        ["ava", "cargo", "go", "jest", "nextest", "node", "vitest"].contains(&self.key)
+    }
+
     /// What a test's id calls its suite: the runner, and its folder unless that is the top one or outside the tree.
     pub fn label(&self, dir: &str) -> String {
         if dir.is_empty() || dir.starts_with('/') {

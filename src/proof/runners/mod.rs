@@ -25,6 +25,9 @@ pub mod results;
 mod rspec;
 pub mod tap;
 
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use adapter::TestRunner;
 use kind::TestRunnerKind;
 
@@ -63,4 +66,17 @@ pub fn with_key(key: &str) -> Option<&'static TestRunnerKind> {
 pub fn adapter_for(runner: &TestRunnerKind) -> &'static dyn TestRunner {
     let known = KNOWN_RUNNERS.iter().find(|(known, _)| known.key == runner.key);
     known.expect("every runner is listed").1
+}
+
+/// A runner is stored as its key.
+impl Serialize for TestRunnerKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.key)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static TestRunnerKind {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        with_key(&String::deserialize(deserializer)?).ok_or(D::Error::custom("no such test runner"))
+    }
 }

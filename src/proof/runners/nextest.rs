@@ -31,6 +31,7 @@ const SCRIPT: &str = r#"
 case " $* " in
     *" nextest run "* | *" nextest r "*)
         if "$real" nextest run --help 2>&1 | command -p grep -q -e --cargo-message-format; then
+            build_if_told "$@" --no-run
             begin_call nextest "$@"
             . "$ordered_arguments"
             eval "$(without '--fail-fast --no-fail-fast --ff --nff' '--max-fail --message-format --cargo-message-format' "$@")"

@@ -26,6 +26,8 @@ struct TestReportLine {
     fault: Option<String>,
     /// Why the whole of `unit` was skipped.
     skipped_file: Option<String>,
+    /// The test was found, and not selected.
+    listed: bool,
     end: bool,
 }
 
@@ -47,6 +49,10 @@ pub fn read(report: &TestRunnerReport) -> Result<TestResults> {
             results
                 .skipped_files
                 .push(SuiteFault::new(report, &record.unit, reason));
+        } else if record.listed {
+            results
+                .listed
+                .insert(report.id(report.relative(&record.unit), record.name));
         } else if let Some(outcome) = record.outcome {
             let homes: Vec<_> = [record.unit]
                 .iter()

@@ -18,13 +18,28 @@ pub enum TestRunMode<'a> {
     Plain,
     /// One failure is answer enough.
     StopEarly,
+    /// Load every test, run only the selected ones, and list the others.
+    ListTheRest,
+    /// Fill the build cache, and run no test.
+    BuildOnly,
     /// Measure the lines of these files.
     Measure(&'a [String]),
     /// Start once, try each mutant in a fork, and leave a list of their fates in the file `fates`.
     Fork(&'a MutantBatch<'a>),
+    /// Build once, and have `each_mutant.sh` run the test programs on each of the mutants that are in them.
+    Switch(&'a SwitchedBatch),
 }
 
-/// The mutants that one start of a runner tries, with the time for all of them and for each.
+/// The mutants that one build has in it, with the time for all of them and the most for each.
+#[derive(PartialEq)]
+pub struct SwitchedBatch {
+    /// The number of each mutant, with that of its function.
+    pub mutants: Vec<(usize, usize)>,
+    pub seconds: u64,
+    pub seconds_each: u64,
+}
+
+/// The mutants that one start of a runner tries, with the time for all of them and the most for each.
 #[derive(PartialEq, Serialize)]
 pub struct MutantBatch<'a> {
     /// Each mutant's edit, with the path of its file.
@@ -38,6 +53,8 @@ pub struct TestRunnerRequest<'a> {
     /// Empty for all of the call's tests.
     pub only: Vec<&'a TestId>,
     pub mode: TestRunMode<'a>,
+    /// The job's folder.
+    pub files: &'a Path,
     /// Where the call will leave its report.
     pub folder: PathBuf,
     /// The top of the tree, as the tests see it.
@@ -49,11 +66,16 @@ impl TestRunnerRequest<'_> {
         self.only.iter().map(|test| test.unit.as_str()).collect()
     }
 
-    /// The names to select. There are none if selecting the units must do, because the names are too many or vary.
+    /// The names to select. There are none if selecting the units must do, because whole units are wanted or
+    /// because the names are too many or vary.
     pub fn names(&self) -> BTreeSet<&str> {
+        if self.mode == TestRunMode::ListTheRest {
+            // These go in a file. The empty name is no test's, and keeps an empty selection from meaning all.
+            return self.only.iter().map(|test| own_name(&test.name)).chain([""]).collect();
+        }
         let total_bytes: usize = self.only.iter().map(|test| test.name.len()).sum();
-        let any_varies = self.only.iter().any(|test| test.name.contains(VARYING_PART));
-        if total_bytes >= MAX_BYTES_OF_NAMES || any_varies {
+        let is_no_name = |test: &&TestId| test.name.is_empty() || test.name.contains(VARYING_PART);
+        if total_bytes >= MAX_BYTES_OF_NAMES || self.only.iter().any(is_no_name) {
             return BTreeSet::new();
         }
         self.only.iter().map(|test| own_name(&test.name)).collect()
@@ -65,6 +87,12 @@ impl TestRunnerRequest<'_> {
             .into_iter()
             .map(|unit| self.root.join(unit).to_string_lossy().into_owned())
             .collect()
+    }
+
+    /// The words that go ahead of a test program, so that each mutant in it is tried.
+    pub(super) fn mutant_runner(&self, key: &str) -> [String; 3] {
+        let script = self.files.join("hooks/each_mutant.sh");
+        ["/bin/sh", &script.to_string_lossy(), key].map(str::to_owned)
     }
 
     pub(super) fn file(&self, name: &str) -> String {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use anstream::adapter::strip_str;
 use regex_lite::Regex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::call::TestRunnerCall;
 use super::report::TestRunnerReport;
@@ -19,9 +20,12 @@ pub const VARYING_PART: &str = "<varies>";
 const SAME_NAME: &str = " (same name, ";
 
 /// All that one run of a suite reported: its tests, its faults, and how its commands ended.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct TestResults {
+    #[serde(serialize_with = "write_pairs", deserialize_with = "read_pairs")]
     pub tests: BTreeMap<TestId, TestResult>,
+    /// The tests that were found and not run, where a run was told to list those.
+    pub listed: BTreeSet<TestId>,
     pub faults: Vec<SuiteFault>,
     /// Whether the run crashed or was stopped, so a test that is missing may only have been waiting its turn.
     pub is_cut_short: bool,
@@ -39,8 +43,19 @@ pub struct TestResults {
     pub stale_files: BTreeSet<String>,
 }
 
+/// JSON has only text for a key.
+fn write_pairs<S: Serializer>(tests: &BTreeMap<TestId, TestResult>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(tests)
+}
+
+fn read_pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<TestId, TestResult>, D::Error> {
+    Ok(Vec::<(TestId, TestResult)>::deserialize(deserializer)?
+        .into_iter()
+        .collect())
+}
+
 /// What a command's exit code says, apart from the results of its named tests.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CommandEnding {
     pub receipt: Receipt,
     /// Whether it passes as its user runs it.
@@ -53,7 +68,7 @@ pub struct CommandEnding {
 }
 
 /// The result of one test in one run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestResult {
     pub outcome: TestOutcome,
     pub detail: String,
@@ -95,7 +110,7 @@ pub fn own_name(name: &str) -> &str {
 }
 
 /// A failure that is no one test's: a file that does not load, a build that fails, a runner that dies.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SuiteFault {
     pub suite: String,
     /// The file at fault, which is empty if it is not known.
@@ -106,7 +121,7 @@ pub struct SuiteFault {
 }
 
 /// A place in a file that an error names. Its line and its column count from 1.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SourcePosition {
     pub file: String,
     pub line: usize,
@@ -153,6 +168,7 @@ impl TestResults {
         for (id, case) in other.take_tests() {
             self.add(id, case);
         }
+        self.listed.extend(other.listed);
         self.faults.extend(other.faults);
         self.is_cut_short |= other.is_cut_short;
         self.unfinished.extend(other.unfinished);
@@ -168,6 +184,11 @@ impl TestResults {
             .iter()
             .filter(|(_, case)| case.outcome.is_failure())
             .map(|(id, _)| id)
+    }
+
+    /// Whether every command has passed, and no test or file has failed within one.
+    pub fn is_clean(&self) -> bool {
+        self.faults.is_empty() && self.failing().next().is_none() && self.endings.values().all(|ending| ending.passed)
     }
 
     /// Whether runners were watched and found nothing wrong, and a step that names no tests failed all the same.
@@ -232,6 +253,7 @@ impl TestResults {
             passed: count(&[TestOutcome::Passed]),
             failed: count(&[TestOutcome::Failed, TestOutcome::Broken]),
             skipped: count(&[TestOutcome::Skipped]),
+            not_run: 0,
         }
     }
 }

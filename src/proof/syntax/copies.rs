@@ -6,7 +6,7 @@ use std::ops::Range;
 use tree_sitter::Node;
 
 use super::observed::{BEGIN_MARK, MODULE_MARK, ObservationEdits};
-use super::outline::TestDefinition;
+use super::test_definition::TestDefinition;
 use super::values::{SpelledValue, is_kind};
 use super::{Language, ParsedSource, TextSplice, below, extent, is_function, line, parts};
 

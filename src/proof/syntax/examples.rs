@@ -6,19 +6,8 @@ use std::ops::Range;
 use tree_sitter::Node;
 
 use super::functions::is_a_docstring;
+use super::test_definition::DocumentedExample;
 use super::{Language, ParsedSource, TextSplice, extent, parts};
-
-/// The examples in the documentation of one item.
-pub struct DocumentedExample {
-    /// The item's name, and then those of the items that it lies in. A module's own examples have none.
-    pub names: Vec<String>,
-    /// Whether a caller reaches the item without its name, as with `__len__` or a trait's method.
-    pub is_implicit: bool,
-    /// The examples without the prose around them.
-    pub code: String,
-    /// An edit for each test that they make, which plants a failure in it. It is empty if one could not take a failure.
-    pub planted: Vec<TextSplice>,
-}
 
 /// What tells one place for documentation from the others, in any version of the file.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,6 +58,12 @@ impl ParsedSource {
     }
 
     pub fn documented_examples(&self) -> Vec<DocumentedExample> {
+        self.documented_examples
+            .get_or_init(|| self.find_documented_examples())
+            .clone()
+    }
+
+    fn find_documented_examples(&self) -> Vec<DocumentedExample> {
         let mut found = Vec::new();
         for (address, slot) in self.documentation() {
             let (code, planted) = match (self.language, &slot.spans[..]) {

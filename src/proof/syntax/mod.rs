@@ -4,9 +4,11 @@ pub mod audit;
 pub mod constants;
 pub mod contents;
 pub mod copies;
+mod declarations;
 pub mod edits;
 pub mod examples;
 pub mod functions;
+pub mod items;
 mod java;
 pub mod mutants;
 pub mod observed;
@@ -16,7 +18,10 @@ pub mod payload;
 pub mod prune;
 pub mod reach;
 pub mod references;
+mod side_effects;
+pub mod switches;
 pub mod test_bodies;
+pub mod test_definition;
 pub mod transplant;
 pub mod values;
 pub mod wrong_results;
@@ -24,9 +29,13 @@ pub mod wrong_results;
 use std::iter::successors;
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
+
+pub use test_definition::TextSplice;
+use test_definition::{DocumentedExample, TestDefinition};
 
 /// A file past any of these is generated, and is left as it is.
 const MAX_BYTES: usize = 2 << 20;
@@ -58,14 +67,15 @@ impl Language {
     }
 }
 
-/// Text to put in the place of some bytes.
-pub type TextSplice = (Range<usize>, String);
-
 /// The text of one source file, with its syntax tree.
 pub struct ParsedSource {
     pub language: Language,
     pub text: String,
     tree: Tree,
+    /// Many parts of a proof ask for these, and each takes a walk over the whole tree.
+    tests: OnceLock<Vec<TestDefinition>>,
+    test_regions: OnceLock<Vec<Range<usize>>>,
+    documented_examples: OnceLock<Vec<DocumentedExample>>,
 }
 
 impl ParsedSource {
@@ -99,7 +109,14 @@ impl ParsedSource {
         let options = ParseOptions::new().progress_callback(&mut go_on);
         let tree = parser.parse_with_options(&mut |at, _| bytes.get(at..).unwrap_or_default(), None, Some(options))?;
         let mut room = MAX_STEPS;
-        is_within_reach(tree.root_node(), 0, 0, &mut room).then_some(ParsedSource { language, tree, text })
+        is_within_reach(tree.root_node(), 0, 0, &mut room).then_some(ParsedSource {
+            language,
+            tree,
+            text,
+            tests: OnceLock::new(),
+            test_regions: OnceLock::new(),
+            documented_examples: OnceLock::new(),
+        })
     }
 
     /// The text with `splices` made. One that overlaps an earlier one is left out.
@@ -254,6 +271,15 @@ fn is_block(node: Node) -> bool {
 
 /// Whether `node` is part of a comment, or of a string that is a statement of its own.
 fn is_remark(node: Node) -> bool {
+    // A parent is slow to find, and most nodes show by their kind that they are in no comment or string.
+    let kind = node.kind();
+    let may_be_one = ["comment", "string", "escape", "doc"]
+        .iter()
+        .any(|word| kind.contains(word))
+        || !node.is_named() && kind.starts_with(['/', '*', '!', '"', '\'']);
+    if !may_be_one {
+        return false;
+    }
     let is_docstring =
         |node: Node| node.kind() == "string" && node.parent().is_some_and(|up| up.kind() == "expression_statement");
     successors(Some(node), Node::parent)

@@ -1,10 +1,9 @@
 //! Finds where a file defines tests, and how to plant a failure in each.
 
-use std::ops::Range;
-
 use regex_lite::Regex;
 use tree_sitter::Node;
 
+use super::test_definition::TestDefinition;
 use super::{Language, ParsedSource, TextSplice, attributes, extent, is_block, is_function, java, parts};
 use crate::model::ids::digest;
 
@@ -58,33 +57,6 @@ const NOT_TESTS: [&str; 8] = [
     "afterAll",
 ];
 
-/// One test, as the source defines it.
-#[derive(Clone, Debug)]
-pub struct TestDefinition {
-    /// A function's name, or a JavaScript test's title.
-    pub title: String,
-    /// What a title must match, if it is filled in as the tests run.
-    pattern: Option<Regex>,
-    /// A digest of all but its name, comments and layout.
-    pub digest: String,
-    /// Its bytes, with its decorators or attributes.
-    pub range: Range<usize>,
-    /// The edit that plants a failure in it, or `None` if it has no body that could take one.
-    pub planted: Option<TextSplice>,
-}
-
-impl TestDefinition {
-    pub fn is_titled(&self, title: &str) -> bool {
-        self.pattern
-            .as_ref()
-            .map_or(self.title == title, |pattern| pattern.is_match(title))
-    }
-
-    pub fn has_a_fixed_title(&self) -> bool {
-        self.pattern.is_none()
-    }
-}
-
 /// What marks a function as a test, apart from its body.
 struct TestHeader<'a> {
     title: String,
@@ -96,10 +68,17 @@ struct TestHeader<'a> {
 
 impl ParsedSource {
     pub fn tests(&self) -> Vec<TestDefinition> {
-        self.nodes()
-            .filter(Node::is_named)
-            .filter_map(|node| self.definition(node))
-            .collect()
+        let find = || {
+            self.nodes()
+                .filter(Node::is_named)
+                .filter_map(|node| self.definition(node))
+                .collect()
+        };
+        self.tests.get_or_init(find).clone()
+    }
+
+    pub(super) fn defines_a_test(&self, node: Node) -> bool {
+        self.header(node).is_some()
     }
 
     fn definition(&self, node: Node) -> Option<TestDefinition> {

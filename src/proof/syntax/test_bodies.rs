@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::outline::TestDefinition;
+use super::test_definition::TestDefinition;
 use super::{ParsedSource, TextSplice, below, extent, is_function};
 
 /// The names with which a test asserts begin with one of these, in lower case.

@@ -10,7 +10,8 @@ use super::{Language, ParsedSource, attributes, extent, parts};
 impl ParsedSource {
     /// The bytes of the items that only a test build has.
     pub fn test_regions(&self) -> Vec<Range<usize>> {
-        self.test_items().into_iter().map(extent).collect()
+        let find = || self.test_items().into_iter().map(extent).collect();
+        self.test_regions.get_or_init(find).clone()
     }
 
     /// This file's product code with the tests of `other`. A test whose module is not here is left out.
@@ -52,7 +53,7 @@ impl ParsedSource {
             .any(|item| item.kind() == "mod_item" && self.field(item, "name") == name)
     }
 
-    fn test_items(&self) -> Vec<Node<'_>> {
+    pub(super) fn test_items(&self) -> Vec<Node<'_>> {
         self.item_lists()
             .into_iter()
             .flat_map(parts)
@@ -61,7 +62,7 @@ impl ParsedSource {
     }
 
     /// The file, and the body of each of the product's modules and `impl` blocks.
-    fn item_lists(&self) -> Vec<Node<'_>> {
+    pub(super) fn item_lists(&self) -> Vec<Node<'_>> {
         if !matches!(self.language, Language::Rust | Language::JavaScript) {
             return Vec::new();
         }

@@ -21,6 +21,10 @@ fn each_job_has_its_revision_in_a_clean_contained_tree_whatever_the_last_one_did
         "chmod +x v",
         "mv v w",
         "mkdir d; ln v d/v; echo x > d/v; rm -r d",
+        "ln v w; echo x > w",
+        "ln v w; echo x > w; rm w",
+        "ln v w; echo x > w; touch y; mv y w",
+        "mkdir -p d/e; touch d/e/new",
         "chmod 0 tests",
         map,
     ];
@@ -60,14 +64,17 @@ fn each_job_has_its_revision_in_a_clean_contained_tree_whatever_the_last_one_did
 }
 
 #[test]
-fn jobs_are_grouped_by_revision_and_an_untouched_slot_costs_no_git() {
+fn jobs_are_grouped_by_revision_and_a_slot_that_only_gains_files_costs_no_git() {
     let mut world = World::sealed();
     world.write("v", "new").commit();
     world.env.push(("AUTOCODE_LOG".into(), "debug".into()));
     let git_calls = |count: usize| {
-        world.write_job_list(
-            (0..count).map(|n| at_revision(["HEAD", "HEAD~"][n % 2], job(&n.to_string(), "cat src/add.sh"))),
-        );
+        world.write_job_list((0..count).map(|n| {
+            at_revision(
+                ["HEAD", "HEAD~"][n % 2],
+                job(&n.to_string(), "cat src/add.sh > src/new"),
+            )
+        }));
         wait_for_exit(world.submit(&["--jobs", "1"]))
             .exits(0)
             .stderr

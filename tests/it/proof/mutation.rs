@@ -1,4 +1,4 @@
-//! Mutants that are tried in forks of one runner get the fates that a fresh start gives them.
+//! Mutants that share a runner or a build get the fates that a fresh start gives them.
 
 use super::*;
 
@@ -56,4 +56,63 @@ fn forks_agree_with_fresh_starts_and_tests_that_cannot_share_a_start_get_their_o
         assert!(more_starts > starts, "{afresh} after {more_starts} starts");
     }
     assert_eq!(run_mutation_check("pytest", "").0, forked);
+}
+
+/// Returns the mutation check of a change to a runner's project, and the purposes of the runs that it made.
+fn mutants_and_runs(world: &World, flags: &[&str]) -> (Value, Vec<String>) {
+    let ran = world.autocode(&[&["verify", "--json"], flags].concat()).exits(0);
+    let runs = ran.stderr.lines().filter(|line| line.contains("mutant"));
+    (ran.json()["mutation_check"].take(), runs.map(str::to_owned).collect())
+}
+
+#[test]
+fn the_mutants_of_go_and_rust_share_one_build_and_only_those_that_cannot_get_their_own() {
+    let go = r#"
+        printf 'const Limit = 10\nfunc Fee(weight int, _ bool, more ...int) (fee int, err error) {\n\tfee, extra := weight*2, 5\n\tif weight > Limit {\n\t\treturn\n\t}\n\treturn weight + extra, nil\n}\n' >> calc.go
+        printf 'func Label(name string) string {\n\tif name == "" {\n\t\treturn "none"\n\t}\n\treturn name + name\n}\n' >> calc.go
+        printf 'func Spare(a int) int {\n\treturn a + 1\n}\n' >> calc.go
+        printf 'package calc\nimport "testing"\nfunc TestFee(t *testing.T) {\n\tlow, _ := Fee(10, true)\n\thigh, _ := Fee(12, true)\n\tif low != 15 || high != 24 {\n\t\tt.Fail()\n\t}\n}\n' > fee_test.go
+        printf 'func TestLabel(t *testing.T) {\n\tif Label("a") != "aa" {\n\t\tt.Fail()\n\t}\n}\n' >> fee_test.go"#;
+    let rust = r#"
+        printf 'const LIMIT: u32 = 10;\npub fn fee(weight: u32) -> u32 {\n    if weight > LIMIT { weight * 2 } else { weight + 5 }\n}\n' >> $lib
+        printf 'pub fn label(name: &str) -> String {\n    if name == "" {\n        return "none".into();\n    }\n    name.to_owned() + name\n}\n' >> $lib
+        printf 'pub fn spare(a: u32) -> u32 {\n    a + 1\n}\n' >> $lib
+        mkdir core/tests; printf '#[test]\nfn fees() {\n    assert_eq!((calc::fee(10), calc::fee(12)), (15, 24));\n}\n' > core/tests/fees.rs
+        printf '#[test]\nfn labels() {\n    assert_eq!(calc::label("a"), "aa");\n}\n' >> core/tests/fees.rs"#;
+    for (runner, change) in [("go", go), ("cargo", rust)] {
+        let (check, runs) = mutants_and_runs(&Project::named(runner).changed(change), &[]);
+        assert_eq!(
+            (&check["caught"], &check["unviable"]),
+            (&json!(6), &json!(1)),
+            "{runner}: {check}"
+        );
+        let survivors = ["10 to 11", "\"none\" to \"XXnone\"", "+ to -", "1 to 2"];
+        assert_eq!(texts_under(&check["survived"], "change"), survivors, "{runner}");
+        // Only the constant is outside of a function.
+        let own_builds: Vec<_> = runs.iter().filter(|run| run.contains(" of 11")).collect();
+        assert!(
+            matches!(own_builds[..], [only] if only.contains("mutant 1 of")),
+            "{runner}: {runs:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_project_that_its_set_up_builds_gets_its_mutants_from_one_further_set_up() {
+    let project = Project::named("node");
+    let world = project.world();
+    world.sh("git rm -rq .; mkdir -p src; echo dist > .gitignore; echo 'exports.zero = 0' > src/fees.js");
+    world.commit();
+    world.sh(r#"echo 'exports.fee = (weight) => weight > 10 ? weight * 2 : weight + 5' >> src/fees.js
+        echo 'require("node:test")("fees", () => require("node:assert").deepEqual([10, 12].map(require("./dist/fees.js").fee), [15, 24]))' > fees.test.js"#);
+    let flags = [
+        "--setup-command",
+        "mkdir dist; cp src/* dist",
+        "--test-command",
+        "node --test",
+    ];
+    let (check, runs) = mutants_and_runs(&world, &flags);
+    assert_eq!((&check["caught"], &check["not_run"]), (&json!(5), &json!(0)), "{check}");
+    assert_eq!(texts_under(&check["survived"], "change"), ["10 to 11"]);
+    assert!(runs.iter().all(|run| !run.contains(" of 6")), "{runs:#?}");
 }

@@ -32,9 +32,12 @@ fn run_with_flaky_test(project: &Project, is_old: bool) -> World {
         builder += "; cp $WORLD/stage/new.py tests/test_flaky.py";
     }
     world.commit();
-    world
-        .script(script_with_lenient_reviewers(&builder))
-        .run(&["--yes", "--max-iterations=1", "--no-mutation"]);
+    world.script(script_with_lenient_reviewers(&builder)).run(&[
+        "--yes",
+        "--max-iterations=1",
+        "--no-mutation",
+        "--check=python -m pytest -q tests",
+    ]);
     world
 }
 

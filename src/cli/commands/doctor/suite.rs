@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::checks::CheckRunner;
+use crate::checks::{CheckRunner, ResultReuse};
 use crate::cli::one_off;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::git::repository::Repository;
@@ -36,12 +36,12 @@ pub fn try_checkout(
             ..CheckConfig::scratch(id.clone(), home.clone(), source.clone(), settings)
         };
         files::make_folder(&logs)?;
-        let check_runner = CheckRunner::new(project, &logs, config);
+        let check_runner = CheckRunner::new(project, &logs, config).reusing(ResultReuse::OnlyKeep);
         let show = |what: &str| progress.running(what);
         let mut suite_runner = SuiteRunner::open(&check_runner, &source, &cancel_token, &show)?;
         suite_runner.log_folder = "preflight";
         let side = ChangeSide::of(&check_runner.repository, &source)?;
-        let tried = suite_trial::run(&mut suite_runner, &side, "", None)?;
+        let tried = suite_trial::run(&mut suite_runner, &side, "")?;
         if tried.receipt.is_none() {
             check_runner.try_services(&source, &cancel_token)?;
         }

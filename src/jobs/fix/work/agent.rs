@@ -166,6 +166,7 @@ impl FixProposalRequest<'_> {
             tree: &tree,
             dependencies: &DependencyPaths::none(&tree.dir),
             files: &tree.fresh_files()?,
+            build_cache: None,
             named_commits: &[],
         };
         let (outcome, _denials) = call.launch(&task, cancel_token)?;

@@ -12,6 +12,7 @@ use super::inventory::FilesToScan;
 use super::sarif;
 use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckLimits};
+use crate::checks::local::build_cache::CARGO_TARGET_INTO_CACHE;
 use crate::host::fs::files::{self, TailBuffer};
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::finding::RawScanFinding;
@@ -39,7 +40,7 @@ pub fn run(
     let log = check_runner.fresh_log("scans")?;
     let files = folder.path();
     fs::write(files.join("eslint_sarif.mjs"), ESLINT_FORMATTER)?;
-    let script = script_for(command, files)?;
+    let script = CARGO_TARGET_INTO_CACHE.to_owned() + &script_for(command, files)?;
     let limits = CheckLimits {
         output_mib: Some(MAX_SARIF_MIB),
         ..check_runner.limits()

@@ -121,6 +121,10 @@ fn strip_incidental(key: &str, value: &mut Value) {
         }
         Value::Object(fields) => {
             fields.retain(|key, _| !INCIDENTAL.contains(&key.as_str()));
+            // How much of the base's suite is run depends on what was known of it.
+            if key == "counts" {
+                fields.remove("base");
+            }
             for (key, field) in fields {
                 strip_incidental(key, field);
             }

@@ -186,17 +186,20 @@ impl PreparedAttempt<'_> {
             }
             _ => state.source().clone(),
         };
-        let slot = if self.builds() {
+        let mut slot = if self.builds() {
             None
         } else {
             Some(check_runner.slot(&given, &dependencies, self.cancel_token)?)
         };
-        if slot.is_none() {
+        let build_cache = if let Some(slot) = &mut slot {
+            check_runner.build_cache_in(slot, &given, None)?
+        } else {
             // In a batch, the first Builders are then at work while the last still wait for their trees.
             let _core = cores::take();
             self.workspace
                 .prepare_for_builder(state.source(), &dependencies, check_runner.can_mount())?;
-        }
+            check_runner.build_cache_of_a_builder(own_tree, state.source())?
+        };
         let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);
         let files = tree.fresh_files()?;
         let schema = report_schema::of(self.launch.role);
@@ -217,6 +220,7 @@ impl PreparedAttempt<'_> {
             check_runner,
             tree,
             dependencies: &dependencies,
+            build_cache: build_cache.as_ref(),
             files: &files,
             named_commits: &handoff::named_commits(state, self.launch.role),
         };

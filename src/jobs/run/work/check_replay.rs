@@ -10,81 +10,59 @@ use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::rules::state::RunState;
 use crate::model::fault::Fault;
 use crate::model::receipt::{Check, CheckOrigin, CheckResult, Receipt};
+use crate::proof::flaky_check;
 use crate::proof::suite_runner::{SuiteRunner, plain_suite_script};
-use crate::proof::{flaky_check, output};
 
-/// The next check that is due.
-///
-/// After an interruption a saved receipt stands in for it, but only for a check that the Tester added, that was seen to
-/// run tests and pass, and whose log and conditions are as they were. What a person approved is always executed.
+/// The next check that is due. A pass on the same source and under the same conditions stands in for it.
 pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<CheckResult, Fault> {
-    let round = state.round();
+    const LOG_FOLDER: &str = "check-replay";
     let due = state.due_checks();
-    let Check { command, origin } = due.get(round.checked.len()).context("no check is due")?;
-    let may_be_reused = *origin == CheckOrigin::Cited && round.checked.len() + 1 < due.len();
-    // Nothing here shows what a worker has installed.
-    let mut conditions = None;
-    if check_runner.settings.farm.is_none()
-        && let Ok(dependencies) = check_runner.dependencies_of_a_source(state.source(), cancel_token)?
-        && may_be_reused
-    {
-        conditions = Some(check_runner.conditions(&dependencies));
-    }
-    let is_reusable = |saved: &&CheckResult| {
-        conditions.is_some()
-            && saved.receipt.command == *command
-            && saved.conditions == conditions
-            && is_intact(&check_runner.run_dir, &saved.receipt.log, &saved.receipt.log_sha256)
+    let Check { command, origin } = due.get(state.round().checked.len()).context("no check is due")?;
+    let result = |origin, receipt| CheckResult {
+        origin,
+        receipt,
+        reused: false,
+        flaky: Vec::new(),
     };
-    if let Some(saved) = round.saved.iter().find(is_reusable) {
-        return Ok(CheckResult {
-            reused: true,
-            ..saved.clone()
-        });
-    }
+    let under_its_own_name = |receipt| Receipt {
+        command: command.clone(),
+        ..receipt
+    };
     let script = if state.is_the_suite(command) {
         plain_suite_script(check_runner, command)?
     } else {
         command.clone()
     };
+    let slot = check_runner.receipt_slot(state.source(), &script)?;
+    if let Some(receipt) = slot.take(LOG_FOLDER) {
+        return Ok(CheckResult {
+            reused: true,
+            ..result(*origin, under_its_own_name(receipt))
+        });
+    }
+    if check_runner.settings.farm.is_none() {
+        // The job finds a set-up that has failed for itself.
+        check_runner
+            .dependencies_of_a_source(state.source(), cancel_token)?
+            .ok();
+    }
     let job = check_runner.job(state.source(), &script);
-    let log = check_runner.fresh_log("check-replay")?;
-    let mut receipt = match check_runner.run(&job, &log, cancel_token)? {
-        Ok(receipt) => Receipt {
-            command: command.clone(),
-            ..receipt
-        },
-        Err(receipt) => {
-            return Ok(CheckResult {
-                origin: CheckOrigin::Setup,
-                receipt,
-                conditions: None,
-                reused: false,
-                flaky: Vec::new(),
-            });
-        }
+    let mut receipt = match check_runner.run(&job, &check_runner.fresh_log(LOG_FOLDER)?, cancel_token)? {
+        Ok(receipt) => under_its_own_name(receipt),
+        Err(receipt) => return Ok(result(CheckOrigin::Setup, receipt)),
     };
+    slot.keep_if_passed(&receipt);
     if !receipt.passed() && *origin != CheckOrigin::FailingSuite {
         let mut suite_runner = SuiteRunner::open(check_runner, state.source(), cancel_token, &|_| {})?;
         if let Some(excuse) = flaky_check::excuse(&mut suite_runner, [&state.start.base, state.source()], &mut receipt)?
         {
             return Ok(CheckResult {
-                origin: *origin,
-                receipt: excuse.receipt,
-                conditions: None,
-                reused: false,
                 flaky: excuse.flaky,
+                ..result(*origin, excuse.receipt)
             });
         }
     }
-    let conditions = conditions.filter(|_| receipt.passed() && output::ran_a_passing_test(&receipt.tail));
-    Ok(CheckResult {
-        origin: *origin,
-        receipt,
-        conditions,
-        reused: false,
-        flaky: Vec::new(),
-    })
+    Ok(result(*origin, receipt))
 }
 
 /// The current round's logs that are missing, or no longer what their receipts hashed.

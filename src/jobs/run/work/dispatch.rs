@@ -18,22 +18,19 @@ use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::input::{RunInput, RunWork};
 use crate::jobs::run::rules::types::proof_part::{ProofPart, ProofPartResult};
 use crate::model::fault::Fault;
-use crate::proof::pipeline::base_suite::BaseSuiteCache;
 
 /// Does any piece of the runner's own work, as a replay needs to. In a run, each actor calls the function for its own.
 pub fn perform(check_runner: &CheckRunner, state: &RunState, work: &RunWork, cancel_token: &CancelToken) -> RunInput {
-    // A replay is to execute everything again.
-    let base_suite = &BaseSuiteCache::default();
     match work {
         RunWork::Inspect => inspect(check_runner, state, cancel_token),
         RunWork::Survey => survey(check_runner, state),
         RunWork::Combine => combine(check_runner, &check_runner.workspace, state),
         RunWork::Land => land(check_runner, &check_runner.workspace, state),
-        RunWork::Preflight => preflight(check_runner, base_suite, state, cancel_token),
+        RunWork::Preflight => preflight(check_runner, state, cancel_token),
         RunWork::Reproduce => try_reproduction(check_runner, state, cancel_token),
         RunWork::Verify => verify(check_runner, state, cancel_token),
         RunWork::Check(_) => replay_check(check_runner, state, cancel_token),
-        RunWork::Prove(ProofPart::Tests) => prove_tests(check_runner, base_suite, state, cancel_token),
+        RunWork::Prove(ProofPart::Tests) => prove_tests(check_runner, state, cancel_token),
         RunWork::Prove(ProofPart::Mutation) => run_mutants(check_runner, state, cancel_token),
         RunWork::Prove(ProofPart::Lifecycle) => observe_lifecycle(check_runner, state, cancel_token),
         RunWork::TryIndependentTests => try_independent_tests(check_runner, state, cancel_token),
@@ -81,15 +78,8 @@ pub fn land(check_runner: &CheckRunner, workspace: &Workspace, state: &RunState)
     if_there_is_room(check_runner, || integration::land(check_runner, workspace, state))
 }
 
-pub fn preflight(
-    check_runner: &CheckRunner,
-    base_suite: &BaseSuiteCache,
-    state: &RunState,
-    cancel_token: &CancelToken,
-) -> RunInput {
-    if_there_is_room(check_runner, || {
-        preflight::run(check_runner, base_suite, state, cancel_token)
-    })
+pub fn preflight(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {
+    if_there_is_room(check_runner, || preflight::run(check_runner, state, cancel_token))
 }
 
 pub fn try_reproduction(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {
@@ -111,14 +101,9 @@ pub fn replay_check(check_runner: &CheckRunner, state: &RunState, cancel_token: 
     })
 }
 
-pub fn prove_tests(
-    check_runner: &CheckRunner,
-    base_suite: &BaseSuiteCache,
-    state: &RunState,
-    cancel_token: &CancelToken,
-) -> RunInput {
+pub fn prove_tests(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> RunInput {
     if_there_is_room(check_runner, || {
-        prove::by_tests(check_runner, base_suite, state, cancel_token)
+        prove::by_tests(check_runner, state, cancel_token)
             .map(|record| RunInput::Proved(ProofPartResult::Tests(record.into())))
     })
 }

@@ -82,7 +82,7 @@ pub fn breakages(
         allowed,
     };
     let change = SourceChange::between(&check_runner.repository, before, merged)?;
-    let proof = pipeline::run(&mut suite_runner, &claim, &change, None)?;
+    let proof = pipeline::run(&mut suite_runner, &claim, &change)?;
     // Without names, nothing tells an old failure from a new one. Only a suite that the run found failing is excused.
     if let Some((CheckOrigin::Suite, receipt)) = failing_suite
         && proof.record.counts.candidate.failed == 0

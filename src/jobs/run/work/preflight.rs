@@ -14,23 +14,16 @@ use crate::model::suite_trial::PreflightedSuite;
 use crate::proof::change::ChangeSide;
 use crate::proof::held_out::HeldOutTests;
 use crate::proof::pipeline::NO_RUNNER;
-use crate::proof::pipeline::base_suite::BaseSuiteCache;
 use crate::proof::pipeline::suite_trial::{self, TriedSuite};
 use crate::proof::suite::Suite;
 use crate::proof::suite_runner::SuiteRunner;
 
-pub fn run(
-    check_runner: &CheckRunner,
-    base_suite: &BaseSuiteCache,
-    state: &RunState,
-    cancel_token: &CancelToken,
-) -> Result<RunInput, Fault> {
+pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<RunInput, Fault> {
     check_runner.clear_setup_cache()?;
     let mut suite_runner = SuiteRunner::open(check_runner, state.source(), cancel_token, &|_| {})?;
     suite_runner.log_folder = "preflight";
     let side = ChangeSide::of(&check_runner.repository, state.source())?;
-    let TriedSuite { trial, receipt, suite } =
-        suite_trial::run(&mut suite_runner, &side, &state.start.request, Some(base_suite))?;
+    let TriedSuite { trial, receipt, suite } = suite_trial::run(&mut suite_runner, &side, &state.start.request)?;
     let Some(receipt) = receipt else {
         check_runner.try_services(state.source(), cancel_token)?;
         return Ok(RunInput::Preflighted(None));

@@ -12,7 +12,6 @@ use crate::model::proof_record::{ProofClaim, ProofRecord};
 use crate::model::reason::ProofReasonCode;
 use crate::proof::change::SourceChange;
 use crate::proof::held_out::HeldOutTests;
-use crate::proof::pipeline::base_suite::BaseSuiteCache;
 use crate::proof::pipeline::{self, ProofOutcome};
 use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
@@ -84,7 +83,6 @@ pub fn by_lifecycle(
 /// The proof of the current round's tests.
 pub fn by_tests(
     check_runner: &CheckRunner,
-    base_suite: &BaseSuiteCache,
     state: &RunState,
     cancel_token: &CancelToken,
 ) -> Result<ProofRecord, Fault> {
@@ -106,7 +104,7 @@ pub fn by_tests(
         mut record,
         suite,
         stop,
-    } = pipeline::run(&mut suite_runner, claim, &change, Some(base_suite))?;
+    } = pipeline::run(&mut suite_runner, claim, &change)?;
     if let Some(fault) = stop {
         return Err(fault);
     }

@@ -139,11 +139,15 @@ fn a_proof_takes_the_preflights_result_only_if_nothing_failed_in_it() {
         let ran = world.run(&["--yes", "--no-mutation"]).exits(0).says("by name in");
         let evidence = &world.status()["evidence"];
         let logs = items(&evidence["named_proof"]["logs"]).iter();
-        let of_the_base: Vec<_> = logs.filter(|log| log["purpose"] == "the suite on the base").collect();
-        assert_eq!(of_the_base.len(), 1);
+        let of_the_base = logs.filter(|log| text(&log["purpose"]).starts_with("the suite on the base"));
+        let is_the_preflights = of_the_base.map(|log| text(&log["log"]).starts_with("preflight/"));
         assert_eq!(
-            text(&of_the_base[0]["log"]).starts_with("preflight/"),
-            !has_an_old_failure
+            Vec::from_iter(is_the_preflights),
+            vec![true; usize::from(!has_an_old_failure)]
+        );
+        assert_eq!(
+            evidence["named_proof"]["counts"]["base"]["failed"],
+            usize::from(has_an_old_failure)
         );
         assert_eq!(
             evidence["preflight"]["counts"]["failed"],

@@ -39,8 +39,7 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
             state.driven = true;
             state.uninspected = true;
             state.pause_asked = None;
-            let round = round_mut(state);
-            round.saved.append(&mut round.checked);
+            round_mut(state).checked.clear();
         }
         RunEvent::Inspected => {
             state.uninspected = false;
@@ -246,7 +245,6 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
             round.validation = Some(validation.clone());
             round.replay = None;
             round.review = None;
-            round.saved.clear();
             round.independent = None;
         }
         RunEvent::Checked(checked) => round_mut(state).checked.push(checked.clone()),

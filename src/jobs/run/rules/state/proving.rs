@@ -109,7 +109,7 @@ pub fn blocking(state: &RunState) -> Vec<&ProofReason> {
         ProofReasonCode::NoTests => claim.needs_a_proven_test,
         // A suite that could not run before the work holds back only work that had to be proven.
         ProofReasonCode::RunnerFailed => {
-            claim.needs_a_proven_test || !claim.tests.is_empty() || proof.counts.base.passed > 0
+            claim.needs_a_proven_test || !claim.tests.is_empty() || proof.counts.base.has_a_pass()
         }
         _ => true,
     };

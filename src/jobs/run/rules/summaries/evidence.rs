@@ -297,7 +297,7 @@ fn gaps_of_a_check(check: &CheckEvidence, proof: Option<&ProofRecord>) -> Vec<St
     let mut gaps = Vec::new();
     if *origin == CheckOrigin::FailingSuite
         && !receipt.passed()
-        && proof.is_none_or(|proof| proof.counts.base.passed == 0)
+        && proof.is_none_or(|proof| !proof.counts.base.has_a_pass())
     {
         gaps.push(format!(
             "The suite `{}` failed before the work, and still fails: a new failure would not show.",

@@ -109,7 +109,7 @@ pub fn progress(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
         RunEvent::Proved(proved) => return proof(proved, state),
         RunEvent::Preflighted(_) => return preflight(state),
         RunEvent::Checked(check) => {
-            let note = if check.reused { " before the interruption" } else { "" };
+            let note = if check.reused { " on this source already" } else { "" };
             let mut messages = vec![checked(&check.receipt, note)];
             messages.extend(check.receipt.causes().iter().take(SHOWN).map(|text| cause(text)));
             return messages;

@@ -22,8 +22,6 @@ pub struct Round {
     pub validation: Option<AcceptedTestReport>,
     /// The replay so far.
     pub checked: Vec<CheckResult>,
-    /// What replays of this validation had done when they were interrupted.
-    pub saved: Vec<CheckResult>,
     pub replay: Option<ReplayedChecks>,
     pub proof: Option<ProofRecord>,
     /// The proof could not be made ahead of the Tester.
