@@ -81,6 +81,7 @@ fn a_weakened_test_needs_leave_and_a_refactoring_needs_no_proven_test() {
 #[ignore = "slow"]
 fn an_old_failure_and_a_flaky_test_are_listed_and_do_not_block() {
     let world = changed_pytest_project(":");
+    // It fails on its first run, which is the candidate's.
     let flaky = concat!(
         "import os\n",
         "def test_broken():\n",
@@ -88,7 +89,7 @@ fn an_old_failure_and_a_flaky_test_are_listed_and_do_not_block() {
         "def test_flaky():\n",
         "    with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n",
         "        count.write('x')\n",
-        "        assert count.tell() != 3\n",
+        "        assert count.tell() != 1\n",
     );
     world
         .write("tests/test_bad.py", flaky)
