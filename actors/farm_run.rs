@@ -21,7 +21,7 @@ use crate::model::fault::Fault;
 const FARM_CHECK: &str = "FarmCheck";
 
 /// The least time between commits, where waiting jobs keep the slots busy meanwhile.
-const PACE: Duration = Duration::from_millis(40);
+const PACE: Duration = Duration::from_millis(20);
 
 /// Gives the job at each index of the list.
 type JobSource = Arc<dyn Fn(&FarmRunState, usize) -> CheckJob>;

@@ -83,6 +83,7 @@ fn rate() {
     let (_, last_launch) = log
         .lines()
         .rev()
+        .filter(|line| !line.contains("__resident"))
         .find_map(|line| line.split_once("launch argv="))
         .unwrap();
     let bwrap: Vec<String> = serde_json::from_str(last_launch).unwrap();

@@ -1,6 +1,6 @@
-//! Compares `verify`, from a diff to its mutation verdicts, with mutmut and cargo-mutants.
+//! Compares `verify`, from a diff to its mutation verdicts, with mutmut, cargo-mutants and Stryker.
 //!
-//! It needs `python3` with pytest, `mutmut` and `cargo-mutants` on the PATH.
+//! It needs `python3` with pytest, `mutmut`, `cargo-mutants` and `npm` on the PATH. An argument picks one language.
 
 mod project;
 
@@ -17,6 +17,8 @@ const ROUNDS: usize = 3;
 struct Subject {
     base: &'static [(&'static str, &'static str)],
     added: [(&'static str, &'static str); 2],
+    /// The packages that npm installs into the project.
+    packages: &'static [&'static str],
     /// The command of the mutation tool that `verify` is compared with.
     peer: &'static str,
     /// A command that prints how many mutants the peer tried.
@@ -45,6 +47,7 @@ const PYTHON: Subject = Subject {
             "def test_N():\n    assert (fees.fee_N(10), fees.fee_N(12)) == (15, 24)\n",
         ),
     ],
+    packages: &[],
     peer: "rm -rf mutants; mutmut run",
     peer_count: "mutmut results --all true | grep -c mutmut_",
 };
@@ -69,16 +72,50 @@ const RUST: Subject = Subject {
             "#[test]\nfn fee_N() {\n    assert_eq!((shop::fee_N(10), shop::fee_N(12)), (15, 24));\n}\n",
         ),
     ],
+    packages: &[],
     peer: "git diff > ../change.diff; cargo mutants --in-diff ../change.diff || test $? = 2",
     peer_count: "cat mutants.out/caught.txt mutants.out/missed.txt mutants.out/timeout.txt \
          mutants.out/unviable.txt | wc -l",
 };
 
+const JAVASCRIPT: Subject = Subject {
+    base: &[
+        ("package.json", r#"{"scripts": {"test": "jest"}}"#),
+        ("src/fees.js", ""),
+        (
+            "test/fees.test.js",
+            "const fees = require('../src/fees')\ntest('old', () => {})\n",
+        ),
+        (".gitignore", "node_modules\nreports\n.stryker-tmp\n"),
+    ],
+    added: [
+        (
+            "src/fees.js",
+            "exports.feeN = function (weight) {\n  if (weight > 10) return weight * 2\n  return weight + 5\n}\n",
+        ),
+        (
+            "test/fees.test.js",
+            "test('fee N', () => {\n  expect([fees.feeN(10), fees.feeN(12)]).toEqual([15, 24])\n})\n",
+        ),
+    ],
+    packages: &["jest@29", "@stryker-mutator/core@9", "@stryker-mutator/jest-runner@9"],
+    peer: "node_modules/.bin/stryker run --testRunner jest --mutate src/fees.js --reporters json",
+    peer_count: "grep -o mutatorName reports/mutation/mutation.json | wc -l",
+};
+
 fn main() {
-    for (language, subject, functions) in [("Python", PYTHON, 6), ("Python", PYTHON, 60), ("Rust", RUST, 6)] {
-        let name = format!("{language}, {functions} functions");
-        let project = project_with_change(&subject, functions);
-        compare_with_peer(&name, &project, &subject);
+    let wanted = env::args().skip(1).find(|word| !word.starts_with('-'));
+    for (language, subject, functions) in [
+        ("Python", PYTHON, 6),
+        ("Python", PYTHON, 60),
+        ("Rust", RUST, 6),
+        ("JavaScript", JAVASCRIPT, 6),
+    ] {
+        if wanted.as_ref().is_none_or(|wanted| wanted == language) {
+            let name = format!("{language}, {functions} functions");
+            let project = project_with_change(&subject, functions);
+            compare_with_peer(&name, &project, &subject);
+        }
     }
 }
 
@@ -87,6 +124,13 @@ fn project_with_change(subject: &Subject, functions: usize) -> Project {
     let project = Project::with_files(1);
     for (path, text) in subject.base {
         append(&project, path, text);
+    }
+    if !subject.packages.is_empty() {
+        let mut install = Command::new("npm");
+        install
+            .args(["install", "--silent", "--save-dev"])
+            .args(subject.packages);
+        time(install.current_dir(project.path("project")));
     }
     time(&mut project.shell("git add . && git commit -qm Base"));
     for (path, text) in subject.added {

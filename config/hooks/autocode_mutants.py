@@ -13,6 +13,7 @@ import contextlib
 import gc
 import json
 import os
+import resource
 import signal
 import sys
 import threading
@@ -31,8 +32,9 @@ BATCH = probe.MODE["batch"]
 SURVIVED = 77
 _has_run: dict[int, CodeType] = {}
 
-# A mutant may run for ten times as long as the tests do without it, and at least for this many seconds.
-MIN_SECONDS = 5
+# A mutant may compute for ten times as long as the tests do without it, and for this many seconds more. A busy machine
+# does not use that time up, as it would time on the clock.
+SPARE_CPU_SECONDS = 5
 # What tests could keep a result with, besides a file that they open for writing.
 WAYS_OUT = (
     "os.rename",
@@ -59,7 +61,9 @@ def _note_a_way_out(event: str, arguments: tuple[Any, ...]) -> None:
     opens_to_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR) and not arguments[2] & os.O_EXCL
     if (opens_to_write and not isinstance(arguments[0], int)) or event.startswith(WAYS_OUT):
         target = str(arguments[0]) if arguments else ""
-        if not any(place in target for place in OWN_PLACES):
+        # A temporary file is opened by the name of its folder.
+        is_temporary = opens_to_write and os.path.isdir(target)
+        if not is_temporary and not any(place in target for place in OWN_PLACES):
             _ways_out_taken.add(event)
 
 
@@ -132,6 +136,7 @@ class InTheFork(Exception):
 class Forks:
     def __init__(self, call: probe.Call) -> None:
         self.call, self.limit = call, int(BATCH["seconds_each"])
+        self.cpu_limit: int | None = None
         # The tests that enter each function, in the order in which they run.
         self.entered_by: dict[str, list[str]] = {}
         self.may_keep_results = True
@@ -144,13 +149,14 @@ class Forks:
         child = os.fork()
         if child == 0:
             os.setpgid(0, 0)
+            if self.cpu_limit:
+                resource.setrlimit(resource.RLIMIT_CPU, (self.cpu_limit, self.cpu_limit))
             for function, code in swaps:
                 function.__code__ = code
             self.call.on_finish = lambda has_failed: os._exit(1 if has_failed else SURVIVED)
             if prepare:
                 prepare()
             raise InTheFork(tests)
-        started = time.monotonic()
         handler = signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
         signal.alarm(self.limit)
         # The fork stays unreaped until its group is ended, so that no other can have its id.
@@ -160,7 +166,7 @@ class Forks:
         with contextlib.suppress(OSError):
             os.killpg(child, signal.SIGKILL)
         os.waitpid(child, 0)
-        if time.monotonic() - started >= self.limit:
+        if ending and ending.si_code == os.CLD_KILLED and ending.si_status == signal.SIGKILL:
             return "timeout"
         return "survived" if ending and ending.si_status == SURVIVED else "caught"
 
@@ -187,7 +193,11 @@ class Forks:
         started = time.monotonic()
         if self.fork([], [], trace) != "survived":
             return False
-        self.limit = min(self.limit, MIN_SECONDS + int(10 * (time.monotonic() - started)))
+        # Where the whole batch has little time, a few mutants that wait must not use it up.
+        ample = SPARE_CPU_SECONDS + int(10 * (time.monotonic() - started))
+        self.limit = min(self.limit, max(ample, BATCH["seconds"] // 8))
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self.cpu_limit = SPARE_CPU_SECONDS + int(10 * (used.ru_utime + used.ru_stime))
         self.entered_by, self.may_keep_results, self.test_count = json.loads(self.read("survey"))
         return True
 
@@ -235,7 +245,7 @@ def try_each(call: probe.Call) -> list[str | None]:
     for path, (span, text) in BATCH["mutants"]:
         module, stamp = modules[path], 1_000_000_000 + 2 * len(fates)
         source = module.source[: span["start"]] + text.encode() + module.source[span["end"] :]
-        has_time = deadline - time.monotonic() > 6 * forks.limit
+        has_time = deadline - time.monotonic() > 4 * forks.limit
         fates.append(forks.fate(module, source, stamp) if module.is_known and has_time else None)
     # Tests that leave something in each other's way would seem to catch every mutant.
     return fates if forks.fork([], []) == "survived" else []

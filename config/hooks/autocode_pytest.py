@@ -54,6 +54,9 @@ class Reporter:
         items[:] = [item for item in items if self.call.is_wanted(item.nodeid)]
 
     def pytest_collection_finish(self, session: Any) -> None:
+        for item in session.items if mutants.BATCH else []:
+            # Nobody reads how a mutant fails, and saying it takes longer than most tests do.
+            item.repr_failure = lambda *_, **__: "failed"
         if wanted := mutants.serve(self.call):
             session.items[:] = [item for item in session.items if item.nodeid in wanted]
 
@@ -83,6 +86,8 @@ class Reporter:
     def pytest_runtest_logfinish(self, nodeid: str, location: tuple[str, object, str]) -> None:
         self.tell(nodeid, location, *self.results[nodeid])
 
+    # A fork ends here, before other plugins write their caches and reports.
+    @hook(tryfirst=True)
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         if exitstatus in (0, 1, 5):
             self.call.finish()

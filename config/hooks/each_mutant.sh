@@ -10,6 +10,7 @@ shift 2
 watch=${0%/hooks/*}
 reached=$watch/switch/$$
 read -r limit seconds <"$watch/switch/limits"
+cpu_limit=unlimited
 
 give_up() {
     echo "0 void" >>"$watch/fates"
@@ -28,7 +29,10 @@ run_test() {
     esac
     marker=/dev/null
     [ "$mutant" = 0 ] && marker=$reached/$test
-    AUTOCODE_MUTANT=$mutant AUTOCODE_REACHED=$marker command -p timeout -s KILL "$limit" "$program" "$@" </dev/null >/dev/null 2>&1
+    (
+        ulimit -t "$cpu_limit"
+        AUTOCODE_MUTANT=$mutant AUTOCODE_REACHED=$marker command -p timeout -s KILL "$limit" "$program" "$@"
+    ) </dev/null >/dev/null 2>&1
 }
 
 command -p mkdir "$reached" || give_up
@@ -40,7 +44,11 @@ while read -r name; do
     run_test 0 "$count" "$@" || give_up
 done <"$watch/switch/tests"
 usual=$(($(command -p date +%s) - started))
-[ $((10 * usual + 5)) -lt "$limit" ] && limit=$((10 * usual + 5))
+# Where the whole batch has little time, a few mutants that wait must not use it up.
+share=$((seconds / 8 > 10 * usual + 5 ? seconds / 8 : 10 * usual + 5))
+[ "$share" -lt "$limit" ] && limit=$share
+# A mutant that loops is stopped by the time that it computes for, which a busy machine does not use up.
+cpu_limit=$((10 * usual * $(command -p getconf _NPROCESSORS_ONLN) + 5))
 
 # The test that has caught the last mutant is the likeliest to catch the next.
 killer=0

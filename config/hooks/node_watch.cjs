@@ -171,8 +171,14 @@ function runCall(runner) {
   const words = all.slice(all.indexOf("--") + 1);
   const report = path.join(call, "report");
   const written = ATTACH[runner]?.(options, words, report, hasOrder) ?? attachHook(runner, options, words, report, given);
+  const mode = JSON.parse(fs.readFileSync(path.join(watch, "mode.json"), "utf8"));
+  if (mode.batch) {
+    const fates = require("./jest_mutants.cjs").tryAll({ ...mode.batch, root: mode.root, options, words, report: written }, call);
+    fs.writeFileSync(path.join(call, "fates"), JSON.stringify(fates));
+    process.exit(0);
+  }
   /** @type {string[]} */
-  const measured = runner in ATTACH ? [] : JSON.parse(fs.readFileSync(path.join(watch, "mode.json"), "utf8")).measured;
+  const measured = runner in ATTACH ? [] : mode.measured;
   if (measured.length > 0) process.env.NODE_V8_COVERAGE = path.join(call, "coverage");
   // A report in a place of the command's own choice may have been left there by someone else.
   fs.rmSync(written, { force: true });

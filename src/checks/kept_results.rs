@@ -125,7 +125,7 @@ impl<'a> ResultSlot<'a> {
 
     fn fresh_file(&self) -> Option<PathBuf> {
         let file = self.folder()?.join(RESULT_FILE);
-        let age = file.metadata().ok()?.modified().ok()?.elapsed().ok()?;
+        let age = files::age_of(&file)?;
         (self.check_runner.reuse == ResultReuse::Full && age < KEPT).then_some(file)
     }
 

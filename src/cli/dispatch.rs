@@ -34,6 +34,10 @@ pub fn main() -> ExitCode {
         Some(crate::host::sandbox::landlock::SUBCOMMAND) => {
             return exit_as(crate::host::sandbox::landlock::main(&arguments[2..]));
         }
+        #[cfg(target_os = "linux")]
+        Some(crate::host::sandbox::renewal::RESIDENT_SUBCOMMAND) => {
+            return exit_as(crate::host::sandbox::resident::main(&arguments[2..]));
+        }
         Some(acp::client::SUBCOMMAND) => return exit_as(acp::client::main(&arguments[2..], terminal::relay)),
         Some(demo::engine::SUBCOMMAND) => demo::engine::main(),
         Some(detach::SUBCOMMAND) => Ok(supervise::main(&arguments[2..])),

@@ -16,6 +16,9 @@ use crate::host::secrets::settings_files;
 use crate::model::ids::TreeId;
 use crate::model::scope::{declares_dependencies, upwards};
 
+/// `pip config --site` keeps the sign-in of an index in this file of a virtualenv, so a copy gets it without that.
+const PIP_SETTINGS: &str = "pip.conf";
+
 /// The usual names of dependencies. `Cargo.lock` is among them, since libraries often have Git ignore it.
 const NAMES: [&str; 7] = [
     "node_modules",
@@ -203,7 +206,7 @@ impl DependencyPaths {
 
     /// Whether `path` lies within an entry, and its copy is the same as its original.
     pub(super) fn holds_as_it_is(&self, path: &Path) -> bool {
-        !path.ends_with("pip.conf")
+        !path.ends_with(PIP_SETTINGS)
             && self
                 .entries
                 .iter()
@@ -220,8 +223,7 @@ impl DependencyPaths {
             &tree.scratch_file("mirrored"),
             are_the_users,
         )?;
-        // `pip config --site` keeps the sign-in of an index in the virtualenv.
-        for settings in self.entries.iter().map(|entry| tree.dir.join(entry).join("pip.conf")) {
+        for settings in self.entries.iter().map(|entry| tree.dir.join(entry).join(PIP_SETTINGS)) {
             if settings.is_file() && settings.canonicalize()? == settings {
                 let cleaned = settings_files::lines_without_secrets(&files::text_or_empty(&settings));
                 files::replace(&settings, cleaned)?;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::history_cache::HistoryCache;
-use super::history_pack::{PACKS, link_or_copy};
+use super::history_pack::{PACKS, link_or_copy, share_packs};
 use super::mirror;
 use super::pack_transfer::is_an_id;
 use super::repository::PROJECT_LINK;
@@ -134,9 +134,22 @@ impl Tree {
             if is_a_workers {
                 wanted.push(format!("^{cached}^{{tree}}"));
             }
-            repository.pack_history(&wanted, view, false)?;
+            share_packs(&self.pack_of(&wanted)?, view)?;
         }
         history.of_the_base.share(repository, &cached, view)
+    }
+
+    /// A Git folder with one pack of `revisions`. The last one is kept, since a tree's next launch often wants it too.
+    fn pack_of(&self, revisions: &[String]) -> Result<PathBuf> {
+        let folder = self.view().with_added_extension("pack");
+        let stamp = folder.join("revisions");
+        if files::text_or_empty(&stamp) != revisions.join(" ") {
+            files::remove(&stamp)?;
+            files::remove(&folder)?;
+            self.repository.pack_history(revisions, &folder, false)?;
+            files::replace(&stamp, revisions.join(" "))?;
+        }
+        Ok(folder)
     }
 
     fn add_settings(&self, view: &Path) -> Result<()> {

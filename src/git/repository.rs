@@ -44,10 +44,15 @@ pub struct Repository {
     /// Each variant that has been composed, with the commit that it is a variant of.
     pub(super) variants: Arc<Mutex<BTreeMap<CommitId, CommitId>>>,
     pub(super) listings: Arc<Mutex<VecDeque<TreeListing>>>,
+    /// Each stage of a round asks for the same difference.
+    pub(super) last_difference: Arc<Mutex<Option<KnownDifference>>>,
 }
 
 /// A tree, and what `git ls-tree` prints of it.
 type TreeListing = (TreeId, Arc<[u8]>);
+
+/// Two trees, and what `git diff-tree --raw` prints of them.
+type KnownDifference = ([TreeId; 2], Vec<u8>);
 
 /// One line of `git diff-tree --raw`.
 pub(super) struct TreeDifference {
@@ -103,6 +108,7 @@ impl Repository {
             config: Arc::default(),
             variants: Arc::default(),
             listings: Arc::default(),
+            last_difference: Arc::default(),
             temporary_refs: Arc::new(TemporaryRefs::new(git_dir)),
         })
     }
@@ -348,7 +354,13 @@ impl Repository {
             return Ok(Vec::new());
         }
         let diff = "diff-tree -r -z --raw --no-renames --ignore-submodules=none";
-        let output = self.git().command(diff).args([&from.0, &to.0]).run()?;
+        let trees = [from.clone(), to.clone()];
+        let known = self.last_difference.lock().take_if(|(known, _)| *known == trees);
+        let output = match known {
+            Some((_, output)) => output,
+            None => self.git().command(diff).args([&from.0, &to.0]).run()?,
+        };
+        *self.last_difference.lock() = Some((trees, output.clone()));
         let records: Vec<_> = records(&output).collect();
         let parse = |pair: &[&[u8]]| {
             let header = str::from_utf8(pair[0]).ok()?.strip_prefix(':')?;

@@ -85,6 +85,21 @@ impl Slot {
         Ok(true)
     }
 
+    /// For a slot whose guard is held by an idle launch of ours. Returns true if it holds `revision` and its
+    /// dependencies again, and only new files had to be removed for that.
+    pub fn undo_additions(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> bool {
+        let is_the_same =
+            |it: &&mut SlotContents| it.revision == *revision && Arc::ptr_eq(&it.dependencies, dependencies);
+        let Some(contents) = self.contents.as_mut().filter(is_the_same) else {
+            return false;
+        };
+        let undone = contents.undo_writes(&self.tree).unwrap_or(None);
+        if undone.is_none() {
+            self.contents = None;
+        }
+        undone == Some(Undone::OnlyAdditions)
+    }
+
     /// Returns `None` if the slot needs a full reset.
     fn load_by_difference(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<Option<bool>> {
         let tree = &self.tree;

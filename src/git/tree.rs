@@ -173,8 +173,7 @@ impl Tree {
     }
 
     pub(super) fn set_head(&self, commit: &CommitId) -> Result<()> {
-        if !self.repository.common_dir.join("reftable").exists() {
-            // Writing the file ourselves spares a process for each move of a scratch copy.
+        if self.has_a_head_file() {
             return files::replace(&self.admin.join("HEAD"), format!("{commit}\n"));
         }
         self.git()
@@ -182,6 +181,20 @@ impl Tree {
             .args([&commit.0])
             .run()?;
         Ok(())
+    }
+
+    /// Points `HEAD` at the ref with this whole name.
+    pub(super) fn set_head_to_follow(&self, name: &str) -> Result<()> {
+        if self.has_a_head_file() {
+            return files::replace(&self.admin.join("HEAD"), format!("ref: {name}\n"));
+        }
+        self.git().command("symbolic-ref HEAD").args([name]).run()?;
+        Ok(())
+    }
+
+    /// Writing that file ourselves spares a process for each move. Git may keep all refs in a table instead.
+    fn has_a_head_file(&self) -> bool {
+        !self.repository.common_dir.join("reftable").exists()
     }
 
     /// Gives a tree that was never checked out all that a sandbox needs of it.

@@ -337,7 +337,7 @@ impl Workspace {
     /// Points the tree's `HEAD` at a ref, if the tree is there.
     pub(super) fn follow(&self, name: &str) -> Result<()> {
         if self.tree.has_index() {
-            self.tree.git().command("symbolic-ref HEAD").args([name]).run()?;
+            self.tree.set_head_to_follow(name)?;
         }
         Ok(())
     }

@@ -53,7 +53,8 @@ impl<'b> ProofContext<'_, 'b> {
         first: impl FnOnce(&mut ProofContext<'_, 'b>) -> Result<First, Fault>,
         second: impl FnOnce(&mut ProofContext<'_, 'b>) -> Result<Second, Fault> + Send,
     ) -> Result<(First, Second), Fault> {
-        let mut record = self.record.clone();
+        let earlier = self.record.clone();
+        let mut record = earlier.clone();
         let [earlier_reasons, earlier_notes] = [record.reasons.len(), record.notes.len()];
         let mut suite = self.suite.clone();
         let out_of_reach = self.out_of_reach.clone();
@@ -79,6 +80,7 @@ impl<'b> ProofContext<'_, 'b> {
         )?;
         self.record.reasons.extend(record.reasons.drain(earlier_reasons..));
         self.record.notes.extend(record.notes.drain(earlier_notes..));
+        debug_assert!(record == earlier, "the second part may add only reasons and notes");
         Ok(outputs)
     }
 

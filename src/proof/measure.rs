@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::change::ChangeSide;
 use super::inconclusive::InconclusiveTest;
+use super::job_scripts::script_with_folders;
 use super::runners::results::{TestResults, key_line};
 use super::suite::{AvailableSuiteCommands, Suite, SuiteCommand};
-use super::suite_runner::{SuiteRun, SuiteRunner, script_with_folders};
+use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::{checkout, out_of_reach};
 use crate::checks::kept_results::ResultSlot;
 use crate::model::fault::Fault;

@@ -7,7 +7,7 @@ use super::layout::FileRole;
 use super::runners::results::{TestResult, TestResults};
 use super::syntax::test_definition::TestDefinition;
 use crate::model::flag::CommandLineFlag;
-use crate::model::proof_record::TestId;
+use crate::model::proof_record::{ProofClaim, TestId};
 use crate::model::scope::is_within;
 
 /// The tests that `name` means: its exact bearer, else those whose names end so, else the members of such a group.
@@ -35,6 +35,15 @@ pub fn select<'a>(name: &str, among: impl Iterator<Item = &'a TestId> + Clone) -
                 .windows(wanted.len())
                 .any(|part| part == wanted)
         })
+        .collect()
+}
+
+/// The tests and the guards that a claim names.
+pub fn named_by(claim: &ProofClaim, results: &TestResults) -> Vec<TestId> {
+    let names = claim.tests.iter().chain(&claim.guards);
+    names
+        .flat_map(|name| select(name, results.tests.keys()))
+        .cloned()
         .collect()
 }
 

@@ -1,6 +1,5 @@
 //! Runs suites on one revision after another, each time as a job of the check runner's.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +13,7 @@ use tracing::Span;
 use super::change::ChangeSide;
 use super::command_hooks::HookedCommand;
 use super::command_hooks::finished::FinishedCommand;
+use super::job_scripts::{mkdir_script, prepare_overlay, script_with_folders};
 use super::runners::arguments::quote;
 use super::runners::request::TestRunMode;
 use super::runners::results::TestResults;
@@ -21,27 +21,21 @@ use super::setup;
 use super::suite::{AvailableSuiteCommands, Suite, TestSelectionMethod};
 use super::suite_detection::project_files::ProjectFiles;
 use super::syntax::switches::MUTANT_VARIABLE;
-use super::{checkout, foreign_import, suite_detection};
+use super::{foreign_import, suite_detection};
 use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckJobPlacement, CheckLimits};
 use crate::checks::local::build_cache::CARGO_TARGET_INTO_CACHE;
 use crate::checks::local::slot_pool::SlotLease;
 use crate::git::dependencies::DependencyPaths;
-use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
-use crate::model::package::test_folder;
 use crate::model::proof_record::TestId;
 use crate::model::receipt::{CommandLogFile, Receipt};
-use crate::model::scope::{split, upwards};
 
 /// The file in a job's folder that the copies of probed tests write to.
 pub const PROBE_LOG: &str = "probe-log";
 const MAX_OUTPUT_MIB: usize = 64;
-/// After a run that was cut short, no more runs follow than this, and none after this many timeouts in all.
-const MAX_FURTHER_RUNS: usize = 40;
-const MAX_TIMEOUTS: usize = 4;
 /// 4 GiB in the shell's blocks. A runner keeps a test's output in a file, where a flood would fill the memory.
 const MAX_FILE_BLOCKS: u64 = 8 << 20;
 
@@ -266,63 +260,6 @@ impl<'a> SuiteRunner<'a> {
         Ok(results)
     }
 
-    /// A run that is cut short is followed by others, until each of `expected` has had its turn.
-    pub fn run_through(
-        &mut self,
-        revision: &Revision,
-        suite_run: SuiteRun,
-        expected: &BTreeSet<&TestId>,
-    ) -> Result<TestResults, Fault> {
-        let first = self.run(revision, suite_run)?;
-        self.run_the_rest(revision, suite_run, expected, first)
-    }
-
-    /// If `results` were cut short, runs those of `expected` that they lack.
-    pub fn run_the_rest(
-        &mut self,
-        revision: &Revision,
-        suite_run: SuiteRun,
-        expected: &BTreeSet<&TestId>,
-        mut results: TestResults,
-    ) -> Result<TestResults, Fault> {
-        if !results.is_cut_short {
-            return Ok(results);
-        }
-        // Selecting one test out of a whole suite is another run than the first.
-        let may_differ = !results.tests.is_empty() || suite_run.only.is_empty() && expected.len() == 1;
-        let is_selectable = |id: &&TestId| suite_run.suite.calls.iter().any(|call| call.label() == id.suite);
-        let mut groups = regroup(
-            expected.iter().copied().filter(is_selectable).cloned().collect(),
-            may_differ,
-        );
-        let mut runs = 0;
-        let mut timeouts = usize::from(results.was_stopped);
-        while runs < MAX_FURTHER_RUNS && timeouts < MAX_TIMEOUTS {
-            let Some(mut only) = groups.pop() else { break };
-            only.retain(|id| !results.tests.contains_key(id));
-            if only.is_empty() {
-                continue;
-            }
-            let mut more = self.run(
-                revision,
-                SuiteRun {
-                    only: &only,
-                    ..suite_run
-                },
-            )?;
-            more.tests.retain(|id, _| only.contains(id));
-            runs += 1;
-            if more.was_stopped {
-                timeouts += 1;
-            }
-            if more.is_cut_short {
-                groups.extend(regroup(only, !more.tests.is_empty()));
-            }
-            results.tests.extend(more.tests);
-        }
-        Ok(results)
-    }
-
     /// Runs each command that has a wanted test, and shows `read` what came of it.
     pub fn run_and_inspect(
         &mut self,
@@ -490,56 +427,7 @@ impl<'a> SuiteRunner<'a> {
     }
 }
 
-/// The lines of script that make the checkout's empty folders.
-fn mkdir_script(check_runner: &CheckRunner) -> Result<String> {
-    let mut script = String::new();
-    for folder in checkout::empty_folders(check_runner)? {
-        script += &format!("command -p mkdir -p ./{} 2>&-\n", quote(&folder));
-    }
-    Ok(script)
-}
-
-/// Runs the suite's `command` with no hooks, and with the folders and programs that it had when it was measured.
-pub fn plain_suite_script(check_runner: &CheckRunner, command: &str) -> Result<String> {
-    Ok(script_with_folders(check_runner, &mkdir_script(check_runner)?, command))
-}
-
-pub(super) fn script_with_folders(check_runner: &CheckRunner, mkdir_script: &str, command: &str) -> String {
-    let mut programs = String::new();
-    for dir in upwards(test_folder(&check_runner.settings)) {
-        let folder = Path::new(dir).join("node_modules/.bin");
-        programs += &format!("\"$PWD\"/{}:", quote(&folder.to_string_lossy()));
-    }
-    format!("{mkdir_script}export PATH={programs}\"$PATH\"; {command}")
-}
-
-/// Puts the files of `overlay` into the job's folder, and returns the lines of script that move them into its tree.
-fn prepare_overlay(overlay: &[(String, Vec<u8>)], job_folder: &Path) -> Result<String> {
-    let mut script = String::new();
-    for (number, (path, content)) in overlay.iter().enumerate() {
-        let file = job_folder.join(format!("overlay/{number}"));
-        files::put(&file, content)?;
-        let from = quote(&file.to_string_lossy());
-        let to = quote(&format!("./{path}"));
-        let folder = quote(&format!("./{}", split(path).0));
-        script +=
-            &format!("command -p rm -rf {to} && command -p mkdir -p {folder} && command -p mv {from} {to} || exit\n");
-    }
-    Ok(script)
-}
-
 /// How long tests get on code that they were not written for, where they may never end.
 pub fn time_limit_after(usual: Duration) -> Duration {
     (usual * 10).max(Duration::from_secs(30))
-}
-
-/// What to run next, after a run of `only` was cut short. If it reported nothing, the same run would end the same way.
-fn regroup(only: Vec<TestId>, may_differ: bool) -> Vec<Vec<TestId>> {
-    if may_differ {
-        vec![only]
-    } else if only.len() < 2 {
-        Vec::new()
-    } else {
-        only.chunks(only.len().div_ceil(2)).map(Vec::from).collect()
-    }
 }

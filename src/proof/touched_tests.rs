@@ -28,8 +28,11 @@ pub struct TouchedTests {
     pub new: BTreeSet<TestId>,
     /// The units in which the base may have tests that the candidate lacks.
     pub reshaped_units: BTreeSet<TestId>,
-    /// The tests that may pass only for something that a touched one has left behind.
+    /// The tests that may pass only for something that a touched one has left behind: the others of its file, and
+    /// those of other files if its source shows that it leaves something.
     pub disturbed: BTreeSet<TestId>,
+    /// Whether an edit may act as its file is loaded, so that leaving its tests out does not undo it.
+    pub acts_while_loading: bool,
 }
 
 /// The edited test files that share their names: those of one Go package, or else a single file.
@@ -54,6 +57,7 @@ struct EditReach<'a> {
     alters_old_helpers: bool,
     /// Whether an item differs that can act on any test.
     is_unbounded: bool,
+    acts_while_loading: bool,
     leaves_state: bool,
     writes_files: bool,
 }
@@ -161,12 +165,41 @@ impl TouchedTests {
             }
             self.tests.insert((*id).clone());
         }
+        let is_in_an_edited_file =
+            |case: &TestResult| is_a_unit_of_its_own || old_tests.iter().any(|old| old.is_titled(&case.title));
+        let neighbours: Vec<_> = held
+            .iter()
+            .copied()
+            .filter(|(_, case)| is_in_an_edited_file(case))
+            .collect();
+        let acts_while_loading = reach.acts_while_loading || reach.is_unbounded;
+        self.acts_while_loading |= acts_while_loading;
+        if acts_while_loading || !reach.names.is_empty() {
+            self.disturb_neighbours(&neighbours, acts_while_loading, results);
+        }
         if reach.writes_files {
             self.disturbed.extend(results.tests.keys().cloned());
         } else if reach.leaves_state {
             self.disturb_around(&held.iter().map(|(id, _)| (*id).clone()).collect(), results);
         }
         Ok(true)
+    }
+
+    /// Adds the tests of an edited file. A runner that takes one test at a time has spared those that it ran before the
+    /// first touched one.
+    fn disturb_neighbours(
+        &mut self,
+        neighbours: &[(&TestId, &TestResult)],
+        acts_while_loading: bool,
+        results: &TestResults,
+    ) {
+        let first_touched = self.tests.iter().map(|id| results.tests[id].position).min();
+        for (id, case) in neighbours {
+            let came_first = first_touched.is_none_or(|first| case.position < first);
+            if acts_while_loading || !came_first || !results.is_listed_by_its_runner(id) {
+                self.disturbed.insert((*id).clone());
+            }
+        }
     }
 
     /// Adds every test that shares a process with one of `tests`.
@@ -250,6 +283,9 @@ impl<'a> EditedScope<'a> {
                 .flat_map(|item| file.old.iter().flat_map(|old| effects(old, item)))
                 .collect();
             let after: Vec<_> = added.iter().flat_map(|item| effects(&file.new, item)).collect();
+            reach.acts_while_loading |= added.iter().any(|item| file.new.acts_while_loading(item));
+            let acted = |old: &ParsedSource| removed.iter().any(|item| old.acts_while_loading(item));
+            reach.acts_while_loading |= file.old.as_deref().is_some_and(acted);
             reach.leaves_state |= before != after;
             reach.writes_files |= added.iter().any(|item| file.new.writes_shared_files(item));
             old_items.extend(old);

@@ -10,6 +10,7 @@ use super::naming;
 use super::rewrites::OldTestEdits;
 use super::runners::results::{TestResult, TestResults};
 use super::suite_runner::SuiteRun;
+use super::touched_tests::TouchedTests;
 use crate::model::fault::Fault;
 use crate::model::ids::{Revision, some_of};
 use crate::model::proof_record::{TestId, TestOutcome};
@@ -117,6 +118,9 @@ impl ProofContext<'_, '_> {
             if touched.disturbed.len() < self.candidate.tests.len() {
                 only.extend(old_form.failing.iter().copied().cloned());
             }
+            if self.pass_without_the_new_tests(touched, &only)? {
+                old_form.failing.clear();
+            }
         }
         // The whole suite runs after a failure, which may be that of a flaky test or of one that needs others before it.
         for only in [&only[..], &[]] {
@@ -132,6 +136,25 @@ impl ProofContext<'_, '_> {
             old_form.last = Some(loaded);
         }
         Ok(old_form)
+    }
+
+    /// Where a change only adds tests, leaving those out gives the old form, and nothing has to be compiled again.
+    fn pass_without_the_new_tests(&mut self, touched: &TouchedTests, old_tests: &[TestId]) -> Result<bool, Fault> {
+        let is_as_it_was = |id: &TestId| !touched.tests.contains(id) && self.candidate.passes(id);
+        if !self.suite.compiles
+            || touched.acts_while_loading
+            || old_tests.is_empty()
+            || !old_tests.iter().all(is_as_it_was)
+        {
+            return Ok(false);
+        }
+        let results = self.run(
+            &self.claim.candidate,
+            "the base's tests on the candidate, without the new ones",
+            old_tests,
+        )?;
+        let has_run = |id: &TestId| results.passes(id) || results.fails(id);
+        Ok(old_tests.iter().all(|id| results.passes(id)) && !touched.tests.iter().any(has_run))
     }
 
     /// Judges one test that passes on the base. Returns `None` if the change leaves it as strong as it was.

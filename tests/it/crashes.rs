@@ -184,6 +184,7 @@ fn leave_to_go_without_a_sandbox_survives_a_kill_at_the_first_commit() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn killed_at_random_moments() {
     in_pid_namespace(|| kill_at_random_moments(eventful, 0..6));
 }

@@ -3,6 +3,7 @@
 pub mod cluster;
 mod local;
 mod outages;
+mod warm_sandboxes;
 mod workers;
 
 use std::fs::{self, File};

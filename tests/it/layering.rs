@@ -249,8 +249,12 @@ fn no_error_is_fished_out_by_its_type() {
 
 #[test]
 fn only_the_command_line_prints_and_only_the_host_starts_processes() {
-    // These two write to another copy of the program.
-    let is_a_relay = |module: &Path| module.ends_with("process/reaper") || module.ends_with("process/self_exec");
+    // These write to another copy of the program.
+    let is_a_relay = |module: &Path| {
+        ["process/reaper", "process/self_exec", "sandbox/resident"]
+            .iter()
+            .any(|relay| module.ends_with(relay))
+    };
     let is_silent = |module: &Path| !module.starts_with("cli") && !is_a_relay(module);
     assert_absent(
         is_silent,

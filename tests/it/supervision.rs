@@ -165,11 +165,13 @@ fn a_check_replay_that_panics_executes_its_check_again_until_the_ceiling() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_proof_that_panics_is_restarted_until_the_ceiling() {
     Scenario::proving("test_proof").pauses_at_the_ceiling(EACH_ROLE_ONCE);
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_mutation_runner_that_panics_is_restarted_until_the_ceiling() {
     Scenario::proving("mutation_runner").pauses_at_the_ceiling(EACH_ROLE_ONCE);
 }

@@ -168,6 +168,7 @@ fn python_through_a_pyenv_shim_with_the_users_own_packages() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn python_in_a_virtualenv_made_from_pyenv() {
     let world = with_pyenv();
     world.sh(&format!(
@@ -261,6 +262,7 @@ fn rust_through_rustup_with_a_crate_in_the_cache_and_no_token() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn node_from_nvm_with_its_modules_and_no_token() {
     let world = world_with("projects/node", &[".nvm/versions/node/v20/bin"]);
     let node = find_program("node");

@@ -3,10 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::launch_env::own_program;
 use crate::checks::first_error::first_error;
 use crate::checks::job::spec::CheckLimits;
 use crate::checks::runner::CheckRunner;
@@ -14,7 +16,8 @@ use crate::checks::services::LaunchServices;
 use crate::git::dependencies::DependencyPaths;
 use crate::host::fs::files::{self, TailBuffer};
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::{LaunchEnv, LaunchExit, OutputReaderDecision, ProcessLaunch};
+use crate::host::process::warm_sandbox::WarmSandbox;
+use crate::host::process::{LaunchEnv, LaunchExit, OutputReaderDecision, OutputStream, ProcessLaunch};
 use crate::host::sandbox;
 use crate::model::fault::Fault;
 use crate::model::receipt::{FailedTests, Receipt};
@@ -25,6 +28,17 @@ const LOG_TAIL: usize = 256 << 10;
 
 /// Threads count against the kernel's limit on processes, so that one is set this many times as high.
 const THREADS_EACH: usize = 16;
+
+type OutputSink<'a> = dyn FnMut(OutputStream, &[u8]) -> io::Result<OutputReaderDecision> + 'a;
+
+/// Where one check runs.
+pub(super) struct CheckPlace<'a> {
+    pub launch_env: &'a LaunchEnv,
+    pub dependencies: &'a DependencyPaths,
+    pub services: &'a LaunchServices,
+    /// Where a warm sandbox for just this `launch_env` is kept, if the check may use one.
+    pub warm_sandbox: Option<&'a mut Option<WarmSandbox>>,
+}
 
 impl CheckRunner {
     /// Runs `command` in `launch_env`, whose tree is used as it is. `log` is a path below the run's folder.
@@ -38,19 +52,29 @@ impl CheckRunner {
         cancel_token: &CancelToken,
     ) -> Result<Receipt, Fault> {
         let services = LaunchServices::none(cancel_token);
-        self.execute_with(&services, launch_env, dependencies, command, log, limits)
+        let place = CheckPlace {
+            launch_env,
+            dependencies,
+            services: &services,
+            warm_sandbox: None,
+        };
+        self.execute_in(place, command, log, limits)
     }
 
-    /// Like `execute`, for a launch whose `services` have been started.
-    pub(super) fn execute_with(
+    /// Like `execute`, for a launch whose services have been started.
+    pub(super) fn execute_in(
         &self,
-        services: &LaunchServices,
-        launch_env: &LaunchEnv,
-        dependencies: &DependencyPaths,
+        place: CheckPlace,
         command: &str,
         log: &str,
         limits: CheckLimits,
     ) -> Result<Receipt, Fault> {
+        let CheckPlace {
+            launch_env,
+            dependencies,
+            services,
+            warm_sandbox,
+        } = place;
         let cancel_token = &services.cancel_token;
         let mut script = self.redirect(command, &launch_env.dir);
         // Only inside a user namespace does the kernel count for one launch alone. bash and dash spell it differently.
@@ -76,6 +100,15 @@ impl CheckRunner {
             ..ProcessLaunch::of(argv, proxied_env, environment, cancel_token)
         };
 
+        let run = |sink: &mut OutputSink| {
+            if let Some(kept) = warm_sandbox
+                && let Some(exit) = self.run_warm(kept, &launch, &script, sink)?
+            {
+                return Ok(exit);
+            }
+            launch.run(sink)
+        };
+
         let path = self.run_dir.join(log);
         let max_bytes = limits.output_mib.map(|mib| mib << 20);
         let LoggedProcessExit {
@@ -83,7 +116,7 @@ impl CheckRunner {
             printed_bytes,
             tail,
             log_sha256,
-        } = run_with_log(launch, &path, max_bytes)
+        } = run_with_log(run, &path, max_bytes)
             .with_context(|| format!("cannot run a check with its log in {}", path.display()))?;
         let stopped_because = match max_bytes {
             Some(max_bytes) if printed_bytes > max_bytes => {
@@ -126,6 +159,34 @@ impl CheckRunner {
         })
     }
 
+    /// Runs the `script` of `launch` in the sandbox that is `kept`, which is started if need be. Returns `None` if the
+    /// script needs a sandbox of its own, and then none is kept.
+    fn run_warm(
+        &self,
+        kept: &mut Option<WarmSandbox>,
+        launch: &ProcessLaunch,
+        script: &str,
+        sink: &mut OutputSink,
+    ) -> io::Result<Option<LaunchExit>> {
+        /// Some machines let bubblewrap make namespaces, and nothing within it.
+        static IS_REFUSED: AtomicBool = AtomicBool::new(false);
+        let earlier = kept.take().filter(|sandbox| sandbox.fits(launch));
+        if IS_REFUSED.load(Ordering::Relaxed) || !WarmSandbox::can_take(script) {
+            return Ok(None);
+        }
+        let is_new = earlier.is_none();
+        let start = || WarmSandbox::start(launch, &own_program()?);
+        let mut sandbox = earlier.map_or_else(start, Ok).map_err(io::Error::other)?;
+        let exit = sandbox.run(script, launch.limit, launch.cancel_token, sink)?;
+        if exit.is_none() && is_new {
+            tracing::debug!("no sandbox can be kept warm here");
+            IS_REFUSED.store(true, Ordering::Relaxed);
+        } else if exit.is_some() && sandbox.is_up() {
+            *kept = Some(sandbox);
+        }
+        Ok(exit)
+    }
+
     /// Makes a command that names the project by its absolute path run against the copy.
     pub fn redirect(&self, command: &str, copy: &Path) -> String {
         redirect(command, &[&self.repository.root, &self.workspace.tree.dir], copy)
@@ -142,12 +203,16 @@ struct LoggedProcessExit {
 }
 
 /// Writes the start and the end of the output to `path`. A process that prints more than `max_bytes` is stopped.
-fn run_with_log(launch: ProcessLaunch, path: &Path, max_bytes: Option<usize>) -> io::Result<LoggedProcessExit> {
+fn run_with_log(
+    run: impl FnOnce(&mut OutputSink) -> io::Result<LaunchExit>,
+    path: &Path,
+    max_bytes: Option<usize>,
+) -> io::Result<LoggedProcessExit> {
     let head_bytes = max_bytes.unwrap_or(LOG_HEAD);
     let mut printed_bytes = 0;
     let mut tail = TailBuffer::new(LOG_TAIL);
     let mut file = File::create(path)?;
-    let exit = launch.run(|_, chunk| {
+    let exit = run(&mut |_, chunk| {
         let room = head_bytes.saturating_sub(printed_bytes);
         file.write_all(&chunk[..chunk.len().min(room)])?;
         printed_bytes += chunk.len();

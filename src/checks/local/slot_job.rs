@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::build_cache::BuildCacheFolder;
+use super::execute::CheckPlace;
 use super::slot_pool::SlotLease;
 use crate::checks::job::spec::{BuildCache, CheckJob, CheckOutcome};
 use crate::checks::runner::CheckRunner;
@@ -34,6 +35,12 @@ impl CheckRunner {
         let cache = self.build_cache_in(slot, &job.revision, job.build.as_ref())?;
 
         let started = Instant::now();
+        // A sandbox is kept warm from the second plain job on that finds the slot as the last one did.
+        let is_plain = job.files.is_none() && cache.is_none() && self.settings.services.is_empty() && self.is_closed();
+        let may_be_warm = is_plain && self.can_mount() && self.image.is_none() && slot.has_a_launch_env();
+        if !may_be_warm {
+            *slot.warm_sandbox() = None;
+        }
         let mut launch_env = slot.launch_env(|tree| self.launch_env_of_a_check(tree, &dependencies))?;
         if let (Some(mount_point), Some(folder), Some(policy)) = (&job.files, files, &mut launch_env.sandbox) {
             policy.set(mount_point, SandboxPathRule::Write(folder.into()));
@@ -54,7 +61,13 @@ impl CheckRunner {
             time_limit: job.limits.time,
         };
         let services = self.start_services(&mut launch_env, client, cancel_token)?;
-        let receipt = self.execute_with(&services, &launch_env, &dependencies, &command, log, job.limits)?;
+        let place = CheckPlace {
+            launch_env: &launch_env,
+            dependencies: &dependencies,
+            services: &services,
+            warm_sandbox: Some(slot.warm_sandbox()).filter(|_| may_be_warm),
+        };
+        let receipt = self.execute_in(place, &command, log, job.limits)?;
         if !cancel_token.is_cancelled() {
             services.ensure_they_lasted(&receipt, &self.run_dir)?;
         }

@@ -16,6 +16,7 @@ use crate::git::scratch_copies::Slot;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
+use crate::host::process::warm_sandbox::WarmSandbox;
 use crate::host::process::{self, LaunchEnv, cores, memory};
 use crate::host::sandbox;
 use crate::model::fault::Fault;
@@ -46,6 +47,8 @@ struct SlotPoolState {
 }
 
 struct PooledSlot {
+    /// It was made from `launch_env`, and holds the slot's guard. It comes first, so that it ends before the slot is free.
+    warm_sandbox: Option<WarmSandbox>,
     slot: Slot,
     /// The sandbox is kept for as long as the slot's content stays the same.
     launch_env: Option<LaunchEnv>,
@@ -136,6 +139,7 @@ impl SlotPool {
             if let Some(slot) = slot {
                 return Ok(PooledSlot {
                     slot,
+                    warm_sandbox: None,
                     launch_env: None,
                     cache: None,
                 });
@@ -169,6 +173,7 @@ impl SlotLease<'_> {
 
     /// Fills the slot for an agent or a look. That may change its Git folder, so the next check makes its sandbox anew.
     pub fn load(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<()> {
+        self.pooled().warm_sandbox = None;
         self.pooled().launch_env = None;
         self.load_for_a_check(revision, dependencies)
     }
@@ -176,12 +181,27 @@ impl SlotLease<'_> {
     pub fn load_for_a_check(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<()> {
         let _fill_permit = self.fill_permit.take();
         let pooled = self.pooled();
+        if pooled.warm_sandbox.is_some() {
+            if pooled.slot.undo_additions(revision, dependencies) {
+                return Ok(());
+            }
+            pooled.warm_sandbox = None;
+            pooled.launch_env = None;
+        }
         let launch_env = pooled.launch_env.take();
         let has_changed = pooled.slot.load(revision, dependencies)?;
         if !has_changed {
             pooled.launch_env = launch_env;
         }
         Ok(())
+    }
+
+    pub fn has_a_launch_env(&mut self) -> bool {
+        self.pooled().launch_env.is_some()
+    }
+
+    pub fn warm_sandbox(&mut self) -> &mut Option<WarmSandbox> {
+        &mut self.pooled().warm_sandbox
     }
 
     pub fn launch_env(&mut self, make: impl FnOnce(&Tree) -> Result<LaunchEnv, Fault>) -> Result<LaunchEnv, Fault> {

@@ -27,13 +27,13 @@ const TIMES: &str = "times.json";
 const CACHE: &str = "cache";
 /// An older build is still used, but the source has moved on, so it is made again when there is a choice.
 const FRESH_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+
 /// Says that the warm build has all that some commands build, with today's dependencies and toolchains.
 pub struct WarmBuildMark(PathBuf);
 
 impl WarmBuildMark {
     pub fn is_set(&self) -> bool {
-        let time = self.0.metadata().and_then(|file| file.modified());
-        time.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < FRESH_FOR))
+        files::age_of(&self.0).is_some_and(|age| age < FRESH_FOR)
     }
 
     pub fn set(&self) -> Result<()> {
@@ -83,7 +83,7 @@ impl CheckRunner {
 
     /// Puts a copy of the warm build in the place of the cache of `tree`, which holds `revision`.
     pub(super) fn copy_warm_build(&self, tree: &Tree, revision: &Revision) -> Result<BuildCacheFolder> {
-        let _lock = self.lock_warm_build()?;
+        let _lock = FileLock::wait_to_read(&lock_of(&self.home))?;
         let folder = tree.place.join(CACHE);
         match self.times_of_the_warm_build() {
             Some(times) => {
@@ -106,7 +106,7 @@ impl CheckRunner {
             }
             times = tree.file_times(revision)?;
         }
-        let _lock = self.lock_warm_build()?;
+        let _lock = FileLock::wait(&lock_of(&self.home))?;
         let warm = self.warm_folder();
         files::remove(&warm.join(TIMES))?;
         files::make_folder(&warm)?;
@@ -118,20 +118,20 @@ impl CheckRunner {
         self.home.join(FOLDER)
     }
 
-    fn lock_warm_build(&self) -> Result<FileLock> {
-        FileLock::wait(&self.warm_folder().with_extension("lock"))
-    }
-
     fn times_of_the_warm_build(&self) -> Option<FileTimes> {
         serde_json::from_slice(&fs::read(self.warm_folder().join(TIMES)).ok()?).ok()
     }
+}
+
+fn lock_of(home: &Path) -> PathBuf {
+    home.join(FOLDER).with_extension("lock")
 }
 
 /// Removes the warm build from a project's state folder.
 pub fn clear(home: &Path) -> Result<()> {
     let folder = home.join(FOLDER);
     if folder.exists() {
-        let _lock = FileLock::wait(&folder.with_extension("lock"))?;
+        let _lock = FileLock::wait(&lock_of(home))?;
         files::remove(&folder)?;
     }
     Ok(())

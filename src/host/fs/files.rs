@@ -156,10 +156,12 @@ pub fn stays_below(path: &Path) -> bool {
 
 /// The entries of `folder` that have not been modified for this long.
 pub fn older_than(folder: &Path, age: Duration) -> impl Iterator<Item = PathBuf> + use<> {
-    let idle_for = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-    entries(folder)
-        .filter(move |entry| idle_for(entry) > Some(age))
-        .map(|entry| entry.path())
+    paths_in(folder).filter(move |path| age_of(path) > Some(age))
+}
+
+/// How long ago `path` was last written to.
+pub fn age_of(path: &Path) -> Option<Duration> {
+    path.symlink_metadata().ok()?.modified().ok()?.elapsed().ok()
 }
 
 /// The free and the total bytes of the disk that holds `path`.

@@ -11,7 +11,7 @@ use crate::model::ids::list;
 
 const BRIEF_WAIT: Duration = Duration::from_secs(5);
 
-/// An exclusive lock on a file, which is held until this is dropped.
+/// A lock on a file, which is held until this is dropped.
 pub struct FileLock {
     file: File,
 }
@@ -27,6 +27,13 @@ impl FileLock {
     pub fn wait(path: &Path) -> Result<FileLock> {
         let file = open(path)?;
         kernel::wait(&file).with_context(|| cannot_lock(path))?;
+        Ok(FileLock { file })
+    }
+
+    /// Waits for a lock that other readers may hold too. Every other kind is exclusive.
+    pub fn wait_to_read(path: &Path) -> Result<FileLock> {
+        let file = open(path)?;
+        kernel::wait_to_read(&file).with_context(|| cannot_lock(path))?;
         Ok(FileLock { file })
     }
 
@@ -69,6 +76,7 @@ fn holders(path: &Path) -> Vec<u32> {
 fn open(path: &Path) -> Result<File> {
     File::options()
         .create(true)
+        .read(true)
         .append(true)
         .open(path)
         .with_context(|| cannot_lock(path))
@@ -108,6 +116,15 @@ mod kernel {
         Ok(())
     }
 
+    pub fn wait_to_read(file: &File) -> nix::Result<()> {
+        let shared = libc::flock {
+            l_type: libc::F_RDLCK as _,
+            ..WHOLE_FILE
+        };
+        fcntl(file, FcntlArg::F_OFD_SETLKW(&shared))?;
+        Ok(())
+    }
+
     pub fn is_held(file: &File) -> bool {
         let mut holder = WHOLE_FILE;
         fcntl(file, FcntlArg::F_OFD_GETLK(&mut holder)).is_ok() && i32::from(holder.l_type) != libc::F_UNLCK
@@ -128,6 +145,10 @@ mod kernel {
 
     pub fn wait(file: &File) -> std::io::Result<()> {
         file.lock()
+    }
+
+    pub fn wait_to_read(file: &File) -> std::io::Result<()> {
+        file.lock_shared()
     }
 
     pub fn is_held(file: &File) -> bool {

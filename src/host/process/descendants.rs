@@ -4,10 +4,11 @@
 use std::{fs, io, thread};
 
 use crossbeam_channel::{Receiver, bounded};
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use rustix::process::{WaitId, WaitIdOptions, waitid};
+use rustix::process::{WaitId, WaitIdOptions, WaitOptions, waitid};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The processes of a `PORT=COMMAND` service have this variable, which holds its port.
@@ -32,6 +33,34 @@ pub fn ending(child: u32) -> io::Result<Receiver<()>> {
     Ok(ended)
 }
 
+/// Collects one child that has ended, and gives its exit code as a shell would. Unless it `waits`, there may be none.
+pub fn collect_any(waits: bool) -> io::Result<Option<(Pid, u8)>> {
+    let options = if waits {
+        WaitOptions::empty()
+    } else {
+        WaitOptions::NOHANG
+    };
+    // nix's own call fails on a child that a real-time signal has ended.
+    Ok(rustix::process::wait(options)?.map(|(pid, status)| {
+        let code = status
+            .exit_status()
+            .or(status.terminating_signal().map(|signal| 128 + signal));
+        (Pid::from_raw(pid.as_raw_pid()), code.unwrap_or(1) as u8)
+    }))
+}
+
+/// Collects each child that ends until `child` has, and returns its exit code.
+#[cfg(target_os = "linux")]
+pub fn collect_until(child: Pid) -> io::Result<u8> {
+    loop {
+        if let Some((pid, code)) = collect_any(true)?
+            && pid == child
+        {
+            return Ok(code);
+        }
+    }
+}
+
 /// Kills the children that `list` names, which hands theirs to a subreaper, and so on until it names none.
 /// Returns false if some were beyond our reach, as a `sudo` is.
 pub fn end(list: impl Fn() -> Vec<Pid>) -> bool {
@@ -46,7 +75,7 @@ pub fn end(list: impl Fn() -> Vec<Pid>) -> bool {
                         killed.push(pid);
                     }
                 }
-                Ok(_) => reaped_any = true,
+                Ok(_) | Err(Errno::EINVAL) => reaped_any = true,
                 Err(_) => {}
             }
         }

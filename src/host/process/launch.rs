@@ -54,6 +54,9 @@ impl LaunchEnv {
         };
         let mut writable = Vec::from_iter(sandbox_command.private_folder.clone());
         let mut in_memory = vec![PathBuf::from("/dev")];
+        if policy.is_for_a_resident {
+            in_memory.push("/dev/shm".into());
+        }
         for (path, rule) in policy.rules() {
             match rule {
                 SandboxPathRule::Write(source) => writable.push(source.clone()),

@@ -14,6 +14,7 @@ pub mod self_exec;
 pub mod signals;
 pub mod suspension;
 pub mod trusted_tool;
+pub mod warm_sandbox;
 mod watcher;
 
 pub use launch::{LaunchEnv, ProcessLaunch, make_room_for};

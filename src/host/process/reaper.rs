@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -16,9 +16,10 @@ use std::thread;
 use std::time::SystemTime;
 
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getsid, setsid};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -180,9 +181,15 @@ fn create_capture(path: &OsStr) -> io::Result<Option<File>> {
 }
 
 fn program_command(program: &OsStr, args: &[OsString], stdin: &OsStr, is_captured: bool) -> io::Result<Command> {
+    // A named pipe whose writer has just died would otherwise be waited on for ever.
+    let input = File::options()
+        .read(true)
+        .custom_flags(OFlag::O_NONBLOCK.bits())
+        .open(stdin)?;
+    fcntl(&input, FcntlArg::F_SETFL(OFlag::empty()))?;
     let mut command = Command::new(program);
     // In a group of its own, a `kill 0` of the program's does not reach us.
-    command.args(args).stdin(File::open(stdin)?).process_group(0);
+    command.args(args).stdin(input).process_group(0);
     command.stdout(if is_captured { Stdio::piped() } else { Stdio::inherit() });
     end_with_this_thread(&mut command);
     Ok(command)
@@ -226,10 +233,9 @@ fn wait_for(child: Pid, signals: SigSet) -> io::Result<u8> {
         kill(Pid::this(), Signal::SIGTERM)
     })?;
     loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG))? {
-            WaitStatus::Exited(pid, code) if pid == child => return Ok(code as u8),
-            WaitStatus::Signaled(pid, signal, _) if pid == child => return Ok(128 + signal as u8),
-            WaitStatus::StillAlive if signals.wait()? != Signal::SIGCHLD => return Ok(STOPPED),
+        match descendants::collect_any(false)? {
+            Some((pid, code)) if pid == child => return Ok(code),
+            None if signals.wait()? != Signal::SIGCHLD => return Ok(STOPPED),
             _ => {}
         }
     }

@@ -14,6 +14,9 @@ use crate::model::sandbox::SandboxBackend;
 const ISOLATION: &str = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL \
                          --die-with-parent --proc /proc --dev /dev";
 
+/// These hold only within the sandbox's own user namespace.
+const RESIDENTS_CAPABILITIES: &str = "--cap-add CAP_SYS_ADMIN --cap-add CAP_NET_ADMIN --cap-add CAP_SETFCAP";
+
 /// The bubblewrap back end, or why it cannot be used and how to mend that.
 pub fn bubblewrap() -> Result<SandboxBackend, String> {
     static FOUND: OnceLock<Result<SandboxBackend, String>> = OnceLock::new();
@@ -39,6 +42,9 @@ pub fn argv(policy: &SandboxPolicy, dir: &Path, user: Option<u32>) -> Vec<OsStri
     words.extend(ISOLATION.split(' ').map(OsString::from));
     if let Some(user) = user.map(|user| user.to_string()) {
         words.extend(["--uid", &user, "--gid", &user].map(OsString::from));
+    }
+    if policy.is_for_a_resident {
+        words.extend(RESIDENTS_CAPABILITIES.split(' ').map(OsString::from));
     }
     if policy.network != NetworkAccess::Open {
         words.push("--unshare-net".into());

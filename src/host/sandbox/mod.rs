@@ -14,6 +14,9 @@ pub mod policy;
 pub mod proxy;
 mod proxy_request;
 pub mod registries;
+pub mod renewal;
+#[cfg(target_os = "linux")]
+pub mod resident;
 pub mod service_starter;
 mod splice;
 

@@ -43,6 +43,8 @@ pub struct SandboxPolicy {
     pub network: NetworkAccess,
     /// The ports that Landlock leads to the sockets of the launch's own servers.
     pub servers: BTreeMap<u16, PathBuf>,
+    /// Whether the program is ours, and may make further namespaces within the sandbox for what it runs.
+    pub is_for_a_resident: bool,
 }
 
 impl SandboxPolicy {

@@ -23,6 +23,7 @@ const SHARED_FILES: &[(&str, &str)] = embedded![
     "autocode_watch.py",
     "each_mutant.sh",
     "gradle_report.gradle",
+    "jest_mutants.cjs",
     "linters.txt",
     "node_coverage.cjs",
     "node_records.cjs",

@@ -214,7 +214,7 @@ impl<'a> HookedCommand<'a> {
             &[]
         };
         let measured: Vec<_> = measured.iter().map(|file| root.join(file)).collect();
-        let batch = if let TestRunMode::Fork(batch) = self.mode {
+        let batch = if let TestRunMode::EachMutant(batch) = self.mode {
             Some(batch)
         } else {
             None

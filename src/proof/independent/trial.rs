@@ -19,7 +19,7 @@ use crate::model::proof_record::TestId;
 use crate::proof::change::{ChangeSide, ManifestSide, SourceChange};
 use crate::proof::loading::LoadedTests;
 use crate::proof::measure::MeasuredSuite;
-use crate::proof::named::RUNS;
+use crate::proof::proving_trial::RUNS;
 use crate::proof::runners::results::TestResults;
 use crate::proof::selection::settle_route;
 use crate::proof::suite::Suite;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::check::{BUDGET, MIN_TIME_LIMIT, MutationCheck};
 use super::mutant_loop::{MutantInFile, MutantJudge, MutantOutcome, MutationTarget};
-use super::{forks, result_check, switched, usage_probes};
+use super::{one_start, result_check, switched, usage_probes};
 use crate::host::secrets::redaction::redact;
 use crate::model::fault::Fault;
 use crate::model::proof_record::{LineRange, MutationResult, ProofRecord, SurvivingMutant, TestId};
@@ -117,14 +117,14 @@ fn try_all(
     }
     // The mutants of one launch would share one set of services, with its data and with the code that it started on.
     if check_runner.settings.services.is_empty() {
-        if check.target.calls().iter().all(|call| call.runner.can_switch())
+        if check.target.calls().iter().all(|call| call.runner.shares_a_build())
             && !check.target.tests.iter().any(TestId::is_a_rust_doctest)
         {
             let outcomes = switched::try_in_test_programs(check, suite_runner, &open)?;
             settled.extend(outcomes.settled);
             unreached = outcomes.unreached;
         } else if !needs_a_setup_for_each {
-            settled = forks::try_all(check, suite_runner, &mut others, &open)?;
+            settled = one_start::try_all(check, suite_runner, &mut others, &open)?;
         }
     }
     open.retain(|placed| !settled.contains_key(&placed.index));

@@ -74,11 +74,7 @@ pub fn measure(
         ..SuiteRun::of(PURPOSE, suite, only).limited_to(limit)
     };
 
-    let lists = |id: &&TestId| {
-        after
-            .call_of(&id.suite)
-            .is_some_and(|call| call.runner.lists_its_tests())
-    };
+    let lists = |id: &&TestId| after.is_listed_by_its_runner(id);
     let in_open_units = after.tests.keys().filter(|id| open.units.contains(&id.whole_unit()));
     let with_the_list: BTreeSet<_> = open.tests.iter().chain(in_open_units).filter(lists).cloned().collect();
     let with_the_list = Vec::from_iter(with_the_list);
@@ -101,10 +97,7 @@ pub fn measure(
     )?;
     for only in [&by_name, &by_unit].into_iter().filter(|only| !only.is_empty()) {
         let mut more = suite_runner.run(base, suite_run(&suite, only))?;
-        // Some runners report a test that was not selected as skipped.
-        more.tests.retain(|id, case| {
-            case.outcome != TestOutcome::Skipped || only.contains(id) || only.contains(&id.whole_unit())
-        });
+        more.drop_unselected_skips(only);
         seen.tests.extend(std::mem::take(&mut more.tests));
         seen.merge(more);
     }
@@ -169,12 +162,9 @@ fn is_as_expected(seen: &TestResults, after: &TestResults, open: &OpenTests, tou
         .map(|(id, case)| (id.whole_unit(), &case.title))
         .collect();
     let is_accounted_for = |(id, case): (&TestId, &TestResult)| {
-        let lists = after
-            .call_of(&id.suite)
-            .is_some_and(|call| call.runner.lists_its_tests());
         if touched.new.contains(id) || case.title.is_empty() && touched.tests.contains(id) {
             true
-        } else if lists || open.units.contains(&id.whole_unit()) {
+        } else if after.is_listed_by_its_runner(id) || open.units.contains(&id.whole_unit()) {
             units.contains(&id.whole_unit())
         } else {
             !open.tests.contains(id) || titles.contains(&(id.whole_unit(), &case.title))
@@ -219,10 +209,7 @@ impl OpenTests {
             tests: touched.tests.clone(),
             units: touched.reshaped_units.clone(),
         };
-        for name in claim.tests.iter().chain(&claim.guards) {
-            open.tests
-                .extend(naming::select(name, after.tests.keys()).into_iter().cloned());
-        }
+        open.tests.extend(naming::named_by(claim, after));
         for (id, case) in after.tests.iter().filter(|(id, _)| !after.passes(id)) {
             open.tests.insert(id.clone());
             if case.outcome.is_failure() && !touched.new.contains(id) {
@@ -231,12 +218,8 @@ impl OpenTests {
         }
         open.add_tests_that_others_declare(&change.candidate, after, touched)?;
         // A list shows for itself what is new.
-        let lists = |id: &TestId| {
-            after
-                .call_of(&id.suite)
-                .is_some_and(|call| call.runner.lists_its_tests())
-        };
-        open.tests.retain(|id| !touched.new.contains(id) || lists(id));
+        open.tests
+            .retain(|id| !touched.new.contains(id) || after.is_listed_by_its_runner(id));
         Ok(open)
     }
 

@@ -20,6 +20,7 @@ pub const BUN: TestRunnerKind = TestRunnerKind {
         programs: &["bun"],
         script: SCRIPT,
     },
+    abilities: &[],
 };
 
 const SCRIPT: &str = r#"

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{split_at, without};
-use super::kind::{TestRunnerHook, TestRunnerKind};
+use super::kind::{TestRunnerAbility, TestRunnerHook, TestRunnerKind};
 use super::report::{LCOV, TestRunnerReport};
 use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::{SourcePosition, SuiteFault, TestResult, TestResults};
@@ -25,6 +25,7 @@ pub const CARGO: TestRunnerKind = TestRunnerKind {
         programs: &["cargo"],
         script: include_str!("../../../config/hooks/cargo.sh"),
     },
+    abilities: &[TestRunnerAbility::IsolatesUnits, TestRunnerAbility::SharesABuild],
 };
 
 /// The adapter for `cargo test`.

@@ -19,6 +19,7 @@ pub const CTEST: TestRunnerKind = TestRunnerKind {
         programs: &["ctest"],
         script: SCRIPT,
     },
+    abilities: &[],
 };
 
 const SCRIPT: &str = r#"

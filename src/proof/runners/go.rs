@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{any_of, quote, split_at};
-use super::kind::{TestRunnerHook, TestRunnerKind};
+use super::kind::{TestRunnerAbility, TestRunnerHook, TestRunnerKind};
 use super::report::TestRunnerReport;
 use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::{SuiteFault, TestResult, TestResults};
@@ -27,6 +27,7 @@ pub const GO: TestRunnerKind = TestRunnerKind {
         programs: &["go"],
         script: include_str!("../../../config/hooks/go.sh"),
     },
+    abilities: &[TestRunnerAbility::IsolatesUnits, TestRunnerAbility::SharesABuild],
 };
 
 /// The adapter for `go test`.
@@ -82,7 +83,7 @@ impl TestRunner for GoTestRunner {
         words.push("-vet=off".to_owned());
         match request.mode {
             TestRunMode::Plain | TestRunMode::BuildOnly | TestRunMode::ListTheRest => {}
-            TestRunMode::StopEarly | TestRunMode::Fork(_) => words.push("-failfast".to_owned()),
+            TestRunMode::StopEarly | TestRunMode::EachMutant(_) => words.push("-failfast".to_owned()),
             TestRunMode::Switch(_) => words.push(format!(
                 "-exec={}",
                 request.mutant_runner(GO.key).map(|word| quote(&word)).join(" ")

@@ -19,6 +19,7 @@ pub const GRADLE: TestRunnerKind = TestRunnerKind {
         programs: &["gradle", "gradlew"],
         script: include_str!("../../../config/hooks/gradle.sh"),
     },
+    abilities: &[],
 };
 
 /// The adapter for Gradle.

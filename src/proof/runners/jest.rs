@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{any_of, escaped, split_at, without};
-use super::kind::{TestRunnerHook, TestRunnerKind};
+use super::kind::{TestRunnerAbility, TestRunnerHook, TestRunnerKind};
 use super::report::TestRunnerReport;
 use super::request::{TestRunMode, TestRunnerRequest};
 use super::results::{SuiteFault, TestResult, TestResults};
@@ -19,6 +19,7 @@ pub const JEST: TestRunnerKind = TestRunnerKind {
     name: "jest",
     language: Some(Language::JavaScript),
     hook: TestRunnerHook::Node,
+    abilities: &[TestRunnerAbility::IsolatesUnits, TestRunnerAbility::SharesAStart],
 };
 
 pub const VITEST: TestRunnerKind = TestRunnerKind {
@@ -26,6 +27,7 @@ pub const VITEST: TestRunnerKind = TestRunnerKind {
     name: "vitest",
     language: Some(Language::JavaScript),
     hook: TestRunnerHook::Node,
+    abilities: &[TestRunnerAbility::IsolatesUnits],
 };
 
 /// The adapter for Jest and for Vitest.

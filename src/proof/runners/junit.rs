@@ -20,6 +20,7 @@ pub const JUNIT: TestRunnerKind = TestRunnerKind {
     name: "JUnit",
     language: None,
     hook: TestRunnerHook::Unwatched,
+    abilities: &[],
 };
 
 /// The adapter for any command that writes JUnit XML.

@@ -11,6 +11,20 @@ pub struct TestRunnerKind {
     /// `None` for a runner of any language, or of one that a proof cannot read.
     pub language: Option<Language>,
     pub hook: TestRunnerHook,
+    pub abilities: &'static [TestRunnerAbility],
+}
+
+/// Something that lets a proof run less, or start the runner less often.
+#[derive(PartialEq)]
+pub enum TestRunnerAbility {
+    /// It loads all of its tests into one process, and its hook can name those that it does not run.
+    ListsItsTests,
+    /// Each of its units runs in a process or a context of its own, and cannot keep another from running.
+    IsolatesUnits,
+    /// Its hook can try many mutants after one start, each from a fresh state.
+    SharesAStart,
+    /// It builds test programs, and can be told to have a script of ours run them.
+    SharesABuild,
 }
 
 /// How a runner's calls are seen within a project's command.
@@ -24,7 +38,7 @@ pub enum TestRunnerHook {
     Node,
     /// `config/hooks/node_watch.cjs` loads this module, which reports from within the runner's process.
     NodeModule(&'static str),
-    /// `config/hooks/autocode_watch.py` knows the runner. It can start once, and try each mutant in a fork.
+    /// `config/hooks/autocode_watch.py` knows the runner.
     Python,
     /// No hook sees the call, so it cannot be made again by itself or be narrowed.
     Unwatched,
@@ -35,23 +49,20 @@ impl TestRunnerKind {
         !matches!(self.hook, TestRunnerHook::Unwatched)
     }
 
-    pub fn can_fork(&self) -> bool {
-        matches!(self.hook, TestRunnerHook::Python)
+    pub fn shares_a_start(&self) -> bool {
+        self.abilities.contains(&TestRunnerAbility::SharesAStart)
     }
 
-    /// Whether it builds test programs, and can be told to have a script of ours run them.
-    pub fn can_switch(&self) -> bool {
-        ["cargo", "go"].contains(&self.key)
+    pub fn shares_a_build(&self) -> bool {
+        self.abilities.contains(&TestRunnerAbility::SharesABuild)
     }
 
-    /// Whether it loads all of its tests into one process, and its hook can name those that it does not run.
     pub fn lists_its_tests(&self) -> bool {
-        ["pytest", "unittest", "mocha"].contains(&self.key)
+        self.abilities.contains(&TestRunnerAbility::ListsItsTests)
     }
 
-    /// Whether each of its units runs in a process or a context of its own, and cannot keep another from running.
     pub fn isolates_units(&self) -> bool {
-        ["ava", "cargo", "go", "jest", "nextest", "node", "vitest"].contains(&self.key)
+        self.abilities.contains(&TestRunnerAbility::IsolatesUnits)
     }
 
     /// What a test's id calls its suite: the runner, and its folder unless that is the top one or outside the tree.

@@ -22,6 +22,7 @@ pub const MAVEN: TestRunnerKind = TestRunnerKind {
         programs: &["mvn", "mvnw"],
         script: include_str!("../../../config/hooks/maven.sh"),
     },
+    abilities: &[],
 };
 
 /// The classes that Failsafe runs, and Surefire does not.

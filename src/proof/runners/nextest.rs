@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::adapter::TestRunner;
 use super::arguments::{any_of, split_at, without};
 use super::cargo::{compiler_error, targets_of, title_of};
-use super::kind::{TestRunnerHook, TestRunnerKind};
+use super::kind::{TestRunnerAbility, TestRunnerHook, TestRunnerKind};
 use super::report::TestRunnerReport;
 use super::request::TestRunnerRequest;
 use super::results::{TestResult, TestResults};
@@ -24,6 +24,7 @@ pub const NEXTEST: TestRunnerKind = TestRunnerKind {
         programs: &["cargo"],
         script: SCRIPT,
     },
+    abilities: &[TestRunnerAbility::IsolatesUnits],
 };
 
 /// An older nextest does not pass Cargo's messages on, and is left as a step with no names.

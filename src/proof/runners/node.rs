@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::{any_of, split_at, without};
-use super::kind::{TestRunnerHook, TestRunnerKind};
+use super::kind::{TestRunnerAbility, TestRunnerHook, TestRunnerKind};
 use super::records;
 use super::report::{LCOV, TestRunnerReport};
 use super::request::{TestRunMode, TestRunnerRequest};
@@ -16,6 +16,7 @@ pub const NODE: TestRunnerKind = TestRunnerKind {
     name: "node:test",
     language: Some(Language::JavaScript),
     hook: TestRunnerHook::Node,
+    abilities: &[TestRunnerAbility::IsolatesUnits],
 };
 
 /// The adapter for `node --test`.

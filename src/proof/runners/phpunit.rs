@@ -19,6 +19,7 @@ pub const PHPUNIT: TestRunnerKind = TestRunnerKind {
         programs: &["php", "phpunit"],
         script: SCRIPT,
     },
+    abilities: &[],
 };
 
 const SCRIPT: &str = r#"

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::adapter::{CoverageTool, TestRunner};
 use super::arguments::quote;
-use super::kind::{TestRunnerHook, TestRunnerKind};
+use super::kind::{TestRunnerAbility, TestRunnerHook, TestRunnerKind};
 use super::records;
 use super::report::TestRunnerReport;
 use super::results::TestResults;
@@ -15,6 +15,7 @@ pub const PYTEST: TestRunnerKind = TestRunnerKind {
     name: "pytest",
     language: Some(Language::Python),
     hook: TestRunnerHook::Python,
+    abilities: &[TestRunnerAbility::ListsItsTests, TestRunnerAbility::SharesAStart],
 };
 
 pub const UNITTEST: TestRunnerKind = TestRunnerKind {
@@ -22,6 +23,7 @@ pub const UNITTEST: TestRunnerKind = TestRunnerKind {
     name: "unittest",
     language: Some(Language::Python),
     hook: TestRunnerHook::Python,
+    abilities: &[TestRunnerAbility::ListsItsTests, TestRunnerAbility::SharesAStart],
 };
 
 /// The adapter for pytest and unittest.

@@ -24,8 +24,8 @@ pub enum TestRunMode<'a> {
     BuildOnly,
     /// Measure the lines of these files.
     Measure(&'a [String]),
-    /// Start once, try each mutant in a fork, and leave a list of their fates in the file `fates`.
-    Fork(&'a MutantBatch<'a>),
+    /// Start once, try each mutant from a fresh state, and leave a list of their fates in the file `fates`.
+    EachMutant(&'a MutantBatch<'a>),
     /// Build once, and have `each_mutant.sh` run the test programs on each of the mutants that are in them.
     Switch(&'a SwitchedBatch),
 }

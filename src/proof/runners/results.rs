@@ -219,6 +219,21 @@ impl TestResults {
         self.calls.iter().find(|call| call.label() == suite)
     }
 
+    /// Whether the runner of this test or unit can list its tests.
+    pub fn is_listed_by_its_runner(&self, id: &TestId) -> bool {
+        self.call_of(&id.suite)
+            .is_some_and(|call| call.runner.lists_its_tests())
+    }
+
+    /// Some runners report a test that was not selected as skipped. An empty `selection` stands for every test.
+    pub fn drop_unselected_skips(&mut self, selection: &[TestId]) {
+        let selection = BTreeSet::from_iter(selection);
+        let is_selected =
+            |id: &TestId| selection.is_empty() || selection.contains(id) || selection.contains(&id.whole_unit());
+        self.tests
+            .retain(|id, case| case.outcome != TestOutcome::Skipped || is_selected(id));
+    }
+
     /// The pause of a run whose suite cannot show anything, for a cause that no Builder could mend.
     pub fn cannot_run(&self, why: &str) -> Option<Fault> {
         let ending = self.endings.values().min_by_key(|ending| ending.passed)?;

@@ -19,6 +19,7 @@ pub const RSPEC: TestRunnerKind = TestRunnerKind {
         programs: &["bundle", "rspec"],
         script: SCRIPT,
     },
+    abilities: &[],
 };
 
 const SCRIPT: &str = r#"

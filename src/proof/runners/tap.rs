@@ -17,6 +17,7 @@ pub const TAP: TestRunnerKind = TestRunnerKind {
     name: "TAP",
     language: None,
     hook: TestRunnerHook::Unwatched,
+    abilities: &[],
 };
 
 /// A subtest's lines stand this much further in.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tree_sitter::Node;
 
 use super::contents::is_word;
-use super::items::TestFileItem;
+use super::items::{TestFileItem, TestFileItemKind};
 use super::references::words_in;
 use super::values::is_kind;
 use super::{Language, ParsedSource, below, is_function, line, parts};
@@ -50,6 +50,27 @@ impl ParsedSource {
             .filter(is_lasting)
             .map(|node| self.text_of(node))
             .collect()
+    }
+
+    /// Whether loading an item's file runs code for that item, ahead of any test.
+    pub fn acts_while_loading(&self, item: &TestFileItem) -> bool {
+        let only_marks = |call: Node| {
+            ["pytest.mark.", "unittest.skip"]
+                .iter()
+                .any(|start| self.text_of(call).starts_with(start))
+        };
+        let is_run = |node: Node| is_a_call(node) && !only_marks(node) && !self.is_within_a_body(node);
+        match self.language {
+            // Only an attribute such as `ctor` can make it so, and any attribute may be one.
+            Language::Rust => item.kind == TestFileItemKind::Other && item.text.contains("#["),
+            _ => item.kind == TestFileItemKind::Import || below(item.node).any(is_run),
+        }
+    }
+
+    fn is_within_a_body(&self, node: Node) -> bool {
+        let bodies = self.above(node).filter(|up| is_function(*up));
+        let mut bodies = bodies.filter_map(|function| function.child_by_field_name("body"));
+        bodies.any(|body| body.byte_range().contains(&node.start_byte()))
     }
 
     /// Whether an item may write a file that another test reads.

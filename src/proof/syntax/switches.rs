@@ -26,6 +26,7 @@ const MAX_BYTES: usize = 256 << 10;
 pub struct SwitchedSource {
     pub text: String,
     pub functions: Vec<SwitchedFunction>,
+    line_breaks: usize,
 }
 
 /// A function with a copy of its body for each of its mutants.
@@ -47,7 +48,8 @@ struct SwitchedBody {
 impl SwitchedSource {
     /// Adds `text`, and returns the lines that it lies on.
     fn push(&mut self, text: &str) -> RangeInclusive<usize> {
-        let first = self.text.matches('\n').count() + 1;
+        let first = self.line_breaks + 1;
+        self.line_breaks += text.matches('\n').count();
         self.text += text;
         first..=first + text.trim_end_matches('\n').matches('\n').count()
     }

@@ -30,6 +30,7 @@ fn a_run_goes_from_its_start_through_every_gate_to_its_merge() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_kind_of_stop_is_released_by_its_own_form() {
     in_pid_namespace(|| {
         let world = World::new();

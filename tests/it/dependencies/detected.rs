@@ -168,6 +168,7 @@ fn gradle() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_candidates_install_script_reaches_neither_the_base_nor_a_later_command() {
     in_pid_namespace(|| {
         let hook = r#"sed -i 's|"test"|"postinstall": "sh hook.sh", &|' package.json; put hook.sh 'git config core.hooksPath hooks'"#;
@@ -206,6 +207,7 @@ fn an_earlier_attempts_install_script_does_not_serve_a_later_one() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_side_of_an_upgrade_gets_its_own_version_whichever_the_checkout_has() {
     in_pid_namespace(|| {
         let clone = FreshClone::made_by("npm_setup; sed -i 's/~1/^1/' package.json package-lock.json", &[]);

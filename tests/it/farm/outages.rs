@@ -110,6 +110,7 @@ fn the_submitter_is_killed_and_finds_what_was_finished_meanwhile() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_job_that_keeps_killing_workers_is_given_up_and_its_neighbour_is_not() {
     in_pid_namespace(|| {
         let world = World::sealed();

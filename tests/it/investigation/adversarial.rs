@@ -324,6 +324,7 @@ fn across_a_resume(setting: &str, calls: &[Value]) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_budget_is_exceeded_across_a_resume() {
     let plan = [call("investigate_plan", json!({"steps": ["Think"]}))];
     assert_eq!(

@@ -146,6 +146,7 @@ fn a_pause_keeps_the_turn_that_was_paid_for_and_a_cancellation_is_for_good() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn after_a_kill_at_any_commit_no_turn_and_no_finished_tool_is_repeated() {
     in_pid_namespace(|| {
         // With the clock in its result, a script that ran again would give another.

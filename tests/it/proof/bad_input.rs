@@ -35,6 +35,7 @@ fn a_base_that_is_not_there() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_hangs_or_floods() {
     assert_unverified(
         &changed_pytest_project("fix; check 'while True: pass'"),

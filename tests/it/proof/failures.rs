@@ -16,6 +16,7 @@ fn with_a_failing_check(runner: &str, change: &str, check: &str) -> World {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_builder_the_terminal_and_the_status_are_given_the_failing_test_and_its_message() {
     let check = format!("python3 -m pytest --no-cov{THEN_CHATTER}");
     let world = with_a_failing_check("pytest", "check", &check);

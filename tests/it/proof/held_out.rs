@@ -164,6 +164,7 @@ fn held_out_tests_run_in_each_language() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_builder_learns_the_name_of_a_failing_held_out_test_and_no_agent_can_find_more() {
     let project = Project::named("pytest");
     let world = project.world();

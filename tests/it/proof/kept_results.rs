@@ -45,6 +45,18 @@ fn a_change_of_source_dependency_toolchain_setting_or_variable_ends_the_use_of_a
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_result_whose_logs_are_damaged_is_made_again() {
+    let world = changed_pytest_project("fix; check");
+    assert_eq!(reuse(&world, ":", ""), "nothing");
+    let damage =
+        "for log in $HOME/.local/state/autocode/*/results/*/*; do [ ${log##*/} = result.json ] || echo x >> $log; done";
+    assert_eq!(reuse(&world, damage, ""), "nothing");
+    assert_eq!(reuse(&world, ":", ""), "all");
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_failure_and_a_result_that_rests_on_the_outside_are_not_used_again() {
     let world = changed_pytest_project("fix; check 'assert calc.add(2, 3) == 6'");
     for _ in 0..2 {

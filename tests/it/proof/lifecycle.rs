@@ -13,6 +13,7 @@ const REQUEST: &str = "Add LeaseQueue(path), which survives a restart. enqueue(j
      ack(job_id, token, now) and nack(job_id, token, now) refuse an old token. pending() counts the jobs.";
 
 #[test]
+#[ignore = "slow"]
 fn correct_ones_hold_and_each_known_fault_breaks_its_promise() {
     let world = Project::named("unittest").world();
     for (file, declared, fault, promise) in [

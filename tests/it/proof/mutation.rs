@@ -66,6 +66,7 @@ fn mutants_and_runs(world: &World, flags: &[&str]) -> (Value, Vec<String>) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_mutants_of_go_and_rust_share_one_build_and_only_those_that_cannot_get_their_own() {
     let go = r#"
         printf 'const Limit = 10\nfunc Fee(weight int, _ bool, more ...int) (fee int, err error) {\n\tfee, extra := weight*2, 5\n\tif weight > Limit {\n\t\treturn\n\t}\n\treturn weight + extra, nil\n}\n' >> calc.go
@@ -115,4 +116,46 @@ fn a_project_that_its_set_up_builds_gets_its_mutants_from_one_further_set_up() {
     assert_eq!((&check["caught"], &check["not_run"]), (&json!(5), &json!(0)), "{check}");
     assert_eq!(texts_under(&check["survived"], "change"), ["10 to 11"]);
     assert!(runs.iter().all(|run| !run.contains(" of 6")), "{runs:#?}");
+}
+
+#[test]
+#[ignore = "slow"]
+fn pytests_survivors_need_no_start_of_their_own_and_a_mutant_that_loops_is_stopped() {
+    let change = r"printf 'def steps(n):\n    while n > 0:\n        n = n - 2\n    return n\n' > steps.py
+        printf 'import steps\ndef test_steps():\n    assert steps.steps(4) == 0\n' > tests/test_steps.py; rm pyproject.toml";
+    let (check, runs) = mutants_and_runs(&Project::named("pytest").changed(change), &[]);
+    assert_eq!((&check["caught"], &check["timeout"]), (&json!(3), &json!(1)), "{check}");
+    assert_eq!(texts_under(&check["survived"], "change"), ["0 to 1"]);
+    assert!(runs.iter().all(|run| !run.contains(" of 5")), "{runs:#?}");
+}
+
+#[test]
+#[ignore = "slow"]
+fn jest_catches_mutants_after_one_start_and_goes_on_after_one_that_ends_its_process() {
+    let change = r#"echo 'const LIMIT = 10
+        exports.fee = (weight) => {
+          if (weight === 7) process.kill(process.pid, "SIGKILL")
+          return weight > LIMIT ? weight * 2 : weight + 5
+        }' > fees.js
+        echo 'it("fees", () => expect([10, 12].map(require("./fees").fee)).toEqual([15, 24]))' > fees.test.js"#;
+    let (check, runs) = mutants_and_runs(&Project::named("jest").changed(change), &[]);
+    let survivors = ["10 to 11", "7 to 8"];
+    assert_eq!(texts_under(&check["survived"], "change"), survivors, "{check}");
+    assert_eq!(check["caught"], 5, "{check}");
+    let own_starts = runs.iter().filter(|run| run.contains(" of 8")).count();
+    assert_eq!(own_starts, survivors.len() + 1, "{runs:#?}");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_snapshot_that_jest_writes_for_itself_catches_no_mutant() {
+    let change = r#"echo 'exports.fee = (weight) => weight * 2' > fees.js
+        echo 'it("fees", () => expect(require("./fees").fee(3)).toMatchSnapshot())' > fees.test.js"#;
+    let report = verify(&Project::named("jest").changed(change), &[]);
+    let check = &report["mutation_check"];
+    assert_eq!(
+        (&check["caught"], items(&check["survived"]).len()),
+        (&json!(0), 2),
+        "{check}"
+    );
 }

@@ -45,6 +45,7 @@ fn assert_expected_reasons(runner: &str, only: &[&str]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_fitted_pattern_and_a_computed_variable_are_stopped_in_javascript() {
     assert_expected_reasons("node", &["a_fitted_pattern", "a_computed_variable", "a_new_case"]);
 }

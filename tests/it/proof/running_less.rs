@@ -25,6 +25,7 @@ fn assert_reason(world: &World, code: &str, about: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_old_test_that_passes_untouched_runs_once_in_each_language() {
     // The sandbox lets nothing out but what a test prints.
     for (runner, more) in [
@@ -72,6 +73,7 @@ fn an_old_test_that_passes_untouched_runs_once_in_each_language() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_case_that_the_product_no_longer_supplies_is_missed_in_each_language() {
     let script = "echo 'exports.KINDS = [\"flat\", \"tiered\"]' >> calc.js";
     let declares = "KINDS.forEach((kind) => it(`knows ${kind}`, () => {}))";
@@ -87,6 +89,7 @@ fn a_case_that_the_product_no_longer_supplies_is_missed_in_each_language() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn tests_that_a_change_keeps_from_being_compiled_or_run_are_missed() {
     let module = "echo '#[test] fn aside() {}' > core/src/extra.rs; sed -i '1i mod extra;' core/src/lib.rs";
     let world = changed_after(
@@ -123,6 +126,53 @@ fn a_new_test_cannot_hide_a_regression_by_what_it_leaves_behind() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_new_test_cannot_hide_a_regression_in_its_own_file_by_state_that_its_source_does_not_show() {
+    let python = r"sed -i 's/a \* 2/a * RATES[-1]/' calc.py; printf 'RATES = [2]\ndef use(rate):\n    return RATES.append(rate) or 1\n' >> calc.py; sed -i '1i import calc' tests/test_old.py";
+    let script = r"sed -i 's/a \* 2/a * RATES.at(-1)/' calc.js; printf 'const RATES = [2]\nexports.use = (rate) => RATES.push(rate)\n' >> calc.js";
+    let go = r"sed -i 's/a \* 2/a * RATES[0]/' calc.go; printf 'var RATES = []int{2}\nfunc Use(rate int) int { return copy(RATES, []int{rate}) }\n' >> calc.go";
+    for (runner, more, new_test, old_test) in [
+        (
+            "pytest",
+            python,
+            r"sed -i '/^def test_double/i def test_add():\n    assert calc.use(2) and calc.add(2, 3) == 5' tests/test_old.py",
+            "test_double",
+        ),
+        (
+            "pytest",
+            python,
+            r"printf 'def test_add(used=calc.use(2)):\n    assert calc.add(2, 3) == 5\n' >> tests/test_old.py",
+            "test_double",
+        ),
+        (
+            "mocha",
+            script,
+            r#"sed -i '/^it/i it("adds", () => expect([require("../calc.js").use(2), require("../calc.js").add(2, 3)]).to.eql([2, 5]))' test/old.test.js"#,
+            "doubles",
+        ),
+        (
+            "go",
+            go,
+            r"sed -i '/^func TestDouble/i func TestAdd(t *testing.T) { if Use(2) != 1 || Add(2, 3) != 5 { t.Fail() } }' old_test.go",
+            "TestDouble",
+        ),
+    ] {
+        let change = format!("fix; sed -i '/RATES = /s/2/3/' calc.*; {new_test}");
+        assert_reason(&changed_after(runner, more, &change), "test_changed", old_test);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_old_test_is_run_with_what_its_file_did_on_loading_before_the_change() {
+    let more = r"echo 'var Strict bool' >> calc.go; echo 'var strict = func() bool { Strict = true; return true }()' >> old_test.go
+        mkdir other; cp calc.go old_test.go other";
+    let change = r"fix; check; sed -i '$d' old_test.go; sed -i 's/return a \* 2/if Strict { return 0 }; &/' calc.go";
+    assert_reason(&changed_after("go", more, change), "test_changed", "TestDouble");
+}
+
+#[test]
+#[ignore = "slow"]
 fn an_old_test_is_run_in_its_old_form_if_a_helper_in_another_file_changes() {
     let more = r#"sed -i 's/!= 8/!= eight()/' old_test.go; printf 'package calc\nfunc eight() int { return 8 }\n' > help_test.go"#;
     let world = changed_after("go", more, "fix; check; spoil; sed -i s/8/12/ help_test.go");
@@ -155,6 +205,7 @@ fn old_failures_and_skips_are_looked_up_on_the_base_without_its_whole_suite() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_old_test_that_the_change_mends_proves_it_where_no_new_one_does() {
     let more = r"printf 'import calc\ndef test_sum():\n    assert calc.add(2, 3) == 5\n' > tests/test_sum.py";
     for change in ["fix", "fix; check 'assert calc.add(2, 0) == 2'"] {

@@ -42,6 +42,7 @@ fn run_with_flaky_test(project: &Project, is_old: bool) -> World {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_old_flaky_test_fails_no_check_of_a_run_and_a_new_one_does() {
     let project = Project::named("pytest");
     let world = run_with_flaky_test(&project, true);

@@ -8,7 +8,6 @@ use std::{io, thread};
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
 };
-use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
@@ -17,6 +16,7 @@ use super::seccomp::{self, SeccompListener};
 use super::supervisor::SystemCallSupervisor;
 use crate::host::faults;
 use crate::host::process::descendants;
+use crate::host::process::descendants::collect_until;
 use crate::host::sandbox::bridge;
 
 pub const SUBCOMMAND: &str = "__landlock";
@@ -49,14 +49,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     };
     let started = thread::scope(|scope| scope.spawn(start).join());
     let child = started.map_err(|_| io::Error::other("it panicked"))??;
-    let first = Pid::from_raw(child.id().cast_signed());
-    loop {
-        match waitpid(None, None)? {
-            WaitStatus::Exited(pid, code) if pid == first => return Ok(code as u8),
-            WaitStatus::Signaled(pid, signal, _) if pid == first => return Ok(128 + signal as u8),
-            _ => {}
-        }
-    }
+    collect_until(Pid::from_raw(child.id().cast_signed()))
 }
 
 fn restrict_this_thread(grants: &LandlockGrants) -> anyhow::Result<SeccompListener> {

@@ -11,7 +11,8 @@ use crate::jobs::run::rules::state::RunState;
 use crate::model::fault::Fault;
 use crate::model::receipt::{Check, CheckOrigin, CheckResult, Receipt};
 use crate::proof::flaky_check;
-use crate::proof::suite_runner::{SuiteRunner, plain_suite_script};
+use crate::proof::job_scripts::plain_suite_script;
+use crate::proof::suite_runner::SuiteRunner;
 
 /// The next check that is due. A pass on the same source and under the same conditions stands in for it.
 pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<CheckResult, Fault> {

@@ -1,4 +1,4 @@
-//! Tries Python's mutants in forks of a test runner that has started once.
+//! Tries many mutants after one start of a test runner: in forks of Python's runners, or in new contexts of Jest.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -10,40 +10,38 @@ use crate::model::fault::Fault;
 use crate::proof::runners::request::{MutantBatch, TestRunMode};
 use crate::proof::suite::TestSelectionMethod;
 use crate::proof::suite_runner::{SuiteRun, SuiteRunner};
-use crate::proof::syntax::Language;
 
-/// A further start of the runner costs about as much as this many forks.
+/// A further start of the runner costs about as much as this many mutants within one.
 const MIN_BATCH: usize = 8;
 
-/// Returns the outcome of each mutant that a fork could tell, by its index.
+/// Returns the outcome of each mutant that could be told in that way, by its index.
 pub fn try_all<'r>(
     check: &MutationCheck,
     suite_runner: &mut SuiteRunner<'r>,
     others: &mut [SuiteRunner<'r>],
     mutants: &[&MutantInFile],
 ) -> Result<BTreeMap<usize, MutantOutcome>, Fault> {
-    let forkable: Vec<_> = mutants
-        .iter()
-        .copied()
-        .filter(|placed| placed.source.language == Language::Python)
-        .collect();
-    // After a step that builds, the runner would not load the file that a fork changes.
-    let can_fork = check.target.suite.route == TestSelectionMethod::Replay
-        && matches!(check.target.calls()[..], [only] if only.runner.can_fork());
-    if !can_fork || forkable.len() < 2 {
+    let [call] = check.target.calls()[..] else {
+        return Ok(BTreeMap::new());
+    };
+    let is_loaded_by_it = |placed: &&MutantInFile| call.runner.language == Some(placed.source.language);
+    let wanted: Vec<_> = mutants.iter().copied().filter(is_loaded_by_it).collect();
+    // After a step that builds, the runner would not load the file that its hook changes.
+    let needs_no_step = check.target.suite.route == TestSelectionMethod::Replay;
+    if !call.runner.shares_a_start() || !needs_no_step || wanted.len() < 2 {
         return Ok(BTreeMap::new());
     }
     // The mutants of one function stay together, since the same tests catch them.
-    let size = forkable.len().div_ceil(others.len() + 1).max(MIN_BATCH);
-    let batches: Vec<_> = forkable.chunks(size).collect();
-    let forked = workers::run_in_parallel(suite_runner, others, &batches, |suite_runner, batch| {
-        Ok(ControlFlow::Continue(try_in_forks(check, suite_runner, batch)?))
+    let size = wanted.len().div_ceil(others.len() + 1).max(MIN_BATCH);
+    let batches: Vec<_> = wanted.chunks(size).collect();
+    let outcomes = workers::run_in_parallel(suite_runner, others, &batches, |suite_runner, batch| {
+        Ok(ControlFlow::Continue(try_batch(check, suite_runner, batch)?))
     })?;
-    Ok(forked.into_iter().flatten().collect())
+    Ok(outcomes.into_iter().flatten().collect())
 }
 
 /// Starts the runner once for all of `batch`, and returns the index and the outcome of each mutant that it could tell.
-fn try_in_forks(
+fn try_batch(
     check: &MutationCheck,
     suite_runner: &mut SuiteRunner,
     batch: &[&MutantInFile],
@@ -59,7 +57,7 @@ fn try_in_forks(
     };
     let purpose = format!("{} mutants", batch.len());
     let suite_run = SuiteRun {
-        mode: TestRunMode::Fork(&request),
+        mode: TestRunMode::EachMutant(&request),
         limit: Some(time),
         ..SuiteRun::of(&purpose, check.target.suite, check.target.tests)
     };
@@ -77,7 +75,7 @@ fn try_in_forks(
     for (placed, outcome) in batch.iter().zip(reported) {
         let Some(outcome) = outcome else { continue };
         let _span = placed.span().entered();
-        tracing::debug!(?outcome, "tried the mutant in a fork");
+        tracing::debug!(?outcome, "tried the mutant after a shared start");
         outcomes.push((placed.index, outcome));
     }
     Ok(outcomes)
