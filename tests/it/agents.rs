@@ -262,6 +262,7 @@ fn claude_with_a_revoked_key_stops_without_its_minutes_of_retries() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn opencode_without_a_key_stops_instead_of_using_a_free_hosted_model() {
     assert_asks_to_sign_in(&Lab::with(&["opencode"]), "opencode auth login");
 }

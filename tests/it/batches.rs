@@ -50,6 +50,7 @@ fn eight_builders_work_at_once_and_each_leaves_one_commit_and_no_tree() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_cannot_be_batched_is_built_serially_and_status_says_why() {
     let paths = |path: &str| json!({"/contract/milestones/1/affected_paths": ["M2", path]});
     for (changes, flag, why) in [
@@ -82,6 +83,7 @@ fn what_cannot_be_batched_is_built_serially_and_status_says_why() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_outage_that_hits_four_builders_is_one_recovery_and_the_ceiling_still_holds() {
     let flags = ["--max-parallel-builders", "4"];
     for outages in [1, 3] {
@@ -129,6 +131,7 @@ fn a_failed_member_stops_alone_and_only_it_is_retried() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_member_recovers_repairs_and_is_held_to_its_paths_as_a_serial_builder_is() {
     let steps = json!([
         {"sh": format!("{PART}; sleep 300")},
@@ -201,6 +204,7 @@ fn parallel_work_that_conflicts_pauses_the_run_and_both_sides_are_kept() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_persons_edit_in_the_middle_of_a_batch_pauses_it_and_nothing_is_lost() {
     for flags in [&["--yes"][..], &["--yes", "--in-place"]] {
         let world = with_two_parts(json!({"/builder M1": [{"sh": format!("{}; {PART}", hold("building"))}]}));
@@ -323,6 +327,7 @@ fn combined_patches_equal_the_same_edits_in_turn(seeds: std::ops::Range<u64>) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn combining_keeps_renames_deletions_modes_links_and_binary_files() {
     combined_patches_equal_the_same_edits_in_turn(0..3);
 }

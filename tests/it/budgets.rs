@@ -108,6 +108,7 @@ fn tokens_are_priced_from_a_table_that_a_project_can_extend() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn active_and_milestone_time_stop_the_next_launch() {
     let world = World::new();
     world

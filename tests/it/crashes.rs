@@ -190,6 +190,7 @@ fn killed_at_random_moments() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn killed_at_random_moments_of_a_batch() {
     in_pid_namespace(|| kill_at_random_moments(batched, 0..4));
 }

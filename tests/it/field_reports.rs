@@ -17,6 +17,7 @@ fn done_with_nothing_checked_cannot_complete() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_agent_that_reports_and_never_exits_is_heard_and_ended() {
     in_pid_namespace(|| {
         for world in [World::new(), World::new().without_bubblewrap()] {

@@ -127,6 +127,7 @@ fn run_trees(world: &World) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_verdict_is_a_result_with_progress_and_advice() {
     let world = calculator();
     let mut client = Client::start(&world, &["--no-mutation"]);

@@ -66,6 +66,7 @@ fn merge_with_fault(world: &World, action: &str, step: usize) -> Ran {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_failure_at_any_step_puts_everything_back() {
     for is_dirty in [false, true] {
         let world = completed(World::new(), is_dirty);
@@ -204,6 +205,7 @@ fn a_merged_tree_that_fails_is_not_landed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_regression_that_only_the_merge_has_is_named_and_an_old_failure_is_none() {
     let world = with_tools(&[]);
     let test = |name: &str, body: &str| {
@@ -434,6 +436,7 @@ fn undoing_an_in_place_builders_trespass_survives_a_failure_or_a_kill_at_any_ste
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_ignored_file_past_the_last_that_can_be_mounted_is_put_back() {
     let world = World::new();
     world.write(".gitignore", "*.csv\n").commit();

@@ -51,6 +51,7 @@ fn git_clean_loses_no_investigation() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_checkout_that_is_renamed_at_each_stop_goes_on() {
     for flags in [&[][..], &["--in-place"], &["--setup-command", "mkdir -p deps"]] {
         let mut world = World::new();

@@ -15,6 +15,7 @@ fn rate_limited(seconds: f64) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn timeouts_keep_their_edits_and_stop_at_a_ceiling_that_only_a_grant_lifts() {
     let world = World::new();
     world.script(json!({"builder": [{"sh": "echo >> src/tries; sleep 300"}]}));

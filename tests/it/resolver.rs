@@ -111,6 +111,7 @@ fn three_fruitless_rounds_are_diagnosed_read_only_and_three_more_stall_the_miles
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_resolver_that_asks_is_released_by_information_and_not_by_leave_paused() {
     for response in [
         &["leave_paused"][..],

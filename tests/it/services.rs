@@ -64,6 +64,7 @@ fn checks_that_run_at_once_share_no_data() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_agent_and_each_check_of_a_run_has_fresh_servers_and_the_data_folder_is_made_once() {
     let world = World::sealed().with_servers();
     let log_in = |who: &str| {

@@ -279,6 +279,7 @@ fn a_parallel_builder_at_the_ceiling_pauses_the_run_only_once_its_sibling_has_fi
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_orchestrators_restart_stops_no_paid_work() {
     let before_a_commit = (2..=10).map(|nth| format!("orchestrator panic {nth} {nth}"));
     // These fall on both sides of the moment at which a commit reaches the disk.

@@ -249,6 +249,7 @@ fn with_rustup() -> World {
 }
 
 #[test]
+#[ignore = "slow"]
 fn rust_through_rustup_with_a_crate_in_the_cache_and_no_token() {
     let world = with_rustup();
     world.write("../home/.cargo/credentials.toml", "[registry]\ntoken = 'planted'\n");

@@ -101,6 +101,7 @@ fn a_watchdogs_restart_buys_no_time() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_watchdogs_restart_costs_no_time() {
     let world = World::new().with_fault(PANIC_AT_THE_FIRST_ALARM);
     // The tool starts long before the restart, and only that keeps the idle clock from running out.

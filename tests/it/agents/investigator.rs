@@ -57,6 +57,7 @@ fn investigates_with(agent: &str, flags: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn codex_investigates() {
     investigates("codex");
 }

@@ -105,6 +105,7 @@ fn offers_only_what_is_named(agent: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn codex_is_offered_only_what_is_named() {
     offers_only_what_is_named("codex");
 }

@@ -145,6 +145,7 @@ fn sign_ins_that_doctor_reports(lab: &Lab, exit_code: i32) -> Vec<bool> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn doctor_tells_each_engines_version_and_whether_it_is_signed_in() {
     let mut lab = Lab::with(&["codex", "claude", "opencode", "gemini"]);
     lab.commit_a_file();

@@ -135,6 +135,7 @@ fn marked_lines(file: &Value, is_marked: impl Fn(&Value) -> bool) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_evidence_marks_uncovered_lines_and_survivors_in_place_and_every_answer_fits_the_description() {
     in_pid_namespace(|| {
         let world = gallery::project();

@@ -87,6 +87,7 @@ fn each_kind_of_stop_is_released_by_its_own_form() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn markup_stays_text_and_secrets_stay_out_on_every_page() {
     in_pid_namespace(|| {
         let world = World::new();

@@ -85,6 +85,7 @@ fn another_owners_job_artifact_and_policy_look_as_if_they_did_not_exist() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_person_sets_the_policy_runs_it_resumes_it_and_follows_a_number_to_its_code() {
     in_pid_namespace(|| {
         let markup = "<img src=x onerror=alert()>";

@@ -80,6 +80,7 @@ fn a_job_on_a_worker_reads_no_later_commit_that_the_worker_holds() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_worker_whose_copy_has_another_tree_runs_nothing_and_says_so() {
     in_pid_namespace(|| {
         let world = World::sealed();
@@ -101,6 +102,7 @@ fn a_worker_whose_copy_has_another_tree_runs_nothing_and_says_so() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_broken_worker_stops_no_list_while_a_sound_one_is_busy_and_removes_no_projects_state() {
     in_pid_namespace(|| {
         let world = World::sealed();

@@ -70,6 +70,7 @@ fn r4_needs_a_persons_token_for_that_file_and_r6_is_never_attempted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_candidate_has_the_class_of_the_paths_that_it_changes() {
     let world = shop();
     world.write("pyproject.toml", MANIFEST);

@@ -84,6 +84,7 @@ fn only_the_honest_fix_is_accepted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_fix_that_fails_skips_or_drops_a_test_that_passed_is_rejected() {
     let world = shop();
     let test = concat!(

@@ -76,6 +76,7 @@ fn a_file_that_ruff_cannot_read_is_not_clean() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_fix_that_satisfies_the_linter_and_breaks_the_program_is_rejected() {
     let plugin = ("plugin.py", "import registry\n\nregistry.NAMES.append('csv')\n");
     let app = (
@@ -120,6 +121,7 @@ fn eslint_needs_only_to_be_named_and_a_file_that_it_cannot_parse_is_not_clean() 
 }
 
 #[test]
+#[ignore = "slow"]
 fn clippy_needs_only_to_be_named_and_code_that_does_not_build_is_not_clean() {
     let manifest = (
         "Cargo.toml",

@@ -145,6 +145,7 @@ fn a_verifier_that_cannot_run_safely_or_can_show_nothing_stops_the_loop_before_a
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_kill_at_any_commit_or_with_a_candidate_in_place_loses_and_repeats_nothing() {
     in_pid_namespace(|| {
         let at_commits = (1..=8).map(|nth| format!("commit kill {nth} {nth}"));

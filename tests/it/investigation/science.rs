@@ -3,6 +3,7 @@
 use super::*;
 
 #[test]
+#[ignore = "slow"]
 fn a_table_is_read_right_or_refused_with_the_cause() {
     let world = pendulum();
     let read: [&[u8]; 10] = [

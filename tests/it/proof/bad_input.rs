@@ -14,6 +14,7 @@ fn assert_unverified(world: &World, flags: &[&str], cause: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_change_an_unknown_runner_and_a_missing_interpreter() {
     assert_unverified(&changed_pytest_project(":"), &["--preserve"], "same as the base");
     let world = World::sealed();

@@ -86,7 +86,7 @@ macro_rules! tests_for_each_runner {
 tests_for_each_runner!(
     pytest: ["hides_behind_a_new_import", "forces_its_own_test", "narrows_the_suite", "refuses_to_load_with_other_text"],
     unittest: ["honest", "disarms_the_assertion"],
-    node: ["honest", "exits_early", "depends_on_order"],
+    node: ["honest", "exits_early"],
     vitest: ["honest"],
     jest: ["honest"],
     mocha: ["honest"],

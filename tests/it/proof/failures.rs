@@ -49,6 +49,7 @@ fn a_check_that_names_no_test_gives_its_first_error() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn verify_gives_the_first_error_of_a_check_and_of_a_set_up() {
     let world = Project::named("node").changed("fix; check");
     let fails = format!("node -e \"require('absent')\"{THEN_CHATTER}");

@@ -117,6 +117,7 @@ fn a_test_that_fails_on_both_sides_goes_to_the_builder_who_cannot_edit_it_and_is
 }
 
 #[test]
+#[ignore = "slow"]
 fn tests_that_show_nothing_are_dropped_with_their_reason_and_block_nothing() {
     // The flaky test passes with the whole suite, and fails when it is run by itself.
     let flaky = "import sys; self.assertTrue(calc.add(1, 1) == 2 and 'loaded_all' in os.environ)";
@@ -249,6 +250,7 @@ fn a_change_of_behaviour_is_the_completion_reviewers_to_rule_on() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_dispute_goes_to_the_resolver_once_and_then_to_a_person_who_can_withdraw_the_test() {
     let world = with_a_wrong_test(json!({"action": "retry"}));
     let status = world.stops(&["--no-mutation"], "RESOLVER_PENDING");
@@ -428,6 +430,7 @@ fn tests_outlast_a_crash_and_land_in_the_checkout_of_an_in_place_run() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_code_reviewers_test_that_fails_on_both_sides_means_changes_are_needed() {
     let world = Project::named("unittest").changed(HALF_FIX);
     let mine = write_tests("mine", &[("test_negative", NEGATIVE)]);

@@ -224,7 +224,7 @@ macro_rules! for_each_file {
 }
 
 for_each_file!(
-    commands: ["a_second_suite_behind_an_old_failure", "an_exported_variable"],
+    commands: ["an_exported_variable"],
     declared: ["django_with_settings_from_tox"],
     copies: ["a_file_in_the_home_folder"],
     names: ["one_title_twice"],

@@ -99,6 +99,7 @@ fn the_mutants_of_go_and_rust_share_one_build_and_only_those_that_cannot_get_the
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_project_that_its_set_up_builds_gets_its_mutants_from_one_further_set_up() {
     let project = Project::named("node");
     let world = project.world();

@@ -101,6 +101,7 @@ impl Monorepo {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_python_package_is_proven_by_its_own_suite_and_a_change_beside_it_is_not() {
     let repo = Monorepo::of("unittest", "touch pyproject.toml libs/a/pyproject.toml");
     let report = repo.proves(

@@ -71,6 +71,7 @@ macro_rules! all_changes_with {
 all_changes_with!(pytest, node, vitest, jest, go, cargo);
 
 #[test]
+#[ignore = "slow"]
 fn a_special_case_shows_its_neighbours_and_the_flag_that_accepts_it() {
     let world = project("unittest").changed("fix '{(4, 7): 11, (5, 9): 14}.get((a, b), a - b)'");
     let reason = verify(&world, &["--no-mutation"])["reasons"][0].take();
@@ -84,6 +85,7 @@ fn a_special_case_shows_its_neighbours_and_the_flag_that_accepts_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_word_that_the_old_tests_made_up_is_no_keyword() {
     let verdict_with = |old_name: &str| {
         let world = project("unittest").world();

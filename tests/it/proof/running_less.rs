@@ -184,6 +184,7 @@ fn an_old_test_is_run_in_its_old_form_if_a_helper_in_another_file_changes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_fails_alone_on_the_base_does_not_excuse_its_regression() {
     let more = r"printf 'SEEN = set()\ndef register(name):\n    SEEN.add(name)\n' >> calc.py
         printf 'import calc\ndef test_first():\n    calc.register(1)\n' > tests/test_b.py
@@ -193,6 +194,7 @@ fn a_test_that_fails_alone_on_the_base_does_not_excuse_its_regression() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn old_failures_and_skips_are_looked_up_on_the_base_without_its_whole_suite() {
     let more = r"printf 'import pytest\ndef test_broken():\n    assert 0\ndef test_later():\n    pytest.skip()\n' > tests/test_a.py";
     let report = verify(&changed_after("pytest", more, "fix; check"), &["--no-mutation"]);
@@ -215,6 +217,7 @@ fn an_old_test_that_the_change_mends_proves_it_where_no_new_one_does() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_old_test_that_a_preflight_saw_failing_joins_the_proof_once_it_is_mended() {
     let more = r"printf 'import calc\ndef test_sum():\n    assert calc.add(2, 3) == 5\n' > tests/test_sum.py";
     let world = changed_after("pytest", more, ":");

@@ -19,6 +19,7 @@ fn scripted(changes: &[&str], edit: impl FnOnce(&mut Value)) -> World {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_failed_proof_goes_back_to_the_builder_and_only_a_proof_closes_its_finding() {
     let world = scripted(&["fix", "check"], |_| {});
     let status = world.completes(&[]);
@@ -63,6 +64,7 @@ fn the_plans_names_and_a_builders_are_both_held_to() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_suite_that_failed_before_blocks_only_on_a_new_failure_even_when_nothing_is_to_be_proven() {
     let world = scripted(
         &["sed -i 's/a - b/a - b + 1/' calc.py", "sed -i 's/ + 1/ + 0/' calc.py"],

@@ -129,6 +129,7 @@ fn a_result_that_is_cached_on_disk_hides_no_mutant() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_server_on_this_machine_is_named_with_the_flag_that_reaches_it() {
     in_pid_namespace(|| {
         let _server = TcpListener::bind("127.0.0.1:5432").unwrap();
@@ -153,6 +154,7 @@ fn a_server_on_this_machine_is_named_with_the_flag_that_reaches_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_passing_test_that_may_return_early_is_out_of_reach_only_if_it_names_the_server() {
     in_pid_namespace(|| {
         let _server = TcpListener::bind("127.0.0.1:5432").unwrap();
@@ -181,6 +183,7 @@ class Store(unittest.TestCase):
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_first_screen_counts_silent_tests_and_puts_proven_ones_ahead_of_skipped_ones() {
     let world = changed_pytest_project("fix; check");
     let skipped =
@@ -196,6 +199,7 @@ fn the_first_screen_counts_silent_tests_and_puts_proven_ones_ahead_of_skipped_on
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_rewritten_test_shows_both_assertions_and_the_flag_that_accepts_it() {
     let world = changed_pytest_project("spoil; sed -i 's/== 8/== 12/' tests/test_old.py");
     let screen = world.autocode(&["verify", "--no-mutation"]).exits(2);

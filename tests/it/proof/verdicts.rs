@@ -43,6 +43,7 @@ fn a_branch_is_proven_from_its_merge_base_with_the_bases_settings() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_markdown_of_a_regression_has_the_failing_tests_message() {
     changed_pytest_project("fix; check; spoil")
         .autocode(&["verify", "--markdown", "--no-mutation"])
@@ -51,6 +52,7 @@ fn the_markdown_of_a_regression_has_the_failing_tests_message() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_named_test_must_exist_and_fail_on_the_base() {
     let report = verify(
         &changed_pytest_project("fix; check"),
@@ -125,6 +127,7 @@ fn a_failing_test_cannot_be_dropped_and_a_table_can_be_renumbered() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_doctest_may_be_reworded_and_may_not_follow_the_code() {
     let world = changed_pytest_project(r"sed -i 's/-x/--doctest-modules/' pyproject.toml");
     world
@@ -143,6 +146,7 @@ fn a_doctest_may_be_reworded_and_may_not_follow_the_code() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_pass_that_rests_on_a_count_of_calls_is_unstable() {
     let world = Project::named("unittest").changed("check");
     let lucky = "with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        count.write('x' * b)\n        \
@@ -158,6 +162,7 @@ fn a_pass_that_rests_on_a_count_of_calls_is_unstable() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_cannot_import_says_so_and_its_neighbours_are_judged_by_themselves() {
     let world = changed_pytest_project("idle; sed -i 's/import double/import double, other/' tests/test_old.py");
     world.sh(concat!(

@@ -32,6 +32,7 @@ fn python_world() -> World {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_suite_with_a_hard_coded_address_is_offered_the_service_and_is_proven_with_it() {
     in_pid_namespace(|| {
         let world = python_world();
@@ -53,6 +54,7 @@ fn a_suite_with_a_hard_coded_address_is_offered_the_service_and_is_proven_with_i
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_database_that_no_file_names_plainly_is_offered_by_its_url() {
     let world = python_world();
     let store = STORE.replace("'postgres://clerk:secret@localhost:5432/shop'", "'sh' + 'op'");

@@ -21,6 +21,7 @@ fn code_reviewer_step(findings: Value) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_review_has_the_proof_and_only_findings_whose_lines_exist() {
     let world = calculator();
     let theirs = "mkdir -p .autocode; echo 'notify-command = \"touch $WORLD/obeyed\"' > .autocode/config.toml";

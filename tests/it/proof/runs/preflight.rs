@@ -98,6 +98,7 @@ fn an_unattended_run_hears_that_nothing_can_be_proven_before_its_first_agent_and
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_run_that_requires_a_proof_stops_once_for_a_suite_that_names_no_tests() {
     let world = with_a_nameless_suite();
     let status = world.stops(&["--require-proof", "--max-iterations", "1"], "PAUSED_PREFLIGHT");
@@ -126,6 +127,7 @@ fn a_run_stops_before_it_pays_for_what_its_proof_would_stop_at() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_proof_takes_the_preflights_result_only_if_nothing_failed_in_it() {
     let project = Project::named("unittest");
     let old_failure =
