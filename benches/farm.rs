@@ -5,6 +5,7 @@ mod project;
 
 use std::fs::{self, File};
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread::{available_parallelism, sleep};
 use std::time::{Duration, Instant};
@@ -87,6 +88,14 @@ fn rate() {
         .find_map(|line| line.split_once("launch argv="))
         .unwrap();
     let bwrap: Vec<String> = serde_json::from_str(last_launch).unwrap();
+    // The run has removed its copies of the machine's settings files.
+    for pair in bwrap.windows(2).filter(|pair| pair[0] == "--ro-bind") {
+        let source = Path::new(&pair[1]);
+        if !source.exists() {
+            fs::create_dir_all(source.parent().unwrap()).unwrap();
+            fs::write(source, "").unwrap();
+        }
+    }
     fs::write(small.path("numbers"), "1\n".repeat(JOBS)).unwrap();
     let bare = |program: &str, flags: &[&str]| {
         let mut command = small.command(program);

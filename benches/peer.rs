@@ -126,7 +126,8 @@ fn ours(files: usize) -> [Duration; 3] {
     assert_eq!(json(status())["completion_current"], true);
     let time_status = || median((0..21).map(|_| time(&mut status())));
     let alone = time_status();
-    let copy = format!("cd .git/autocode/runs; run=$(ls); for n in $(seq {OLD_RUNS}); do cp -r $run 2000-$n; done");
+    let copy =
+        format!("cd .git/autocode/runs; run=$(ls -d 2*); for n in $(seq {OLD_RUNS}); do cp -r $run 2000-$n; done");
     time(&mut project.shell(&copy));
     [run, alone, time_status()]
 }
