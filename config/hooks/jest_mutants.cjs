@@ -73,20 +73,10 @@ function tryAll(batch, folder) {
 async function countFailures({ words: [script, ...words], report }) {
   fs.rmSync(report, { force: true });
   const jest = createRequire(fs.realpathSync(script))("..");
-  await jest.run(["--maxWorkers=1", "--forceExit=false", ...withoutWorkers(words)]);
+  await jest.run(words);
   const { numFailedTests, numPassedTests, numRuntimeErrorTestSuites, snapshot } = JSON.parse(fs.readFileSync(report, "utf8"));
   const isSound = numRuntimeErrorTestSuites === 0 && snapshot.added === 0 && numFailedTests + numPassedTests > 0;
   return isSound ? numFailedTests : null;
-}
-
-/**
- * Takes out the options that would start other processes, or end this one.
- * @param {string[]} words
- */
-function withoutWorkers(words) {
-  const takesAValue = /^(-w|--max-?workers)$/i;
-  const isOne = /^(-i|-w|--run-?in-?band|--max-?workers|--force-?exit)(=|$)/i;
-  return words.filter((word, at) => !isOne.test(word) && !takesAValue.test(words[at - 1] ?? ""));
 }
 
 /**

@@ -52,7 +52,7 @@ pub struct Repository {
 type TreeListing = (TreeId, Arc<[u8]>);
 
 /// Two trees, and what `git diff-tree --raw` prints of them.
-type KnownDifference = ([TreeId; 2], Vec<u8>);
+type KnownDifference = ([TreeId; 2], Arc<[u8]>);
 
 /// One line of `git diff-tree --raw`.
 pub(super) struct TreeDifference {
@@ -358,7 +358,7 @@ impl Repository {
         let known = self.last_difference.lock().take_if(|(known, _)| *known == trees);
         let output = match known {
             Some((_, output)) => output,
-            None => self.git().command(diff).args([&from.0, &to.0]).run()?,
+            None => self.git().command(diff).args([&from.0, &to.0]).run()?.into(),
         };
         *self.last_difference.lock() = Some((trees, output.clone()));
         let records: Vec<_> = records(&output).collect();

@@ -53,8 +53,8 @@ impl<'b> ProofContext<'_, 'b> {
         first: impl FnOnce(&mut ProofContext<'_, 'b>) -> Result<First, Fault>,
         second: impl FnOnce(&mut ProofContext<'_, 'b>) -> Result<Second, Fault> + Send,
     ) -> Result<(First, Second), Fault> {
-        let earlier = self.record.clone();
-        let mut record = earlier.clone();
+        let mut record = self.record.clone();
+        let earlier = cfg!(debug_assertions).then(|| record.clone());
         let [earlier_reasons, earlier_notes] = [record.reasons.len(), record.notes.len()];
         let mut suite = self.suite.clone();
         let out_of_reach = self.out_of_reach.clone();
@@ -80,7 +80,10 @@ impl<'b> ProofContext<'_, 'b> {
         )?;
         self.record.reasons.extend(record.reasons.drain(earlier_reasons..));
         self.record.notes.extend(record.notes.drain(earlier_notes..));
-        debug_assert!(record == earlier, "the second part may add only reasons and notes");
+        debug_assert!(
+            Some(record) == earlier,
+            "the second part may add only reasons and notes"
+        );
         Ok(outputs)
     }
 

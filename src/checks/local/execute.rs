@@ -3,12 +3,11 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::launch_env::own_program;
+use super::kept_sandbox::KeptSandbox;
 use crate::checks::first_error::first_error;
 use crate::checks::job::spec::CheckLimits;
 use crate::checks::runner::CheckRunner;
@@ -16,8 +15,7 @@ use crate::checks::services::LaunchServices;
 use crate::git::dependencies::DependencyPaths;
 use crate::host::fs::files::{self, TailBuffer};
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::warm_sandbox::WarmSandbox;
-use crate::host::process::{LaunchEnv, LaunchExit, OutputReaderDecision, OutputStream, ProcessLaunch};
+use crate::host::process::{LaunchEnv, LaunchExit, OutputReaderDecision, OutputSink, ProcessLaunch};
 use crate::host::sandbox;
 use crate::model::fault::Fault;
 use crate::model::receipt::{FailedTests, Receipt};
@@ -29,15 +27,13 @@ const LOG_TAIL: usize = 256 << 10;
 /// Threads count against the kernel's limit on processes, so that one is set this many times as high.
 const THREADS_EACH: usize = 16;
 
-type OutputSink<'a> = dyn FnMut(OutputStream, &[u8]) -> io::Result<OutputReaderDecision> + 'a;
-
 /// Where one check runs.
 pub(super) struct CheckPlace<'a> {
     pub launch_env: &'a LaunchEnv,
     pub dependencies: &'a DependencyPaths,
     pub services: &'a LaunchServices,
     /// Where a warm sandbox for just this `launch_env` is kept, if the check may use one.
-    pub warm_sandbox: Option<&'a mut Option<WarmSandbox>>,
+    pub warm_sandbox: Option<&'a mut KeptSandbox>,
 }
 
 impl CheckRunner {
@@ -102,7 +98,7 @@ impl CheckRunner {
 
         let run = |sink: &mut OutputSink| {
             if let Some(kept) = warm_sandbox
-                && let Some(exit) = self.run_warm(kept, &launch, &script, sink)?
+                && let Some(exit) = kept.run_warm(&launch, &script, sink)?
             {
                 return Ok(exit);
             }
@@ -157,34 +153,6 @@ impl CheckRunner {
             stopped_because,
             worker: None,
         })
-    }
-
-    /// Runs the `script` of `launch` in the sandbox that is `kept`, which is started if need be. Returns `None` if the
-    /// script needs a sandbox of its own, and then none is kept.
-    fn run_warm(
-        &self,
-        kept: &mut Option<WarmSandbox>,
-        launch: &ProcessLaunch,
-        script: &str,
-        sink: &mut OutputSink,
-    ) -> io::Result<Option<LaunchExit>> {
-        /// Some machines let bubblewrap make namespaces, and nothing within it.
-        static IS_REFUSED: AtomicBool = AtomicBool::new(false);
-        let earlier = kept.take().filter(|sandbox| sandbox.fits(launch));
-        if IS_REFUSED.load(Ordering::Relaxed) || !WarmSandbox::can_take(script) {
-            return Ok(None);
-        }
-        let is_new = earlier.is_none();
-        let start = || WarmSandbox::start(launch, &own_program()?);
-        let mut sandbox = earlier.map_or_else(start, Ok).map_err(io::Error::other)?;
-        let exit = sandbox.run(script, launch.limit, launch.cancel_token, sink)?;
-        if exit.is_none() && is_new {
-            tracing::debug!("no sandbox can be kept warm here");
-            IS_REFUSED.store(true, Ordering::Relaxed);
-        } else if exit.is_some() && sandbox.is_up() {
-            *kept = Some(sandbox);
-        }
-        Ok(exit)
     }
 
     /// Makes a command that names the project by its absolute path run against the copy.

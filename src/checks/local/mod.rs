@@ -5,6 +5,7 @@ pub mod build_cache;
 mod detected_setup;
 mod environment;
 mod execute;
+mod kept_sandbox;
 pub mod kept_setups;
 pub(super) mod launch_env;
 mod network;

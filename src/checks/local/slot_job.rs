@@ -35,12 +35,9 @@ impl CheckRunner {
         let cache = self.build_cache_in(slot, &job.revision, job.build.as_ref())?;
 
         let started = Instant::now();
-        // A sandbox is kept warm from the second plain job on that finds the slot as the last one did.
         let is_plain = job.files.is_none() && cache.is_none() && self.settings.services.is_empty() && self.is_closed();
-        let may_be_warm = is_plain && self.can_mount() && self.image.is_none() && slot.has_a_launch_env();
-        if !may_be_warm {
-            *slot.warm_sandbox() = None;
-        }
+        let could_share = is_plain && self.can_mount() && self.image.is_none();
+        let stays_warm = slot.sandbox().stays_warm(could_share);
         let mut launch_env = slot.launch_env(|tree| self.launch_env_of_a_check(tree, &dependencies))?;
         if let (Some(mount_point), Some(folder), Some(policy)) = (&job.files, files, &mut launch_env.sandbox) {
             policy.set(mount_point, SandboxPathRule::Write(folder.into()));
@@ -65,7 +62,7 @@ impl CheckRunner {
             launch_env: &launch_env,
             dependencies: &dependencies,
             services: &services,
-            warm_sandbox: Some(slot.warm_sandbox()).filter(|_| may_be_warm),
+            warm_sandbox: stays_warm.then(|| slot.sandbox()),
         };
         let receipt = self.execute_in(place, &command, log, job.limits)?;
         if !cancel_token.is_cancelled() {

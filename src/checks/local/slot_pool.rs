@@ -1,5 +1,6 @@
 //! The bounded pool of scratch copies that all of a process's checks share.
 
+use std::mem;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use anyhow::Result;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::build_cache::BuildCacheFolder;
+use super::kept_sandbox::KeptSandbox;
 use crate::checks::job::spec::BuildCache;
 use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
@@ -16,7 +18,6 @@ use crate::git::scratch_copies::Slot;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::warm_sandbox::WarmSandbox;
 use crate::host::process::{self, LaunchEnv, cores, memory};
 use crate::host::sandbox;
 use crate::model::fault::Fault;
@@ -47,11 +48,9 @@ struct SlotPoolState {
 }
 
 struct PooledSlot {
-    /// It was made from `launch_env`, and holds the slot's guard. It comes first, so that it ends before the slot is free.
-    warm_sandbox: Option<WarmSandbox>,
+    /// It comes first, so that a warm sandbox ends before the slot is free.
+    sandbox: KeptSandbox,
     slot: Slot,
-    /// The sandbox is kept for as long as the slot's content stays the same.
-    launch_env: Option<LaunchEnv>,
     /// What has built in the slot's cache since that was copied, if another job may go on from there.
     cache: Option<(BuildCache, BuildCacheFolder)>,
 }
@@ -139,8 +138,7 @@ impl SlotPool {
             if let Some(slot) = slot {
                 return Ok(PooledSlot {
                     slot,
-                    warm_sandbox: None,
-                    launch_env: None,
+                    sandbox: KeptSandbox::default(),
                     cache: None,
                 });
             }
@@ -173,44 +171,34 @@ impl SlotLease<'_> {
 
     /// Fills the slot for an agent or a look. That may change its Git folder, so the next check makes its sandbox anew.
     pub fn load(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<()> {
-        self.pooled().warm_sandbox = None;
-        self.pooled().launch_env = None;
+        self.pooled().sandbox = KeptSandbox::default();
         self.load_for_a_check(revision, dependencies)
     }
 
     pub fn load_for_a_check(&mut self, revision: &Revision, dependencies: &Arc<DependencyPaths>) -> Result<()> {
         let _fill_permit = self.fill_permit.take();
         let pooled = self.pooled();
-        if pooled.warm_sandbox.is_some() {
+        if pooled.sandbox.is_warm() {
             if pooled.slot.undo_additions(revision, dependencies) {
                 return Ok(());
             }
-            pooled.warm_sandbox = None;
-            pooled.launch_env = None;
+            pooled.sandbox = KeptSandbox::default();
         }
-        let launch_env = pooled.launch_env.take();
+        let sandbox = mem::take(&mut pooled.sandbox);
         let has_changed = pooled.slot.load(revision, dependencies)?;
         if !has_changed {
-            pooled.launch_env = launch_env;
+            pooled.sandbox = sandbox;
         }
         Ok(())
     }
 
-    pub fn has_a_launch_env(&mut self) -> bool {
-        self.pooled().launch_env.is_some()
-    }
-
-    pub fn warm_sandbox(&mut self) -> &mut Option<WarmSandbox> {
-        &mut self.pooled().warm_sandbox
+    pub fn sandbox(&mut self) -> &mut KeptSandbox {
+        &mut self.pooled().sandbox
     }
 
     pub fn launch_env(&mut self, make: impl FnOnce(&Tree) -> Result<LaunchEnv, Fault>) -> Result<LaunchEnv, Fault> {
-        let PooledSlot { launch_env, slot, .. } = self.pooled();
-        let known = match launch_env.take() {
-            Some(known) => known,
-            None => make(&slot.tree)?,
-        };
-        Ok(launch_env.insert(known).clone())
+        let PooledSlot { sandbox, slot, .. } = self.pooled();
+        sandbox.launch_env(|| make(&slot.tree))
     }
 
     /// The build cache for a job that asks for `build`. `copy` makes a new one for the tree, if that is needed.

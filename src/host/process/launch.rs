@@ -20,6 +20,8 @@ use crate::host::secrets::environment::ProcessEnvironment;
 
 /// bubblewrap has one process on each side of the sandbox.
 const SANDBOX_PROCESSES: usize = 2;
+/// A warm sandbox's resident and two copies of it are there while a script runs.
+const RESIDENT_PROCESSES: usize = 3;
 
 /// Where untrusted code runs.
 #[derive(Clone, Debug)]
@@ -54,7 +56,9 @@ impl LaunchEnv {
         };
         let mut writable = Vec::from_iter(sandbox_command.private_folder.clone());
         let mut in_memory = vec![PathBuf::from("/dev")];
+        let mut spared = SANDBOX_PROCESSES;
         if policy.is_for_a_resident {
+            spared += RESIDENT_PROCESSES;
             in_memory.push("/dev/shm".into());
         }
         for (path, rule) in policy.rules() {
@@ -64,7 +68,7 @@ impl LaunchEnv {
                 _ => {}
             }
         }
-        QuotaMonitor::begin(self.quota, processes, SANDBOX_PROCESSES, writable, in_memory)
+        QuotaMonitor::begin(self.quota, processes, spared, writable, in_memory)
     }
 }
 

@@ -18,6 +18,6 @@ pub mod warm_sandbox;
 mod watcher;
 
 pub use launch::{LaunchEnv, ProcessLaunch, make_room_for};
-pub use output::{OutputReaderDecision, OutputStream};
+pub use output::{OutputReaderDecision, OutputSink, OutputStream};
 pub use probe::ask;
 pub use watcher::LaunchExit;

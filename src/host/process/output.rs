@@ -19,6 +19,9 @@ pub enum OutputReaderDecision {
     EndWithin(Duration),
 }
 
+/// The reader of a process's output.
+pub type OutputSink<'a> = dyn FnMut(OutputStream, &[u8]) -> io::Result<OutputReaderDecision> + 'a;
+
 /// Makes a pipe whose every chunk goes to `sender`.
 pub(super) fn forward(stream: OutputStream, sender: &Sender<(OutputStream, Vec<u8>)>) -> io::Result<PipeWriter> {
     let (mut reader, writer) = io::pipe()?;

@@ -15,8 +15,7 @@ use nix::unistd::mkfifo;
 
 use super::cancel::CancelToken;
 use super::launch::ProcessLaunch;
-use super::output::{OutputReaderDecision, OutputStream};
-use super::quota::QuotaExceeded;
+use super::output::{OutputReaderDecision, OutputSink, OutputStream};
 use super::suspension::Stopwatch;
 use super::watcher::LaunchExit;
 use crate::host::fs::files;
@@ -27,8 +26,6 @@ use crate::host::sandbox::renewal::{RESIDENT_SUBCOMMAND, Renewal};
 const MAX_SCRIPT_BYTES: usize = 4000;
 /// An older sandbox takes no further script, so that its quota is measured from a recent start.
 const MAX_AGE: Duration = Duration::from_secs(30);
-/// The resident and two copies of it are there while a script runs.
-const OWN_PROCESSES: usize = 3;
 
 /// The runner's end of a warm sandbox. The sandbox ends when this is dropped.
 pub struct WarmSandbox {
@@ -112,7 +109,7 @@ impl WarmSandbox {
             let launch = ProcessLaunch {
                 stdin: &pipe,
                 one_stream: false,
-                max_processes: max_processes.map(|most| most.saturating_add(OWN_PROCESSES)),
+                max_processes,
                 ..ProcessLaunch::of(argv, &launch_env, env, &its_token)
             };
             launch.run(|stream, chunk| {
@@ -152,7 +149,7 @@ impl WarmSandbox {
         script: &str,
         limit: Option<Duration>,
         cancel_token: &CancelToken,
-        sink: &mut dyn FnMut(OutputStream, &[u8]) -> io::Result<OutputReaderDecision>,
+        sink: &mut OutputSink,
     ) -> io::Result<Option<LaunchExit>> {
         let stopwatch = Stopwatch::start();
         let (_, attached) = cancel_token.attach()?;
@@ -198,9 +195,6 @@ impl WarmSandbox {
         }
         if exit.code.is_none() {
             exit.excess = self.stop()?.excess;
-            if let Some(QuotaExceeded::Processes(most)) = &mut exit.excess {
-                *most -= OWN_PROCESSES;
-            }
         }
         exit.duration = stopwatch.elapsed();
         Ok(Some(exit))

@@ -109,6 +109,12 @@ impl TestRunner for JestTestRunner {
             words = without(&words, &[], &["--bail"]);
             words.push(format!("--bail={}", u8::from(request.mode == TestRunMode::StopEarly)));
         }
+        if matches!(request.mode, TestRunMode::EachMutant(_)) {
+            // The hook runs Jest again and again in one process, which Jest must neither leave nor end.
+            let flags = ["-i", "--runInBand", "--run-in-band", "--forceExit", "--force-exit"];
+            words = without(&words, &flags, &["-w", "--maxWorkers", "--max-workers"]);
+            words.extend(["--maxWorkers=1", "--forceExit=false"].map(String::from));
+        }
         if !request.names().is_empty() {
             words = without(&words, &[], &["-t", "--testNamePattern"]);
             words.push(format!("--testNamePattern={}", self.name_pattern(request)));

@@ -17,7 +17,8 @@ pub struct TestRunnerKind {
 /// Something that lets a proof run less, or start the runner less often.
 #[derive(PartialEq)]
 pub enum TestRunnerAbility {
-    /// It loads all of its tests into one process, and its hook can name those that it does not run.
+    /// It loads all of its tests into one process and runs them one at a time. Its hook can name those that it does not
+    /// run.
     ListsItsTests,
     /// Each of its units runs in a process or a context of its own, and cannot keep another from running.
     IsolatesUnits,

@@ -282,6 +282,18 @@ mod tests {
     }
 
     #[test]
+    fn in_rust_only_an_attribute_can_make_a_helper_run_ahead_of_the_tests() {
+        let acts = |text: &str| {
+            let source = source("tests/a.rs", text);
+            source.items().iter().any(|item| source.acts_while_loading(item))
+        };
+        assert!(acts("#[ctor::ctor]\nfn prepare() { shop::set_mode(1) }"));
+        assert!(!acts(
+            "use shop::fee;\nfn prepare() { shop::set_mode(1) }\n#[test]\nfn a() { prepare() }"
+        ));
+    }
+
+    #[test]
     fn a_file_in_a_temporary_folder_is_the_tests_own() {
         let writes = |body: &str| {
             let source = source("t.py", &format!("def test_a():\n  {body}\n"));

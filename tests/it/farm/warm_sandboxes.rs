@@ -118,6 +118,20 @@ fn shared_memory_counts_against_a_warm_jobs_limit() {
 }
 
 #[test]
+fn what_earlier_jobs_wrote_does_not_count_against_a_warm_jobs_disk_limit() {
+    let world = closed_world();
+    let once = "head -c 25000000 /dev/zero > full; sleep 0.7";
+    // Other tests free some of the disk meanwhile, so this one goes on until it is stopped.
+    let often = "for n in 1 2 3 4 5 6 7 8; do head -c 100000000 /dev/zero >> full; sleep 1; done";
+    let jobs = [job("a", ":"), job("b", once), job("c", once), job("d", often)];
+    let results = world
+        .write_job_list(jobs)
+        .farm_run(&["--jobs", "1", "--max-disk-mib", "40"], 1);
+    assert_eq!(column(&results[..3], "exit_code"), json!([0, 0, 0]), "{results:#?}");
+    assert!(text(&results[3]["reason"]).contains("40 MiB of disk"), "{results:#?}");
+}
+
+#[test]
 fn an_orphan_that_a_real_time_signal_ends_does_not_end_its_job_with_or_without_a_sandbox() {
     let command = "(sh -c 'sleep 0.05; kill -s 34 $$' &); sleep 0.3; echo ok";
     for world in [closed_world(), closed_world().without_bubblewrap()] {

@@ -170,6 +170,18 @@ mod tests {
     }
 
     #[test]
+    fn the_bases_counts_differ_only_if_it_has_other_tests_or_other_failures() {
+        let counts = |passed: u64, not_run: u64, failed: u64| {
+            let mut value = json!({"base": {"passed": passed, "not_run": not_run, "failed": failed}});
+            strip_incidental("", &mut value);
+            value
+        };
+        assert_eq!(counts(9, 0, 1), counts(2, 7, 1));
+        assert_ne!(counts(9, 0, 1), counts(2, 6, 1));
+        assert_ne!(counts(9, 0, 1), counts(2, 7, 0));
+    }
+
+    #[test]
     fn times_output_and_commit_ids_are_no_difference() {
         assert_eq!(
             first_difference(&[suite(0, 1), adopted("a", "c")], &[suite(0, 2), adopted("b", "c")]),
