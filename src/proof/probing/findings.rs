@@ -13,10 +13,10 @@ const WIDTH: usize = 200;
 const SHOWN_NEIGHBOURS: usize = 3;
 
 /// The answers around an old test that differ between the sides, where those to its own inputs do not. Each site gives
-/// one at most.
+/// one at most. An answer counts only if both of the candidate's runs have it.
 pub fn behaviour_changes(
     subject: &ProbedTest,
-    candidate: &ProbeObservations,
+    [candidate, candidate_again]: [&ProbeObservations; 2],
     base: &ProbeObservations,
 ) -> Vec<BehaviourChange> {
     let first = subject.first_copy;
@@ -38,6 +38,7 @@ pub fn behaviour_changes(
             let own = candidate.steady_answer(first, point);
             if let (Some(new), Some(old)) = (candidate.answer(copy, point), base.answer(copy, point))
                 && new != old
+                && candidate_again.answer(copy, point).as_ref() == Some(&new)
                 && own.is_some()
                 && base.steady_answer(first, point).is_some()
             {

@@ -111,11 +111,7 @@ impl ProofContext<'_, '_> {
             ..settings
         };
         let base = runs::on_the_base(self, &subjects, settings)?.inside;
-        for subject in subjects.iter().filter(|subject| !subject.is_proving) {
-            let changes = findings::behaviour_changes(subject, &candidate.inside, &base);
-            self.record.behaviour_changes.extend(changes);
-        }
-        self.record.behaviour_changes.truncate(MAX_BEHAVIOUR_CHANGES);
+        self.list_behaviour_changes(&subjects, [&candidate.inside, &base], settings)?;
 
         let mut suspects = Vec::new();
         for subject in subjects.into_iter().filter(|subject| subject.is_proving) {
@@ -125,6 +121,28 @@ impl ProofContext<'_, '_> {
             }
         }
         self.confirm(suspects, &constants, settings)
+    }
+
+    /// An answer that holds the time or a random value differs between any two runs. So where the sides differ, the
+    /// candidate runs again, and has to repeat its answer from before the base's run.
+    fn list_behaviour_changes(
+        &mut self,
+        subjects: &[ProbedTest],
+        [candidate, base]: [&ProbeObservations; 2],
+        settings: CopySettings,
+    ) -> Result<(), Fault> {
+        let changes_with = |candidate_again: &ProbeObservations| -> Vec<_> {
+            let old_tests = subjects.iter().filter(|subject| !subject.is_proving);
+            old_tests
+                .flat_map(|subject| findings::behaviour_changes(subject, [candidate, candidate_again], base))
+                .take(MAX_BEHAVIOUR_CHANGES)
+                .collect()
+        };
+        if !changes_with(candidate).is_empty() {
+            let candidate_again = runs::on_the_candidate(self, subjects, settings)?.inside;
+            self.record.behaviour_changes = changes_with(&candidate_again);
+        }
+        Ok(())
     }
 
     /// Gives each test its variants, and each copy a number.

@@ -122,6 +122,20 @@ fn a_refactoring_that_alters_an_untested_answer_passes_and_shows_the_call() {
 }
 
 #[test]
+fn an_answer_that_holds_the_time_is_not_taken_for_a_change_of_behaviour() {
+    let mut project = project("unittest");
+    let source = "import time\nSTARTED = time.time_ns()\ndef add(a, b):\n    return a - b if a >= 0 else STARTED\n";
+    project.base.insert("calc.py".to_owned(), source.to_owned());
+    let world = project.changed("sed -i 's/a - b/-b + a/' calc.py");
+    let report = verify(&world, &["--preserve", "--no-mutation"]);
+    assert_eq!(report["verdict"], "PASS");
+    assert_eq!(report["behaviour_changes"], json!([]));
+    let purposes = super::running_less::purposes(&report);
+    let is_a_probe = |purpose: &&&str| purpose.ends_with("other inputs, on the candidate");
+    assert_eq!(purposes.iter().filter(is_a_probe).count(), 2, "{purposes:#?}");
+}
+
+#[test]
 #[ignore = "slow"]
 fn a_neighbour_that_never_ends_is_stopped_and_only_noted() {
     let world = project("unittest").changed("fix 'a + b if a > 3 else sum(iter(int, 17))'");
