@@ -229,7 +229,7 @@ impl<'a> EditedScope<'a> {
                     .chain([&file.new])
                     .any(|it| !it.test_regions().is_empty())
             };
-            if change.parts[&file.path] == FileRole::Test || has_inline_tests() {
+            if is_a_file_of_tests(change, file) || has_inline_tests() {
                 let is_go = file.new.language == Language::Go;
                 groups
                     .entry((is_go, if is_go { split(&file.path).0 } else { &file.path }))
@@ -258,7 +258,7 @@ impl<'a> EditedScope<'a> {
         let mut old_items: Vec<_> = self.others.iter().flat_map(ParsedSource::items).collect();
         let mut added_items = Vec::new();
         for file in &self.files {
-            let items_of = if change.parts[&file.path] == FileRole::Test {
+            let items_of = if is_a_file_of_tests(change, file) {
                 ParsedSource::items
             } else {
                 ParsedSource::inline_items
@@ -362,20 +362,36 @@ fn differing<'i, 'a>(
     (removed, new)
 }
 
+/// JavaScript's runners take a file of any name from their folder, so there only its contents tell it from a helper.
+fn is_a_file_of_tests(change: &SourceChange, file: &EditedFile) -> bool {
+    match change.parts[&file.path] {
+        FileRole::Test => true,
+        FileRole::Support
+            if file.new.language == Language::JavaScript && !layout::is_loaded_by_a_runner(&file.path) =>
+        {
+            let mut forms = file.old.as_deref().into_iter().chain([&file.new]);
+            forms.all(|form| !form.tests().is_empty())
+        }
+        _ => false,
+    }
+}
+
 /// Whether the change has more in it than product code and test files that can be read on both sides.
 pub fn edits_the_harness(change: &SourceChange) -> bool {
     let is_plain = |(path, role): (&String, &FileRole)| {
         let file = change.edited.iter().find(|file| file.path == *path);
         let is_read = file.is_some_and(|file| file.old.is_some() == change.base.entries.contains_key(path));
         match role {
-            FileRole::Test => is_read && file.is_some_and(|file| !file.new.is_broken()),
+            FileRole::Test | FileRole::Support => {
+                is_read && file.is_some_and(|file| is_a_file_of_tests(change, file) && !file.new.is_broken())
+            }
             FileRole::Product if Language::of(path).is_none() => !harness::has_test_settings(path),
             FileRole::Product if !change.candidate.entries.contains_key(path) => change
                 .old
                 .get(path)
                 .is_some_and(|old| old.test_regions().is_empty() && old.examples().next().is_none()),
             FileRole::Product => is_read,
-            FileRole::Support | FileRole::Data | FileRole::Manifest => false,
+            FileRole::Data | FileRole::Manifest => false,
         }
     };
     change.base.revision.submodules != change.candidate.revision.submodules || !change.parts.iter().all(is_plain)

@@ -74,6 +74,28 @@ fn an_old_test_that_passes_untouched_runs_once_in_each_language() {
 
 #[test]
 #[ignore = "slow"]
+fn a_script_of_tests_needs_no_special_name_and_a_helper_beside_it_bears_on_every_test() {
+    let more = r#"mv test/old.test.js test/old.js; echo 'it("aside", () => {})' > test/aside.js"#;
+    let adds = r#"it("adds", () => expect(require("../calc.js").add(2, 3)).to.equal(5))"#;
+    let change = format!("fix; echo '{adds}' >> test/old.js");
+    for (also, runs_the_whole_base) in [(":", false), ("echo 'exports.one = 1' > test/helper.js", true)] {
+        let world = changed_after("mocha", more, &format!("{change}; {also}"));
+        let report = verify(&world, &["--no-mutation"]);
+        assert_eq!(report["verdict"], "PASS", "{report:#}");
+        assert_eq!(
+            purposes(&report).contains(&"the suite on the base"),
+            runs_the_whole_base
+        );
+    }
+    let hides = format!("{change}; spoil; sed -i 's/equal(8)/equal(12)/' test/old.js");
+    assert_reason(&changed_after("mocha", more, &hides), "test_changed", "doubles");
+    let patches = r#"require("../calc.js").double = (a) => a * 2"#;
+    let hides = format!("fix; spoil; check; mv test/add.test.js test/add.js; echo '{patches}' >> test/add.js");
+    assert_reason(&changed_after("mocha", more, &hides), "test_changed", "doubles");
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_case_that_the_product_no_longer_supplies_is_missed_in_each_language() {
     let script = "echo 'exports.KINDS = [\"flat\", \"tiered\"]' >> calc.js";
     let declares = "KINDS.forEach((kind) => it(`knows ${kind}`, () => {}))";
