@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::launch_env::own_program;
+use crate::host::process::self_exec::own_program;
 use crate::host::process::warm_sandbox::WarmSandbox;
 use crate::host::process::{LaunchEnv, LaunchExit, OutputSink, ProcessLaunch};
 use crate::model::fault::Fault;

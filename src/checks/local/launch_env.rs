@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -20,6 +20,7 @@ use crate::git::{mirror, sandbox_policy};
 use crate::host::fs::files::{self, TailBuffer};
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::quota::ResourceQuota;
+use crate::host::process::self_exec::own_program;
 use crate::host::process::{LaunchEnv, OutputReaderDecision, ProcessLaunch};
 use crate::host::sandbox::bridge::SandboxBridgeConfig;
 use crate::host::sandbox::machine::{HostSandboxPolicy, PackageCache, files_named_in};
@@ -337,15 +338,6 @@ impl CheckRunner {
             Some(policy) => denials::in_output(output, policy, &launch_env.dir, &never),
             None => Vec::new(),
         }
-    }
-}
-
-/// The path of this program. After an upgrade the kernel marks the old file's name, and the new file stands in.
-pub fn own_program() -> Result<PathBuf> {
-    let path = env::current_exe()?;
-    match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
-        Some(replaced) => Ok(replaced.into()),
-        None => Ok(path),
     }
 }
 

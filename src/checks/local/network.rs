@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::launch_env::own_program;
 use crate::checks::runner::CheckRunner;
 use crate::host::process::LaunchEnv;
+use crate::host::process::self_exec::own_program;
 use crate::host::sandbox::hosts::HostPattern;
 use crate::host::sandbox::policy::NetworkAccess;
 use crate::host::sandbox::proxy::SandboxProxy;

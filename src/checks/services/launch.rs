@@ -9,12 +9,12 @@ use anyhow::Result;
 
 use super::server::{READY_LIMIT, RunningServer};
 use super::{discovery, port_turns, postgres, redis};
-use crate::checks::local::launch_env::own_program;
 use crate::checks::runner::CheckRunner;
 use crate::host::fs::files;
 use crate::host::fs::lock::FileLock;
 use crate::host::process::LaunchEnv;
 use crate::host::process::cancel::CancelToken;
+use crate::host::process::self_exec::own_program;
 use crate::host::sandbox::hosts;
 use crate::host::sandbox::policy::SandboxPathRule;
 use crate::host::sandbox::service_starter::{self, ServiceStarterConfig};
