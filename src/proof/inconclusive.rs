@@ -147,11 +147,16 @@ impl InconclusiveTest {
         let mut files = Vec::new();
         for (path, source) in &sources {
             let imported = reaching_lines_of_imports(path, source, side)?;
+            // The file has loaded, so the copy had all that it imports, even if the command had to build that first.
+            let mut around_tests = source.text_around_tests();
+            for module in source.quoted_imports() {
+                around_tests = around_tests.replacen(module, "", 1);
+            }
             files.push(TestFile {
                 path,
                 source,
                 definitions: source.tests(),
-                around_tests: source.text_around_tests(),
+                around_tests,
                 imported,
             });
         }

@@ -60,6 +60,26 @@ impl ParsedSource {
         self.items_among(self.test_items(), &[])
     }
 
+    /// The name of each module that the file imports whenever it loads, with its quotes.
+    pub fn quoted_imports(&self) -> Vec<&str> {
+        let is_a_string = |part: &Node| is_kind(*part, "string interpreted_string_literal");
+        let mut names = Vec::new();
+        for statement in parts(self.tree.root_node()) {
+            if is_kind(statement, "import_statement import_declaration") {
+                names.extend(below(statement).filter(is_a_string));
+            } else if self.is_a_require(statement) {
+                // Any later string is an argument of what the module exports.
+                names.extend(below(statement).find(is_a_string));
+            }
+        }
+        names.into_iter().map(|name| self.text_of(name)).collect()
+    }
+
+    fn is_a_require(&self, statement: Node) -> bool {
+        is_kind(statement, "lexical_declaration variable_declaration")
+            && matches!(parts(statement)[..], [only] if self.field(only, "value").starts_with("require("))
+    }
+
     fn items_among<'a>(&'a self, statements: Vec<Node<'a>>, groups: &[&'a str]) -> Vec<TestFileItem<'a>> {
         let mut items = Vec::new();
         for node in statements.into_iter().filter(|node| !self.is_idle(*node)) {
@@ -262,9 +282,7 @@ impl ParsedSource {
         if node.kind() == "import_declaration" {
             return self.imported_packages(node);
         }
-        let is_a_require = is_kind(node, "lexical_declaration variable_declaration")
-            && matches!(parts(node)[..], [only] if self.field(only, "value").starts_with("require("));
-        if !is_a_require && !is_kind(node, "import_statement import_from_statement use_declaration") {
+        if !self.is_a_require(node) && !is_kind(node, "import_statement import_from_statement use_declaration") {
             return Vec::new();
         }
         let is_a_token = |part: &Node| part.child_count() == 0 && !part.kind().ends_with("comment");
@@ -374,6 +392,16 @@ mod tests {
             ),
             "a | c | e |  | describe('h', () =>  | describe('h', () =>  | 'j'"
         );
+    }
+
+    #[test]
+    fn only_a_module_that_is_always_loaded_is_a_quoted_import() {
+        let script = "import {a} from './a'\nimport './b'\nconst c = require('c').load('.env')\n\
+                      try { require('d') } catch {}\nconst e = process.env.E && require('e')";
+        let script = source("t.js", script);
+        assert_eq!(script.quoted_imports(), ["'./a'", "'./b'", "'c'"]);
+        let package = source("a_test.go", "package a\nimport (\"b\"; c \"d/e\")\nvar f = \"g\"\n");
+        assert_eq!(package.quoted_imports(), ["\"b\"", "\"d/e\""]);
     }
 
     #[test]
