@@ -131,17 +131,17 @@ impl ProofContext<'_, '_> {
         [candidate, base]: [&ProbeObservations; 2],
         settings: CopySettings,
     ) -> Result<(), Fault> {
-        let changes_with = |candidate_again: &ProbeObservations| -> Vec<_> {
-            let old_tests = subjects.iter().filter(|subject| !subject.is_proving);
-            old_tests
-                .flat_map(|subject| findings::behaviour_changes(subject, [candidate, candidate_again], base))
-                .take(MAX_BEHAVIOUR_CHANGES)
-                .collect()
+        let changes_of = |subject: &ProbedTest, again: &ProbeObservations| {
+            findings::behaviour_changes(subject, [candidate, again], base)
         };
-        if !changes_with(candidate).is_empty() {
-            let candidate_again = runs::on_the_candidate(self, subjects, settings)?.inside;
-            self.record.behaviour_changes = changes_with(&candidate_again);
+        let differs = |subject: &&ProbedTest| !subject.is_proving && !changes_of(subject, candidate).is_empty();
+        let differing: Vec<_> = subjects.iter().filter(differs).collect();
+        if differing.is_empty() {
+            return Ok(());
         }
+        let again = runs::on_the_candidate(self, differing.iter().copied(), settings)?.inside;
+        let changes = differing.iter().flat_map(|subject| changes_of(subject, &again));
+        self.record.behaviour_changes = changes.take(MAX_BEHAVIOUR_CHANGES).collect();
         Ok(())
     }
 

@@ -23,9 +23,9 @@ pub struct ProbeRun {
     pub disguised: ProbeObservations,
 }
 
-pub fn on_the_candidate(
+pub fn on_the_candidate<'a>(
     context: &mut ProofContext,
-    subjects: &[ProbedTest],
+    subjects: impl IntoIterator<Item = &'a ProbedTest>,
     settings: CopySettings,
 ) -> Result<ProbeRun, Fault> {
     let overlay = ProbeOverlay::of(&Vec::from_iter(subjects), settings);
