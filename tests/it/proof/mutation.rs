@@ -149,6 +149,20 @@ fn jest_catches_mutants_after_one_start_and_goes_on_after_one_that_ends_its_proc
 
 #[test]
 #[ignore = "slow"]
+fn jests_mutants_share_a_start_whatever_the_command_says_of_workers() {
+    let change = r#"echo 'exports.fee = (weight) => weight * 2' > fees.js
+        echo 'it("fees", () => expect(require("./fees").fee(12)).toBe(24))' > fees.test.js"#;
+    let world = Project::named("jest").changed(change);
+    for command in ["jest -i --forceExit", "jest --maxWorkers 2"] {
+        let (check, runs) = mutants_and_runs(&world, &["--test-command", command]);
+        assert_eq!(check["survived"], json!([]), "{check}");
+        assert!(check["caught"].as_u64() > Some(1), "{check}");
+        assert!(runs.iter().all(|run| !run.contains("mutant 1 of")), "{runs:#?}");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_snapshot_that_jest_writes_for_itself_catches_no_mutant() {
     let change = r#"echo 'exports.fee = (weight) => weight * 2' > fees.js
         echo 'it("fees", () => expect(require("./fees").fee(3)).toMatchSnapshot())' > fees.test.js"#;
