@@ -54,8 +54,7 @@ impl<'b> ProofContext<'_, 'b> {
         second: impl FnOnce(&mut ProofContext<'_, 'b>) -> Result<Second, Fault> + Send,
     ) -> Result<(First, Second), Fault> {
         let mut record = self.record.clone();
-        let earlier = cfg!(debug_assertions).then(|| record.clone());
-        let [earlier_reasons, earlier_notes] = [record.reasons.len(), record.notes.len()];
+        let earlier = record.clone();
         let mut suite = self.suite.clone();
         let out_of_reach = self.out_of_reach.clone();
         let outputs = self.suite_runner.together(
@@ -78,12 +77,11 @@ impl<'b> ProofContext<'_, 'b> {
                 })
             },
         )?;
-        self.record.reasons.extend(record.reasons.drain(earlier_reasons..));
-        self.record.notes.extend(record.notes.drain(earlier_notes..));
-        debug_assert!(
-            Some(record) == earlier,
-            "the second part may add only reasons and notes"
-        );
+        self.record
+            .reasons
+            .extend(record.reasons.drain(earlier.reasons.len()..));
+        self.record.notes.extend(record.notes.drain(earlier.notes.len()..));
+        debug_assert!(record == earlier, "the second part may add only reasons and notes");
         Ok(outputs)
     }
 

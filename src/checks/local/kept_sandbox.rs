@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::host::process::self_exec::own_program;
+use crate::host::process::self_exec;
 use crate::host::process::warm_sandbox::WarmSandbox;
 use crate::host::process::{LaunchEnv, LaunchExit, OutputSink, ProcessLaunch};
 use crate::model::fault::Fault;
@@ -52,7 +52,7 @@ impl KeptSandbox {
             return Ok(None);
         }
         let is_new = earlier.is_none();
-        let start = || WarmSandbox::start(launch, &own_program()?);
+        let start = || WarmSandbox::start(launch, &self_exec::path_on_disk()?);
         let mut sandbox = earlier.map_or_else(start, Ok).map_err(io::Error::other)?;
         let exit = sandbox.run(script, launch.limit, launch.cancel_token, sink)?;
         if exit.is_none() && is_new {

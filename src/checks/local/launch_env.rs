@@ -20,7 +20,7 @@ use crate::git::{mirror, sandbox_policy};
 use crate::host::fs::files::{self, TailBuffer};
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::quota::ResourceQuota;
-use crate::host::process::self_exec::own_program;
+use crate::host::process::self_exec;
 use crate::host::process::{LaunchEnv, OutputReaderDecision, ProcessLaunch};
 use crate::host::sandbox::bridge::SandboxBridgeConfig;
 use crate::host::sandbox::machine::{HostSandboxPolicy, PackageCache, files_named_in};
@@ -64,7 +64,7 @@ impl CheckRunner {
             },
             None => HostSandboxPolicy::detect(&self.workspace.place().join("settings"))?,
         };
-        machine.policy.show(&own_program()?);
+        machine.policy.show(&self_exec::path_on_disk()?);
         // On a worker the commands are someone else's, and an image has programs of its own.
         if self.given_secrets.is_none() && self.image.is_none() {
             for command in settings
@@ -296,7 +296,7 @@ impl CheckRunner {
             launch_env.guard.clone().into(),
         ];
         bridge.unwritable = vec!["/".into(), "/usr/bin".into(), protected.into()];
-        Ok(bridge.argv(&own_program()?)?)
+        Ok(bridge.argv(&self_exec::path_on_disk()?)?)
     }
 
     /// Fails unless a sandbox can be made, and passes its probe.

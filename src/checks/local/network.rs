@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::checks::runner::CheckRunner;
 use crate::host::process::LaunchEnv;
-use crate::host::process::self_exec::own_program;
+use crate::host::process::self_exec;
 use crate::host::sandbox::hosts::HostPattern;
 use crate::host::sandbox::policy::NetworkAccess;
 use crate::host::sandbox::proxy::SandboxProxy;
@@ -54,7 +54,7 @@ impl CheckRunner {
         }
         let folder = self.fresh_files()?;
         let (proxy, bridge_config) = SandboxProxy::open_for(&mut policy, folder.path(), hosts)?;
-        let bridge = bridge_config.argv(&own_program()?)?;
+        let bridge = bridge_config.argv(&self_exec::path_on_disk()?)?;
         let launch_env = LaunchEnv {
             sandbox: Some(policy),
             ..launch_env.clone()

@@ -14,7 +14,7 @@ use crate::host::fs::files;
 use crate::host::fs::lock::FileLock;
 use crate::host::process::LaunchEnv;
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::self_exec::own_program;
+use crate::host::process::self_exec;
 use crate::host::sandbox::hosts;
 use crate::host::sandbox::policy::SandboxPathRule;
 use crate::host::sandbox::service_starter::{self, ServiceStarterConfig};
@@ -124,7 +124,7 @@ impl CheckRunner {
         {
             config.ready_limit = READY_LIMIT.min(limit / 2);
         }
-        started.prefix = config.argv(&own_program()?)?;
+        started.prefix = config.argv(&self_exec::path_on_disk()?)?;
         Ok(started)
     }
 

@@ -80,8 +80,9 @@ pub fn report_started() {
     dup2_stdout(io::stderr()).ok();
 }
 
-/// The path of this program. After an upgrade the kernel marks the old file's name, and the new file stands in.
-pub fn own_program() -> anyhow::Result<PathBuf> {
+/// Where this program lies on disk, so that a sandbox can mount it. After an upgrade the kernel marks the old file's
+/// name, and the new file stands in.
+pub fn path_on_disk() -> anyhow::Result<PathBuf> {
     let path = std::env::current_exe()?;
     match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
         Some(replaced) => Ok(replaced.into()),
