@@ -140,6 +140,7 @@ impl<'a> FixCheck<'a> {
     }
 
     pub fn candidate(&mut self, revision: &Revision, baseline: &SuiteResult) -> Result<SuiteResult, Fault> {
+        self.suite_runner.check_runner.begin_source(revision);
         self.measure(revision, baseline.offer.clone(), Some(baseline), false)
     }
 

@@ -29,8 +29,13 @@ impl CheckRunner {
         source: &Revision,
         cancel_token: &CancelToken,
     ) -> Result<DependencySetupResult, Fault> {
-        self.setup_cache().begin_source(&source.tree);
+        self.begin_source(source);
         self.dependencies_for(source, cancel_token)
+    }
+
+    /// Keeps a new candidate from being given what the install scripts of an earlier one have made.
+    pub fn begin_source(&self, source: &Revision) {
+        self.setup_cache().begin_source(&source.tree);
     }
 
     /// Gives a revision's dependencies, and runs the set-up if they have not been made yet.

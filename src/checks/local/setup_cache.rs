@@ -36,7 +36,7 @@ pub struct DependencySetupCache {
 }
 
 impl DependencySetupCache {
-    /// Keeps a new source from being given what the install scripts of an earlier one have made.
+    /// Forgets the set-ups of earlier candidates, unless this source has been seen before.
     pub fn begin_source(&mut self, tree: &TreeId) {
         if self.sources.insert(tree.clone()) {
             self.by_tree.remove(tree);

@@ -43,6 +43,7 @@ pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &SourceCh
             .add_reason(ProofReasonCode::NoChange, "The candidate is the same as the base.", "");
         return Ok(proof);
     }
+    suite_runner.check_runner.begin_source(&claim.candidate);
     if let Some(Fault {
         kind: FaultKind::InstalledCopy { path } | FaultKind::ForeignImport { path },
         ..
