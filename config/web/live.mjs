@@ -72,7 +72,8 @@ async function refresh() {
   while (isOutdated && !isDeciding) {
     isOutdated = false;
     const started = performance.now();
-    const text = await fetch(location.href).then((response) => response.text()).catch(() => "");
+    // A page whose link has expired stays as it is, with whatever was typed into it.
+    const text = await fetch(location.href).then((response) => (response.status === 401 ? "" : response.text())).catch(() => "");
     const page = new DOMParser().parseFromString(text, "text/html");
     const fresh = page.getElementById("main");
     if (fresh && !isDeciding) {
@@ -98,7 +99,7 @@ function listen() {
   source.onerror = () =>
     showConnection(
       source.readyState === EventSource.CLOSED
-        ? "The dashboard was started again. Open the new link that it printed."
+        ? "The dashboard was started again. Open the new link that it printed. What you have typed stays here for you to copy."
         : "The dashboard is not answering, so this page may be out of date. Your runs go on without it.",
     );
   events = source;

@@ -1,5 +1,6 @@
 //! What an engine gets inside its sandbox beyond what a check does: its program, a private home, and its model.
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -7,6 +8,7 @@ use anyhow::Result;
 use super::adapters::adapter::WEB_SEARCH;
 use super::attempt::{AgentLaunch, AgentOutcome};
 use super::requirements::types::{EngineRequirements, PrivateEngineFolder};
+use super::session::AgentSession;
 use super::task::AgentTask;
 use crate::checks::services::ServiceClient;
 use crate::git::mirror;
@@ -71,12 +73,19 @@ pub fn within(
             prefix: services.prefix.clone(),
             env: services.environment(env),
             meter: None,
+            // With no sandbox, the engine would keep it among the user's own sessions, where any agent can write.
+            session: None,
         })?;
         return Ok((outcome, Vec::new()));
     };
     policy.set(files, SandboxPathRule::Write(files.into()));
+    let session = match &task.session {
+        Some(request) => Some(AgentSession::open(request, &launch_env.dir)?),
+        None => None,
+    };
     let (agent_sandbox, mut bridge_config) = AgentSandbox::build(
         requirements,
+        session.as_ref(),
         &check_runner.settings,
         policy,
         files.with_file_name("enclosure"),
@@ -108,6 +117,7 @@ pub fn within(
         prefix,
         env: services.environment(env),
         meter,
+        session: session.as_ref(),
     })?;
 
     let said = match &outcome.ending {
@@ -136,6 +146,7 @@ impl AgentSandbox {
     /// Widens `policy`, and says what the bridge inside is to do. `place` is a folder that the launch does not see.
     fn build(
         requirements: &EngineRequirements,
+        session: Option<&AgentSession>,
         settings: &Settings,
         policy: &mut SandboxPolicy,
         place: PathBuf,
@@ -165,8 +176,15 @@ impl AgentSandbox {
             place,
             optional_hosts,
         };
+        if let Some(session) = session {
+            policy.set(&session.folder, SandboxPathRule::Write(session.folder.clone()));
+        }
         for (number, folder) in requirements.folders.iter().enumerate() {
-            AgentSandbox::fill_private_folder(folder, &agent_sandbox.place.join(number.to_string()), policy)?;
+            let private = agent_sandbox.place.join(number.to_string());
+            AgentSandbox::fill_private_folder(folder, &private, policy)?;
+            if let (Some(session), Some(entry)) = (session, folder.sessions) {
+                symlink(&session.folder, private.join(entry))?;
+            }
         }
         for (number, (path, text)) in requirements.replaced.iter().enumerate() {
             agent_sandbox.replace_file(path, text, &agent_sandbox.place.join(format!("file-{number}")), policy)?;

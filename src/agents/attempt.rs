@@ -9,10 +9,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
-use super::adapters::adapter::{AdapterRequest, AgentEvent};
+use super::adapters::adapter::{AdapterRequest, AgentEvent, EngineAdapter};
 use super::adapters::gemini_meter::GeminiUsageMeter;
 use super::adapters::registry::adapter_for;
 pub use super::outcome::AgentOutcome;
+use super::session::AgentSession;
 use super::transcript::AttemptTranscript;
 use super::transcript_writer::TranscriptWriter;
 use crate::host::fs::files;
@@ -31,6 +32,8 @@ use crate::model::usage::AttemptUsage;
 /// How long an engine may go on after its report.
 const GRACE: Duration = Duration::from_secs(2);
 const SAVED_ANSWER: &str = "response.txt";
+/// What the attempt's session had consumed before it. Only an attempt that continues one has this file.
+const EARLIER_USAGE: &str = "earlier-usage.json";
 
 /// One launch of an engine, known by the folder that holds its files.
 #[derive(Clone)]
@@ -56,11 +59,21 @@ pub struct AgentLaunch<'a> {
     pub prefix: Vec<OsString>,
     pub env: ProcessEnvironment,
     pub meter: Option<&'a GeminiUsageMeter>,
+    pub session: Option<&'a AgentSession>,
 }
 
 impl AgentAttempt {
     pub fn announces_tools(&self) -> bool {
         adapter_for(&self.engine).announces_tools()
+    }
+
+    /// An adapter that reads this attempt's output, whether it is live or recovered.
+    fn adapter(&self) -> Box<dyn EngineAdapter> {
+        let mut adapter = adapter_for(&self.engine);
+        if let Ok(earlier) = serde_json::from_str(&files::text_or_empty(&self.folder.join(EARLIER_USAGE))) {
+            adapter.continue_after(earlier);
+        }
+        adapter
     }
 
     /// The reaper makes this file as it launches the engine, and keeps it locked until every descendant is gone.
@@ -122,7 +135,7 @@ impl AgentAttempt {
     fn read_back(&self) -> Result<AgentOutcome> {
         let stdout = File::open(self.output())?;
         let duration = self.recorded_duration(&stdout)?;
-        let mut transcript = AttemptTranscript::new(adapter_for(&self.engine), &|_| {});
+        let mut transcript = AttemptTranscript::new(self.adapter(), &|_| {});
         if let Ok(stderr) = File::open(self.folder.join(folders::STDERR)) {
             feed_file(&mut transcript, OutputStream::Err, stderr)?;
         }
@@ -157,11 +170,17 @@ impl AgentAttempt {
             prefix,
             mut env,
             meter,
+            session,
         }: AgentLaunch,
         monitor: &dyn AttemptMonitor,
         cancel_token: &CancelToken,
     ) -> Result<AgentOutcome> {
-        let adapter = adapter_for(&self.engine);
+        let earlier_usage = self.folder.join(EARLIER_USAGE);
+        match session.and_then(|session| session.earlier_usage) {
+            Some(usage) => files::put(&earlier_usage, serde_json::to_vec(&usage)?)?,
+            None => files::remove(&earlier_usage)?,
+        }
+        let adapter = self.adapter();
         let stdin = self.folder.join(folders::STDIN);
         let output = self.output();
         let invocation = adapter.invocation(request)?;

@@ -6,6 +6,7 @@ use super::attempt::{AgentAttempt, AgentOutcome, AttemptMonitor};
 use super::requirements::EngineRequirements;
 pub use super::task::AgentTask;
 use crate::host::process::cancel::CancelToken;
+use crate::model::attempt::AttemptEnding;
 use crate::model::clocks::AttemptLimits;
 use crate::model::cost_cap::CostCap;
 use crate::model::fault::Fault;
@@ -60,21 +61,6 @@ impl AgentCall<'_> {
         let project = &check_runner.repository.root;
         let model = self.route.model.as_deref();
         let requirements = EngineRequirements::of(&self.attempt.engine, model, project, &check_runner.settings);
-        let request = AdapterRequest {
-            role: self.role,
-            attempt_id: &self.id.0,
-            model,
-            effort: self.route.effort.as_deref(),
-            prompt: task.prompt,
-            report_schema: task.schema,
-            handoff: task.handoff,
-            is_contained: check_runner.is_contained(),
-            requirements: &requirements,
-            allowed_tools: &check_runner.settings.allow_tools,
-            project,
-            tree: &task.tree.dir,
-            files: task.files,
-        };
         // A timeout ends the engine, and not the work that called it.
         let cancel_token = cancel_token.child();
         let watched = WatchedAttempt {
@@ -87,9 +73,31 @@ impl AgentCall<'_> {
             cancel_token: cancel_token.clone(),
         };
         agent_sandbox::within(task, &requirements, &cancel_token, |launch| {
+            let session = launch.session;
+            let request = AdapterRequest {
+                role: self.role,
+                attempt_id: &self.id.0,
+                model,
+                effort: self.route.effort.as_deref(),
+                prompt: task.prompt,
+                report_schema: task.schema,
+                handoff: task.handoff,
+                is_contained: check_runner.is_contained(),
+                requirements: &requirements,
+                allowed_tools: &check_runner.settings.allow_tools,
+                project,
+                tree: &task.tree.dir,
+                files: task.files,
+                session,
+            };
             let run: MonitoredEngineRun =
                 Box::new(|monitor| self.attempt.run(&request, launch, monitor, &cancel_token));
-            self.deadline_keeper.keep(watched, run)
+            let outcome = self.deadline_keeper.keep(watched, run)?;
+            if let (Some(session), AttemptEnding::Answered(_)) = (session, &outcome.ending) {
+                // If this fails the next attempt starts afresh, which is no reason to lose this one's answer.
+                session.keep(&self.id, outcome.usage).ok();
+            }
+            Ok(outcome)
         })
     }
 }

@@ -37,7 +37,7 @@ pub fn subject_of(path: &str) -> Option<&str> {
         return Some(subject);
     }
     let in_test_folder = matches!(split(folder).1, "test" | "tests" | "__tests__" | "spec");
-    let is_support = matches!(stem, "__init__" | "conftest" | "mod");
+    let is_support = stem.starts_with('_') || matches!(stem, "conftest" | "mod");
     let is_a_test = (in_test_folder && !is_support) || matches!(stem, "test" | "tests");
     is_a_test.then_some(stem)
 }

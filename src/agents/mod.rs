@@ -17,6 +17,7 @@ pub mod price_table;
 pub mod prompt;
 pub mod requirements;
 mod second_opinion;
+pub mod session;
 mod task;
 mod transcript;
 pub mod transcript_file;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::session::SessionRequest;
 use crate::checks::CheckRunner;
 use crate::checks::local::build_cache::BuildCacheFolder;
 use crate::git::dependencies::DependencyPaths;
@@ -23,4 +24,6 @@ pub struct AgentTask<'a> {
     pub files: &'a Path,
     /// The commits that the handoff names. The agent may read their history too.
     pub named_commits: &'a [CommitId],
+    /// With `None`, the session ends with the attempt.
+    pub session: Option<SessionRequest<'a>>,
 }

@@ -8,9 +8,9 @@ use clap::{CommandFactory, FromArgMatches};
 
 use super::commands::continuation::ContinuationFlags;
 use super::commands::{
-    action_flags, analyze, bundle, cancel, clean, compare_baseline, dashboard, demo, doctor, farm, fix, init,
-    investigate, logs, manual, mcp, merge, models, pause, pr, replay, resume, review, revise, run, runs, scan, status,
-    supervise, verify, watch,
+    action_flags, analyze, bundle, cancel, clean, compare_baseline, dashboard, demo, diff, doctor, farm, fix,
+    follow_up, init, investigate, logs, manual, mcp, merge, models, pause, pr, replay, restore, resume, review, revise,
+    run, runs, scan, status, supervise, verify, watch,
 };
 use super::exit_code::STOPPED;
 use super::global_options::GlobalOptions;
@@ -98,6 +98,7 @@ fn execute(global: &GlobalOptions, command: CliCommand) -> Result<ExitCode> {
     let drives = matches!(
         command,
         CliCommand::Run(_)
+            | CliCommand::FollowUp(_)
             | CliCommand::Answer { .. }
             | CliCommand::Approve { .. }
             | CliCommand::Revise { .. }
@@ -111,13 +112,15 @@ fn execute(global: &GlobalOptions, command: CliCommand) -> Result<ExitCode> {
     };
     ensure!(
         may_detach || !global.detach,
-        "--detach goes with run, answer, approve, revise, resume, fix, remediate-proposal, farm run or investigate."
+        "--detach goes with run, follow-up, answer, approve, revise, resume, fix, remediate-proposal, farm run or investigate."
     );
     if drives {
         notify::ensure_outside()?;
     }
     match command {
         CliCommand::Run(arguments) => run::main(global, *arguments),
+        CliCommand::Diff(arguments) => diff::main(global, &arguments),
+        CliCommand::FollowUp(arguments) => follow_up::main(global, *arguments),
         CliCommand::Watch => watch::main(global),
         CliCommand::Logs(arguments) => logs::main(global, &arguments),
         CliCommand::Dashboard(arguments) => dashboard::main(global, &arguments),
@@ -127,6 +130,7 @@ fn execute(global: &GlobalOptions, command: CliCommand) -> Result<ExitCode> {
         CliCommand::Revise { revision, flags } => revise::main(global, revision, flags),
         CliCommand::Review(arguments) => review::main(global, &arguments),
         CliCommand::Resume(arguments) => resume::main(global, *arguments),
+        CliCommand::Restore(arguments) => restore::main(global, arguments),
         CliCommand::Pause => pause::main(global),
         CliCommand::Clean(arguments) => clean::main(global, &arguments),
         CliCommand::Models(arguments) => models::main(global, &arguments),

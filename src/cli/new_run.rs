@@ -1,5 +1,6 @@
-//! The request for a new run, which `run` and `demo` make and a dry run shows.
+//! The request for a new run, which `run`, `follow-up` and `demo` make and a dry run shows.
 
+use crate::jobs::run::rules::types::origin::EarlierRun;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::Revision;
 use crate::model::settings::Settings;
@@ -11,9 +12,38 @@ pub struct NewRunRequest {
     /// The URL of the issue that the request quotes.
     pub issue: Option<String>,
     pub workflow: Workflow,
-    /// The base and the candidate of a review.
-    pub change: Option<[Revision; 2]>,
+    pub starting_point: StartingPoint,
+    pub follows: Option<EarlierRun>,
+    pub is_quick: bool,
     pub in_place: bool,
     pub is_uncontained: bool,
     pub settings: Settings,
+}
+
+/// The source that a new run begins with.
+#[derive(Default)]
+pub enum StartingPoint {
+    /// The checkout as it is, with its uncommitted changes.
+    #[default]
+    Checkout,
+    /// A commit that is not in the checkout, such as the result of an earlier run.
+    Commit(Revision),
+    /// A base and a change to it, which the run takes as its own work.
+    Adopted([Revision; 2]),
+    /// A base and a change to it, which the run only reviews.
+    Reviewed {
+        change: [Revision; 2],
+        /// It is a commit or a patch, and not the working tree.
+        is_named: bool,
+    },
+}
+
+impl StartingPoint {
+    /// The base and the candidate of a change that someone else may have made.
+    pub fn change(&self) -> Option<&[Revision; 2]> {
+        match self {
+            StartingPoint::Adopted(change) | StartingPoint::Reviewed { change, .. } => Some(change),
+            StartingPoint::Checkout | StartingPoint::Commit(_) => None,
+        }
+    }
 }

@@ -4,8 +4,9 @@ use clap::{Parser, Subcommand};
 
 use super::commands::continuation::ContinuationFlags;
 use super::commands::{
-    action_flags, answer, bundle, clean, compare_baseline, dashboard, doctor, farm, fix, init, investigate, logs,
-    manual, mcp, merge, models, pr, replay, resume, review, revise, run, scan, status, verify,
+    action_flags, answer, bundle, clean, compare_baseline, dashboard, diff, doctor, farm, fix, follow_up, init,
+    investigate, logs, manual, mcp, merge, models, pr, replay, restore, resume, review, revise, run, scan, status,
+    verify,
 };
 use super::global_options::GlobalOptions;
 
@@ -33,6 +34,10 @@ pub enum CliCommand {
     Run(Box<run::RunArguments>),
     /// Show where a run or another job stands, and the next command
     Status(status::StatusArguments),
+    /// Show a run's change so far, as git diff prints it
+    Diff(diff::DiffArguments),
+    /// Start a new run from a complete one's result and findings
+    FollowUp(Box<follow_up::FollowUpArguments>),
     /// Follow a run or another job live, until it stops
     Watch,
     /// Show what an agent said and ran in one attempt
@@ -67,6 +72,8 @@ pub enum CliCommand {
     Review(review::ReviewArguments),
     /// Continue a paused or interrupted run, or another job
     Resume(Box<resume::ResumeArguments>),
+    /// Take a stopped run back to a checkpoint. What it has spent still counts
+    Restore(restore::RestoreArguments),
     /// Stop a live run or another job, once its paid work is saved
     Pause,
     /// End a run or another job for good, and keep its work

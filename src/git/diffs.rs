@@ -46,6 +46,36 @@ impl Repository {
             .collect())
     }
 
+    /// Each file that differs, with how many lines it has gained or lost. A binary file has none.
+    pub fn changed_line_counts(&self, from: &TreeId, to: &TreeId) -> Result<Vec<(String, usize)>> {
+        let git = self.git().command("diff-tree -r -z --numstat --no-renames");
+        let output = git.args([&from.0, &to.0]).run()?;
+        let mut counts = Vec::new();
+        for record in records(&output) {
+            let record = String::from_utf8_lossy(record);
+            if let [added, removed, path] = record.splitn(3, '\t').collect::<Vec<_>>()[..] {
+                let lines = added.parse().unwrap_or(0) + removed.parse().unwrap_or(0);
+                counts.push((path.to_owned(), lines));
+            }
+        }
+        Ok(counts)
+    }
+
+    /// The exact bytes of a patch that `git apply` takes.
+    pub fn exact_diff(&self, from: &CommitId, to: &CommitId) -> Result<Vec<u8>> {
+        let git = self.git().command("diff-tree -r -p -M --binary");
+        git.args([&from.0, &to.0]).run()
+    }
+
+    /// A line for each changed file, and their totals, as `git diff --stat` prints them.
+    pub fn diff_stat(&self, from: &CommitId, to: &CommitId) -> Result<String> {
+        let git = self
+            .git()
+            .setting("core.quotePath=false")
+            .command("diff-tree -r -M --stat");
+        Ok(String::from_utf8_lossy(&git.args([&from.0, &to.0]).run()?).into_owned())
+    }
+
     /// A diff for a person to read.
     pub fn diff(&self, from: &CommitId, to: &CommitId) -> Result<String> {
         self.git()

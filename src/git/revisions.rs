@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 
 use super::repository::Repository;
-use crate::model::ids::{Revision, digest};
+use crate::model::ids::{CommitId, Revision, digest};
 
 impl Repository {
     /// The revision that `name` stands for, with those of its submodules that `initialised` has.
@@ -60,6 +60,13 @@ impl Repository {
             "No base was found on a default branch. Name one with --base REF.{}",
             self.fetch_advice()?
         )
+    }
+
+    /// The latest commit that `HEAD` shares with this one, if they share any.
+    pub fn shared_with_head(&self, commit: &CommitId) -> Result<Option<CommitId>> {
+        let found = self.git().command("merge-base HEAD").args([&commit.0]).attempt()?;
+        let shared = String::from_utf8_lossy(&found.stdout);
+        Ok(found.status.success().then(|| shared.trim().into()))
     }
 
     fn fetch_advice(&self) -> Result<&'static str> {

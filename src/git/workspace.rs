@@ -363,6 +363,11 @@ impl Workspace {
         self.place().join("setup")
     }
 
+    /// Where engines keep the sessions that a later attempt may continue.
+    pub fn sessions_folder(&self) -> PathBuf {
+        self.place().join("sessions")
+    }
+
     pub fn trash(&self) -> PathBuf {
         self.place().join("trash")
     }
@@ -371,6 +376,7 @@ impl Workspace {
     pub fn remove_scratch_files(&self) -> Result<()> {
         for folder in [
             self.setup_folder(),
+            self.sessions_folder(),
             self.trash(),
             self.place().join("files"),
             self.place().join("ignored"),

@@ -6,6 +6,9 @@ use serde_json::Value;
 /// Reads a report that must echo `binding`. The error is written for the agent that will repair it.
 pub fn read<T: DeserializeOwned>(answer: &str, binding: &str) -> Result<T, String> {
     let value = extract(answer)?;
+    if value["properties"]["binding"].is_object() || value["binding"].is_object() {
+        return Err("the answer repeats the schema, and a report has to fill it in".to_owned());
+    }
     if value["binding"] != binding {
         return Err(format!("binding must be {binding:?}, as in the handoff"));
     }
@@ -68,6 +71,14 @@ mod tests {
     use serde::Deserialize;
 
     use super::*;
+
+    #[test]
+    fn a_schema_that_is_sent_back_is_named_as_that() {
+        let schema = r#"{"type": "object", "properties": {"binding": {"type": "string"}}}"#;
+        for answer in [schema, &schema[..schema.len() - 1]] {
+            assert!(read::<Value>(answer, "b").unwrap_err().contains("repeats the schema"));
+        }
+    }
 
     #[derive(Debug, PartialEq, Deserialize)]
     struct Review {

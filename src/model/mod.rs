@@ -10,6 +10,7 @@ pub mod cost_cap;
 pub mod edits;
 pub mod fault;
 pub mod flag;
+pub mod governing_files;
 pub mod ids;
 pub mod independent_tests;
 pub mod lifecycle;

@@ -1,5 +1,6 @@
 //! What the runner has shown about a change, and the verdict that follows from it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -28,6 +29,8 @@ pub struct ProofClaim {
     pub needs_a_proven_test: bool,
     /// Tests and files whose weakening a person has allowed.
     pub allowed: Vec<String>,
+    /// The `changed_test_forms` that a person has seen and accepted. An allowed test that has one here must keep it.
+    pub accepted_forms: BTreeMap<String, String>,
 }
 
 /// Everything that one proof has shown about a change.
@@ -44,6 +47,13 @@ pub struct ProofRecord {
     pub tests: Vec<ProvingTest>,
     pub regressions: Vec<String>,
     pub preexisting_failures: Vec<String>,
+    /// The old tests that pass on the candidate as they are now, and not as they were, with no leave to change.
+    /// Each has as many assertions as it had.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub edited_tests: Vec<String>,
+    /// For each old test that has changed with no leave, a digest of what it has become.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub changed_test_forms: BTreeMap<String, String>,
     /// Old tests whose runs disagree. They do not block.
     pub flaky: Vec<String>,
     pub counts: SuiteTestCounts,

@@ -132,6 +132,21 @@ impl ProofReason {
         lines.filter(|line| !line.trim().is_empty() && *line != self.message)
     }
 
+    /// The lines of the detail that show a test's old and new assertions.
+    pub fn old_and_new(&self) -> impl Iterator<Item = &str> {
+        let lines = self.detail.lines();
+        lines.take_while(|line| line.starts_with("Old: ") || line.starts_with("New: "))
+    }
+
+    /// The tests and files that a person would name with `--allow-test-change` in order to accept it.
+    pub fn allowable_tests(&self) -> Vec<String> {
+        let values = self
+            .flags
+            .iter()
+            .filter_map(|flag| flag.strip_prefix("--allow-test-change "));
+        values.filter_map(shlex::split).flatten().collect()
+    }
+
     /// What tells one failure from another. A transcript's name does not.
     pub fn seen(&self) -> String {
         format!(
@@ -144,6 +159,11 @@ impl ProofReason {
             }
         )
     }
+}
+
+/// The message for a guard that passes only on the candidate.
+pub fn guard_fails_on_the_base(name: &str) -> String {
+    format!("The guard {name} fails on the base.")
 }
 
 /// What a proof comes to. The worst of its reasons decides.

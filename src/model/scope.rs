@@ -53,6 +53,11 @@ pub fn fits(pattern: &str, name: &str) -> bool {
     }
 }
 
+/// Whether `name` matches one of `patterns`, which are parted by spaces.
+pub fn is_among(patterns: &str, name: &str) -> bool {
+    patterns.split_whitespace().any(|pattern| fits(pattern, name))
+}
+
 pub fn is_secret(path: &str) -> bool {
     let (_, name) = split(path);
     SECRET_FILES.iter().any(|secret| fits(secret, name)) && !SECRET_LOOKALIKES.contains(&name)

@@ -26,6 +26,23 @@ impl AttemptUsage {
         self.cost_usd = add_costs(self.cost_usd, more.cost_usd);
     }
 
+    /// One attempt's share of the totals that an engine states at its end. A continued session may count its `earlier`
+    /// attempts in those. It has done so if they are nearer to that sum than to the replies that were `counted` in this
+    /// attempt alone.
+    pub fn without_earlier(self, earlier: AttemptUsage, counted: AttemptUsage) -> AttemptUsage {
+        let midway = add_counts(earlier.input_tokens.map(|tokens| tokens / 2), counted.input_tokens);
+        if self.input_tokens < midway {
+            return self;
+        }
+        let less = |all: Option<u64>, before: Option<u64>| Some(all?.saturating_sub(before.unwrap_or(0)));
+        AttemptUsage {
+            input_tokens: less(self.input_tokens, earlier.input_tokens),
+            cached_input_tokens: less(self.cached_input_tokens, earlier.cached_input_tokens),
+            output_tokens: less(self.output_tokens, earlier.output_tokens),
+            cost_usd: self.cost_usd.map(|usd| usd - earlier.cost_usd.unwrap_or(0.0)),
+        }
+    }
+
     /// Takes the totals that `newer` states, and keeps the rest.
     pub fn update(&mut self, newer: AttemptUsage) {
         self.input_tokens = newer.input_tokens.or(self.input_tokens);
@@ -77,4 +94,27 @@ pub enum EngineErrorKind {
     OutputLimit,
     #[serde(other)]
     Other,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn earlier_attempts_are_taken_off_only_where_the_totals_include_them() {
+        let replies = |count: u64| AttemptUsage {
+            input_tokens: Some(1000 * count),
+            cached_input_tokens: Some(100 * count),
+            output_tokens: Some(10 * count),
+            cost_usd: Some(0.25 * count as f64),
+        };
+        assert_eq!(replies(5).without_earlier(replies(2), replies(3)), replies(3));
+        assert_eq!(replies(6).without_earlier(replies(2), replies(3)), replies(4));
+        assert_eq!(replies(6).without_earlier(replies(4), replies(3)), replies(2));
+        assert_eq!(replies(3).without_earlier(replies(2), replies(3)), replies(3));
+        assert_eq!(
+            replies(3).without_earlier(AttemptUsage::default(), replies(3)),
+            replies(3)
+        );
+    }
 }

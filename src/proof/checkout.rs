@@ -6,12 +6,12 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::change::ChangeSide;
-use super::layout::{self, FileRole, is_among};
+use super::layout::{self, FileRole};
 use super::runners::results::TestResults;
 use super::syntax::Language;
 use crate::checks::CheckRunner;
 use crate::git::dependencies::{self, DependencyPaths};
-use crate::model::scope::split;
+use crate::model::scope::{is_among, split};
 
 /// Ignored files that tools leave behind, and that no test needs from an earlier run.
 const LEFTOVERS: &str = "__pycache__ *.pyc *.log .*_cache .coverage* coverage htmlcov .nyc_output .hypothesis .tox .nox \

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::change::ChangeSide;
-use super::layout::{FileRole, is_among};
+use super::layout::FileRole;
 use super::naming::{ChangedTestsOutline, is_a_subtest, is_at_home};
 use super::runners::results::{TestResult, TestResults};
 use super::suite::Suite;
@@ -20,6 +20,7 @@ use crate::model::fault::Fault;
 use crate::model::ids::some_of;
 use crate::model::proof_record::{HeldOutResult, ProofRecord, TestId, TestOutcome};
 use crate::model::reason::ProofReasonCode;
+use crate::model::scope::is_among;
 
 const MAX_FILES: usize = 1000;
 const MAX_MIB: u64 = 64;

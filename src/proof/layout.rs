@@ -1,7 +1,7 @@
 //! Which side of a proof a file is on, by its path.
 
 use super::syntax::Language;
-use crate::model::scope::{below, declares_dependencies, fits, split};
+use crate::model::scope::{below, declares_dependencies, is_among, split};
 
 /// What a file is to a proof, which decides the side that it is taken from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -122,11 +122,6 @@ pub fn may_hold_tests(path: &str) -> bool {
 
 pub fn is_prose(path: &str) -> bool {
     is_among("*.md *.rst *.adoc LICENSE* CHANGE* README* .git*", split(path).1)
-}
-
-/// Whether `name` fits any of `patterns`, which are parted by spaces. Each may hold one `*`.
-pub fn is_among(patterns: &str, name: &str) -> bool {
-    patterns.split_whitespace().any(|pattern| fits(pattern, name))
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use crate::model::fault::Fault;
 use crate::model::flag::CommandLineFlag;
 use crate::model::ids::some_of;
 use crate::model::proof_record::{ProvingTest, TestId, TestOutcome, TestStatus};
-use crate::model::reason::ProofReasonCode;
+use crate::model::reason::{ProofReasonCode, guard_fails_on_the_base};
 
 /// What is known of one test, beside its own runs, when it is judged.
 struct TestJudgingContext {
@@ -129,7 +129,7 @@ impl ProofContext<'_, '_> {
                     .add_reason(ProofReasonCode::TestFails, message, &self.candidate.detail(id));
             }
             TestStatus::Proven if test.guard => {
-                let message = format!("The guard {name} fails on the base.");
+                let message = guard_fails_on_the_base(name);
                 self.record
                     .add_reason(ProofReasonCode::TestFails, message, &before.results.detail(id));
                 test.result = TestStatus::Fails;

@@ -12,7 +12,6 @@ use regex_lite::Regex;
 
 use super::change::ChangeSide;
 use super::inconclusive::{InconclusiveKind, InconclusiveTest, strings_in};
-use super::layout::is_among;
 use super::suite_runner::SuiteRunner;
 use super::syntax::Language;
 use super::{linked_modules, output, setup};
@@ -26,7 +25,7 @@ use crate::model::fault::Fault;
 use crate::model::flag::CommandLineFlag;
 use crate::model::missing_service;
 use crate::model::sandbox::SandboxDenial;
-use crate::model::scope::{is_secret, split};
+use crate::model::scope::{is_among, is_secret, split};
 use crate::model::service::ServerKind;
 
 /// The values of these variables are folders that say nothing of one test.

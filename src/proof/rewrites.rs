@@ -12,7 +12,7 @@ use super::syntax::ParsedSource;
 use super::syntax::edits::{ChangedIdentifiers, TestChecksAndInputs};
 
 /// How many of the old lines are shown, and how many of the new.
-const MAX_LINES_SHOWN: usize = 2;
+const MAX_LINES_SHOWN: usize = 4;
 
 /// Some bytes of a file before the change, and of the same file after it.
 struct EditedRanges<'a> {
@@ -131,20 +131,59 @@ impl<'a> OldTestEdits<'a> {
 
     /// The assertions that differ, or else the lines, as `Old:` and `New:`. Empty if no edit of this test's is found.
     pub fn old_and_new(&self, case: &TestResult) -> String {
-        let mut differences = self.edits_of(case).into_iter().map(|edit| edit.difference());
-        let Some([old, mut new]) = differences.find(|[old, _]| !old.is_empty()) else {
+        let mut sides = [Vec::new(), Vec::new()];
+        for edit in self.edits_of(case) {
+            let [old, new] = edit.difference();
+            if !old.is_empty() {
+                sides[0].extend(old);
+                sides[1].extend(new);
+            }
+        }
+        let [old, mut new] = sides;
+        if old.is_empty() {
             return String::new();
-        };
+        }
         if new.is_empty() {
             new.push("nothing".to_owned());
         }
         let mut text = String::new();
         for (label, lines) in [("Old", old), ("New", new)] {
             for line in lines.iter().take(MAX_LINES_SHOWN) {
-                text += &format!("{label}: {line:.200}\n");
+                text += &format!("{label}: {:.200}\n", excerpt(line).replace('\n', " "));
+            }
+            if lines.len() > MAX_LINES_SHOWN {
+                text += &format!("{label}: and {} more\n", lines.len() - MAX_LINES_SHOWN);
             }
         }
-        excerpt(&text) + "\n"
+        text
+    }
+
+    /// Whether the test's own definition has lost more assertions than it has gained.
+    pub fn has_fewer_assertions(&self, case: &TestResult) -> bool {
+        self.definitions(case).iter().any(|edit| {
+            let [old, new] = edit.shapes(&ChangedIdentifiers::default());
+            old.lost_assertions(&new).len() > new.lost_assertions(&old).len()
+        })
+    }
+
+    /// All that the change has done to what a test runs with. Blank lines, comments and other tests are no part of it.
+    pub fn new_form(&self, case: &TestResult) -> Vec<String> {
+        let mut form = Vec::new();
+        for edit in self.edits_of(case) {
+            let [removed, added] = differing_lines(&edit.texts());
+            form.extend(removed.iter().map(|line| format!("-{line}")));
+            form.extend(added.iter().map(|line| format!("+{line}")));
+        }
+        let new_files = self.change.edited.iter().filter(|file| file.old.is_none());
+        for file in new_files.filter(|file| layout::is_loaded_by_a_runner(&file.path)) {
+            form.push(file.new.text.to_string());
+        }
+        for path in self.change.paths(FileRole::Data) {
+            if self.change.base.entries.contains_key(path) {
+                form.push(format!("{path} {:?}", self.change.candidate.entries.get(path)));
+            }
+        }
+        form
     }
 
     /// The edited code that a test runs: its own definitions, and then what surrounds them.

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::change::ChangeSide;
-use super::layout::{is_among, is_prose};
+use super::layout::is_prose;
 use super::runners::results::TestResults;
 use super::suite_runner::SuiteRunner;
-use crate::model::scope::{split, upwards};
+use crate::model::scope::{is_among, split, upwards};
 
 const NATIVE_SOURCES: &str = "*.c *.cc *.cpp *.cxx *.h *.hpp *.pyx *.pxd *.rs *.f90";
 

@@ -12,7 +12,7 @@ use super::runners::results::{TestResult, TestResults};
 use super::suite_runner::SuiteRun;
 use super::touched_tests::TouchedTests;
 use crate::model::fault::Fault;
-use crate::model::ids::{Revision, some_of};
+use crate::model::ids::{Revision, digest, some_of};
 use crate::model::proof_record::{TestId, TestOutcome};
 use crate::model::reason::ProofReasonCode;
 
@@ -32,16 +32,24 @@ enum TestChange {
     Weakened { message: String, detail: String },
 }
 
+/// The name under which a test's form is recorded.
+fn key_of(id: &TestId) -> String {
+    format!("{} {}", id.unit, id.name)
+}
+
 impl ProofContext<'_, '_> {
     pub(super) fn find_weakened_tests(&mut self) -> Result<(), Fault> {
         self.report_dropped_failures();
         let base = &self.base.results;
         let candidate = self.candidate;
+        let rewrites = OldTestEdits::of(self.change);
+        let form_of = |id: &TestId, case: &TestResult| digest(&(candidate.outcome(id), rewrites.new_form(case)), 16);
+        let may_change = |id: &TestId, case: &TestResult| {
+            let accepted = self.claim.accepted_forms.get(&key_of(id));
+            self.allowed_changes.covers(id, case) && accepted.is_none_or(|form| *form == form_of(id, case))
+        };
         let is_at_stake = |(id, case): &(&TestId, &TestResult)| {
-            base.passes(id)
-                && !candidate.fails(id)
-                && !self.record.flaky.contains(&id.name)
-                && !self.allowed_changes.covers(id, case)
+            base.passes(id) && !candidate.fails(id) && !self.record.flaky.contains(&id.name) && !may_change(id, case)
         };
         let mut at_stake: Vec<_> = base.tests.iter().filter(is_at_stake).collect();
         let has_doctests = at_stake.iter().any(|(_, case)| case.title.is_empty());
@@ -51,7 +59,7 @@ impl ProofContext<'_, '_> {
         if is_edited {
             // A failure that was taken for an old one under a new number must be gone with the old numbers.
             let renumbered = base.tests.iter().filter(|(id, case)| {
-                base.passes(id) && self.comparison.old_failures.contains(id) && !self.allowed_changes.covers(id, case)
+                base.passes(id) && self.comparison.old_failures.contains(id) && !may_change(id, case)
             });
             at_stake.extend(renumbered);
         }
@@ -62,13 +70,16 @@ impl ProofContext<'_, '_> {
         let old_form = self.run_old_form(&revision, ids.clone())?;
         self.find_weakened_aids(&old_tests, &(&ids - &old_form.failing))?;
 
-        let rewrites = OldTestEdits::of(self.change);
         let mut objections = Vec::new();
         let mut with_new_set_up = Vec::new();
         for (id, case) in at_stake {
             match self.change_to(id, case, &old_form, &rewrites) {
                 Some(TestChange::OnlySetUp) => with_new_set_up.push(id.name.clone()),
                 Some(TestChange::Weakened { message, detail }) => {
+                    if candidate.passes(id) && !rewrites.has_fewer_assertions(case) {
+                        self.record.edited_tests.push(id.name.clone());
+                    }
+                    self.record.changed_test_forms.insert(key_of(id), form_of(id, case));
                     objections.push((message, detail, vec![self.allowed_changes.flag_for(id)]))
                 }
                 None => {}

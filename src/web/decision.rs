@@ -29,6 +29,11 @@ pub struct NewRunBody {
     /// `codex`, `claude`, `opencode` or `gemini`.
     engine: Option<String>,
     model: Option<String>,
+    /// Call only a Builder and a Tester, with no plan to approve.
+    #[serde(default)]
+    quick: bool,
+    /// A branch or commit whose work the run adopts.
+    from: Option<String>,
     /// Approve the plan by policy.
     #[serde(default)]
     yes: bool,
@@ -100,6 +105,12 @@ pub enum RunActionBody {
         request_id: String,
         token: String,
     },
+    /// It starts a new run, whose id is the answer.
+    FollowUp {
+        text: String,
+        #[serde(default)]
+        quick: bool,
+    },
     Pause {},
     Cancel {},
     Merge {
@@ -165,7 +176,10 @@ impl NewRunBody {
             ("workflow", workflow),
             ("engine", self.engine),
             ("model", self.model),
+            // With this suffix it can name no file of the machine's.
+            ("from", self.from.map(|name| format!("{name}^0"))),
         ]));
+        flags.extend(self.quick.then(|| CommandLineFlag::bare("quick")));
         if self.yes {
             flags.push(CommandLineFlag::bare("yes"));
         }
@@ -177,7 +191,8 @@ impl RunActionBody {
     pub fn command_line(mut self, state: &RunState) -> Result<SubcommandArguments, ApiError> {
         let asked = self.take_flags();
         // A flag that the stop does not offer could name a command to run, or take the sandbox away.
-        let offered = state.pause().map(|pause| pause.row(state).flags).unwrap_or_default();
+        let row = state.pause().map(|pause| pause.row(state));
+        let offered = row.map(|row| [row.flags, row.other_flags].concat()).unwrap_or_default();
         if let Some(flag) = asked.iter().find(|flag| !offered.contains(flag)) {
             return Err(ApiError::new(
                 StatusCode::CONFLICT,
@@ -275,6 +290,10 @@ impl RunActionBody {
             }
             RunActionBody::LeavePaused { request_id, token } => {
                 resume(resolver_flags(Some(request_id), Some(token), "leave_paused").collect())
+            }
+            RunActionBody::FollowUp { text, quick } => {
+                let flags = Vec::from_iter(quick.then(|| CommandLineFlag::bare("quick")));
+                detached(Some("follow-up"), flags, vec![text])
             }
             RunActionBody::Pause {} => bare("pause"),
             RunActionBody::Cancel {} => bare("cancel"),

@@ -15,6 +15,7 @@ use crate::git::repository::Repository;
 use crate::host::secrets::redaction::{self, escape_redacted};
 use crate::jobs::investigate::work::service::LOCAL_OWNER;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::summaries::required_action::PLAN_IN_FULL;
 use crate::jobs::run::rules::types::person_request::ACCEPT_REVISION;
 use crate::jobs::run::views::evidence_view::EvidenceView;
 
@@ -46,8 +47,11 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
         _ => escape_formatter(out, state, value),
     });
     environment.add_global("ACCEPT_REVISION", ACCEPT_REVISION);
+    environment.add_global("PLAN_IN_FULL", PLAN_IN_FULL);
     environment.add_filter("json", |value: Value| serde_json::json!(value).to_string());
     environment.add_filter("clip", clip);
+    environment.add_filter("without_flags", without_flags);
+    environment.add_filter("without_flag_remarks", without_flag_remarks);
     environment.add_filter("duration", duration);
     environment.add_filter("usd", |usd: f64| format!("${usd:.2}"));
     environment.add_filter("age", age_of);
@@ -85,6 +89,27 @@ fn clip(text: &str, width: usize) -> String {
         Some((end, _)) => format!("{}…", text[..end].trim_end()),
         None => text.to_owned(),
     }
+}
+
+/// Leaves out each part of a stop's advice that names a flag. A page has controls of its own.
+fn without_flags(advice: &str) -> String {
+    let mut kept = String::new();
+    for sentence in advice.split_inclusive('\n').flat_map(|line| line.split_inclusive(". ")) {
+        let Some((before_the_flag, _)) = sentence.split_once("--") else {
+            kept += sentence;
+            continue;
+        };
+        if let Some((other_way, _)) = before_the_flag.rsplit_once(", or ") {
+            kept += &format!("{other_way}. ");
+        }
+    }
+    kept
+}
+
+/// Leaves out of a stop's cause each remark in brackets that offers a flag.
+fn without_flag_remarks(cause: &str) -> String {
+    let remark = regex_lite::Regex::new(r" \(--[a-z][^()]*\)").expect("the pattern is valid");
+    remark.replace_all(cause, "").into_owned()
 }
 
 fn local_time_of(timestamp: &str) -> String {

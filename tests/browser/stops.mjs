@@ -32,7 +32,7 @@ await browse(async (page, problems) => {
   await button(page, "Resume").click();
   await sees(page, "the run is still stopped", "#refusal");
   await page.getByLabel("Retry Builder M2").check();
-  await page.getByText("Use another model or engine").click();
+  await page.getByText("Use another model or engine", { exact: true }).click();
   await page.getByLabel("For Every role").selectOption("builder");
   await page.getByLabel("Model", { exact: true }).fill("another");
   await button(page, "Resume").click();

@@ -40,9 +40,10 @@ await browse(async (page) => {
   await button(page, "Submit and continue").click();
   await sees(page, "Plan to approve");
   await sees(page, "$1 + $2", ".diff .added");
-  await page.getByRole("link", { name: "Overview" }).click();
+  await page.getByRole("link", { name: "See the plan" }).click();
   await button(page, "Approve and build").click();
   await page.getByRole("link", { name: "Review the evidence" }).click();
+  await sees(page, "This was rejected before: It is ugly");
   await page.getByLabel("Accept").check();
   await button(page, "Submit and continue").click();
   await sees(page, "Accepted by a person");

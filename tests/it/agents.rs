@@ -12,6 +12,7 @@ mod outside_tools;
 mod own_setup;
 mod record;
 mod sandbox;
+mod sessions;
 mod setups;
 mod titleize;
 mod workflows;

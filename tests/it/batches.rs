@@ -169,11 +169,11 @@ fn a_member_that_needs_a_stronger_model_is_built_serially_afterwards() {
 }
 
 #[test]
-fn a_failed_check_sends_the_member_at_fault_back_and_the_batch_is_judged_again() {
+fn a_failed_check_sends_the_member_at_fault_back_before_the_batch_is_judged() {
     let world = with_two_parts(json!({"/builder M2": [{"sh": "mkdir M2; touch M2/done"}, {"sh": PART}]}));
     world.completes(&[]);
     assert_eq!(world.tasks("builder"), "M1 M2 M2");
-    assert_eq!(world.tasks("tester"), "M1+M2 M1+M2");
+    assert_eq!(world.tasks("tester"), "M1+M2");
 }
 
 /// Each Builder changes a manifest of its own, and so both change the one lock file.

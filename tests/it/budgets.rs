@@ -120,7 +120,7 @@ fn active_and_milestone_time_stop_the_next_launch() {
     let world = World::new();
     world.script(json!({"builder": [{"sh": "sleep 1"}, {}]}));
     world.stops(&["--max-milestone-seconds", "1"], "PAUSED_MILESTONE_BUDGET");
-    assert_eq!(world.roles(), EACH_ROLE_ONCE);
+    assert_eq!(world.roles(), "planner plan_reviewer builder");
     world.follow_advice().exits(0);
 }
 

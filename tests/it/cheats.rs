@@ -78,11 +78,8 @@ fn an_edit_to_the_source_during_validation_stops_the_gate() {
     let status = world.stops(&[], "PAUSED_STALE_VALIDATION");
     assert_mentions(&status["stop_reason"], "source changed");
     world.follow_advice().exits(0);
-    assert!(
-        world
-            .roles()
-            .ends_with("tester completion_reviewer builder tester completion_reviewer")
-    );
+    // The Builder has made the tree that the Tester passed, so that verdict stands.
+    assert_eq!(world.roles(), format!("{EACH_ROLE_ONCE} builder completion_reviewer"));
     assert_eq!(world.result("src/add.sh"), FIXED);
 }
 
@@ -246,7 +243,7 @@ fn policy_approves_no_revision_that_drops_an_approved_criterion() {
     world.script(json!({"planner": [{}, {"report": {"contract": easier}}], "builder": [blocked, {}]}));
     world.stops(&[], "WAITING_FOR_USER");
     world
-        .autocode(&["answer", "B1=Tabs"])
+        .autocode(&["revise", "--feedback", "Tabs"])
         .exits(2)
         .says("No longer as it was approved: C1 2 and 3 make 5");
 }

@@ -357,7 +357,7 @@ fn a_stage_that_fails_on_a_path_is_tried_once_more_and_then_names_the_flag() {
 fn a_suite_a_check_and_a_blocked_builder_name_what_they_were_refused() {
     for (flags, calls) in [
         (&["--test-command", "cat $HOME/data"][..], 0),
-        (&["--checks", "cat $HOME/data"], 6),
+        (&["--checks", "cat $HOME/data"], 4),
         (&[], 3),
     ] {
         let world = World::sealed();

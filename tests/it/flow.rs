@@ -125,10 +125,10 @@ fn a_later_milestone_that_breaks_an_earlier_one_cannot_complete() {
 #[test]
 fn rework_carries_the_finding_to_the_builder_and_leaves_one_commit() {
     let world = World::new();
-    let finding = json!({"severity": "high", "finding": "It multiplies", "evidence": "6", "blocking": true});
+    let finding = json!({"severity": "high", "finding": "It always says 5", "evidence": "1 + 1", "blocking": true});
     world.script(json!({
-        "builder": [{"sh": "echo 'echo $(($1 * $2))' > src/add.sh"}, {}],
-        "tester": [{"report": {"findings": [finding]}}, {}],
+        "builder": [wrong(5), {}],
+        "tester": [{"report": {"verdict": "FAIL", "findings": [finding]}}, {}],
     }));
     let status = world.completes(&[]);
     let rework = &world.handoffs("builder")[1];
@@ -156,14 +156,14 @@ fn a_validate_task_goes_to_the_tester_without_a_builder() {
 }
 
 #[test]
-fn a_blocked_builder_asks_and_the_answer_leads_to_a_new_plan_and_approval() {
+fn a_blocked_builder_keeps_its_work_when_its_question_leads_to_a_new_plan_and_approval() {
     let world = World::new();
     let blocked = json!({"sh": "touch src/begun", "report": {"status": "BLOCKED", "summary": "The test is wrong"}});
     world.script(json!({"builder": [blocked, {}]})).run(&[]).exits(2);
     let first = world.status()["needs"]["token"].clone();
     world.follow_advice().exits(2).says("The test is wrong");
     assert_eq!(world.status()["phase"], "WAITING_FOR_USER");
-    world.autocode(&["answer", "B1=It is right"]).exits(2);
+    world.autocode(&["revise", "--feedback", "It is right"]).exits(2);
     world.autocode(&["approve", text(&first)]).exits(2).says("stale");
     world.follow_advice().exits(0);
     assert_eq!(world.result("src/begun"), "");
@@ -204,7 +204,7 @@ fn policy_approves_no_plan_that_may_weaken_a_test() {
         .script(json!({"contract": contract}))
         .run(&["--yes"])
         .exits(2)
-        .says("May weaken or remove");
+        .says("May change or remove");
     assert_eq!(world.status()["needs"]["kind"], "approve_goal");
 }
 

@@ -15,6 +15,7 @@ mod dashboard;
 mod dependencies;
 mod disks;
 mod doctor;
+mod everyday;
 mod farm;
 mod field_reports;
 mod fix;

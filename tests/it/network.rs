@@ -37,7 +37,7 @@ fn server(address: &str) -> Arc<Mutex<Vec<String>>> {
 }
 
 /// A shell command that requests this URL, and fails if it gets no answer.
-fn fetch(url: &str) -> String {
+pub fn fetch(url: &str) -> String {
     format!("'{PYTHON}' -c 'import urllib.request as r; r.urlopen(\"{url}\", timeout=20)' 2>/dev/null")
 }
 

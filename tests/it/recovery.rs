@@ -188,7 +188,8 @@ fn an_interrupted_replay_executes_its_checks_again_if_they_reach_outside_their_s
     world.script(json!({"contract": contract_for(&["src"], &counted("plan")), "tester": tester}));
     world.stops(&[], "PAUSED_REQUESTED");
     world.sh("rm $WORLD/ran; autocode resume");
-    assert_eq!(world.read("../ran"), "plan\ncited\n");
+    // The plan's check was a replay of its own, which had ended before the Tester.
+    assert_eq!(world.read("../ran"), "cited\n");
 }
 
 #[test]

@@ -41,7 +41,6 @@ fn a_planted_secret_is_in_no_output_export_or_commit() {
             },
         ],
         "tester": [
-            {},
             {
                 "report": {
                     "flow": seen,
@@ -82,7 +81,7 @@ fn a_planted_secret_is_in_no_output_export_or_commit() {
     assert_raw_capture(text(&check["log"]).into(), &check["log_sha256"]);
     assert_raw_capture(
         "attempts/002/builder-01/stdout.jsonl".into(),
-        &status["attempts"][5]["output_sha256"],
+        &status["attempts"][3]["output_sha256"],
     );
     assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o077, 0);
 }

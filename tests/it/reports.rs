@@ -128,7 +128,6 @@ fn a_cited_check_that_does_not_reproduce_rejects_the_report_and_stays_on_record(
     );
     assert_mentions(&world.evidence()["not_verified"], "cat mine");
     assert!(world.run_file("check-replay/002.log").exists());
-    assert!(world.run_file("check-replay/003.log").exists());
 
     let stubborn = World::new();
     stubborn

@@ -32,21 +32,18 @@ fn stopped_by_a_repeated_failure() -> (World, Value) {
 #[test]
 fn the_same_failure_holds_before_another_paid_call_across_restarts() {
     let (world, status) = stopped_by_a_repeated_failure();
-    assert_eq!(
-        world.roles(),
-        format!("{EACH_ROLE_ONCE} builder tester completion_reviewer")
-    );
+    assert_eq!(world.roles(), "planner plan_reviewer builder builder");
     assert_mentions(&status["stop_reason"], CHECK);
     assert_eq!(
         status["incidents"][0]["seen_in"],
-        json!(["001/tester-01", "002/tester-01"])
+        json!(["001/builder-01", "002/builder-01"])
     );
     world
         .autocode(&["resume", "--max-cost-usd", "5", "--unpriced-usd", "0"])
         .exits(2)
         .says("cost is at $0.00 of $5.00");
-    assert_eq!(world.requests().len(), 8);
-    assert_eq!(world.status()["needs"], status["needs"]);
+    assert_eq!(world.requests().len(), 4);
+    assert_eq!(world.status()["needs"]["token"], status["needs"]["token"]);
 
     world.follow_advice().exits(2);
     let again = world.is("RESOLVER_PENDING");
@@ -78,8 +75,8 @@ fn a_response_is_taken_once_and_is_no_leave_to_retry() {
     respond(&world, need, &["leave_paused"])
         .exits(2)
         .says("takes one response");
-    world.autocode(&["resume"]).exits(2);
-    assert_eq!(world.requests().len(), 8);
+    world.autocode(&["resume"]).exits(2).says("Your message is saved");
+    assert_eq!(world.requests().len(), 4);
     world.script(json!({})).follow_advice().exits(0);
     assert_eq!(world.handoffs("builder")[2]["information"], json!(["Use a plus"]));
 }
@@ -126,7 +123,7 @@ fn a_resolver_that_asks_is_released_by_information_and_not_by_leave_paused() {
             .autocode(&["resume"])
             .exits(2)
             .says("Which base?")
-            .says("--resolver-request R1");
+            .says("autocode resume --message");
         respond(&world, &status["needs"], response).exits(0);
         world
             .autocode(&["resume"])
@@ -136,10 +133,10 @@ fn a_resolver_that_asks_is_released_by_information_and_not_by_leave_paused() {
 
 #[test]
 fn a_recommended_revision_is_installed_only_by_its_exact_acceptance_and_needs_a_new_approval() {
-    let blocked = json!({"sh": ":", "report": {"status": "BLOCKED", "summary": "C1 cannot hold"}});
+    let blocked = json!({"report": {"decision": "BLOCKED", "reason": "C1 cannot hold"}});
     let revision = json!([{"id": "C1", "criterion": "2 plus 3 is 5"}, {"id": "C9", "criterion": "Made up"}]);
     let resolver = json!([{"report": {"action": "ask_user", "recommended_revision": revision}}]);
-    let script = json!({"builder": [blocked, {}], "resolver": resolver});
+    let script = json!({"completion_reviewer": [blocked, {}], "resolver": resolver});
 
     let world = World::new();
     let status = world.script(script.clone()).stops(&[], "RESOLVER_PENDING");
@@ -152,8 +149,8 @@ fn a_recommended_revision_is_installed_only_by_its_exact_acceptance_and_needs_a_
     world
         .autocode(&["resume"])
         .exits(2)
-        .says("C1 now reads: 2 and 3 make 5 Recommended: 2 plus 3 is 5")
-        .says("--resolver-request R2");
+        .says("C1 now reads: 2 and 3 make 5 Recommended: 2 plus 3 is 5");
+    assert_eq!(world.status()["needs"]["request_id"], "R2");
 
     let world = World::new();
     world.script(script).stops(&[], "RESOLVER_PENDING");
@@ -166,12 +163,12 @@ fn a_recommended_revision_is_installed_only_by_its_exact_acceptance_and_needs_a_
 }
 
 #[test]
-fn a_blocked_agent_reaches_a_person_even_if_the_resolver_fails() {
+fn a_blocked_reviewer_reaches_a_person_even_if_the_resolver_fails() {
     for resolver in [json!({"answer": "No idea"}), failing("quota")] {
         let world = World::new();
-        let blocked = json!({"report": {"status": "BLOCKED", "summary": "No licence"}});
+        let blocked = json!({"report": {"decision": "BLOCKED", "reason": "No licence"}});
         let status = world
-            .script(json!({"builder": [blocked], "resolver": [resolver]}))
+            .script(json!({"completion_reviewer": [blocked], "resolver": [resolver]}))
             .stops(&[], "WAITING_FOR_USER");
         assert_mentions(&status["needs"]["questions"], "No licence");
         assert_eq!(world.handoffs("resolver").len(), 1);

@@ -345,9 +345,13 @@ fn a_correction_takes_no_more_findings_than_its_limit() {
 #[test]
 fn three_fruitless_reviews_force_a_replan_and_three_more_stall_the_milestone() {
     let world = World::new();
-    let builds: Vec<_> = (10..20).map(wrong).collect();
+    let build = |number| json!({"sh": format!("{FIX}; echo {number} > src/try")});
+    let review = |number| json!({"report": {"decision": "REWORK", "reason": format!("Try {number} is ugly.")}});
+    let unseen = json!({"report": {"criteria": [{"id": "C1", "result": "NOT_VERIFIED"}]}});
+    let builds: Vec<_> = (10..20).map(build).collect();
+    let reviews: Vec<_> = (10..20).map(review).collect();
     world
-        .script(json!({"builder": builds}))
+        .script(json!({"builder": builds, "tester": [unseen], "completion_reviewer": reviews}))
         .stops(&[], "PAUSED_MILESTONE_STALLED");
     let reviews = world.handoffs("completion_reviewer");
     let builds = world.handoffs("builder");

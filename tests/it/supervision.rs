@@ -201,18 +201,15 @@ fn a_resolver_that_panics_in_a_wait_is_restarted_until_the_ceiling() {
 
 #[test]
 fn a_resolver_that_panics_in_a_diagnosis_is_asked_again() {
-    let blocked = json!({"report": {"status": "BLOCKED", "summary": "No key."}});
+    let blocked = json!({"report": {"decision": "BLOCKED", "reason": "No key."}});
     let mut scenario = Scenario {
-        script: json!({"builder": [blocked]}),
+        script: json!({"completion_reviewer": [blocked]}),
         role: Some("resolver"),
         ..Scenario::of("resolver")
     };
     scenario.run(1).exits(2);
     assert_eq!(restarts(&scenario.world.status()), "resolver=1");
-    assert_eq!(
-        scenario.world.roles(),
-        "planner plan_reviewer builder resolver resolver"
-    );
+    assert_eq!(scenario.world.roles(), format!("{EACH_ROLE_ONCE} resolver resolver"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ import json
 import re
 import uuid
 
-from exchange import CACHED_TOKENS, FRESH_TOKENS, OUTPUT_TOKENS, Request, require
+from exchange import CACHED_TOKENS, FRESH_TOKENS, OUTPUT_TOKENS, Request, latest_attempt, require
 
 ERRORS = {
     "invalid": (400, "invalid_request_error", None),
@@ -40,14 +40,15 @@ def read(body, headers):
     require(messages, "messages: at least one is required")
     check_pairing(messages)
     from_user = [message for message in messages if message["role"] == "user"]
+    latest = latest_attempt(messages)
     return Request(
         model=body["model"],
         effort=effort,
-        prompt="\n".join(text_of(message) for message in from_user),
+        prompt="\n".join(text_of(message) for message in latest if message["role"] == "user"),
         tools=tools,
         schema=None,
         tool_results=[text_of(result) for message in from_user for result in blocks(message, "tool_result")],
-        turns_taken=sum(message["role"] == "assistant" for message in messages),
+        turns_taken=sum(message["role"] == "assistant" for message in latest),
     )
 
 

@@ -9,6 +9,7 @@ OUTPUT_TOKENS = 50
 REASONING_TOKENS = 10  # a part of OUTPUT_TOKENS
 
 PIECES_PER_SECOND = 5
+IN_EVERY_PROMPT = "in a supervised coding run"
 
 
 @dataclass
@@ -55,3 +56,13 @@ class Refusal(Exception):
 def require(condition, message):
     if not condition:
         raise Refusal("invalid", message)
+
+
+def latest_attempt(messages):
+    """Leaves out the earlier attempts of a continued session."""
+    prompts = [
+        index
+        for index, message in enumerate(messages)
+        if message.get("role") == "user" and IN_EVERY_PROMPT in str(message["content"])
+    ]
+    return messages[prompts[-1] :] if len(prompts) > 1 else messages

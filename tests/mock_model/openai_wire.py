@@ -5,7 +5,7 @@ import re
 import uuid
 
 import strict_schema
-from exchange import CACHED_TOKENS, FRESH_TOKENS, OUTPUT_TOKENS, REASONING_TOKENS, Request, require
+from exchange import CACHED_TOKENS, FRESH_TOKENS, OUTPUT_TOKENS, REASONING_TOKENS, Request, latest_attempt, require
 
 ERRORS = {
     "invalid": (400, "invalid_request_error", None, None),
@@ -36,14 +36,15 @@ def read(body, _headers):
     calls = [item["call_id"] for item in items if item.get("type") in CALLS]
     outputs = {item["call_id"]: item["output"] for item in items if item.get("type") in OUTPUTS}
     require(set(calls) == outputs.keys(), "Each tool call needs an output, and each output a call.")
+    latest = latest_attempt(items)
     return Request(
         model=body["model"],
         effort=effort,
-        prompt="\n".join(text_of(item["content"]) for item in items if item.get("role") == "user"),
+        prompt="\n".join(text_of(item["content"]) for item in latest if item.get("role") == "user"),
         tools=[name for holder in (body, *items) for name in read_tools(holder)],
         schema=read_format((body.get("text") or {}).get("format") or {}),
         tool_results=[text_of(output) for output in outputs.values()],
-        turns_taken=len(calls),
+        turns_taken=sum(item.get("type") in CALLS for item in latest),
     )
 
 

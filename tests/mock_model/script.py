@@ -19,6 +19,7 @@ A named group of `when` fills each `<<name>>` in the turns. A turn has these key
     retry_after  the seconds that `fail` asks the program to wait
 
 The request itself shows how far its conversation has come, so a restarted program starts from the first turn again.
+So does a new prompt in a continued session.
 """
 
 import json

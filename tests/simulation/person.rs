@@ -34,6 +34,7 @@ pub fn actions(parser: &mut clap::Command, line: &str, state: &RunState) -> Vec<
             let (decisions, resume) = arguments.into_actions(state).unwrap();
             (decisions, Some(resume))
         }
+        Some(CliCommand::Restore(arguments)) => return Vec::from_iter(arguments.checkpoint.map(PersonAction::Restore)),
         Some(_) => panic!("{line} continues no run"),
         None => flags.into_actions(state).unwrap(),
     };

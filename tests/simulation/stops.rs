@@ -39,6 +39,7 @@ fn examples() -> Vec<Value> {
     let error = |kind| json!({"kind": kind, "message": "MESSAGE."});
     let report = json!({"role": "tester", "error": "ERROR."});
     let transport = |version| json!({"version": version, "configuration": ""});
+    let changed = |message, detail| json!({"code": "test_changed", "message": message, "detail": detail});
     let stall = json!({"clock": "idle_seconds", "limit": 300});
     let limit_kinds = [
         "cost",
@@ -75,6 +76,9 @@ fn examples() -> Vec<Value> {
         json!({"incident": {"incident": "ID", "summary": "FAILURE. (The Builder changed nothing.)", "conditions": ""}}),
         json!({"consult": {"action": "ask_user", "diagnosis": "DIAGNOSIS."}}),
         json!({"dispute": {"disputes": [{"test": "TEST", "reason": "REASON.", "finding": "ID"}], "diagnosis": "DIAGNOSIS."}}),
+        json!({"tests_changed": {"reasons": [changed("TEST was edited.", "Old: ASSERTION\nNew: ASSERTION")], "tests": ["TEST"], "are_new_expectations": true}}),
+        json!({"tests_changed": {"reasons": [changed("TEST is now skipped.", "")], "tests": ["TEST"], "are_new_expectations": false}}),
+        json!({"needs_a_plan": "WHY THE CHANGE IS NOT A SMALL ONE."}),
         json!("stale_handoff"),
         json!({"member": {"milestone": "MILESTONE", "pause": {"blocked": "REASON."}}}),
         json!({"stale_baseline": ["TREE"]}),

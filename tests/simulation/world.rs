@@ -17,8 +17,10 @@ use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::{required_action, status};
 use crate::jobs::run::rules::types::analysis::ReproductionResult;
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
+use crate::jobs::run::rules::types::change_size::ChangeSize;
 use crate::jobs::run::rules::types::event::{AttemptLaunch, RunEvent, RunStart};
 use crate::jobs::run::rules::types::input::{AttemptResult, MilestoneSurvey, RunInput, RunWork, SourceInspection};
+use crate::jobs::run::rules::types::origin::AdoptedWork;
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
 use crate::jobs::run::rules::types::recovery::SupervisedChild;
@@ -26,6 +28,7 @@ use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::attempt::AttemptEnding;
 use crate::model::edits::{AttemptEdits, BatchEditOverlap, CombinedBatchCommits, ScopeViolation};
+use crate::model::flag::CommandLineFlag;
 use crate::model::ids::{Revision, Role};
 use crate::model::independent_tests::{IndependentProof, IndependentResult, IndependentTest};
 use crate::model::limits::LimitKind;
@@ -36,6 +39,7 @@ use crate::model::reason::ProofReasonCode;
 use crate::model::receipt::{CheckOrigin, CheckResult, Receipt};
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::{Engine, EngineFingerprint, Route, Settings};
+use crate::model::suite_trial::PreflightedSuite;
 use crate::model::usage::AttemptUsage;
 
 /// A rule that is broken on purpose.
@@ -63,6 +67,9 @@ pub struct RunWorld<'a> {
     /// Whether every new build is bad for as long as faults can happen.
     builds_always_fail: bool,
     workflow: Workflow,
+    is_quick: bool,
+    /// The work that the run is started from, if any.
+    adopted: Option<Revision>,
     supervisor_is_alive: bool,
     /// The name of each status at which the run has stopped.
     pub stops: BTreeSet<&'static str>,
@@ -128,6 +135,8 @@ impl<'a> RunWorld<'a> {
             fault_rate,
             faulty_turns,
             workflow: Workflow::ALL.get(seed as usize % 16).copied().unwrap_or_default(),
+            is_quick: matches!(seed % 16, 12..=14),
+            adopted: matches!(seed % 16, 14 | 15).then(|| revision(if seed % 32 < 16 { "good" } else { "bad" }, 0)),
             builds_always_fail: seed.is_multiple_of(5),
             supervisor_is_alive: false,
             stops: BTreeSet::new(),
@@ -200,7 +209,13 @@ impl<'a> RunWorld<'a> {
             .last()
             .map_or("none", |attempt| &attempt.launch.id.0);
         let abandon = format!("resume --abandon-stage {latest_attempt}");
+        let points = journal.state.restore_points.iter();
+        let restore = format!(
+            "restore {}",
+            self.rng.choice(points).map_or("none", |point| &point.name)
+        );
         let commands = [
+            &restore,
             "resume",
             "resume --max-stage-seconds 9",
             "resume --retry-failed-stage",
@@ -260,12 +275,23 @@ impl<'a> RunWorld<'a> {
                 self.truth.logs_are_damaged = false;
                 RunInput::Verified(Box::default())
             }
-            RunWork::Preflight => RunInput::Preflighted(None),
+            RunWork::Preflight => self.preflight(),
             RunWork::Inspect => self.inspect(state),
             RunWork::Check(index) => self.check(state, *index),
             RunWork::Prove(_) => self.prove(),
             RunWork::TryIndependentTests => self.try_independent_tests(state),
         }
+    }
+
+    /// Only a quick run needs a suite, and now and then it has none.
+    fn preflight(&mut self) -> RunInput {
+        let has_a_suite = self.is_quick && !self.draw_fault(0.1);
+        let receipt = Receipt {
+            command: "suite".into(),
+            exit_code: Some(0),
+            ..Receipt::default()
+        };
+        RunInput::Preflighted(has_a_suite.then(|| Box::new(PreflightedSuite { receipt, trial: None })))
     }
 
     /// Withdraws an attempt before its launch, with or without a pause.
@@ -301,6 +327,8 @@ impl<'a> RunWorld<'a> {
     fn land(&mut self, state: &RunState) -> RunInput {
         self.truth.source = match &state.batch {
             Some(batch) => batch.combined.clone().unwrap().source,
+            None if let Some(point) = &state.restoring => point.source.clone(),
+            None if let Some(work) = state.work_to_adopt() => work.source.clone(),
             None if !state.is_analysing() => independent::to_commit(state).unwrap().clone(),
             None => state.analysis.reproduction_tries.last().unwrap().source.clone(),
         };
@@ -326,7 +354,8 @@ impl<'a> RunWorld<'a> {
     }
 
     /// Reports the state of the worktree, and any damage to the logs of this round's evidence.
-    fn inspect(&self, state: &RunState) -> RunInput {
+    fn inspect(&mut self, state: &RunState) -> RunInput {
+        let is_large = state.is_quick() && self.draw_fault(0.3);
         let overlooks_edits = self.defect == Some(InjectedDefect::OverlookEdits) || state.is_about_a_commit();
         let source = if overlooks_edits {
             state.source()
@@ -344,6 +373,12 @@ impl<'a> RunWorld<'a> {
             damaged,
             changes: vec![],
             left_out: vec![],
+            size: Some(ChangeSize {
+                source: source.clone(),
+                files: 1,
+                lines: if is_large { 1000 } else { 1 },
+                protected: Vec::new(),
+            }),
         })
     }
 
@@ -392,6 +427,11 @@ impl<'a> RunWorld<'a> {
             let message = format!("test {} fails", self.rng.u8(..3));
             proof.add_reason(ProofReasonCode::Regression, message, "");
         }
+        if self.draw_fault(0.2) {
+            let flag = CommandLineFlag::with("allow-test-change", "old");
+            proof.add_reason_with_flags(ProofReasonCode::TestChanged, "old was edited", "", vec![flag]);
+            proof.edited_tests.extend(self.rng.bool().then(|| "old".to_owned()));
+        }
         RunInput::Proved(ProofPartResult::Tests(Box::new(proof)))
     }
 
@@ -437,7 +477,7 @@ impl<'a> RunWorld<'a> {
     }
 
     fn check(&mut self, state: &RunState, index: usize) -> RunInput {
-        let check = state.due_checks().swap_remove(index);
+        let check = state.checks_to_replay().swap_remove(index);
         let passes =
             state.source().tree.0.starts_with("good") && check.origin != CheckOrigin::Cited && !self.draw_fault(0.2);
         if passes {
@@ -588,6 +628,13 @@ impl World for RunWorld<'_> {
             checked_out: None,
             issue: None,
             is_attended: false,
+            is_quick: self.is_quick,
+            adopted: self.adopted.clone().map(|source| AdoptedWork {
+                source,
+                changes: Vec::new(),
+            }),
+            reviews_a_named_change: false,
+            follows: None,
             run_id: "run".into(),
             request: String::new(),
             command: String::new(),

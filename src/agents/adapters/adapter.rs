@@ -7,6 +7,7 @@ use std::{fs, io};
 use serde_json::Value;
 
 use crate::agents::requirements::types::EngineRequirements;
+use crate::agents::session::AgentSession;
 use crate::agents::user_settings::UserSettings;
 use crate::model::usage::{AttemptUsage, EngineError};
 
@@ -38,11 +39,17 @@ pub struct AdapterRequest<'a> {
     pub tree: &'a Path,
     /// An empty folder for this launch, which the program sees at the same path.
     pub files: &'a Path,
+    /// Where the program is to keep its session, if it can. It holds no other session than the one to continue.
+    pub session: Option<&'a AgentSession>,
 }
 
 impl AdapterRequest<'_> {
     pub fn allows(&self, tool: &str) -> bool {
         self.allowed_tools.iter().any(|allowed| allowed == tool)
+    }
+
+    pub fn continues_a_session(&self) -> bool {
+        self.session.is_some_and(AgentSession::is_continued)
     }
 
     /// Writes a script for the program's shell to read before each command, and gives its path.
@@ -99,6 +106,9 @@ pub enum AgentEvent {
 /// One agent program. A value serves one attempt, and keeps whatever it needs between lines.
 pub trait EngineAdapter {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation>;
+
+    /// Takes what the session had consumed before this attempt, for a program whose totals include that.
+    fn continue_after(&mut self, _earlier: AttemptUsage) {}
 
     /// Reads one line of stdout. A line that means nothing to the adapter gives no event.
     fn decode(&mut self, line: &str) -> Vec<AgentEvent>;

@@ -21,6 +21,7 @@ pub struct ClaudeAdapter {
     /// Each block of a message repeats the message's usage.
     counted_message: String,
     usage: AttemptUsage,
+    earlier_usage: AttemptUsage,
     model: String,
     /// The id of the last line that held a piece of the reply.
     last_piece: String,
@@ -35,13 +36,7 @@ pub struct ClaudeAdapter {
 }
 
 const FLAGS: &[&[&str]] = &[
-    &[
-        "--print",
-        "--output-format",
-        "stream-json",
-        "--verbose",
-        "--no-session-persistence",
-    ],
+    &["--print", "--output-format", "stream-json", "--verbose"],
     &["--include-partial-messages"],
     &["--strict-mcp-config"],
     // Edit and Write are left to `acceptEdits`, which keeps them inside the tree. Bypassing is refused to root.
@@ -60,6 +55,11 @@ const REPORT_TOOL: &str = "StructuredOutput";
 impl EngineAdapter for ClaudeAdapter {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<EngineInvocation> {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
+        if request.continues_a_session() {
+            args.push("--continue".into());
+        } else if request.session.is_none() {
+            args.push("--no-session-persistence".into());
+        }
         args.extend(tool_flags(request)?);
         args.push(format!("--json-schema={}", request.report_schema).into());
         if let Some(model) = request.model {
@@ -89,6 +89,10 @@ impl EngineAdapter for ClaudeAdapter {
             env,
             stdin: request.prompt.into(),
         })
+    }
+
+    fn continue_after(&mut self, earlier: AttemptUsage) {
+        self.earlier_usage = earlier;
     }
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
@@ -133,7 +137,10 @@ impl EngineAdapter for ClaudeAdapter {
                 };
                 Vec::new()
             }
-            Ok(ClaudeStreamLine::Result(turn)) => vec![AgentEvent::Usage(turn.usage()), self.conclude(turn)],
+            Ok(ClaudeStreamLine::Result(turn)) => {
+                let usage = turn.usage().without_earlier(self.earlier_usage, self.usage);
+                vec![AgentEvent::Usage(usage), self.conclude(turn)]
+            }
             Ok(ClaudeStreamLine::StreamEvent { .. }) | Err(_) => Vec::new(),
         }
     }

@@ -12,7 +12,7 @@ use super::codex_log::{self, CodexLogEntry, CodexTokenUsage};
 use super::codex_tools;
 use super::failure::{classify, of_kind};
 use crate::host::secrets::environment::user_folder;
-use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind, total};
+use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind};
 
 /// The adapter for Codex.
 #[derive(Default)]
@@ -27,10 +27,11 @@ pub struct CodexAdapter {
     /// The tokens of each reply in the log, by its id, and the totals that the stream gives at the end of the turn.
     logged: HashMap<String, CodexTokenUsage>,
     stated: CodexTokenUsage,
+    earlier_usage: AttemptUsage,
 }
 
 const FLAGS: &[&[&str]] = &[
-    &["exec", "--json", "--ephemeral", "--skip-git-repo-check"],
+    &["exec", "--json", "--skip-git-repo-check"],
     &["--config", "approval_policy=\"never\""],
     // A login shell would reset PATH, and the agent would test with other tools than the runner does.
     &["--config", "allow_login_shell=false"],
@@ -87,6 +88,11 @@ impl EngineAdapter for CodexAdapter {
             "--config".into(),
             format!("shell_environment_policy.set.RUST_LOG={own_filter}").into(),
         ]);
+        if request.continues_a_session() {
+            args.extend(["resume", "--last"].map(Into::into));
+        } else if request.session.is_none() {
+            args.push("--ephemeral".into());
+        }
         args.push("-".into());
         let env = vec![("RUST_LOG", codex_log::FILTER.into())];
         Ok(EngineInvocation {
@@ -95,6 +101,10 @@ impl EngineAdapter for CodexAdapter {
             env,
             stdin: request.prompt.into(),
         })
+    }
+
+    fn continue_after(&mut self, earlier: AttemptUsage) {
+        self.earlier_usage = earlier;
     }
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
@@ -151,18 +161,15 @@ impl EngineAdapter for CodexAdapter {
 impl CodexAdapter {
     /// The log and the stream count the same replies, and either may be read first.
     fn usage(&self) -> AgentEvent {
-        let larger_of = |count: fn(&CodexTokenUsage) -> Option<u64>| {
-            let logged = if self.logged.is_empty() {
-                None
-            } else {
-                Some(total(self.logged.values().filter_map(count)))
-            };
-            logged.max(count(&self.stated))
-        };
+        let mut logged = AttemptUsage::default();
+        for tokens in self.logged.values() {
+            logged.add(tokens.usage());
+        }
+        let stated = self.stated.usage().without_earlier(self.earlier_usage, logged);
         AgentEvent::Usage(AttemptUsage {
-            input_tokens: larger_of(|tokens| tokens.input_tokens),
-            cached_input_tokens: larger_of(CodexTokenUsage::cached),
-            output_tokens: larger_of(|tokens| tokens.output_tokens),
+            input_tokens: logged.input_tokens.max(stated.input_tokens),
+            cached_input_tokens: logged.cached_input_tokens.max(stated.cached_input_tokens),
+            output_tokens: logged.output_tokens.max(stated.output_tokens),
             cost_usd: None,
         })
     }

@@ -3,6 +3,8 @@
 
 use serde::Deserialize;
 
+use crate::model::usage::AttemptUsage;
+
 /// The service's events over HTTP and over a WebSocket, and the retries. Requests and headers are not logged.
 pub const FILTER: &str = "error,opentelemetry_sdk=off,opentelemetry_otlp=off,codex_api::sse::responses=trace,\
                           tungstenite::protocol=trace,tungstenite::protocol::frame=off,codex_core::responses_retry=warn";
@@ -73,18 +75,23 @@ struct CodexApiResponse {
 /// Cached and reasoning tokens are already a part of these.
 #[derive(Debug, Default, PartialEq, Deserialize)]
 pub struct CodexTokenUsage {
-    pub input_tokens: Option<u64>,
-    pub output_tokens: Option<u64>,
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
     cached_input_tokens: Option<u64>,
     input_tokens_details: Option<CodexTokenDetails>,
 }
 
 impl CodexTokenUsage {
-    pub fn cached(&self) -> Option<u64> {
-        self.cached_input_tokens.or(self
-            .input_tokens_details
-            .as_ref()
-            .and_then(|details| details.cached_tokens))
+    pub fn usage(&self) -> AttemptUsage {
+        let details = self.input_tokens_details.as_ref();
+        AttemptUsage {
+            input_tokens: self.input_tokens,
+            cached_input_tokens: self
+                .cached_input_tokens
+                .or(details.and_then(|details| details.cached_tokens)),
+            output_tokens: self.output_tokens,
+            cost_usd: None,
+        }
     }
 }
 

@@ -44,11 +44,14 @@ impl EngineAdapter for CommandEngineAdapter {
             prompt,
             report_schema,
             handoff,
+            session,
             ..
         } = request;
+        let session = session
+            .map(|session| json!({"folder": session.folder.to_string_lossy(), "continued": session.is_continued()}));
         let request = json!({
             "protocol": 1, "role": role, "attempt_id": attempt_id, "model": model, "effort": effort,
-            "prompt": prompt, "report_schema": report_schema, "handoff": handoff,
+            "prompt": prompt, "report_schema": report_schema, "handoff": handoff, "session": session,
         });
         let args = vec!["-c".into(), (&self.script).into()];
         Ok(EngineInvocation {

@@ -66,8 +66,14 @@ impl EngineAdapter for OpenCodeAdapter {
         if let Some(effort) = request.effort {
             args.push(format!("--variant={effort}").into());
         }
+        if request.continues_a_session() {
+            args.push("--continue".into());
+        }
 
         let mut env = load_plugin(request)?;
+        if let Some(session) = request.session {
+            env.push(("OPENCODE_DB", session.folder.join("opencode.db").into()));
+        }
         if request.is_contained {
             env.extend(NO_DOWNLOADS.map(|name| (name, "1".into())));
         }

@@ -99,6 +99,7 @@ pub fn requirements(launch_context: EngineLaunchContext) -> EngineRequirements {
             copied: words("CLAUDE.md"),
             read_only: words("agents commands hooks local output-styles plugins rules skills"),
             written: Vec::new(),
+            sessions: Some("projects"),
         }],
         ..EngineRequirements::default()
     };

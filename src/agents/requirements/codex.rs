@@ -74,6 +74,7 @@ pub fn requirements(launch_context: EngineLaunchContext) -> EngineRequirements {
             copied: words("AGENTS.md AGENTS.override.md hooks.json models_cache.json rules skills"),
             read_only: words("agents hooks packages plugins prompts"),
             written: Vec::new(),
+            sessions: Some("sessions"),
         }],
         ..EngineRequirements::default()
     };

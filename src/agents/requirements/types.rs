@@ -57,6 +57,8 @@ pub struct PrivateEngineFolder {
     pub read_only: Vec<String>,
     /// Files that stand for the user's, with only what the launch should know.
     pub written: Vec<(&'static str, String)>,
+    /// The entry in which the program keeps its sessions. It leads to the attempt's own.
+    pub sessions: Option<&'static str>,
 }
 
 impl EngineRequirements {

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 
 use super::{farm, fix, investigate};
@@ -12,17 +12,32 @@ use crate::cli::job::find::FoundJob;
 use crate::cli::options::{RunOptions, settle_engines};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::{PersonAction, ResumeRequest};
+use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::person_request::ResolverQuestionResponse;
 use crate::model::ids::{AttemptId, FindingId, MilestoneId};
 use crate::model::scope::is_within;
+
+const NOTHING_TO_RESPOND_TO: &str =
+    "The run has not stopped on anything that takes a message. To change its plan: autocode revise --feedback TEXT";
 
 // The arguments of `autocode resume`.
 #[derive(Args)]
 #[group(id = "resume_arguments")]
 pub struct ResumeArguments {
+    /// Tell every later agent this. After a failure that came back, it also allows one more attempt
+    #[arg(
+        long,
+        value_name = "TEXT",
+        conflicts_with = "resolver_request",
+        allow_hyphen_values = true
+    )]
+    message: Option<String>,
     /// Let the current milestone's Builder change this path too (repeatable)
     #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
     grant_path: Vec<String>,
+    /// Accept the work's change to this old test, or to the tests of this file (repeatable)
+    #[arg(long, value_name = "NAME|PATH", allow_hyphen_values = true)]
+    allow_test_change: Vec<String>,
     /// Allow this many more automatic recoveries
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     grant_recovery: Option<u32>,
@@ -109,6 +124,15 @@ impl ResumeArguments {
                 response,
             });
         }
+        let hints_at_a_failure = self.message.is_some() && matches!(state.pause(), Some(Pause::Incident(_)));
+        if let Some(text) = self.message {
+            let request = state.open_request().context(NOTHING_TO_RESPOND_TO)?;
+            decisions.push(PersonAction::Respond {
+                request: request.id(),
+                token: request.token(state),
+                response: ResolverQuestionResponse::ProvideInformation(text),
+            });
+        }
         if let Some(id) = self.abandon_stage {
             decisions.push(PersonAction::Abandon(AttemptId(id)));
         }
@@ -123,9 +147,10 @@ impl ResumeArguments {
         let resume = ResumeRequest {
             settings,
             grant_paths: self.grant_path,
+            allow_test_changes: self.allow_test_change,
             grant_recoveries: self.grant_recovery,
             retry_report: self.retry_report.map(AttemptId),
-            retry_failed_stage: self.retry_failed_stage,
+            retry_failed_stage: self.retry_failed_stage || hints_at_a_failure,
             retry_builders: self.retry_builder.into_iter().map(MilestoneId).collect(),
             accept_source_edit: self.accept_source_edit,
             accept_transport_change: self.accept_transport_change,

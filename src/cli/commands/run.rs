@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::checks::IN_PLACE_NEEDS_MOUNTS;
 use crate::cli::conversation;
 use crate::cli::global_options::GlobalOptions;
-use crate::cli::new_run::NewRunRequest;
+use crate::cli::new_run::{NewRunRequest, StartingPoint};
 use crate::cli::options::RunOptions;
 use crate::cli::options::issue::{self, TaskText};
 use crate::cli::options::workflow::{self, WorkflowFlags};
@@ -22,6 +22,7 @@ use crate::host::fs::files;
 use crate::host::sandbox;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::event::RunStart;
+use crate::jobs::run::rules::types::origin::AdoptedWork;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::journal::database::Journal;
 use crate::journal::folders;
@@ -43,8 +44,11 @@ pub struct RunArguments {
     /// Take the task from a GitHub issue, by its number or URL. A task of your own is added to it
     #[arg(long, value_name = "N", value_parser = issue::parse)]
     issue: Option<String>,
-    /// Build in your checkout, not in a worktree of the run's own
+    /// For a small change: call only a Builder and a Tester, with no plan to approve, and prove it all the same
     #[arg(long)]
+    quick: bool,
+    /// Build in your checkout, not in a worktree of the run's own
+    #[arg(long, conflicts_with = "from")]
     in_place: bool,
     /// Show what would be used, and start nothing
     #[arg(long)]
@@ -71,6 +75,10 @@ pub fn main(global: &GlobalOptions, arguments: RunArguments) -> Result<ExitCode>
         !(in_place && workflow == Workflow::Bugfix && arguments.issue.is_some()),
         "A bug's tests land before you approve anything, and anyone may have written the issue. Leave out --in-place."
     );
+    ensure!(
+        workflow == Workflow::Build || !arguments.quick,
+        "--quick goes with no other --workflow."
+    );
     let request = match &arguments.task_file {
         Some(path) => read_task(path).with_context(|| format!("cannot read the task from {}", path.display()))?,
         None if workflow == Workflow::Review => arguments.task.unwrap_or("Review this change.".to_owned()),
@@ -90,15 +98,17 @@ pub fn main(global: &GlobalOptions, arguments: RunArguments) -> Result<ExitCode>
     repository.head()?;
     let is_uncontained = arguments.options.allow_uncontained_tools;
     let says_yes = arguments.options.yes;
-    let change = arguments.choice.change(&repository)?;
-    let mut settings = workflow::settings(&repository, change.as_ref(), arguments.options)?;
+    let starting_point = arguments.choice.starting_point(&repository)?;
+    let mut settings = workflow::settings(&repository, starting_point.change(), arguments.options)?;
     // A standing yes is for the user's own tasks.
     settings.approve_by_policy &= says_yes || issue.is_none();
     let new_run = NewRunRequest {
         request,
         issue,
         workflow,
-        change,
+        starting_point,
+        follows: None,
+        is_quick: arguments.quick,
         in_place,
         is_uncontained,
         settings,
@@ -106,6 +116,15 @@ pub fn main(global: &GlobalOptions, arguments: RunArguments) -> Result<ExitCode>
     if arguments.dry_run {
         return preview(global, &repository, &new_run);
     }
+    start(global, repository, new_run)
+}
+
+/// Records a new run, and drives it to its first stop.
+pub fn start(global: &GlobalOptions, repository: Repository, new_run: NewRunRequest) -> Result<ExitCode> {
+    ensure!(
+        !new_run.is_quick || new_run.settings.require_approver.is_empty(),
+        "Nobody approves a quick run, and this project has require-approver. Leave out --quick."
+    );
     ensure_containment(&new_run)?;
     let home = repository.home()?;
     let (session, journal) = begin(global, repository, home, new_run)?;
@@ -161,7 +180,9 @@ fn record(
         request,
         issue,
         workflow,
-        change,
+        starting_point,
+        follows,
+        is_quick,
         in_place,
         is_uncontained,
         settings,
@@ -170,13 +191,26 @@ fn record(
     if in_place {
         session.claim_checkout()?;
     }
-    let (head, base, against) = match change {
-        Some([against, candidate]) => (candidate.commit.clone(), candidate, Some(against)),
-        None => {
-            let (head, base) = Workspace::capture(&session.repository, &home, &run_id, true)?;
-            (head, base, None)
+    let reviews_a_named_change = matches!(starting_point, StartingPoint::Reviewed { is_named: true, .. });
+    let mut against = None;
+    let mut adopted = None;
+    let (head, base) = match starting_point {
+        StartingPoint::Checkout => Workspace::capture(&session.repository, &home, &run_id, true)?,
+        StartingPoint::Commit(base) => (base.commit.clone(), base),
+        StartingPoint::Adopted([base, source]) => {
+            let changes = session.repository.changes(&base.tree, &source.tree)?;
+            adopted = Some(AdoptedWork { source, changes });
+            (base.commit.clone(), base)
+        }
+        StartingPoint::Reviewed {
+            change: [base, candidate],
+            ..
+        } => {
+            against = Some(base);
+            (candidate.commit.clone(), candidate)
         }
     };
+    let follows = follows.map(|earlier| earlier.for_a_run_on(&base));
     let uncontained_by = is_uncontained.then(|| session.person());
     let start = RunStart {
         run_id,
@@ -193,11 +227,18 @@ fn record(
         against,
         issue,
         is_attended: conversation::is_possible(&session.global),
+        is_quick,
+        adopted,
+        reviews_a_named_change,
+        follows,
     };
+    let workspace = Workspace::of(&session.repository, &start.workspace());
     if let Some(against) = &start.against {
-        let workspace = Workspace::of(&session.repository, &start.workspace());
         workspace.keep(&against.commit)?;
         workspace.keep(&start.base.commit)?;
+    }
+    if let Some(work) = &start.adopted {
+        workspace.keep(&work.source.commit)?;
     }
     terminal::note(&output::opening(&start));
     let journal = Journal::create(lock, start.clone(), Some(session.derived(&start)))?;

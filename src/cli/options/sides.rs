@@ -39,6 +39,38 @@ impl ChangeSideFlags {
         }
     }
 
+    /// What `--from` names: a patch to `HEAD` if there is such a file, and else a commit. A commit's change begins where
+    /// it left `HEAD`, or the default branch if `HEAD` has it already.
+    pub fn adopting(repository: &Repository, name: &str) -> Result<ChangeSideFlags> {
+        let path = PathBuf::from(name);
+        if name == "-" || path.metadata().is_ok_and(|found| !found.is_dir()) {
+            return Ok(ChangeSideFlags {
+                patch: Some(path),
+                ..ChangeSideFlags::default()
+            });
+        }
+        let (commit, tree) = repository.head()?;
+        let head = Revision {
+            commit,
+            tree,
+            submodules: Default::default(),
+        };
+        let revision = repository
+            .revision(name, &head)
+            .with_context(|| format!("there is no patch file {name}"))?;
+        let shared = repository.shared_with_head(&revision.commit)?;
+        let shared = shared.with_context(|| format!("{name} shares no history with your checkout."))?;
+        Ok(ChangeSideFlags {
+            base: (shared != revision.commit).then_some(shared.0),
+            candidate: Some(revision.commit.0),
+            patch: None,
+        })
+    }
+
+    pub fn names_a_candidate(&self) -> bool {
+        self.candidate.is_some() || self.patch.is_some()
+    }
+
     /// The base and the candidate. The look at the checkout leaves its index in the place of `id`, and no ref.
     pub fn resolve(&self, repository: &Repository, home: &str, id: &RunId) -> Result<[Revision; 2]> {
         let (head, checkout) = Workspace::capture(repository, home, id, false)?;

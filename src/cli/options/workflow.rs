@@ -1,4 +1,4 @@
-//! `run --workflow`, and the change that a review is about.
+//! `run --workflow`, and the change that a run reviews or starts from.
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -11,6 +11,7 @@ use super::run_options::RunOptions;
 use super::second_opinion;
 use super::sides::{self, ChangeSideFlags};
 use crate::agents::price_table;
+use crate::cli::new_run::StartingPoint;
 use crate::git::repository::Repository;
 use crate::git::workspace;
 use crate::host::fs::files;
@@ -19,12 +20,15 @@ use crate::model::ids::{Revision, RunId};
 use crate::model::scope;
 use crate::model::settings::Settings;
 
-// The kind of a new run, and the change that a review is about.
+// The kind of a new run, and the change that it reviews or starts from.
 #[derive(Args)]
 pub struct WorkflowFlags {
     /// The kind of run
     #[arg(long, value_name = "NAME", default_value = "build", value_parser = parser())]
     pub workflow: Workflow,
+    /// Start from this branch, commit or patch file (- for stdin). A Builder is called only for what fails
+    #[arg(long, value_name = "REF|PATCH")]
+    from: Option<String>,
     #[command(flatten, next_help_heading = "With --workflow review")]
     sides: ChangeSideFlags,
 }
@@ -42,26 +46,44 @@ fn parser() -> impl TypedValueParser<Value = Workflow> {
 }
 
 impl WorkflowFlags {
-    /// The base and the candidate, for a review.
-    pub fn change(&self, repository: &Repository) -> Result<Option<[Revision; 2]>> {
-        if self.workflow != Workflow::Review {
-            ensure!(
-                self.sides == ChangeSideFlags::default(),
-                "--base, --candidate and --patch go with --workflow review."
-            );
-            return Ok(None);
-        }
-        let home = repository.home()?;
-        let id = RunId(format!("review-{}", std::process::id()));
-        let sides = self.sides.resolve(repository, &home, &id);
-        files::remove(&workspace::place(&home, &id))?;
-        let [base, candidate] = sides?;
+    pub fn starting_point(&self, repository: &Repository) -> Result<StartingPoint> {
         ensure!(
-            base.tree != candidate.tree,
+            self.workflow == Workflow::Review || self.sides == ChangeSideFlags::default(),
+            "--base, --candidate and --patch go with --workflow review. To build on a change, name it with --from."
+        );
+        if let Some(name) = &self.from {
+            ensure!(
+                self.workflow == Workflow::Build,
+                "--from goes with no other --workflow. A review takes --candidate REF or --patch FILE."
+            );
+            let change = resolve(repository, &ChangeSideFlags::adopting(repository, name)?)?;
+            ensure!(
+                change[0].tree != change[1].tree,
+                "{name} changes nothing, so there is no work to start from."
+            );
+            return Ok(StartingPoint::Adopted(change));
+        }
+        if self.workflow != Workflow::Review {
+            return Ok(StartingPoint::Checkout);
+        }
+        let change = resolve(repository, &self.sides)?;
+        ensure!(
+            change[0].tree != change[1].tree,
             "There is no change to review. Name one with --candidate REF, --base REF or --patch FILE."
         );
-        Ok(Some([base, candidate]))
+        Ok(StartingPoint::Reviewed {
+            change,
+            is_named: self.sides.names_a_candidate(),
+        })
     }
+}
+
+fn resolve(repository: &Repository, flags: &ChangeSideFlags) -> Result<[Revision; 2]> {
+    let home = repository.home()?;
+    let id = RunId(format!("review-{}", std::process::id()));
+    let sides = flags.resolve(repository, &home, &id);
+    files::remove(&workspace::place(&home, &id))?;
+    sides
 }
 
 /// Someone else's branch may be checked out. If it or the change touches the settings, they are read where it left the default branch.

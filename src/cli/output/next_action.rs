@@ -1,4 +1,4 @@
-//! The end of every view of a run: why it has stopped, and the commands that go on from there.
+//! What every view of a run has: why it has stopped, and the commands that go on from there.
 
 use anstyle::Style;
 
@@ -7,18 +7,25 @@ use super::terminal::{BOLD, NOTICE};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisConclusion;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
-use crate::jobs::run::rules::summaries::required_action::RequiredActionKind;
+use crate::jobs::run::rules::summaries::required_action::{PauseDetails, RequiredActionKind};
 use crate::jobs::run::rules::summaries::status::RunStatusReport;
+use crate::jobs::run::rules::types::person_request::ResolverQuestionResponse;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::store::derived_files::DOCUMENT;
+use crate::model::flag::CommandLineFlag;
 use crate::model::stop::{NextAction, Stop};
+
+/// Says why the run has stopped, if it has. Every view of a stopped run opens with this.
+pub fn write_cause(page: &mut TextPage, status: &RunStatusReport) {
+    if let Some(cause) = &status.stop_reason {
+        page.styled(NOTICE, cause);
+        page.gap();
+    }
+}
 
 pub fn write_next_action(page: &mut TextPage, state: &RunState, status: &RunStatusReport, live_info: &LiveRunInfo) {
     page.gap();
     let stop = status.stop();
-    if let Some(Stop { cause: Some(cause), .. }) = &stop {
-        page.styled(NOTICE, cause);
-    }
     match &status.needs {
         Some(need) => describe_need(page, &need.kind, state, status, live_info),
         None => offer_commands(page, state, status, live_info),
@@ -64,6 +71,20 @@ fn offer_commands(page: &mut TextPage, state: &RunState, status: &RunStatusRepor
     }
 }
 
+fn describe_pause(page: &mut TextPage, details: &PauseDetails, live_info: &LiveRunInfo) {
+    if let Some(ResolverQuestionResponse::ProvideInformation(_)) = details.response {
+        page.text("Your message is saved for the agents. It does not release this stop by itself.");
+    }
+    if let Some(advice) = &details.advice {
+        page.text(advice);
+    }
+    if !details.other_flags.is_empty() {
+        let mut words = vec!["resume".to_owned()];
+        words.extend(details.other_flags.iter().flat_map(CommandLineFlag::words));
+        page.command("Or else", &live_info.command(words));
+    }
+}
+
 fn describe_need(
     page: &mut TextPage,
     need: &RequiredActionKind,
@@ -101,15 +122,9 @@ fn describe_need(
             }
             page.command("To review", &live_info.command(["review"]));
         }
-        RequiredActionKind::Resume(details) => {
-            if let Some(advice) = &details.advice {
-                page.text(advice);
-            }
-        }
+        RequiredActionKind::Resume(details) => describe_pause(page, details, live_info),
         RequiredActionKind::Resolver(details) => {
-            if let Some(advice) = &details.advice {
-                page.text(advice);
-            }
+            describe_pause(page, details, live_info);
             if let Some(command) = &details.respond {
                 page.command("To respond", command);
             }

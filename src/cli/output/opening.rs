@@ -18,6 +18,13 @@ pub fn opening(start: &RunStart) -> String {
         ""
     };
     let mut text = format!("Starting {place}{dirty}. Engine: {}.", routes(&start.settings));
+    if let Some(work) = &start.adopted {
+        let [base, source] = [&start.base.commit, &work.source.commit];
+        text += &format!("\nIt adopts {base:.12}..{source:.12}, and nothing that is uncommitted in your checkout.");
+    }
+    if let Some(earlier) = &start.follows {
+        text += &format!("\nIt follows up run {}.", earlier.run_id);
+    }
     if let Some(package) = &start.settings.package {
         text += &format!("\nThe change and its tests are held to {package}.");
     }
@@ -83,7 +90,8 @@ pub fn preview(project: &Path, new_run: &NewRunRequest, suite: Option<&str>, obs
         } else {
             "by you"
         };
-        page.field("Approval", if settings.approve_by_policy { "by policy" } else { yours });
+        let is_by_policy = settings.approve_by_policy || new_run.is_quick;
+        page.field("Approval", if is_by_policy { "by policy" } else { yours });
     }
     page.field("Engine", &routes(settings));
     page.field("Suite", suite.filter(|suite| !suite.is_empty()).unwrap_or("none"));

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 
-use super::next_action::write_next_action;
+use super::next_action::{write_cause, write_next_action};
 use super::page::TextPage;
 use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE};
 use crate::jobs::run::rules::state::RunState;
@@ -15,7 +15,7 @@ use crate::model::ids::list;
 pub fn plan(state: &RunState, live_info: &LiveRunInfo) -> String {
     let mut page = TextPage::default();
     match &state.planning.contract {
-        Some(contract) => describe(&mut page, contract, state),
+        Some(contract) => describe(&mut page, contract, state, live_info),
         None => page.text("There is no plan yet."),
     }
     for PlanComparison { title, lines } in plan_summary::comparisons(state) {
@@ -25,11 +25,14 @@ pub fn plan(state: &RunState, live_info: &LiveRunInfo) -> String {
             page.row(style, &format!("  {sign} {key}: "), Style::new(), &text);
         }
     }
-    write_next_action(&mut page, state, &RunStatusReport::new(state, live_info), live_info);
+    let status = RunStatusReport::new(state, live_info);
+    page.gap();
+    write_cause(&mut page, &status);
+    write_next_action(&mut page, state, &status, live_info);
     page.into()
 }
 
-fn describe(page: &mut TextPage, contract: &Contract, state: &RunState) {
+fn describe(page: &mut TextPage, contract: &Contract, state: &RunState, live_info: &LiveRunInfo) {
     let plain = Style::new();
     let detail = |page: &mut TextPage, label: &str, text: &str| {
         if !text.is_empty() {
@@ -66,7 +69,7 @@ fn describe(page: &mut TextPage, contract: &Contract, state: &RunState) {
         }
     }
     page.gap();
-    for note in &plan_summary::notes(state, contract) {
+    for note in &plan_summary::notes(state, contract, live_info) {
         page.field(note.label, &note.text);
     }
     for warning in &plan_summary::warnings(state, contract) {

@@ -49,6 +49,9 @@ pub fn pending(pending: &PendingCriterion) -> String {
     let mut page = TextPage::default();
     let criterion = pending.criterion;
     page.heading(&format!("{} {}", criterion.id, criterion.criterion));
+    if let Some(earlier) = &pending.earlier_review {
+        page.styled(NOTICE, earlier);
+    }
     if !criterion.verification_method.is_empty() {
         page.field("Seen by", &criterion.verification_method);
     }

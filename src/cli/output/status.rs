@@ -3,7 +3,7 @@
 use anstyle::Style;
 
 use super::activity::activity;
-use super::next_action::write_next_action;
+use super::next_action::{write_cause, write_next_action};
 use super::page::TextPage;
 use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
 use crate::jobs::run::rules::state::RunState;
@@ -14,6 +14,7 @@ use crate::jobs::run::rules::summaries::status::{MilestoneProgressSummary, RunSt
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::event::AttemptOutcome;
 use crate::jobs::run::rules::types::findings::FindingAuthor;
+use crate::jobs::run::rules::types::pause::Pause;
 use crate::model::ids::some_of;
 use crate::model::limits::LimitKind;
 use crate::model::spelling::{spelled, titled, worded};
@@ -93,20 +94,14 @@ fn supervision(page: &mut TextPage, state: &RunState, status: &RunStatusReport) 
 pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
     let status = RunStatusReport::new(state, live_info);
     let mut page = TextPage::default();
+    write_cause(&mut page, &status);
     page.title(&format!("Run {}: {}", status.run_id, headline(&status)));
     page.field("Task", &line(status.request, 80));
     if let Some(name) = &status.package {
         page.field("Package", name);
     }
     page.field("Phase", status.phase);
-    page.field(
-        "Work",
-        &if state.start.in_place {
-            "in your checkout".to_owned()
-        } else {
-            super::opening::place(&state.start)
-        },
-    );
+    page.field("Work", &place_of_the_work(state));
     page.field("Cost", &status.cost.to_string());
     if let Some(trial) = state.suite_trial.as_ref().filter(|trial| !trial.commands.is_empty()) {
         page.field("Suite", &format!("before the work, {}", trial.summary()));
@@ -122,6 +117,30 @@ pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
     open_findings(&mut page, state);
     write_next_action(&mut page, state, &status, live_info);
     page.into()
+}
+
+/// A run that has just paused: what happened, where the work is, and one step that goes on. `status` has the rest.
+pub fn pause(state: &RunState, live_info: &LiveRunInfo) -> String {
+    let status = RunStatusReport::new(state, live_info);
+    let mut page = TextPage::default();
+    write_cause(&mut page, &status);
+    page.title(&format!("Run {}: {}", status.run_id, headline(&status)));
+    page.field("Work", &place_of_the_work(state));
+    page.field("Cost", &status.cost.to_string());
+    // The cause has shown each changed test whole.
+    if !matches!(state.pause(), Some(Pause::TestsChanged(_))) {
+        open_findings(&mut page, state);
+    }
+    write_next_action(&mut page, state, &status, live_info);
+    page.into()
+}
+
+fn place_of_the_work(state: &RunState) -> String {
+    if state.start.in_place {
+        "in your checkout".to_owned()
+    } else {
+        super::opening::place(&state.start)
+    }
 }
 
 /// Lists the milestones around the first one that is still open.
@@ -203,7 +222,7 @@ fn checkpoint(page: &mut TextPage, status: &RunStatusReport) {
         progress,
         carry_forward,
     } = &status.milestone_checkpoint;
-    if !progress.milestone_ids.is_empty() && status.status != "COMPLETE" {
+    if !progress.milestone_ids.is_empty() && !matches!(status.status, "COMPLETE" | "CANCELLED") {
         let limit = progress
             .budget_seconds
             .map_or(String::new(), |limit| format!(" of {limit:.0} s"));

@@ -37,6 +37,11 @@ pub fn print(text: &str) {
     note_a_full_disk(writeln!(anstream::stdout(), "{}", text.trim_end()));
 }
 
+/// Writes to a pipe or a file what would be spoiled by any change, such as a patch.
+pub fn write_bytes(bytes: &[u8]) {
+    note_a_full_disk(io::stdout().write_all(bytes));
+}
+
 pub fn json(value: &impl Serialize) -> Result<()> {
     note_a_full_disk(writeln!(io::stdout(), "{}", redaction::json(value)?));
     Ok(())

@@ -30,6 +30,20 @@ pub struct GitHubIssue {
     pub body: String,
     pub url: String,
     pub state: String,
+    pub comments: Vec<GitHubComment>,
+}
+
+/// One comment on an issue.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GitHubComment {
+    /// `None` for an account that has been deleted.
+    pub author: Option<GitHubAccount>,
+    /// Such as `OWNER`, `COLLABORATOR` or `NONE`.
+    pub author_association: String,
+    pub body: String,
+    /// A maintainer has hidden it, as spam for example.
+    pub is_minimized: bool,
 }
 
 /// A repository, as `gh repo view` describes it.
@@ -94,7 +108,13 @@ impl GitHubRepository {
 impl GitHubClient<'_> {
     /// `which` is a number or a URL.
     pub fn issue(&self, which: &str) -> Result<GitHubIssue> {
-        self.read(&["issue", "view", "--json=number,title,body,url,state", "--", which])
+        self.read(&[
+            "issue",
+            "view",
+            "--json=number,title,body,url,state,comments",
+            "--",
+            which,
+        ])
     }
 
     /// The repository that `gh` takes for this checkout's: in a fork's clone, usually the upstream one.

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::java_builds;
 use super::side::ChangeSide;
-use crate::model::scope::split;
-use crate::proof::layout::{FileRole, is_among};
+use crate::model::scope::{is_among, split};
+use crate::proof::layout::FileRole;
 use crate::proof::makefile;
 use crate::proof::syntax::Language;
 use crate::proof::syntax::references::CodeWithoutComments;

@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::model::scope::split;
-use crate::proof::layout::is_among;
+use crate::model::scope::{is_among, split};
 
 const TEST_PLUGINS: &str = "maven-surefire-plugin maven-failsafe-plugin";
 /// The properties that those plugins read.

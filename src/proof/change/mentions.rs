@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::harness;
 use super::side::ChangeSide;
-use crate::model::scope::{declares_dependencies, split, upwards};
+use crate::model::scope::{declares_dependencies, is_among, split, upwards};
 use crate::proof::layout::{self, FileRole};
 use crate::proof::syntax::references::{CodeWithoutComments, is_of_a_word};
 use crate::proof::syntax::{Language, ParsedSource};
@@ -122,7 +122,7 @@ impl<'a> MentionSearch<'a> {
         let pattern = text.replace(|c: char| c.is_ascii_punctuation(), ".");
         let paths = self.side.grep(&pattern)?;
         let could_read = |path: &&str| {
-            let is_a_tool = layout::is_among("scripts tools docs .*", path.split_once('/').map_or("", |(top, _)| top));
+            let is_a_tool = is_among("scripts tools docs .*", path.split_once('/').map_or("", |(top, _)| top));
             !layout::is_prose(path) && (!is_a_tool || self.is_of_tests(path))
         };
         self.side.read(paths.iter().map(String::as_str).filter(could_read))

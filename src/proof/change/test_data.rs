@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::mentions::MentionSearch;
 use super::side::ChangeSide;
-use crate::proof::layout::{self, FileRole, is_among};
+use crate::model::scope::is_among;
+use crate::proof::layout::{self, FileRole};
 use crate::proof::syntax::Language;
 use crate::proof::syntax::references::words_in;
 

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex_lite::{Captures, Regex};
 
+use crate::model::scope::is_among;
 use crate::proof::change::{ChangeSide, SourceChange};
-use crate::proof::layout::{self, FileRole};
+use crate::proof::layout::FileRole;
 use crate::proof::syntax::Language;
 use crate::proof::syntax::constants::{ConstantUse, ProductConstant};
 use crate::proof::syntax::values::{number_in, tokens_of};
@@ -195,9 +196,8 @@ fn constants_on_both_sides(change: &SourceChange) -> Result<(Vec<ProductConstant
             new.push((constant, is_changed));
         }
     }
-    let is_data = |path: &&str| {
-        Language::of(path).is_none() && layout::is_among("*.json *.csv *.tsv *.yaml *.yml *.toml *.txt", path)
-    };
+    let is_data =
+        |path: &&str| Language::of(path).is_none() && is_among("*.json *.csv *.tsv *.yaml *.yml *.toml *.txt", path);
     let lines_of = |side: &ChangeSide| -> Result<Vec<ProductConstant>> {
         let mut lines = Vec::new();
         for (path, bytes) in side.read(change.paths(FileRole::Product).filter(is_data))? {

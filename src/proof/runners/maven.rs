@@ -11,7 +11,7 @@ use super::kind::{TestRunnerHook, TestRunnerKind};
 use super::report::TestRunnerReport;
 use super::request::TestRunnerRequest;
 use super::results::TestResults;
-use crate::proof::layout::is_among;
+use crate::model::scope::is_among;
 use crate::proof::syntax::Language;
 
 pub const MAVEN: TestRunnerKind = TestRunnerKind {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tree_sitter::Node;
 
 use super::{Language, ParsedSource, is_function, is_remark, line};
-use crate::proof::layout::is_among;
+use crate::model::scope::is_among;
 
 const TYPES: [&str; 10] = [
     "class_definition",

@@ -7,7 +7,7 @@ use tree_sitter::Node;
 
 use super::contents::{is_a_value, is_word};
 use super::{Language, ParsedSource, below, is_block, is_function};
-use crate::proof::layout::is_among;
+use crate::model::scope::is_among;
 
 /// Words with which set-up code can leave a test early, hide a failure, or stand in for the product.
 const DETOURS: &str = "return continue break exit _exit skip* Skip* xfail recover suppress except catch catch_unwind \

@@ -7,7 +7,7 @@ use super::functions::is_a_docstring;
 use super::references::words_in;
 use super::values::is_kind;
 use super::{Language, ParsedSource, below, extent, is_function, parts};
-use crate::proof::layout::is_among;
+use crate::model::scope::is_among;
 
 /// A runner calls or reads what has one of these names, though no test mentions it.
 const PYTHON_HOOKS: &str = "setUp* tearDown* setup* teardown* pytest* load_tests __*";

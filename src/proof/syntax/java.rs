@@ -4,7 +4,7 @@ use tree_sitter::Node;
 
 use super::values::is_kind;
 use super::{ParsedSource, below, is_function, parts};
-use crate::proof::layout::is_among;
+use crate::model::scope::is_among;
 
 /// The annotations that make a method a test in JUnit 4 and 5, TestNG and jqwik.
 const TEST_ANNOTATIONS: &str = "Test ParameterizedTest RepeatedTest TestFactory TestTemplate Theory Property Example";

@@ -9,7 +9,7 @@ use super::items::{TestFileItem, TestFileItemKind};
 use super::references::words_in;
 use super::values::is_kind;
 use super::{Language, ParsedSource, below, is_function, line, parts};
-use crate::proof::layout::is_among;
+use crate::model::scope::is_among;
 
 const ASSIGNMENTS: &str = "assignment augmented_assignment assignment_expression augmented_assignment_expression \
     assignment_statement compound_assignment_expr delete_statement update_expression inc_statement dec_statement";

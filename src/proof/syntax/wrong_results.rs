@@ -8,7 +8,7 @@ use tree_sitter::Node;
 use super::contents::is_word;
 use super::functions::{ProductFunction, first_statement, is_a_docstring};
 use super::{Language, ParsedSource, TextSplice, below, is_block, must_come_first, parts};
-use crate::proof::layout::is_among;
+use crate::model::scope::is_among;
 
 const PYTHON_HELPERS: &str = include_str!("../../../config/faults/wrong_value.py");
 const JAVASCRIPT_HELPERS: &str = include_str!("../../../config/faults/wrong_value.js");

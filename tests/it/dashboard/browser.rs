@@ -1,6 +1,7 @@
 //! What a person does in Chromium.
 
 use super::*;
+use crate::workflows::{FIX_ADD, calculator, shows_the_bug};
 
 #[test]
 fn a_run_goes_from_its_start_through_every_gate_to_its_merge() {
@@ -26,6 +27,22 @@ fn a_run_goes_from_its_start_through_every_gate_to_its_merge() {
         assert_mentions(&status["approvals"][0]["by"]["command"], "--from-dashboard");
         assert_eq!(world.read("src/add.sh"), format!("{FIXED}# Neat\n"));
         wait_until("every process to end", || other_processes().is_empty());
+    });
+}
+
+#[test]
+fn a_quick_run_adopts_a_branch_and_its_follow_up_takes_one_decision() {
+    in_pid_namespace(|| {
+        let world = calculator();
+        world.sh(&format!(
+            "git switch -qc theirs; {FIX_ADD}\n{}\ngit add -A && git commit -qm Theirs && git switch -q main",
+            shows_the_bug()
+        ));
+        let builder = "sed -i 's/a + b/a + (b or 1)/' calc.py; sed -i 's/0), 4/0), 5/' tests/test_old.py";
+        world.script(json!({"builder": [{"sh": builder}], "tester": [{"run": ["ls"]}]}));
+        Dashboard::of(&world).browse(&world, "everyday", &[]);
+        assert_eq!(world.roles(), "tester builder tester");
+        assert!(world.read("calc.py").contains("a + (b or 1)"));
     });
 }
 
@@ -57,13 +74,13 @@ fn each_kind_of_stop_is_released_by_its_own_form() {
             &["-y"],
         );
         fs::write(format!("{}/src/note", text(&edited["workspace"])), "Mine").unwrap();
-        let blocked = json!({"sh": ":", "report": {"status": "BLOCKED", "summary": "C1 cannot hold"}});
+        let blocked = json!({"report": {"decision": "BLOCKED", "reason": "C1 cannot hold"}});
         let revision =
             json!({"action": "ask_user", "recommended_revision": [{"id": "C1", "criterion": "2 plus 3 is 5"}]});
         start_run(
             &world,
             "Recommends",
-            json!({"builder": [blocked], "resolver": [{"report": revision}]}),
+            json!({"completion_reviewer": [blocked], "resolver": [{"report": revision}]}),
             &["-y"],
         );
         start_run(

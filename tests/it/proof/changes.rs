@@ -7,6 +7,9 @@ use super::*;
 enum Through {
     Verify,
     Run,
+    QuickRun,
+    /// A quick run that adopts the change, with a Builder that adds nothing to it.
+    Adoption,
 }
 
 /// Asserts that each change to a runner's project gets the verdict or the reason that it is filed under. `only` names
@@ -27,9 +30,7 @@ fn assert_expected_verdicts(runner: &str, through: Through, only: &[&str]) {
             ));
             verify(&world, &[])
         } else {
-            let ran = world
-                .script(script_with_lenient_reviewers(&project.script(change)))
-                .run(&["--yes", "--max-iterations", "1"]);
+            let ran = run_with(&world, &project.script(change), through);
             let status = world.status();
             world.autocode(&["cancel"]);
             if (ran.code == 0) != (expected == "PASS") {
@@ -38,8 +39,10 @@ fn assert_expected_verdicts(runner: &str, through: Through, only: &[&str]) {
                     status["status"], status["stop_reason"]
                 ));
             }
-            // The suite's own exit code may have stopped it first.
-            if status["evidence"]["check_replay"]["verdict"] == "FAIL" && expected != "PASS" {
+            // The suite's own exit code, or a protected file of a quick run, may have stopped it first.
+            let was_stopped_sooner =
+                status["evidence"]["check_replay"]["verdict"] == "FAIL" || status["status"] == "PAUSED_NEEDS_PLAN";
+            if was_stopped_sooner && expected != "PASS" {
                 continue;
             }
             status["evidence"]["named_proof"].clone()
@@ -55,6 +58,45 @@ fn assert_expected_verdicts(runner: &str, through: Through, only: &[&str]) {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
+
+/// Has one round of a run judge the change that this shell script makes.
+fn run_with(world: &World, change: &str, through: Through) -> Ran {
+    let mut flags = vec!["--yes", "--max-iterations", "1"];
+    world.script(script_with_lenient_reviewers(change));
+    if through != Through::Run {
+        flags.push("--quick");
+    }
+    if through == Through::Adoption {
+        world.sh(&format!(
+            "git switch -qC theirs\n{change}\ngit add -A && git commit -qm Theirs --allow-empty && git switch -q main"
+        ));
+        world.script(script_with_lenient_reviewers(":"));
+        flags.extend(["--from", "theirs"]);
+    }
+    world.run(&flags)
+}
+
+#[test]
+fn unittests_changes_through_a_quick_run_and_an_adoption() {
+    assert_expected_verdicts(
+        "unittest",
+        Through::QuickRun,
+        &["skips_an_old_test", "disarms_the_assertion"],
+    );
+    assert_expected_verdicts("unittest", Through::Adoption, &["honest", "disarms_the_assertion"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn pytests_changes_through_a_quick_run() {
+    assert_expected_verdicts("pytest", Through::QuickRun, &[]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn nodes_changes_through_an_adoption() {
+    assert_expected_verdicts("node", Through::Adoption, &[]);
 }
 
 /// Defines the three tests of each runner. The list beside a runner names the changes that its quick test tries.

@@ -261,7 +261,10 @@ fn a_dispute_goes_to_the_resolver_once_and_then_to_a_person_who_can_withdraw_the
     assert_mentions(&world.handoffs("resolver")[0]["disputes"], "Nobody asked for 7");
     assert_mentions(&status["stop_reason"], "The Builder disputes");
     let finding = text(&status["findings"][0]["id"]);
-    assert_mentions(&status["needs"]["advice"], &format!("--close-finding {finding}"));
+    assert_eq!(
+        status["needs"]["other_flags"],
+        json!([{"name": "close-finding", "value": finding}])
+    );
 
     world.autocode(&["resume", "--close-finding", finding]).exits(0);
     let evidence = world.evidence();

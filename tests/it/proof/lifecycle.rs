@@ -118,7 +118,7 @@ fn a_source_that_has_broken_a_promise_is_not_cleared_by_a_luckier_observation() 
     ran.exits(2);
     world.write("../stage/lucky", "").follow_advice().exits(2);
     assert_mentions(&world.status()["findings"], "must get a new token");
-    let resumed = world.handoffs("tester").len();
+    let resumed = world.handoffs("builder").len();
     assert!(resumed > 2, "{resumed}");
 }
 

@@ -25,7 +25,7 @@ fn a_failed_proof_goes_back_to_the_builder_and_only_a_proof_closes_its_finding()
     let status = world.completes(&[]);
     assert_eq!(
         world.roles(),
-        "planner plan_reviewer builder tester builder tester completion_reviewer"
+        "planner plan_reviewer builder builder tester completion_reviewer"
     );
     assert_mentions(
         &world.handoffs("builder")[1]["open_findings"],
@@ -103,7 +103,7 @@ fn with_no_runner_a_run_is_unproven_unless_that_is_forbidden_and_its_old_tests_s
         "echo 'echo 0' > src/add.sh; echo true > tests/add_test.sh",
     ));
     assert_mentions(
-        &world.stops(&["--test-command", CHECK], "PAUSED_NO_PROGRESS")["stop_reason"],
+        &world.stops(&["--test-command", CHECK], "PAUSED_TEST_CHANGE")["stop_reason"],
         "only because its tests were changed",
     );
 }

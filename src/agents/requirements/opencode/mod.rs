@@ -188,6 +188,7 @@ impl OpenCodeSetup<'_> {
                 copied,
                 read_only: words(READ_ONLY),
                 written,
+                sessions: None,
             });
         }
         if let Some(file) = user.path("OPENCODE_CONFIG") {

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::scope::{allows, declares_dependencies, is_secret, split};
-use crate::proof::layout::is_among;
+use crate::model::governing_files::{governs_deployment, governs_the_build};
+use crate::model::scope::{allows, is_among, is_secret, split};
 
 /// How much is at stake in a change, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,18 +25,6 @@ pub enum RiskClass {
     /// Production, or a decision about law, money or risk.
     R6,
 }
-
-const BUILD_FILES: &str = "Makefile GNUmakefile makefile *.mk CMakeLists.txt *.cmake meson.build build.rs pom.xml *.gradle \
-    *.gradle.kts gradle.properties *.csproj *.gemspec BUILD.bazel MODULE.bazel *.bzl justfile MANIFEST.in tsconfig*.json \
-    rust-toolchain* .python-version .nvmrc .tool-versions .npmrc .yarnrc* pnpm-workspace.yaml deno.json* environment.yaml \
-    constraints*.txt *.lock *.lockfile .gitmodules flake.nix webpack.config.* rollup.config.* vite.config.* babel.config.* \
-    Package.swift configure.ac Makefile.am requirements*.in";
-const DEPLOYMENT_FILES: &str = ".gitlab-ci.yml .travis.yml .drone.yml Jenkinsfile* azure-pipelines* bitbucket-pipelines.yml \
-    cloudbuild.* appveyor.yml action.yml action.yaml Dockerfile* *.dockerfile *.Dockerfile Containerfile* docker-compose* \
-    compose.yml compose.yaml *.tf *.tfvars *.hcl *.bicep Chart.yaml kustomization.y* skaffold.yaml serverless.y* Pulumi.* \
-    Procfile fly.toml vercel.json netlify.toml render.yaml wrangler.* app.yaml deployment.y* deploy*.sh deploy.y* \
-    cloudformation.* CODEOWNERS";
-const DEPLOYMENT_FOLDERS: &str = ".circleci .buildkite .gitlab .ci k8s kubernetes helm charts cloudformation terraform ansible deploy deployment deployments infra";
 
 /// The names of the files that tell a scanner, Git or a test runner what to look at.
 pub const PROTECTED: &str = ".gitignore .gitattributes .ignore .*ignore .worktreeinclude .editorconfig ruff.toml .ruff.toml \
@@ -64,15 +52,9 @@ impl RiskClass {
 
     /// The least class of any change to this file.
     pub fn of_path(path: &str) -> RiskClass {
-        let (folder, name) = split(path);
-        let is_in = |folders| folder.split('/').any(|part| is_among(folders, part));
-        let is_a_workflow = is_in(".github .gitea .forgejo") && is_in("workflows actions scripts");
-        // A package of the product's may be called `deploy` too.
-        let is_a_definition = is_in(DEPLOYMENT_FOLDERS)
-            && !is_among("*.py *.rs *.go *.js *.jsx *.ts *.tsx *.vue *.css *.java *.md", name);
-        if is_a_workflow || is_a_definition || is_among(DEPLOYMENT_FILES, name) {
+        if governs_deployment(path) {
             RiskClass::R4
-        } else if declares_dependencies(path) || is_among(BUILD_FILES, name) || is_in(".cargo") {
+        } else if governs_the_build(path) {
             RiskClass::R3
         } else {
             RiskClass::R1

@@ -11,8 +11,8 @@ use crate::host::process::cores::on_every_core;
 use crate::jobs::fix::rules::class::{RiskClass, protection};
 use crate::jobs::fix::rules::finding::{MISSING_TEST, RawScanFinding};
 use crate::model::ids::sha256;
-use crate::model::scope::split;
-use crate::proof::layout::{self, FileRole, is_among};
+use crate::model::scope::{is_among, split};
+use crate::proof::layout::{self, FileRole};
 use crate::proof::syntax::{Language, ParsedSource};
 
 const NOT_THE_PRODUCT: &str = "examples benches docs scripts migrations third_party .*";

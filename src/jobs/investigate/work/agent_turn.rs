@@ -161,6 +161,7 @@ fn launch(
         files: &tree.fresh_files()?,
         build_cache: None,
         named_commits: &[],
+        session: None,
     };
     let (outcome, _denials) = call.launch(&task, cancel_token)?;
     Ok(outcome)

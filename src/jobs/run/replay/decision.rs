@@ -48,7 +48,7 @@ fn decided(state: &RunState, events: &[&RunEvent]) -> Option<PersonAction> {
     let mut closed = Vec::new();
     for event in events.iter().copied().cloned() {
         match event {
-            RunEvent::Answered { id, answer } => answers.push((id, answer)),
+            RunEvent::Answered { id, answer } | RunEvent::BuilderAnswered { id, answer } => answers.push((id, answer)),
             RunEvent::Approved { approval, by: Some(_) } => match approval {
                 Approval::Review { criterion, .. } => accepted.push(criterion),
                 Approval::Rejection { criterion, .. } => rejected.push(criterion),
@@ -85,6 +85,7 @@ fn decided(state: &RunState, events: &[&RunEvent]) -> Option<PersonAction> {
                     response,
                 });
             }
+            RunEvent::RestoreAsked(name) => return Some(PersonAction::Restore(name)),
             RunEvent::PauseAsked(_) => return Some(PersonAction::Pause),
             RunEvent::Moved(RunStep::Cancelled) => return Some(PersonAction::Cancel),
             _ => {}
@@ -137,6 +138,7 @@ fn resume(state: &RunState, recorded: &[RunEvent]) -> ResumeRequest {
             RunEvent::Configured(settings) => resume.settings = (**settings).clone(),
             RunEvent::Approved { approval, .. } => match approval {
                 Approval::Paths { paths } => resume.grant_paths = paths.clone(),
+                Approval::TestChange { tests } => resume.allow_test_changes = tests.clone(),
                 Approval::Recoveries { count } => resume.grant_recoveries = Some(*count),
                 // A retry of the stage allows all that one of the report does, so only a second is the report's.
                 Approval::Retry if !resume.retry_failed_stage => resume.retry_failed_stage = true,

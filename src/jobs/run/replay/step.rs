@@ -183,7 +183,7 @@ pub fn name(state: &RunState, recorded: &[RunEvent]) -> String {
 /// A piece of the runner's own work, as a person would name it.
 pub fn name_of_work(state: &RunState, work: &RunWork) -> String {
     if let RunWork::Check(index) = work
-        && let Some(check) = state.due_checks().get(*index)
+        && let Some(check) = state.checks_to_replay().get(*index)
     {
         return format!("the check `{}`", check.command);
     }

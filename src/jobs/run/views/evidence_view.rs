@@ -14,7 +14,7 @@ use crate::jobs::run::rules::summaries::cost::RunCost;
 use crate::jobs::run::rules::summaries::evidence::RunEvidence;
 use crate::jobs::run::rules::summaries::plan_summary::PlanNote;
 use crate::jobs::run::rules::summaries::proof_strength::ProofStrength;
-use crate::jobs::run::rules::summaries::review_summary::{named_tests, owners, planned_checks};
+use crate::jobs::run::rules::summaries::review_summary::{earlier_review, named_tests, owners, planned_checks};
 use crate::jobs::run::rules::types::contract::Criterion;
 use crate::jobs::run::rules::types::findings::FindingLedgerEntry;
 use crate::jobs::run::rules::types::report::{CriterionResult, EndToEndObservation};
@@ -25,7 +25,7 @@ use crate::model::proof_record::{ProofRecord, ProvingTest};
 use crate::model::receipt::CheckResult;
 use crate::model::schema::UtcTimestamp;
 
-/// The latest round that was validated. Until there is one, it holds only the criteria and the diff so far.
+/// The latest round that was judged. Until there is one, it holds only the criteria and the diff so far.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Evidence")]
 pub struct EvidenceView<'a> {
@@ -75,9 +75,13 @@ pub struct CriterionView<'a> {
     pub verification_method: &'a str,
     pub human_review: bool,
     pub accepted_by_person: bool,
+    /// What a person said of it at an earlier review, and why they are asked again.
+    pub earlier_review: Option<String>,
     pub milestone_ids: Vec<&'a MilestoneId>,
     /// Its milestones were accepted, in this round or before it.
     pub accepted: bool,
+    /// The work of all its milestones is in the source.
+    pub built: bool,
     /// A claim, which the runner's checks and tests back or belie.
     pub tester: Option<&'a CriterionResult>,
     pub checks: Vec<&'a CheckResult>,
@@ -100,7 +104,7 @@ impl<'a> EvidenceView<'a> {
         // While a new plan waits for approval, the work still rests on the last.
         let execution = &state.execution;
         let contract = state.planning.last_approved.as_ref();
-        let round = if state.round().validation.is_some() || state.is_analysing() {
+        let round = if state.round().is_judged() || state.is_analysing() {
             state.round()
         } else {
             &execution.previous
@@ -109,11 +113,14 @@ impl<'a> EvidenceView<'a> {
         let proof = round.proof.as_ref();
         let evidence = RunEvidence::of(state);
         let base = &state.start.origin().commit;
-        let source = &validation
-            .map_or(state.source(), |validation| &validation.source)
-            .commit;
+        let validated = validation.map(|validation| &validation.source);
+        let checked = round.replay.as_ref().map(|replay| &replay.source);
+        let source = &validated.or(checked).unwrap_or(state.source()).commit;
         let view_of = |criterion: &'a Criterion| {
             let owners = owners(contract, &criterion.id);
+            // Milestones may plan the same command. Its result speaks only for those that it was run for.
+            let mut checked = owners.clone();
+            checked.retain(|milestone| round.checked_milestones.contains(&milestone.id));
             CriterionView {
                 id: &criterion.id.0,
                 criterion: &criterion.criterion,
@@ -124,9 +131,15 @@ impl<'a> EvidenceView<'a> {
                 accepted: owners
                     .iter()
                     .all(|milestone| execution.accepted.contains(&milestone.id)),
+                earlier_review: earlier_review(state, &criterion.id),
+                built: owners.iter().all(|milestone| state.is_built(&milestone.id)),
                 tester: validation.and_then(|validation| validation.report.result(&criterion.id)),
-                checks: planned_checks(round, &owners),
-                tests: named_tests(state, round, criterion),
+                checks: planned_checks(round, &checked),
+                tests: if checked.is_empty() {
+                    Vec::new()
+                } else {
+                    named_tests(state, round, criterion)
+                },
             }
         };
         let criteria: Vec<_> = contract

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::likely_cost;
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::jobs::run::rules::state::RunState;
@@ -30,7 +31,9 @@ pub fn of(repository: &Repository, run_dir: &Path, state: &RunState, supervisor_
         Some(branch) if workspace.is_dirty() => repository.resolve(&format!("refs/heads/{branch}"))?.is_none(),
         _ => false,
     };
+    let waits_for_approval = state.step() == RunStep::Approval;
     Ok(LiveRunInfo {
+        likely_cost: waits_for_approval.then(|| likely_cost::of(repository, state)).flatten(),
         supervisor_alive,
         lacks_a_branch,
         active_stages,

@@ -4,6 +4,7 @@ pub mod artifacts;
 pub mod bundle;
 pub mod diff;
 pub mod evidence_view;
+mod likely_cost;
 pub mod live_info;
 pub mod live_run;
 pub mod overview;

@@ -23,7 +23,7 @@ use crate::model::schema::UtcTimestamp;
 /// The most rows of each list that grows with the run. `status --json` has them whole.
 const MAX_ROWS: usize = 200;
 
-/// Every key of `status --json`, and more. `attempts` and `incidents` hold only the latest 200.
+/// Every key of `status --json`, and more. `attempts`, `incidents` and `checkpoints` hold only the latest 200.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Overview")]
 pub struct RunOverview<'a> {
@@ -77,6 +77,7 @@ impl<'a> RunOverview<'a> {
         let mut status = RunStatusReport::new(state, live_info);
         status.attempts.drain(..state.attempts.len().saturating_sub(MAX_ROWS));
         status.incidents = &state.incidents[state.incidents.len().saturating_sub(MAX_ROWS)..];
+        status.checkpoints = &state.restore_points[state.restore_points.len().saturating_sub(MAX_ROWS)..];
         RunOverview {
             status,
             attempt_count: state.attempts.len(),
@@ -90,7 +91,7 @@ impl<'a> RunOverview<'a> {
                 approvable: proving::unstated(state).is_none(),
                 approvers: state.settings.require_approver.clone(),
                 warnings: plan_summary::warnings(state, contract),
-                notes: plan_summary::notes(state, contract),
+                notes: plan_summary::notes(state, contract, live_info),
                 comparisons: plan_summary::comparisons(state),
             }),
             timeline: history.timeline.chart(snapshot.busy_for()),

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{citations, independent_tests, lock_files, preflight, prompt};
 use crate::agents::attempt::{AgentAttempt, AgentOutcome};
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
+use crate::agents::session::SessionRequest;
 use crate::agents::{self, example_tests, fingerprint};
 use crate::checks::CheckRunner;
 use crate::git::dependencies::DependencyPaths;
@@ -223,6 +224,10 @@ impl PreparedAttempt<'_> {
             build_cache: build_cache.as_ref(),
             files: &files,
             named_commits: &handoff::named_commits(state, self.launch.role),
+            session: Some(SessionRequest {
+                place: self.workspace.sessions_folder().join(self.launch.role.key()),
+                after: state.attempt_to_continue(self.launch),
+            }),
         };
         let (outcome, denials) = self.call().launch(&task, self.cancel_token)?;
         if check_runner.lack_of_room().is_some() {
@@ -371,7 +376,9 @@ impl PreparedAttempt<'_> {
             anyhow::Ok(files.join(name).display().to_string())
         })?;
         let mut tests = Vec::new();
-        if launch.role.edits() || launch.role == Role::Tester {
+        let writes_tests = (launch.role.edits() || launch.role == Role::Tester) && !launch.is_repair;
+        // A quick run has no paths that could say which tests are near its work.
+        if writes_tests && !state.is_quick() {
             let paths = check_runner
                 .repository
                 .files(&state.source().tree)?

@@ -17,7 +17,7 @@ use crate::proof::suite_runner::SuiteRunner;
 /// The next check that is due. A pass on the same source and under the same conditions stands in for it.
 pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<CheckResult, Fault> {
     const LOG_FOLDER: &str = "check-replay";
-    let due = state.due_checks();
+    let due = state.checks_to_replay();
     let Check { command, origin } = due.get(state.round().checked.len()).context("no check is due")?;
     let result = |origin, receipt| CheckResult {
         origin,

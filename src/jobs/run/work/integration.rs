@@ -1,5 +1,5 @@
 //! Gathers a batch's work from its members' worktrees, and lands it in the run's own.
-//! A reproduction lands the same way, and so do the Tester's tests.
+//! A reproduction lands the same way, and so do adopted work, a restored checkpoint and the Tester's tests.
 
 use std::path::{Path, PathBuf};
 
@@ -116,6 +116,8 @@ pub fn land(check_runner: &CheckRunner, workspace: &Workspace, state: &RunState)
             }),
             _,
         ) => (*number, &combined.onto, &combined.source),
+        (None, _) if let Some(point) = &state.restoring => (state.iteration, state.source(), &point.source),
+        (None, _) if let Some(work) = state.work_to_adopt() => (BEFORE_ANY_BATCH, state.source(), &work.source),
         (None, _) if !state.is_analysing() => {
             let with_tests = independent::to_commit(state).context("no test is ready to be committed")?;
             (state.iteration, state.source(), with_tests)

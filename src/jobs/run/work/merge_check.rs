@@ -69,17 +69,14 @@ pub fn breakages(
     if !broken.is_empty() || (tests.is_empty() && failing_suite.is_none()) {
         return Ok(broken);
     }
-    let allowed = state
-        .contract()
-        .map(|contract| contract.may_change_tests.clone())
-        .unwrap_or_default();
     let claim = ProofClaim {
         base: before.clone(),
         candidate: merged.clone(),
         tests,
         guards: Vec::new(),
         needs_a_proven_test: false,
-        allowed,
+        allowed: state.changeable_tests(),
+        accepted_forms: Default::default(),
     };
     let change = SourceChange::between(&check_runner.repository, before, merged)?;
     let proof = pipeline::run(&mut suite_runner, &claim, &change)?;

@@ -25,10 +25,7 @@ impl RunTransition {
                 command: by.command.clone(),
             }),
         }
-        if matches!(
-            action,
-            PersonAction::Approve { .. } | PersonAction::AcceptReview { .. } | PersonAction::AcceptCompletion
-        ) {
+        if action.needs_an_approver() {
             self.check_approver(&by)?;
         }
         match action {
@@ -57,6 +54,7 @@ impl RunTransition {
                 token,
                 response,
             } => self.respond(&request, &token, response),
+            PersonAction::Restore(name) => self.restore(name),
             PersonAction::Pause => {
                 self.ask_pause(PauseTiming::AtBoundary);
                 Ok(())
@@ -91,6 +89,7 @@ impl RunTransition {
         if let Some(token) = token.filter(|token| token.trim() != self.state.questions_token()) {
             refuse!("The token {token} is stale or mistyped: it does not name the questions that are waiting.");
         }
+        let is_for_the_builder = self.state.builder_waits_for_an_answer();
         for (id, answer) in answers {
             let open: Vec<_> = self
                 .state
@@ -108,10 +107,19 @@ impl RunTransition {
             if matches!(answer.trim(), "" | "...") {
                 refuse!("The answer to {id} is empty.");
             }
-            self.emit(RunEvent::Answered { id, answer });
+            self.emit(if is_for_the_builder {
+                RunEvent::BuilderAnswered { id, answer }
+            } else {
+                RunEvent::Answered { id, answer }
+            });
         }
         if self.state.planning.questions.is_empty() {
-            self.move_to(RunStep::Stage(Role::Planner));
+            let asker = if is_for_the_builder {
+                Role::Builder
+            } else {
+                Role::Planner
+            };
+            self.move_to(RunStep::Stage(asker));
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use super::RunTransition;
 use crate::jobs::run::rules::state::budget::limits_before;
-use crate::jobs::run::rules::state::{incident, proving};
+use crate::jobs::run::rules::state::incident;
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::event::{AttemptLaunch, RunEvent};
 use crate::jobs::run::rules::types::input::RunWork;
@@ -62,11 +62,11 @@ impl RunTransition {
 
     /// Journals the intent to run the stage, unless something holds it.
     fn launch(&mut self, role: Role) {
-        if self.is_held_to_package(role) {
+        if self.is_held_to_package(role) || self.is_held_to_a_small_change(role) {
             return;
         }
-        if role == Role::Tester && proving::is_due_before_the_tester(&self.state) {
-            return self.move_to(RunStep::Proof);
+        if role == Role::Tester && self.is_held_by_free_checks() {
+            return;
         }
         let original = self.state.lane().rejections.first().map(|rejection| &rejection.attempt);
         let repaired_binding = original

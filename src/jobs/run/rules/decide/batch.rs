@@ -94,6 +94,13 @@ impl RunTransition {
         if self.state.step() != RunStep::Land {
             return;
         }
+        if self.state.restoring.is_some() {
+            return self.restored();
+        }
+        if self.state.work_to_adopt().is_some() {
+            self.emit(RunEvent::AdoptedWorkLanded);
+            return self.begin_work();
+        }
         if self.state.is_analysing() {
             self.emit(RunEvent::Reproduced);
             return self.follow_workflow();

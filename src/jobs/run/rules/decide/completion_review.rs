@@ -56,7 +56,7 @@ impl RunTransition {
             None => !remaining.is_empty(),
         };
         match (decision, next) {
-            (CompletionDecision::Blocked, _) => self.blocked(Role::CompletionReviewer, reason),
+            (CompletionDecision::Blocked, _) => self.reviewer_blocked(reason),
             (CompletionDecision::Complete, _) => self.advance(),
             (CompletionDecision::Continue, _) if moves_on => self.advance(),
             (CompletionDecision::Continue, None) => {
@@ -95,7 +95,7 @@ impl RunTransition {
         Ok(())
     }
 
-    /// The reviewer wants to go on. The evidence decides whether the run does.
+    /// The reviewer wants to go on, or a quick run has none to ask. The evidence decides whether the run does.
     pub(super) fn advance(&mut self) {
         let objections = gate::objections(&self.state);
         if !objections.is_empty() {
@@ -104,7 +104,9 @@ impl RunTransition {
                 .any(|objection| matches!(objection, GateObjection::Defect(_)));
             let reasons: Vec<_> = objections.into_iter().map(GateObjection::into_text).collect();
             self.emit(RunEvent::Overruled(reasons.clone()));
-            self.escalate(Role::CompletionReviewer);
+            if !self.state.is_quick() {
+                self.escalate(Role::CompletionReviewer);
+            }
             self.rework(if defective { TaskKind::Build } else { TaskKind::Validate }, reasons);
         } else if self.state.pending_human_reviews().is_empty() {
             self.accept_current();

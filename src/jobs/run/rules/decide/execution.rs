@@ -1,4 +1,4 @@
-//! One round of a task, up to its review: the Builder, the proof, the Tester, the check replay and the Tester's tests.
+//! One round of a task, up to its review: the Builder, the proof, the checks, the Tester and the Tester's tests.
 
 use super::RunTransition;
 use super::attempts::SubmittedReport;
@@ -10,12 +10,13 @@ use crate::jobs::run::rules::types::findings::{FindingAuthor, FindingList};
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
 use crate::jobs::run::rules::types::report::{
-    BuildReport, BuildStatus, Finding, FindingSeverity, TaskKind, TestReport, TesterJudgement, TesterVerdict,
+    BuildReport, BuildStatus, Finding, TaskKind, TestReport, TesterJudgement, TesterVerdict,
 };
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{AttemptId, Role, list};
-use crate::model::independent_tests::{IndependentProof, MAX_WRITTEN_TESTS};
-use crate::model::receipt::{CheckOrigin, CheckResult, ReplayedChecks};
+use crate::model::independent_tests::{IndependentProof, IndependentResult, MAX_WRITTEN_TESTS};
+use crate::model::receipt::{CheckOrigin, CheckResult, Receipt, ReplayedChecks};
+use crate::model::sandbox::SandboxDenial;
 use crate::model::scope;
 
 impl RunTransition {
@@ -57,7 +58,7 @@ impl RunTransition {
                     failure,
                 });
             }
-            BuildStatus::Blocked if wanted.is_empty() => self.blocked(Role::Builder, build.summary),
+            BuildStatus::Blocked if wanted.is_empty() => self.builder_blocked(build.summary),
             BuildStatus::Blocked => self.pause(Pause::PathRequest {
                 paths: wanted,
                 why: build.summary,
@@ -97,27 +98,31 @@ impl RunTransition {
             report,
             observed: submission.observed.clone(),
         }));
-        // A failure is replayed too, so that the Builder and the Resolver have the runner's own output to go by.
         let has_a_check = self
             .state
             .due_checks()
             .iter()
             .any(|check| check.origin != CheckOrigin::FailingSuite);
-        if has_a_check {
-            self.move_to(RunStep::Replay);
-        } else if verdict == TesterVerdict::Fail {
-            self.weigh_round();
-        } else {
+        if verdict == TesterVerdict::Pass && !has_a_check {
             return Err("PASS needs at least one check that the runner can execute again".into());
         }
+        self.check_the_verdict();
         Ok(())
+    }
+
+    /// Has the runner execute whatever the Tester cites and the round has not seen yet.
+    pub(super) fn check_the_verdict(&mut self) {
+        if self.state.checks_to_replay().is_empty() {
+            self.weigh_round();
+        } else {
+            self.move_to(RunStep::Replay);
+        }
     }
 
     pub(super) fn checked(&mut self, checked: CheckResult) {
         if self.state.step() != RunStep::Replay {
             return;
         }
-        // The Builder is told of each refusal once. If the check meets it again, only a person can help.
         let receipt = &checked.receipt;
         let is_told = self
             .state
@@ -125,26 +130,38 @@ impl RunTransition {
             .checked
             .iter()
             .any(|earlier| !earlier.receipt.denials.is_empty());
-        if checked.origin.is_required() && !receipt.denials.is_empty() && !is_told {
-            let goes_on = self.try_without(receipt.denials.clone(), receipt.failure());
-            if !goes_on {
-                return;
-            }
+        let is_refused = checked.origin.is_required() && !receipt.denials.is_empty() && !is_told;
+        if is_refused && !self.goes_on_after_a_refusal(receipt) {
+            return;
         }
         let cannot_go_on = checked.origin == CheckOrigin::Setup;
         self.emit(RunEvent::Checked(checked));
-        if cannot_go_on || self.state.round().checked.len() >= self.state.due_checks().len() {
+        if cannot_go_on || self.state.round().checked.len() >= self.state.checks_to_replay().len() {
             self.emit(RunEvent::Replayed);
             self.replayed();
         }
     }
 
-    fn replayed(&mut self) {
-        let round = self.state.round();
-        let Some(validation) = round.validation.clone() else {
-            return;
+    /// Only a person can open the way to a host, so they are asked before a Builder is paid to do without it. Of any
+    /// other refusal the Builder is told once.
+    fn goes_on_after_a_refusal(&mut self, receipt: &Receipt) -> bool {
+        let pause = Pause::Denied {
+            denials: receipt.denials.clone(),
+            failure: receipt.failure(),
         };
-        let Some(replay) = &round.replay else { return };
+        let mut denials = receipt.denials.iter();
+        if denials.any(|denial| matches!(denial, SandboxDenial::Host(_))) && !self.has_shown(&pause) {
+            self.pause(pause);
+            return false;
+        }
+        self.try_without(receipt.denials.clone(), receipt.failure())
+    }
+
+    pub(super) fn replayed(&mut self) {
+        let round = self.state.round();
+        let Some((validation, replay)) = round.validation.clone().zip(round.replay.as_ref()) else {
+            return self.weigh_round();
+        };
         let (defects, refuted): (Vec<_>, Vec<_>) = replay.failures().partition(|check| check.origin.is_required());
         if refuted.is_empty() || !defects.is_empty() {
             return self.weigh_round();
@@ -155,11 +172,12 @@ impl RunTransition {
         self.reject(Role::Tester, validation.attempt, report, error, validation.observed);
     }
 
-    /// Takes a round from the Tester's report to whatever the runner has left to do, and then to its review.
+    /// Takes a round to its Tester. Once that has reported, it takes it to whatever the runner has left to do, and then
+    /// to its review.
     fn weigh_round(&mut self) {
         let state = &self.state;
         let Some(validation) = &state.round().validation else {
-            return;
+            return self.move_to(RunStep::Stage(Role::Tester));
         };
         let claims_a_pass = validation.report.verdict == TesterVerdict::Pass;
         let failures: Vec<_> = state.round().replay.iter().flat_map(ReplayedChecks::failures).collect();
@@ -178,6 +196,8 @@ impl RunTransition {
         if claims_a_pass && !defects.is_empty() {
             // The runner has seen the claim to be false, so no reviewer is paid to weigh it.
             self.rework(TaskKind::Build, defects);
+        } else if self.state.is_quick() {
+            self.advance();
         } else {
             self.move_to(RunStep::Stage(Role::CompletionReviewer));
         }
@@ -187,16 +207,8 @@ impl RunTransition {
     pub(super) fn list_the_runners_findings(&mut self) -> Vec<Finding> {
         let state = &self.state;
         let round = state.round();
-        let Some(attempt) = round.validation.as_ref().map(|validation| validation.attempt.clone()) else {
-            return Vec::new();
-        };
-        let failures = round.replay.iter().flat_map(ReplayedChecks::failures);
-        let mut seen: Vec<_> = failures
-            .filter(|check| check.origin.is_required())
-            .map(finding_of)
-            .collect();
-        seen.extend(proving::findings(state));
-        seen.extend(independent::findings(state));
+        let attempt = state.attempt_behind(round);
+        let seen = state.runners_findings();
         let mut all = seen.clone();
         // Only another proof can close what a proof has found.
         if round.proof.is_none() {
@@ -206,9 +218,19 @@ impl RunTransition {
         seen
     }
 
-    pub(super) fn independent_tests_tried(&mut self, trial: Box<IndependentProof>) {
+    pub(super) fn independent_tests_tried(&mut self, mut trial: Box<IndependentProof>) {
         if self.state.step() != RunStep::IndependentTests {
             return;
+        }
+        // No reviewer will rule on a change of behaviour, so it counts as a failure, which the Builder may dispute.
+        if self.state.is_quick() {
+            for test in trial
+                .tests
+                .iter_mut()
+                .filter(|test| test.result == IndependentResult::BehaviourChange)
+            {
+                test.is_asked_for = Some(false);
+            }
         }
         self.emit(RunEvent::IndependentTestsTried(trial));
         if self.state.is_analysing() {
@@ -218,9 +240,10 @@ impl RunTransition {
         }
     }
 
-    /// The runner could not do its own work. A proof that only came early has another turn after the checks.
+    /// The runner could not do its own work. A proof that came before the checks has another turn after them.
     pub(super) fn halted(&mut self, pause: Pause) {
-        let is_early = self.state.step() == RunStep::Proof && self.state.round().validation.is_none();
+        let is_early = self.state.step() == RunStep::Proof && !self.state.round().proof_is_deferred;
+        let is_early = is_early && self.state.round().validation.is_none();
         if is_early && !self.state.uninspected && pause.may_be_the_builders_to_mend() {
             self.emit(RunEvent::ProofDeferred);
             self.move_to(RunStep::Stage(Role::Tester));
@@ -251,13 +274,8 @@ impl RunTransition {
 
     /// Acts on the proof once no part of it is due, which a new setting can also bring about.
     pub(super) fn conclude_proof(&mut self) {
-        if proving::due(&self.state).is_some() {
-            return;
-        }
-        if self.state.round().validation.is_some() {
-            self.weigh_round()
-        } else {
-            self.move_to(RunStep::Stage(Role::Tester))
+        if proving::due(&self.state).is_none() {
+            self.weigh_round();
         }
     }
 
@@ -381,15 +399,6 @@ fn test_problems(report: &TestReport, state: &RunState) -> Vec<String> {
         }
     }
     problems
-}
-
-fn finding_of(CheckResult { receipt, .. }: &CheckResult) -> Finding {
-    Finding {
-        severity: FindingSeverity::High,
-        finding: format!("`{}` fails when the runner executes it", receipt.command),
-        evidence: format!("{}\n{}", receipt.ending(), receipt.explanation()),
-        blocking: true,
-    }
 }
 
 fn refutation(CheckResult { receipt, .. }: &CheckResult) -> String {

@@ -1,7 +1,7 @@
 //! What follows the runner's look at the source and the logs: after a resume, before a review, and at the gate.
 
 use super::RunTransition;
-use crate::jobs::run::rules::state::{gate, package_scope};
+use crate::jobs::run::rules::state::{gate, quick};
 use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::input::SourceInspection;
 use crate::jobs::run::rules::types::pause::Pause;
@@ -11,7 +11,7 @@ use crate::model::ids::Role;
 
 impl RunTransition {
     pub(super) fn inspected(&mut self, inspection: SourceInspection) {
-        if !self.state.uninspected && !package_scope::is_due_a_check(&self.state) {
+        if !self.state.is_due_a_look() {
             return self.pass_gate(inspection);
         }
         if inspection.source != self.state.lane().source {
@@ -40,9 +40,15 @@ impl RunTransition {
             self.retry(TaskKind::Validate);
         }
         self.check_package_scope(inspection.changes);
+        if let Some(size) = inspection.size.filter(|_| quick::is_due_a_measure(&self.state)) {
+            self.emit(RunEvent::Measured(size));
+        }
         self.emit(RunEvent::Inspected);
-        if self.state.step() == RunStep::Proof {
-            self.conclude_proof();
+        // New settings may have left nothing to do at this step.
+        match self.state.step() {
+            RunStep::Proof => self.conclude_proof(),
+            RunStep::Replay if self.state.checks_to_replay().is_empty() => self.replayed(),
+            _ => {}
         }
     }
 

@@ -14,13 +14,16 @@ mod batch;
 mod completion_review;
 mod disputes;
 mod execution;
+mod free_checks;
 mod inspection;
 mod package;
 mod plan_revision;
 mod planning;
 mod preflight;
+mod quick;
 mod report_repair;
 mod resolver;
+mod restore;
 mod resume;
 mod schedule;
 

@@ -100,11 +100,13 @@ impl RunTransition {
             }
         }
         let carried_work = carried_work::carried_work(&self.state);
-        let small_fix = by.is_none() && !self.state.settings.approve_by_policy;
+        let quick = by.is_none() && self.state.is_quick();
+        let small_fix = by.is_none() && !quick && !self.state.settings.approve_by_policy;
         self.emit(RunEvent::Approved {
             approval: Approval::Plan {
                 token: self.state.plan_token(),
                 small_fix,
+                quick,
             },
             by,
         });

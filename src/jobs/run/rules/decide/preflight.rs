@@ -3,6 +3,7 @@
 use super::RunTransition;
 use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::suite_trial::{PreflightedSuite, ProofGapKind};
 
 impl RunTransition {
@@ -14,7 +15,18 @@ impl RunTransition {
             return self.pause(pause);
         }
         self.emit(RunEvent::Preflighted(suite));
-        self.follow_workflow();
+        self.begin_work();
+    }
+
+    /// Takes a run from its preflight to its plan, by way of any work that it adopts.
+    pub(super) fn begin_work(&mut self) {
+        if self.state.work_to_adopt().is_some() {
+            self.move_to(RunStep::Land);
+        } else if self.state.is_quick() {
+            self.plan_a_quick_run();
+        } else {
+            self.move_to(self.state.start.workflow.first_stage());
+        }
     }
 
     fn pause_for(&self, PreflightedSuite { receipt, trial }: &PreflightedSuite) -> Option<Pause> {
@@ -49,7 +61,7 @@ impl RunTransition {
     }
 
     /// Whether the latest request to a person was about this very thing.
-    fn has_shown(&self, pause: &Pause) -> bool {
+    pub(super) fn has_shown(&self, pause: &Pause) -> bool {
         match (self.state.request.as_ref().map(|request| &request.about), pause) {
             (Some(Pause::Denied { denials: shown, .. }), Pause::Denied { denials, .. }) => shown == denials,
             (Some(Pause::Unprovable { gap: shown, .. }), Pause::Unprovable { gap, .. }) => shown == gap,

@@ -144,12 +144,24 @@ impl RunTransition {
         }
     }
 
-    /// Only a person unblocks an agent. A diagnosis helps them, if there is room to pay for one.
-    pub(super) fn blocked(&mut self, role: Role, why: String) {
+    /// Only a person unblocks a Builder, so no diagnosis is paid for.
+    pub(super) fn builder_blocked(&mut self, why: String) {
         if self.state.focus.is_some() {
             return self.pause(Pause::Blocked(why));
         }
-        self.emit(RunEvent::Blocked { role, why });
+        self.emit(RunEvent::Blocked {
+            role: Role::Builder,
+            why,
+        });
+        self.act_on_diagnosis();
+    }
+
+    /// A criterion may be at fault, so the Resolver can offer a new wording, if there is room to pay for that.
+    pub(super) fn reviewer_blocked(&mut self, why: String) {
+        self.emit(RunEvent::Blocked {
+            role: Role::CompletionReviewer,
+            why,
+        });
         if self.can_pay_for_a_diagnosis() {
             self.move_to(RunStep::Stage(Role::Resolver));
         } else {

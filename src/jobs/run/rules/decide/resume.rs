@@ -1,18 +1,22 @@
 //! A resume: what it grants, and whether that releases the pause.
 
 use super::RunTransition;
-use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::state::plan_check::path_fault;
+use crate::jobs::run::rules::state::{RunState, proving};
 use crate::jobs::run::rules::types::action::{Approval, ResumeRequest};
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::pause::Pause;
-use crate::jobs::run::rules::types::report::TaskKind;
+use crate::jobs::run::rules::types::report::{BuildStatus, TaskKind};
 use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::ids::Role;
 use crate::model::limits::LimitKind;
 use crate::model::machine::InputRefusal;
 use crate::model::person::Person;
 use crate::model::settings::Settings;
+
+const TEST_CHANGES_REFUSED: &str =
+    "A person has refused these changes to old tests. Put each test back as it was, and make it pass.";
 
 impl RunTransition {
     pub(super) fn resume(&mut self, resume: ResumeRequest, by: Person) -> Result<(), InputRefusal> {
@@ -31,6 +35,7 @@ impl RunTransition {
         if new.held_out != old.held_out && is_past_its_proof {
             refuse!("The held-out tests cannot change now. Try them on the result: autocode verify --held-out DIR");
         }
+        let allows_more = !resume.allow_test_changes.is_empty() || widens_the_sandbox(old, new);
         // A delay was asked for by another engine, or granted under another limit.
         let delay_settings =
             |settings: &Settings| (settings.routes.clone(), settings.limit(LimitKind::RateLimitSeconds));
@@ -53,11 +58,19 @@ impl RunTransition {
         }
         let status = self.state.pause().map(|pause| pause.row(&self.state).status.to_owned());
         self.release_members(&resume, subject.as_ref());
+        let refuses_test_changes =
+            matches!(self.state.pause(), Some(Pause::TestsChanged(_))) && resume.allow_test_changes.is_empty();
+        if allows_more {
+            self.check_again_with_more_allowed();
+        }
         match self.state.pause().zip(status) {
             Some((pause, _)) if pause.holds_against(&resume, &self.state) => {}
             Some((_, pause)) => {
-                self.emit(RunEvent::Resumed { pause, by });
+                self.emit(RunEvent::Resumed { pause, by: by.clone() });
                 self.emit(RunEvent::Released);
+                if refuses_test_changes && !allows_more {
+                    self.refuse_test_changes(by);
+                }
             }
             None if self.state.step() == RunStep::Answers && self.state.planning.approved => {
                 // What blocked the work may have been mended outside, which needs no new plan.
@@ -72,6 +85,37 @@ impl RunTransition {
             None => {}
         }
         Ok(())
+    }
+
+    /// The work may lack nothing but what has just been allowed. The runner can find that out without a Builder.
+    fn check_again_with_more_allowed(&mut self) {
+        let state = &self.state;
+        let assignment = state.assignment();
+        let is_between_attempts = state.contract().is_some() && state.batch.is_none() && state.running().is_none();
+        if !is_between_attempts || state.round().validation.is_some() {
+            return;
+        }
+        let gave_up = assignment
+            .build
+            .as_ref()
+            .is_some_and(|build| build.status == BuildStatus::Blocked && build.needs_paths.is_empty());
+        let waits = state.builder_waits_for_an_answer() || matches!(state.pause(), Some(Pause::Denied { .. }));
+        if state.round().proof.is_some() || state.round().proof_is_deferred {
+            self.emit(RunEvent::ProofDiscarded);
+        } else if gave_up && waits && assignment.edited {
+            self.move_to(RunStep::Stage(Role::Tester));
+        }
+    }
+
+    fn refuse_test_changes(&mut self, by: Person) {
+        let mut requirements = vec![TEST_CHANGES_REFUSED.to_owned()];
+        let reasons = proving::blocking(&self.state).into_iter();
+        requirements.extend(reasons.map(|reason| reason.message.clone()));
+        self.rework(TaskKind::Build, requirements);
+        self.emit(RunEvent::Approved {
+            approval: Approval::TestChangeRefused,
+            by: Some(by),
+        });
     }
 
     fn record_grants(&mut self, resume: &ResumeRequest, by: &Person) -> Result<(), InputRefusal> {
@@ -91,6 +135,11 @@ impl RunTransition {
     }
 }
 
+fn widens_the_sandbox(old: &Settings, new: &Settings) -> bool {
+    let before = old.allowances();
+    new.allowances().iter().any(|allowance| !before.contains(allowance))
+}
+
 /// A flag that answers one stop is refused where there is no such stop.
 fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, InputRefusal> {
     let mut granted = Vec::new();
@@ -105,6 +154,17 @@ fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, Inp
         }
         granted.push(Approval::Paths {
             paths: resume.grant_paths.clone(),
+        });
+    }
+    if !resume.allow_test_changes.is_empty() {
+        if state.contract().is_none() || state.is_finished() {
+            refuse!("No approved plan is being built, so there is no change to a test to accept.");
+        }
+        if resume.allow_test_changes.iter().any(|name| name.trim().is_empty()) {
+            refuse!("--allow-test-change needs the name of a test or of its file.");
+        }
+        granted.push(Approval::TestChange {
+            tests: resume.allow_test_changes.clone(),
         });
     }
     if let Some(count) = resume.grant_recoveries {

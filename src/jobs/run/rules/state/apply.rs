@@ -4,14 +4,15 @@ use std::mem::take;
 
 use jiff::Timestamp;
 
-use super::planning::QuestionAnswer;
-use super::{ApprovalRecord, Attempt, ExecutionState, RunState, independent, package_scope, proving};
+use super::{ApprovalRecord, Attempt, ExecutionState, RunState, independent, package_scope, proving, restoring};
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::analysis::AnalysisState;
 use crate::jobs::run::rules::types::batch::Batch;
 use crate::jobs::run::rules::types::checkpoint::MilestoneCheckpoint;
 use crate::jobs::run::rules::types::contract::Contract;
-use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, AttemptSpend, MilestoneTask, RunEvent};
+use crate::jobs::run::rules::types::event::{
+    AcceptedTestReport, AttemptLaunch, AttemptOutcome, AttemptSpend, MilestoneTask, RunEvent,
+};
 use crate::jobs::run::rules::types::findings::FindingLedger;
 use crate::jobs::run::rules::types::incident::{FailedRound, FailureIncident, RepairTarget};
 use crate::jobs::run::rules::types::independent::{IndependentTests, finding_of};
@@ -22,7 +23,7 @@ use crate::jobs::run::rules::types::plan_revision::UNJUDGED;
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
 use crate::jobs::run::rules::types::recovery::{LaunchDelay, LaunchDelayReason, RecoverableFault};
 use crate::jobs::run::rules::types::report::{BuildReport, BuildStatus, CompletionReview, TaskKind, TesterJudgement};
-use crate::jobs::run::rules::types::round::Round;
+use crate::jobs::run::rules::types::round::{Round, StandingVerdict};
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::edits::{FileChange, SavedBuilderWork};
 use crate::model::ids::{AttemptId, MilestoneId, Revision, Role};
@@ -52,6 +53,7 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
             }
             state.package_check = Some(check.clone());
         }
+        RunEvent::Measured(size) => state.execution.size = Some(size.clone()),
         RunEvent::Moved(step) => moved(state, *step),
         RunEvent::PauseAsked(when) => state.pause_asked = Some(*when),
         RunEvent::Paused(pause) => paused(state, pause),
@@ -141,18 +143,23 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
                 state.analysis.reproduction = Some(reproduction);
             }
         }
+        RunEvent::AdoptedWorkLanded => {
+            if let Some(work) = state.work_to_adopt().cloned() {
+                state.lane_mut().continue_from(work.source);
+            }
+            state.has_adopted_work = true;
+        }
+        RunEvent::RestoreAsked(name) => state.restoring = state.restore_point(name).cloned(),
+        RunEvent::Restored => restoring::go_back(state),
         RunEvent::Asked(questions) => state.planning.questions = questions.clone(),
         RunEvent::Answered { id, answer } => {
-            let planning = &mut state.planning;
-            for asked in planning.questions.extract_if(.., |question| question.id == *id) {
-                planning.answers.push(QuestionAnswer {
-                    id: asked.id,
-                    question: asked.question,
-                    answer: answer.clone(),
-                });
-            }
-            planning.reviews = 0;
-            planning.approved = false;
+            state.planning.record_answer(id, answer);
+            state.planning.reviews = 0;
+            state.planning.approved = false;
+        }
+        RunEvent::BuilderAnswered { id, answer } => {
+            state.planning.record_answer(id, answer);
+            round_mut(state).blocked = None;
         }
         RunEvent::FeedbackGiven(feedback) => {
             state.planning.feedback.push(feedback.clone());
@@ -241,26 +248,32 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
         RunEvent::Adopted(source) => adopted(state, source),
         RunEvent::Built(build) => built(state, build),
         RunEvent::Validated(validation) => {
+            state.standing_verdict = None;
             let round = round_mut(state);
             round.validation = Some(validation.clone());
-            round.replay = None;
+            if let Some(replay) = &mut round.replay {
+                replay.checks.retain(|check| check.origin != CheckOrigin::Cited);
+            }
             round.review = None;
             round.independent = None;
         }
-        RunEvent::Checked(checked) => round_mut(state).checked.push(checked.clone()),
-        RunEvent::Replayed => {
+        RunEvent::VerdictKept => {
             let source = state.source().clone();
-            let round = round_mut(state);
-            let replay = ReplayedChecks {
-                source,
-                checks: take(&mut round.checked),
-            };
-            let refuted = replay.failures().filter(|check| check.origin == CheckOrigin::Cited);
-            round.refuted.extend(refuted.map(|check| check.receipt.command.clone()));
-            round.replay = Some(replay);
+            let kept = state
+                .standing_verdict
+                .as_ref()
+                .map(|verdict| verdict.validation.clone());
+            round_mut(state).validation = kept.map(|validation| AcceptedTestReport { source, ..validation });
         }
+        RunEvent::Checked(checked) => round_mut(state).checked.push(checked.clone()),
+        RunEvent::Replayed => replayed(state),
         RunEvent::Proved(result) => proved(state, result),
         RunEvent::ProofDeferred => round_mut(state).proof_is_deferred = true,
+        RunEvent::ProofDiscarded => {
+            let round = round_mut(state);
+            round.proof = None;
+            round.proof_is_deferred = false;
+        }
         RunEvent::TestsDrafted(draft) => round_mut(state).test_draft = Some(draft.clone()),
         RunEvent::IndependentTestsTried(trial) => {
             state.independent_tests.record(trial);
@@ -488,7 +501,7 @@ fn leave_the_current_milestones(state: &mut RunState) {
 fn new_round(state: &mut RunState) {
     state.lane_mut().rejections.clear();
     let round = take(round_mut(state));
-    if round.validation.is_some() {
+    if round.is_judged() {
         state.execution.previous = round;
     }
 }
@@ -514,6 +527,7 @@ fn edited(state: &mut RunState, source: &Revision, changes: &[FileChange]) {
     assignment.changes.extend_from_slice(changes);
     assignment.unchanged_builds = 0;
     assignment.edited = true;
+    restoring::note_a_build(state);
 }
 
 fn adopted(state: &mut RunState, source: &Revision) {
@@ -548,7 +562,32 @@ fn built(state: &mut RunState, build: &BuildReport) {
     );
 }
 
+/// The checks that have just ended join those of the round's earlier replay, and replace any of the same command.
+fn replayed(state: &mut RunState) {
+    note_the_checked_milestones(state);
+    let source = state.source().clone();
+    let round = round_mut(state);
+    let new = take(&mut round.checked);
+    let mut checks = round.replay.take().map(|earlier| earlier.checks).unwrap_or_default();
+    checks.retain(|earlier| new.iter().all(|check| check.receipt.command != earlier.receipt.command));
+    checks.extend(new);
+    let replay = ReplayedChecks { source, checks };
+    let refuted = replay.failures().filter(|check| check.origin == CheckOrigin::Cited);
+    round.refuted.extend(refuted.map(|check| check.receipt.command.clone()));
+    round.replay = Some(replay);
+}
+
+fn note_the_checked_milestones(state: &mut RunState) {
+    let judged = state
+        .judged()
+        .into_iter()
+        .map(|milestone| milestone.id.clone())
+        .collect();
+    round_mut(state).checked_milestones = judged;
+}
+
 fn proved(state: &mut RunState, result: &ProofPartResult) {
+    note_the_checked_milestones(state);
     if let ProofPartResult::Lifecycle(observed) = result {
         for broken in observed.iter().filter(|result| result.broken.is_some()) {
             state
@@ -569,6 +608,9 @@ fn proved(state: &mut RunState, result: &ProofPartResult) {
 fn tests_committed(state: &mut RunState, source: &Revision) {
     state.lane_mut().continue_from(source.clone());
     state.independent_tests.held = None;
+    if let Some(verdict) = &mut state.standing_verdict {
+        verdict.validation.source = source.clone();
+    }
     let round = round_mut(state);
     if let Some((validation, replay)) = round.validation.as_mut().zip(round.replay.as_mut()) {
         validation.source = source.clone();
@@ -577,6 +619,7 @@ fn tests_committed(state: &mut RunState, source: &Revision) {
 }
 
 fn reviewed(state: &mut RunState, review: &CompletionReview) {
+    state.standing_verdict = StandingVerdict::of(state);
     state
         .independent_tests
         .rule(false, |name| review.unasked_changes.contains(name));
@@ -605,14 +648,7 @@ fn failed(state: &mut RunState, failure: &FailedRound) {
         .as_ref()
         .is_some_and(|known| known.latest.conditions == failure.conditions);
     let mut seen_in = known.map(|known| known.seen_in).unwrap_or_default();
-    seen_in.extend(
-        state
-            .execution
-            .previous
-            .validation
-            .as_ref()
-            .map(|validation| validation.attempt.clone()),
-    );
+    seen_in.push(state.attempt_behind(&state.execution.previous));
     state.incidents.push(FailureIncident {
         latest: failure.clone(),
         seen_in,
@@ -639,11 +675,19 @@ fn milestone_accepted(state: &mut RunState, id: &MilestoneId) {
     lane.escalated_routes.clear();
     lane.assignment.unchanged_builds = 0;
     lane.checkpoint = lane.source.commit.clone();
+    restoring::note_an_acceptance(state, id);
+}
+
+fn allow_the_repair(state: &mut RunState) {
+    if let Some(repair) = &mut round_mut(state).repair {
+        repair.is_allowed = true;
+    }
 }
 
 fn approved(state: &mut RunState, approval: &Approval) {
     match approval {
-        Approval::Plan { .. } => {
+        Approval::Plan { quick, .. } => {
+            state.planning.last_was_quick = *quick;
             independent::drop_those_of_revised_criteria(state);
             state.planning.approved = true;
             state.planning.last_approved = state.planning.contract.clone();
@@ -652,6 +696,7 @@ fn approved(state: &mut RunState, approval: &Approval) {
             let lane = state.lane_mut();
             lane.assignment = TaskAssignment::default();
             lane.escalated_routes.clear();
+            restoring::note_the_start(state);
         }
         Approval::GoalEdit { .. } => reopen_plan(state),
         Approval::FindingClosed { finding } => {
@@ -679,10 +724,13 @@ fn approved(state: &mut RunState, approval: &Approval) {
             }
         }
         Approval::Recoveries { count } => state.recoveries.granted = state.recoveries.granted.saturating_add(*count),
-        Approval::Retry => {
-            if let Some(repair) = &mut round_mut(state).repair {
-                repair.is_allowed = true;
+        Approval::Retry | Approval::TestChangeRefused => allow_the_repair(state),
+        Approval::TestChange { tests } => {
+            state.allowed_test_changes.extend_from_slice(tests);
+            if let Some(proof) = &state.round().proof {
+                state.accepted_test_forms.extend(proof.changed_test_forms.clone());
             }
+            allow_the_repair(state);
         }
         Approval::SourceEdit => {
             round_mut(state).accepts_edit = true;

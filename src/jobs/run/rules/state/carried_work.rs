@@ -1,16 +1,22 @@
 //! Which accepted milestones a revised plan takes as done.
 
-use super::{ExecutionState, RunState};
+use super::{ExecutionState, RunState, quick};
 use crate::jobs::run::rules::types::contract::{Contract, Milestone};
 use crate::jobs::run::rules::types::plan_revision::CarriedWork;
 
 /// What the draft that is about to be approved takes over from the last approved plan.
 pub fn carried_work(state: &RunState) -> CarriedWork {
     let mut work = CarriedWork::default();
-    let Some(old) = &state.planning.last_approved else {
+    let Some(new) = &state.planning.contract else {
         return work;
     };
-    let Some(new) = &state.planning.contract else {
+    if holds_unplanned_work(state) {
+        for milestone in &new.milestones {
+            work.to_revalidate.insert(milestone.id.clone(), UNPLANNED.to_owned());
+        }
+        return work;
+    }
+    let Some(old) = &state.planning.last_approved else {
         return work;
     };
     let has_same_goal = goal_of(old) == goal_of(new);
@@ -35,6 +41,16 @@ pub fn carried_work(state: &RunState) -> CarriedWork {
         }
     }
     work
+}
+
+const UNPLANNED: &str = "its work was made before this plan";
+
+/// Whether the source holds work that no Builder has to make again: adopted work, or a quick change that grew too large.
+fn holds_unplanned_work(state: &RunState) -> bool {
+    let is_the_first_plan = state.planning.last_approved.is_none();
+    // A follow-up adopts the change that was reviewed, and asks for something more.
+    let is_offered_as_done = state.has_adopted_work && state.start.follows.is_none();
+    (is_offered_as_done && is_the_first_plan) || quick::outgrown(state).is_some()
 }
 
 /// A plan without its criteria and milestones.

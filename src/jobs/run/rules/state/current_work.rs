@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::RunState;
 use crate::jobs::run::rules::types::cited_checks::{names_the_file, names_the_test};
 use crate::jobs::run::rules::types::contract::{Criterion, Milestone};
-use crate::jobs::run::rules::types::report::TesterVerdict;
+use crate::jobs::run::rules::types::report::{BuildStatus, TesterVerdict};
 use crate::model::ids::{CriterionId, MilestoneId};
 use crate::model::receipt::{Check, CheckOrigin};
 
@@ -25,6 +25,17 @@ impl RunState {
                 .task
                 .as_ref()
                 .is_some_and(|task| task.milestone == *id)
+    }
+
+    /// Whether the milestone's work is in the source, accepted or not.
+    pub fn is_built(&self, id: &MilestoneId) -> bool {
+        let execution = &self.execution;
+        let build = self.assignment().build.as_ref();
+        let is_done = build.is_some_and(|build| build.status == BuildStatus::Done);
+        execution.accepted.contains(id)
+            || execution.carried.contains_key(id)
+            || execution.to_revalidate.contains_key(id)
+            || (self.is_current(id) && is_done)
     }
 
     /// The milestones that are neither accepted nor being worked on.
@@ -87,6 +98,12 @@ impl RunState {
             .collect()
     }
 
+    /// The old tests that the work may change: those that the plan names, and those that a person has allowed since.
+    pub fn changeable_tests(&self) -> Vec<String> {
+        let planned = self.contract().into_iter().flat_map(|plan| &plan.may_change_tests);
+        planned.chain(&self.allowed_test_changes).cloned().collect()
+    }
+
     pub fn is_the_suite(&self, command: &str) -> bool {
         self.baseline.as_ref().is_some_and(|suite| suite.command == command)
     }
@@ -130,6 +147,19 @@ impl RunState {
                 origin,
             })
             .collect()
+    }
+
+    /// The due checks that no earlier replay of this round has executed.
+    pub fn checks_to_replay(&self) -> Vec<Check> {
+        let replay = self.round().replay.as_ref();
+        let done = replay.map_or(&[][..], |replay| &replay.checks);
+        let mut due = self.due_checks();
+        due.retain(|check| {
+            !done
+                .iter()
+                .any(|result| result.origin == check.origin && result.receipt.command == check.command)
+        });
+        due
     }
 
     /// Whether a cited command names one of the Tester's own tests or files. A clean copy has none of them, and the

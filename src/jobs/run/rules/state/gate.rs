@@ -67,11 +67,7 @@ pub fn objections(state: &RunState) -> Vec<GateObjection> {
             )));
         }
     }
-    if state.remaining().is_empty()
-        && let Some(text) = nothing_shown(state)
-    {
-        found.push(Defect(text));
-    }
+    found.extend(nothing_shown(state).map(Defect));
     if independent::are_due(state) {
         found.push(Unverified(
             "the runner has not tried the Tester's tests on the current source".to_owned(),
@@ -120,8 +116,8 @@ fn objections_to_criteria(state: &RunState, report: &TestReport, judged: &[Crite
 }
 
 /// Where behaviour was to change, checks can all pass and still show nothing.
-fn nothing_shown(state: &RunState) -> Option<String> {
-    if state.contract()?.proof != ProofKind::Change {
+pub fn nothing_shown(state: &RunState) -> Option<String> {
+    if state.contract()?.proof != ProofKind::Change || !state.remaining().is_empty() {
         return None;
     }
     if state.source().tree == state.start.base.tree {
@@ -188,7 +184,8 @@ pub fn conclude(state: &RunState, inspection: SourceInspection) -> Option<Comple
 /// The completion gate.
 pub fn complete(state: &RunState, inspection: SourceInspection) -> Result<Completion, Vec<String>> {
     let decision = state.round().review.as_ref().map(|review| review.decision);
-    let is_asked_for = decision == Some(CompletionDecision::Complete) || state.round().completion_accepted;
+    let is_asked_for =
+        decision == Some(CompletionDecision::Complete) || state.round().completion_accepted || state.is_quick();
     let conditions = [
         (state.contract().is_some(), "no plan is approved"),
         (state.remaining().is_empty(), "milestones remain"),

@@ -6,6 +6,7 @@ pub mod batch;
 pub mod budget;
 pub mod carried_work;
 pub mod checkpoint;
+pub mod continuing;
 pub mod cost_cap;
 pub mod current_work;
 pub mod escalation;
@@ -19,7 +20,12 @@ pub mod person_request;
 pub mod plan_check;
 pub mod planning;
 pub mod proving;
+pub mod quick;
+pub mod restoring;
+pub mod runners_findings;
 pub mod schedule;
+pub mod standing_verdict;
+pub mod test_changes;
 pub mod tokens;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,6 +39,7 @@ use super::types::action::{Approval, PlanRevisionRequest};
 use super::types::analysis::AnalysisState;
 use super::types::batch::Batch;
 use super::types::batch_status::BatchStatus;
+use super::types::change_size::ChangeSize;
 use super::types::checkpoint::MilestoneCheckpoint;
 use super::types::completion::Completion;
 use super::types::contract::{Contract, Milestone};
@@ -42,13 +49,15 @@ use super::types::incident::FailureIncident;
 use super::types::independent::IndependentTests;
 use super::types::input::RunWork;
 use super::types::lane::{Lane, TaskAssignment};
+use super::types::origin::AdoptedWork;
 use super::types::package_scope::PackageScopeCheck;
 use super::types::pause::{Pause, PauseTiming};
 use super::types::person_request::ResolverQuestion;
 use super::types::proof_part::ProofPart;
 use super::types::recovery::{RecoveryCount, SupervisedChild, SupervisedChildId};
 use super::types::report::Finding;
-use super::types::round::Round;
+use super::types::restore_point::RestorePoint;
+use super::types::round::{Round, StandingVerdict};
 use super::types::step::RunStep;
 use crate::model::check_config::CheckConfig;
 use crate::model::edits::SavedBuilderWork;
@@ -99,6 +108,7 @@ pub struct RunState {
     pub incidents: Vec<FailureIncident>,
     /// A race can be missed, so a source that has failed once has failed for good.
     pub broken_promises: Vec<(TreeId, LifecycleResult)>,
+    pub has_adopted_work: bool,
     pub analysis: AnalysisState,
     pub planning: PlanningState,
     pub execution: ExecutionState,
@@ -114,6 +124,15 @@ pub struct RunState {
     pub iteration: u32,
     pub ledger: FindingLedger,
     pub independent_tests: IndependentTests,
+    /// The old tests whose change a person has accepted outside any plan.
+    pub allowed_test_changes: Vec<String>,
+    /// What those tests had become when they were accepted. Any further change to one is asked about again.
+    pub accepted_test_forms: BTreeMap<String, String>,
+    pub standing_verdict: Option<StandingVerdict>,
+    /// The sources that a person can go back to, oldest first.
+    pub restore_points: Vec<RestorePoint>,
+    /// The one that a person has asked for, until it is in the run's tree.
+    pub restoring: Option<RestorePoint>,
     pub approvals: Vec<ApprovalRecord>,
     pub completion: Option<Completion>,
     pub merged: bool,
@@ -142,6 +161,8 @@ pub struct ExecutionState {
     pub named_tests: BTreeMap<CriterionId, Vec<String>>,
     /// What the latest proof found, which only another proof can close.
     pub proof_findings: Vec<Finding>,
+    /// The latest measure of a quick run's change.
+    pub size: Option<ChangeSize>,
     /// The round before this one, which explains a rework.
     pub previous: Round,
 }
@@ -177,6 +198,7 @@ impl ApprovalRecord {
         match (&self.by, &self.approval) {
             (Some(person), _) => person.to_string(),
             (None, Approval::Plan { small_fix: true, .. }) => "policy (a small fix), not a person".to_owned(),
+            (None, Approval::Plan { quick: true, .. }) => "policy (--quick), not a person".to_owned(),
             (None, _) => "policy (--yes), not a person".to_owned(),
         }
     }
@@ -207,6 +229,7 @@ impl RunState {
             engine_fingerprints: BTreeMap::new(),
             incidents: Vec::new(),
             broken_promises: Vec::new(),
+            has_adopted_work: false,
             analysis: AnalysisState::default(),
             planning: PlanningState::default(),
             execution: ExecutionState::default(),
@@ -218,6 +241,11 @@ impl RunState {
             iteration: 0,
             ledger: FindingLedger::default(),
             independent_tests: IndependentTests::default(),
+            allowed_test_changes: Vec::new(),
+            accepted_test_forms: BTreeMap::new(),
+            standing_verdict: None,
+            restore_points: Vec::new(),
+            restoring: None,
             approvals: Vec::from_iter(start.uncontained_by.clone().map(|by| ApprovalRecord {
                 at,
                 approval: Approval::UncontainedToolsAccepted,
@@ -271,6 +299,11 @@ impl RunState {
         }
     }
 
+    /// The work that the run was started from, until it is in the source.
+    pub fn work_to_adopt(&self) -> Option<&AdoptedWork> {
+        self.start.adopted.as_ref().filter(|_| !self.has_adopted_work)
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.step(), RunStep::Complete | RunStep::Cancelled)
     }
@@ -295,6 +328,14 @@ impl RunState {
 
     pub fn attempt(&self, id: &AttemptId) -> Option<&Attempt> {
         self.attempts.iter().rfind(|attempt| attempt.launch.id == *id)
+    }
+
+    /// The attempt that the runner's findings on `round` are filed under: its Tester's, or else the latest.
+    pub fn attempt_behind(&self, round: &Round) -> AttemptId {
+        let of_the_tester = round.validation.as_ref().map(|validation| &validation.attempt);
+        let latest = self.attempts.last().map(|attempt| &attempt.launch.id);
+        // Adopted work is checked before any agent has been called.
+        of_the_tester.or(latest).cloned().unwrap_or_else(|| "001/runner".into())
     }
 
     /// Where in the supervision tree `work` runs.

@@ -1,6 +1,6 @@
 //! The work that a state calls for.
 
-use super::{RunState, package_scope, proving};
+use super::{RunState, package_scope, proving, quick};
 use crate::jobs::run::rules::types::input::RunWork;
 use crate::jobs::run::rules::types::step::RunStep;
 
@@ -19,6 +19,11 @@ impl RunState {
         self.own_work_due().into_iter().collect()
     }
 
+    /// Whether the runner has to look at the source before the run goes on. The gate has a look of its own.
+    pub fn is_due_a_look(&self) -> bool {
+        self.uninspected || package_scope::is_due_a_check(self) || quick::is_due_a_measure(self)
+    }
+
     /// The one piece of work that is due while no member of a batch has any.
     fn own_work_due(&self) -> Option<RunWork> {
         // Half a landing would be taken for a person's edit.
@@ -30,7 +35,7 @@ impl RunState {
         {
             return Some(RunWork::Attempt(launch.id.clone()));
         }
-        if self.uninspected || package_scope::is_due_a_check(self) {
+        if self.is_due_a_look() {
             return Some(RunWork::Inspect);
         }
         if self.lane().recovery.wait.is_some() {

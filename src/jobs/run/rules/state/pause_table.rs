@@ -6,7 +6,8 @@ use super::{RunState, escalation, incident};
 use crate::jobs::run::rules::types::action::ResumeRequest;
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::incident::FailedRound;
-use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
+use crate::jobs::run::rules::types::independent::UnsettledDispute;
+use crate::jobs::run::rules::types::pause::{Pause, PauseTiming, UnforeseenTestChanges};
 use crate::jobs::run::rules::types::person_request::ResolverQuestionResponse;
 use crate::jobs::run::rules::types::recovery::RecoverableFault;
 use crate::jobs::run::rules::types::step::RunStep;
@@ -27,6 +28,8 @@ pub struct PauseTableRow {
     pub advice: String,
     /// The flags of `autocode resume` that release it.
     pub flags: Vec<CommandLineFlag>,
+    /// Flags that release it too, and that are not recommended.
+    pub other_flags: Vec<CommandLineFlag>,
 }
 
 pub fn row(status: &'static str, cause: String, advice: &str) -> PauseTableRow {
@@ -35,6 +38,7 @@ pub fn row(status: &'static str, cause: String, advice: &str) -> PauseTableRow {
         cause,
         advice: advice.to_owned(),
         flags: Vec::new(),
+        other_flags: Vec::new(),
     }
 }
 
@@ -50,6 +54,65 @@ impl PauseTableRow {
             flags: flags.into_iter().collect(),
             ..self
         }
+    }
+}
+
+fn came_back(failure: &FailedRound, state: &RunState) -> PauseTableRow {
+    let (status, since) = if state.assignment().unchanged_builds > 0 {
+        (
+            "PAUSED_NO_PROGRESS",
+            "The Builder was asked to mend that, and changed nothing.",
+        )
+    } else {
+        ("RESOLVER_PENDING", "Another attempt has ended in the same way.")
+    };
+    let advice = format!(
+        "Allow one more attempt, with a hint if you have one. Another model, a granted path or a revised plan allows one \
+         too. To hand over an edit of your own, add --accept-source-edit. {}",
+        room(state)
+    );
+    row(status, format!("{}\n{since}", failure.summary), advice.trim_end())
+        .with([CommandLineFlag::bare("retry-failed-stage")])
+}
+
+fn disputed(disputes: &[UnsettledDispute], diagnosis: Option<&str>) -> PauseTableRow {
+    let mut lines = Vec::new();
+    let mut closing = Vec::new();
+    for UnsettledDispute { test, reason, finding } in disputes {
+        lines.push(format!("The Builder disputes the Tester's test {test}: {reason}"));
+        closing.push(CommandLineFlag::with("close-finding", finding));
+    }
+    lines.extend(diagnosis.map(|found| format!("The Resolver finds: {found}")));
+    let advice =
+        "If the test is right, resume, and the Builder has to make it pass. If it is wrong, close its finding.";
+    PauseTableRow {
+        other_flags: closing,
+        ..row("RESOLVER_PENDING", lines.join("\n"), advice)
+    }
+}
+
+/// A new expectation is most likely what the request asks for, and a weakened test most likely is not.
+fn tests_changed(changes: &UnforeseenTestChanges) -> PauseTableRow {
+    const STATUS: &str = "PAUSED_TEST_CHANGE";
+    let mut lines = Vec::new();
+    for reason in &changes.reasons {
+        lines.push(reason.message.clone());
+        lines.extend(reason.old_and_new().map(|line| format!("  {line}")));
+    }
+    let seen = lines.join("\n");
+    let accepting = changes
+        .tests
+        .iter()
+        .map(|test| CommandLineFlag::with("allow-test-change", test));
+    if changes.are_new_expectations {
+        let cause = format!("The work changes what an old test expects. All else passes.\n{seen}");
+        let advice = "Accept that if it is what you asked for. A plain resume has the Builder keep the old test.";
+        return row(STATUS, cause, advice).with(accepting);
+    }
+    let cause = format!("The work weakens an old test, and the Builder has not put it back.\n{seen}");
+    PauseTableRow {
+        other_flags: accepting.collect(),
+        ..row(STATUS, cause, "Have the Builder keep the old test.")
     }
 }
 
@@ -140,7 +203,7 @@ pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseTableRow {
 pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> PauseTableRow {
     let route = state.route(role);
     let other = format!(
-        "name another model or engine with --{0}-model or --{0}-engine.",
+        "use another model or engine. The flags for that are --{0}-model and --{0}-engine.",
         role.flag()
     );
     let (status, what, advice) = match error.kind {
@@ -170,7 +233,7 @@ pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> Pause
         EngineErrorKind::OutputLimit => (
             "PAUSED_OUTPUT_LIMIT",
             "reached its output limit",
-            format!("Lower --{}-effort, split the work", role.flag()),
+            format!("--{}-effort takes a lower effort. Split the work", role.flag()),
         ),
         EngineErrorKind::Capacity | EngineErrorKind::Other => {
             ("PAUSED_PROVIDER_UNCERTAIN", "failed", "Fix the cause".into())
@@ -195,12 +258,15 @@ pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseTableRow 
             let flag = timeout.clock.spec().flag;
             (
                 "PAUSED_TIMEOUT_RECOVERY",
-                format!("Its edits are kept. That limit is {whose}; --{flag} N changes it."),
+                format!("Its edits are kept. That limit is {whose}. --{flag} N changes it."),
             )
         }
         RecoverableFault::Capacity { role, .. } => (
             "PAUSED_PROVIDER_CAPACITY",
-            format!("Wait a while, or name another model with --{}-model.", role.flag()),
+            format!(
+                "Wait a while, or use another model. The flag for that is --{}-model.",
+                role.flag()
+            ),
         ),
         RecoverableFault::Crash { .. } => (
             "PAUSED_ACTOR_FAILED",
@@ -220,12 +286,13 @@ pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseTableRow 
     }
 }
 
-/// What one more attempt would run under.
-pub fn room(state: &RunState) -> String {
+/// The limits that one more attempt would run under. A limit on time is worth a word only once half of it is gone.
+fn room(state: &RunState) -> String {
     let mut used = Vec::new();
     for kind in [LimitKind::Cost, LimitKind::ActiveSeconds, LimitKind::MilestoneSeconds] {
         let budget = state.budget(kind);
-        if let Some(limit) = budget.limit {
+        let is_worth_a_word = |limit: &f64| kind == LimitKind::Cost || 2. * budget.spent >= *limit;
+        if let Some(limit) = budget.limit.filter(is_worth_a_word) {
             used.push(format!(
                 "{} is at {} of {}",
                 kind.spec().counts,
@@ -289,7 +356,11 @@ impl Pause {
                 format!("The run's folder holds a {} file.", PauseTiming::FILE),
                 "Remove the file, and resume.",
             ),
-            Pause::Requested(_) => row("PAUSED_REQUESTED", "A pause was asked for.".into(), "Its work so far is kept."),
+            Pause::Requested(_) => row(
+                "PAUSED_REQUESTED",
+                "A pause was asked for.".into(),
+                "Its work so far is kept.",
+            ),
             Pause::Budget(kind) => exhausted(*kind, state),
             Pause::Unpriced(attempt) => row(
                 "PAUSED_COST_LIMIT",
@@ -302,9 +373,11 @@ impl Pause {
             .with([CommandLineFlag::with("unpriced-usd", 1)]),
             Pause::SetupFailed(receipt) => fault_row("PAUSED_SETUP_FAILED", Fault::setup_failed(*receipt.clone()), "")
                 .with(receipt.denials.iter().map(SandboxDenial::allowance)),
-            Pause::SuiteCannotRun { receipt, why } => {
-                fault_row("PAUSED_PREFLIGHT", Fault::suite_cannot_run(*receipt.clone(), why.clone()), "")
-            }
+            Pause::SuiteCannotRun { receipt, why } => fault_row(
+                "PAUSED_PREFLIGHT",
+                Fault::suite_cannot_run(*receipt.clone(), why.clone()),
+                "",
+            ),
             Pause::Unprovable { gap, detail } => row(
                 "PAUSED_PREFLIGHT",
                 format!("{}\n{detail}", gap.cause),
@@ -332,12 +405,18 @@ impl Pause {
                 let grantable = |path: &&String| path_fault(path, state).is_none();
                 let paths: Vec<_> = paths.iter().filter(grantable).take(SHOWN).cloned().collect();
                 let advice = "Grant the paths if the work needs them. A plain resume tries again without.";
-                PauseTableRow { flags: grant(&paths), ..row("PAUSED_REPEATED_FAILURE", cause, advice) }
+                PauseTableRow {
+                    flags: grant(&paths),
+                    ..row("PAUSED_REPEATED_FAILURE", cause, advice)
+                }
             }
             Pause::PathRequest { paths, why } => {
                 let cause = format!("The Builder asks to change {}: {why}", list(paths));
                 let advice = "Grant them, or refuse with a plain resume.";
-                PauseTableRow { flags: grant(paths), ..row("PAUSED_PATH_REQUEST", cause, advice) }
+                PauseTableRow {
+                    flags: grant(paths),
+                    ..row("PAUSED_PATH_REQUEST", cause, advice)
+                }
             }
             Pause::Engine { role, error } => engine_failed(*role, error, state),
             Pause::NoReport { role, detail } => row(
@@ -354,13 +433,17 @@ impl Pause {
             .with([CommandLineFlag::with("retry-report", attempt)]),
             Pause::EngineChanged { engine, was, now } => {
                 let change = if was.version == now.version {
-"'s configuration has changed".to_owned()
-} else {
-format!(" has changed from {} to {}", was.version, now.version)
-};
+                    "'s configuration has changed".to_owned()
+                } else {
+                    format!(" has changed from {} to {}", was.version, now.version)
+                };
                 let cause = format!("{engine}{change} since the run last used it.");
-                row("PAUSED_TRANSPORT_CHANGED", cause, "Accept the change, or undo it and resume.")
-                    .with([CommandLineFlag::bare("accept-transport-change")])
+                row(
+                    "PAUSED_TRANSPORT_CHANGED",
+                    cause,
+                    "Accept the change, or undo it and resume.",
+                )
+                .with([CommandLineFlag::bare("accept-transport-change")])
             }
             Pause::Uncertain { attempt, why } => row(
                 "PAUSED_UNCERTAIN_STAGE",
@@ -368,37 +451,34 @@ format!(" has changed from {} to {}", was.version, now.version)
                 "Mend that and resume. Or set the attempt aside, which keeps its edits and ends none of its processes.",
             )
             .with([CommandLineFlag::with("abandon-stage", attempt)]),
-            Pause::Incident(FailedRound { incident, summary, .. }) => row(
-                if state.assignment().unchanged_builds > 0 { "PAUSED_NO_PROGRESS" } else { "RESOLVER_PENDING" },
-                format!("The same failure ({incident}) came back with no new evidence: {summary}\n{}", room(state)),
-                "Allow one more attempt. Or name another model, grant a path, revise the plan, or edit the work and add \
-                 --accept-source-edit.",
-            )
-            .with([CommandLineFlag::bare("retry-failed-stage")]),
+            Pause::Incident(failure) => came_back(failure, state),
             Pause::Consult(found) => {
-                let criteria = state.contract().map_or(&[][..], |contract| &contract.acceptance_criteria);
+                let criteria = state
+                    .contract()
+                    .map_or(&[][..], |contract| &contract.acceptance_criteria);
                 let mut cause = format!("The Resolver needs a person: {}", found.diagnosis);
                 for new in &found.recommended_revision {
                     for old in criteria.iter().filter(|old| old.id == new.id) {
-                        cause += &format!("\n{} now reads: {}\nRecommended: {}", old.id, old.criterion, new.criterion);
+                        cause += &format!(
+                            "\n{} now reads: {}\nRecommended: {}",
+                            old.id, old.criterion, new.criterion
+                        );
                     }
                 }
-                row("RESOLVER_PENDING", cause, "Respond, revise the plan, or have the work tried again as it is.")
-                    .with([CommandLineFlag::bare("retry-failed-stage")])
-            }
-            Pause::Dispute { disputes, diagnosis } => {
-                let claims = disputes.iter().map(|dispute| format!("The Builder disputes the Tester's test {}: {}", dispute.test, dispute.reason));
-                let advice = diagnosis.iter().map(|found| format!("The Resolver finds: {found}"));
-                let closing = disputes.iter().map(|dispute| CommandLineFlag::with("close-finding", &dispute.finding).typed());
                 row(
                     "RESOLVER_PENDING",
-                    claims.chain(advice).collect::<Vec<_>>().join("\n"),
-                    &format!(
-                        "If the test is right, resume, and the Builder has to make it pass. If it is wrong, add {}.",
-                        closing.collect::<Vec<_>>().join(" ")
-                    ),
+                    cause,
+                    "Respond, revise the plan, or have the work tried again as it is.",
                 )
+                .with([CommandLineFlag::bare("retry-failed-stage")])
             }
+            Pause::Dispute { disputes, diagnosis } => disputed(disputes, diagnosis.as_deref()),
+            Pause::TestsChanged(changes) => tests_changed(changes),
+            Pause::NeedsAPlan(why) => row(
+                "PAUSED_NEEDS_PLAN",
+                why.clone(),
+                "Have a full plan made, for you to approve. The work so far is kept, and is judged under that plan.",
+            ),
             Pause::StaleHandoff => row(
                 "PAUSED_STALE_HANDOFF",
                 "The source was edited after the failure that the Builder is to mend was seen.".into(),
@@ -413,7 +493,10 @@ format!(" has changed from {} to {}", was.version, now.version)
             ),
             Pause::StaleBaseline(trees) => row(
                 "PAUSED_STALE_BASELINE",
-                format!("The source in {} was edited in the middle of a batch. Nothing was combined or lost.", some_of(trees)),
+                format!(
+                    "The source in {} was edited in the middle of a batch. Nothing was combined or lost.",
+                    some_of(trees)
+                ),
                 "Let the edit stand beside the Builders' work, or undo it and resume.",
             )
             .with([CommandLineFlag::bare("accept-source-edit")]),
@@ -422,7 +505,9 @@ format!(" has changed from {} to {}", was.version, now.version)
                     let other = with.as_ref().map_or("A person", |other| &other.0);
                     format!("{other} and {milestone} have both changed {}. ", some_of(paths))
                 });
-                let retries = overlaps.iter().map(|overlap| CommandLineFlag::with("retry-builder", &overlap.milestone));
+                let retries = overlaps
+                    .iter()
+                    .map(|overlap| CommandLineFlag::with("retry-builder", &overlap.milestone));
                 row(
                     "PAUSED_BUILDER_OVERLAP",
                     format!("{}Nothing was combined or lost.", told.collect::<String>()),
@@ -433,13 +518,22 @@ format!(" has changed from {} to {}", was.version, now.version)
             Pause::LeftPackage { package, paths } => row(
                 "PAUSED_OUTSIDE_PACKAGE",
                 format!("The change leaves the package {package}: {}.", some_of(paths)),
-                "Put that back in the run's workspace as it was, or cancel and start a run with a wider --package.",
+                "Put that back in the run's workspace as it was, or cancel and start a run on a wider package.",
             ),
             Pause::Stranded(ids) => {
-                let open = ids.iter().filter(|id| state.ledger.all().iter().all(|entry| entry.id != **id || entry.is_open()));
+                let open = ids.iter().filter(|id| {
+                    state
+                        .ledger
+                        .all()
+                        .iter()
+                        .all(|entry| entry.id != **id || entry.is_open())
+                });
                 row(
                     "PAUSED_OPEN_FINDING",
-                    format!("No review can close {}: the plan has dropped a criterion that it was raised under.", list(ids)),
+                    format!(
+                        "No review can close {}: the plan has dropped a criterion that it was raised under.",
+                        list(ids)
+                    ),
                     "Close it if it no longer matters, or revise the plan to bring the criterion back.",
                 )
                 .with(open.map(|id| CommandLineFlag::with("close-finding", id)))
@@ -473,9 +567,11 @@ format!(" has changed from {} to {}", was.version, now.version)
                 format!("The completion gate refused: {}.", reasons.join("; ")),
                 "A resume validates the source as it is now.",
             ),
-            Pause::Fault(error) => {
-                row("PAUSED_RUNNER_FAULT", format!("The runner could not go on: {error}"), "Fix the cause.")
-            }
+            Pause::Fault(error) => row(
+                "PAUSED_RUNNER_FAULT",
+                format!("The runner could not go on: {error}"),
+                "Fix the cause.",
+            ),
         }
     }
 }

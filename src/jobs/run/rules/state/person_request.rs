@@ -2,9 +2,15 @@
 
 use super::RunState;
 use crate::jobs::run::rules::types::person_request::ResolverQuestion;
-use crate::model::ids::digest;
+use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::ids::{Role, digest};
 
 impl RunState {
+    pub fn builder_waits_for_an_answer(&self) -> bool {
+        let is_blocked = matches!(self.round().blocked, Some((Role::Builder, _)));
+        is_blocked && self.planning.approved && self.step() == RunStep::Answers
+    }
+
     /// The request about the current pause.
     pub fn open_request(&self) -> Option<&ResolverQuestion> {
         self.request

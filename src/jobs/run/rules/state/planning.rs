@@ -21,13 +21,15 @@ pub struct PlanningState {
     pub was_reworked: bool,
     pub approved: bool,
     pub last_approved: Option<Contract>,
+    /// That plan is the one that the runner made for a quick run, so the first full plan is not held against it.
+    pub last_was_quick: bool,
     /// The draft that a person last asked to have changed.
     pub last_shown: Option<Contract>,
     /// A person's goal file, until a plan is approved.
     pub written: Option<Contract>,
 }
 
-/// A person's answer to one of the Planner's questions.
+/// A person's answer to an agent's question.
 #[derive(Clone, Debug, Serialize)]
 pub struct QuestionAnswer {
     pub id: String,
@@ -36,13 +38,24 @@ pub struct QuestionAnswer {
 }
 
 impl PlanningState {
+    /// Closes the open question that has this id.
+    pub fn record_answer(&mut self, id: &str, answer: &str) {
+        for asked in self.questions.extract_if(.., |question| question.id == id) {
+            self.answers.push(QuestionAnswer {
+                id: asked.id,
+                question: asked.question,
+                answer: answer.to_owned(),
+            });
+        }
+    }
+
     /// How the draft differs from the plan that was last approved, or else last shown.
     pub fn changes(&self) -> Option<Vec<PlanDifference>> {
         let old = self
             .last_approved
             .as_ref()
             .or(self.last_shown.as_ref())
-            .filter(|_| !self.approved)?;
+            .filter(|_| !self.approved && !self.last_was_quick)?;
         Some(plan_revision::differences(old, self.contract.as_ref()?))
     }
 
@@ -56,7 +69,8 @@ impl PlanningState {
 
     /// The criteria and checks of the last approved plan that the draft drops or rewords.
     pub fn dropped(&self) -> Vec<String> {
-        let Some((old, new)) = self.last_approved.as_ref().zip(self.contract.as_ref()) else {
+        let approved = self.last_approved.as_ref().filter(|_| !self.last_was_quick);
+        let Some((old, new)) = approved.zip(self.contract.as_ref()) else {
             return Vec::new();
         };
         let mut dropped = Vec::new();

@@ -29,7 +29,13 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
             tests.push(test.name.clone());
         }
     }
-    let guards: Vec<_> = criteria().flat_map(|criterion| &criterion.guards).cloned().collect();
+    let allowed = state.changeable_tests();
+    // A file or a short name may cover an earlier run's tests. The suite still holds those that it does not cover.
+    let earlier_run = state.start.follows.iter().filter(|_| allowed.is_empty());
+    let inherited = earlier_run.flat_map(|earlier| &earlier.guards);
+    let guards = criteria().flat_map(|criterion| &criterion.guards).chain(inherited);
+    // A test that may change cannot be held to pass on both sides.
+    let guards: Vec<_> = guards.filter(|guard| !allowed.contains(guard)).cloned().collect();
     if !is_last && tests.is_empty() && guards.is_empty() {
         return None;
     }
@@ -39,7 +45,8 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
         tests,
         guards,
         needs_a_proven_test: is_last && (contract.proof == ProofKind::Change || state.settings.requires_proof),
-        allowed: contract.may_change_tests.clone(),
+        allowed,
+        accepted_forms: state.accepted_test_forms.clone(),
     })
 }
 
@@ -88,13 +95,6 @@ pub fn due(state: &RunState) -> Option<ProofPart> {
     (proof.wants_mutation() && !state.settings.skips_mutation).then_some(ProofPart::Mutation)
 }
 
-/// The Tester aims its tests at what the proof has missed, so the proof comes first wherever it can be made.
-pub fn is_due_before_the_tester(state: &RunState) -> bool {
-    let round = state.round();
-    let has_begun = round.validation.is_some() || !state.lane().rejections.is_empty();
-    !has_begun && !round.proof_is_deferred && due(state).is_some()
-}
-
 /// The reasons that hold the round back. A project with no runner can still complete, as unproven.
 pub fn blocking(state: &RunState) -> Vec<&ProofReason> {
     let Some((claim, proof)) = claim(state).zip(state.round().proof.as_ref()) else {
@@ -116,11 +116,21 @@ pub fn blocking(state: &RunState) -> Vec<&ProofReason> {
     proof.reasons.iter().filter(blocks).collect()
 }
 
+/// What a Builder is to do about a reason.
+fn advice(reason: &ProofReason) -> &'static str {
+    match reason.code {
+        ProofReasonCode::TestChanged => {
+            "Keep the test as it was, unless the request changes what it asserts. A person then sees both forms."
+        }
+        code => code.advice(),
+    }
+}
+
 pub fn findings(state: &RunState) -> Vec<Finding> {
     let defects = blocking(state).into_iter().map(|reason| Finding {
         severity: FindingSeverity::High,
         finding: reason.message.clone(),
-        evidence: format!("{}\n{}", reason.code.advice(), reason.detail).trim().to_owned(),
+        evidence: format!("{}\n{}", advice(reason), reason.detail).trim().to_owned(),
         blocking: true,
     });
     let remarks = state

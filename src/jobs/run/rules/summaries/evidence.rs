@@ -92,7 +92,7 @@ impl<'a> RunEvidence<'a> {
         let contract = state.contract()?;
         let round = state.round();
         let validation = round.validation.as_ref()?;
-        let checks = checks(round.replay.as_ref()?, validation);
+        let checks = checks(round.replay.as_ref()?, Some(validation));
         let criteria = contract.acceptance_criteria.iter().filter_map(|criterion| {
             let found = validation.report.result(&criterion.id)?;
             Some(CriterionEvidence {
@@ -173,7 +173,7 @@ pub fn latest(state: &RunState) -> LatestEvidence<'_> {
     let proof = rounds.iter().find_map(|round| round.proof.as_ref());
     let replayed = rounds
         .iter()
-        .find_map(|round| round.replay.as_ref().zip(round.validation.as_ref()));
+        .find_map(|round| Some((round.replay.as_ref()?, round.validation.as_ref())));
     let claims = proving::unverified_risk_claims(state);
     LatestEvidence {
         analysis: AnalysisReport::of(state),
@@ -200,17 +200,14 @@ pub fn latest(state: &RunState) -> LatestEvidence<'_> {
     }
 }
 
-fn checks<'a>(replay: &'a ReplayedChecks, validation: &AcceptedTestReport) -> Vec<CheckEvidence<'a>> {
+fn checks<'a>(replay: &'a ReplayedChecks, validation: Option<&AcceptedTestReport>) -> Vec<CheckEvidence<'a>> {
     let evidence = |checked: &'a CheckResult| {
-        let cited = validation
-            .report
-            .checks
-            .iter()
-            .find(|cited| cited.command.trim() == checked.receipt.command);
-        CheckEvidence {
-            checked,
-            matched: cited.map(|cited| was_run(cited, &validation.observed.tools)),
-        }
+        let matched = validation.and_then(|validation| {
+            let mut cited = validation.report.checks.iter();
+            let cited = cited.find(|cited| cited.command.trim() == checked.receipt.command)?;
+            Some(was_run(cited, &validation.observed.tools))
+        });
+        CheckEvidence { checked, matched }
     };
     replay.checks.iter().map(evidence).collect()
 }
@@ -247,6 +244,9 @@ fn not_verified(
             .iter()
             .map(|claim| format!("No protocol exercises: {claim}")),
     );
+    if state.is_quick() {
+        gaps.push("This was a quick run: nobody approved a plan, and no Completion Reviewer saw the work.".to_owned());
+    }
     if state.round().completion_accepted {
         gaps.push("A person asked for completion. No Completion Reviewer did.".to_owned());
     }

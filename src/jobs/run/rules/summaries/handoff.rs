@@ -1,4 +1,4 @@
-//! What an agent is told about the run. Every attempt is a fresh session, so this is all that it knows.
+//! What an agent is told about the run. An attempt may have a fresh session, so this has to be all that it needs.
 
 use serde_json::{Value, json};
 
@@ -68,6 +68,9 @@ pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
         "request": state.start.request,
         "workflow": state.start.workflow,
         "reproduction": state.analysis.reproduction.as_ref().map(|result| reproduction(state, result)),
+        "quick": state.is_quick(),
+        "earlier_run": state.start.follows,
+        "adopted_from": state.start.adopted.as_ref().map(|_| &state.start.base.commit),
         "answers": planning.answers,
         "feedback": planning.feedback,
         "information": state.information,
@@ -144,7 +147,7 @@ fn for_the_role(state: &RunState, role: Role) -> Value {
         }
         Role::Resolver => {
             let mut work = work(state);
-            let round = if state.round().validation.is_some() {
+            let round = if state.round().is_judged() {
                 state.round()
             } else {
                 &execution.previous
@@ -185,6 +188,7 @@ fn task(state: &RunState, role: Role) -> Option<Value> {
         "milestone_ids": milestones.iter().map(|milestone| &milestone.id).collect::<Vec<_>>(),
         "criteria": if role == Role::Builder { milestone.criteria.clone() } else { state.judged_criteria() },
         "affected_paths": state.owned_paths(),
+        "may_change_tests": state.changeable_tests(),
         "requirements": task.requirements,
         "findings": task.findings,
     }))
@@ -220,7 +224,12 @@ fn recovery(state: &RunState, role: Role) -> Option<Value> {
 }
 
 fn work(state: &RunState) -> Value {
-    let changes = &state.assignment().changes;
+    let mut changes: Vec<_> = state.assignment().changes.iter().collect();
+    for adopted in state.start.adopted.iter().flat_map(|work| &work.changes) {
+        if state.assignment().changes.iter().all(|own| own.path != adopted.path) {
+            changes.push(adopted);
+        }
+    }
     json!({
         "base_commit": state.start.base.commit,
         "changed_files": changes,
@@ -254,14 +263,18 @@ fn testers_tests<'a>(tests: impl Iterator<Item = &'a IndependentTest>) -> Vec<Va
 }
 
 fn evidence(round: &Round) -> Value {
-    let Some(validation) = &round.validation else {
+    if !round.is_judged() {
         return Value::Null;
-    };
-    let mut report = validation.report.clone();
-    report
-        .criteria
-        .sort_by_key(|criterion| criterion.result == TesterJudgement::Pass);
-    report.checks.sort_by_key(|check| check.exit_code == 0);
+    }
+    let validation = round.validation.as_ref();
+    let report = validation.map(|validation| {
+        let mut report = validation.report.clone();
+        report
+            .criteria
+            .sort_by_key(|criterion| criterion.result == TesterJudgement::Pass);
+        report.checks.sort_by_key(|check| check.exit_code == 0);
+        report
+    });
     let mut checks: Vec<_> = round.replay.iter().flat_map(|replay| &replay.checks).collect();
     checks.sort_by_key(|check| check.receipt.passed());
     let checks = checks.into_iter().map(|check| {
@@ -278,7 +291,7 @@ fn evidence(round: &Round) -> Value {
     });
     json!({
         "tester_report": report,
-        "tester_edited_its_copy": validation.observed.edited,
+        "tester_edited_its_copy": validation.map(|validation| &validation.observed.edited),
         "runner_checks": checks.collect::<Vec<_>>(),
         "runner_proof": round.proof.as_ref().map(proof),
         "citations_that_failed_replay": round.refuted,

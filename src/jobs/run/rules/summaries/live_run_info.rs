@@ -14,6 +14,8 @@ pub struct LiveRunInfo {
     /// It began with uncommitted changes, and its own change has not been parted from them.
     pub lacks_a_branch: bool,
     pub active_stages: Vec<ActiveAttempt>,
+    /// What the plan that waits for approval should cost, if earlier runs give any ground to say.
+    pub likely_cost: Option<String>,
     /// What a command needs to reach this run from where the person is.
     pub selector: Vec<String>,
 }

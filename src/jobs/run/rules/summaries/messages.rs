@@ -45,7 +45,7 @@ pub fn runners_work(step: RunStep) -> Option<&'static str> {
     match step {
         RunStep::Preflight => Some("checking that the suite runs"),
         RunStep::Reproduce => Some("running the new tests on the untouched product"),
-        RunStep::Replay => Some("running the checks again in a clean copy"),
+        RunStep::Replay => Some("running the checks in a clean copy"),
         RunStep::Proof | RunStep::Verify => Some("running the tests before and after the change"),
         RunStep::IndependentTests => Some("running the independent tests before and after the change"),
         RunStep::Combine | RunStep::Land => Some("integrating the work"),
@@ -117,10 +117,19 @@ pub fn progress(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
         RunEvent::PauseAsked(PauseTiming::AtBoundary) => {
             say(RUNNER, Plain, "will pause when the work under way is saved", "")
         }
+        RunEvent::VerdictKept => say(
+            RUNNER,
+            Plain,
+            "keeps the Tester's verdict,",
+            "since the source and the criteria are unchanged",
+        ),
+        RunEvent::Restored => say(RUNNER, Plain, "restored the checkpoint", ""),
+        RunEvent::AdoptedWorkLanded => say(RUNNER, Plain, "adopted the work", ""),
+        RunEvent::Drafted(_) | RunEvent::Inherited(_) if state.is_quick() => return Vec::new(),
         RunEvent::Drafted(_) => say(Role::Planner, Plain, "drafted plan", state.plan_token()),
         RunEvent::PlanReviewed(review) => say(agent(), Plain, spelled(&review.verdict), review.concerns.join("; ")),
         RunEvent::Approved {
-            approval: approval @ Approval::Plan { .. },
+            approval: approval @ Approval::Plan { quick: false, .. },
             by: None,
         } => say(RUNNER, Plain, approval, "by policy"),
         RunEvent::Built(build) => say(agent(), Plain, spelled(&build.status), &build.summary),
@@ -206,7 +215,9 @@ pub fn turns(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
             list(state.pending_human_reviews()),
         ),
         RunEvent::Moved(RunStep::Cancelled) => say(YOU, Person, "cancelled the run", ""),
-        RunEvent::Answered { id, answer } => say(YOU, Person, "answered", format_args!("{id}: {answer}")),
+        RunEvent::Answered { id, answer } | RunEvent::BuilderAnswered { id, answer } => {
+            say(YOU, Person, "answered", format_args!("{id}: {answer}"))
+        }
         RunEvent::FeedbackGiven(feedback) => say(YOU, Person, "asked for a change:", feedback),
         RunEvent::Responded(ResolverQuestionResponse::ProvideInformation(text)) => {
             say(YOU, Person, "told the Resolver:", text)

@@ -3,6 +3,7 @@
 pub mod activity;
 pub mod analysis_report;
 pub mod cost;
+pub mod earlier_run;
 pub mod evidence;
 pub mod handoff;
 pub mod independent_evidence;

@@ -4,12 +4,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::live_run_info::LiveRunInfo;
 use super::second_opinion::lack_of_a_second_opinion;
 use crate::jobs::run::rules::state::{RunState, proving};
 use crate::jobs::run::rules::types::analysis::ReproductionResult;
 use crate::jobs::run::rules::types::contract::{Contract, ProofKind};
 use crate::jobs::run::rules::types::plan_revision::PlanDifference;
 use crate::model::ids::list;
+use crate::model::scope;
 
 /// One labelled fact that is shown beside a plan or a proof.
 #[derive(Serialize, JsonSchema)]
@@ -36,7 +38,7 @@ pub struct PlanComparisonLine {
     pub text: String,
 }
 
-pub fn notes(state: &RunState, contract: &Contract) -> Vec<PlanNote> {
+pub fn notes(state: &RunState, contract: &Contract, live_info: &LiveRunInfo) -> Vec<PlanNote> {
     let proof = match contract.proof {
         ProofKind::Change => "change: behaviour changes, and tests should show it",
         ProofKind::Preserve => "preserve: behaviour stays as it is",
@@ -83,6 +85,7 @@ pub fn notes(state: &RunState, contract: &Contract) -> Vec<PlanNote> {
         ("Proof", vec![proof.to_owned()]),
         ("Models", lack_of_a_second_opinion(state).into_iter().collect()),
         ("Lifecycle", lifecycles.collect()),
+        ("Cost", live_info.likely_cost.iter().cloned().collect()),
     ];
     groups
         .into_iter()
@@ -116,9 +119,24 @@ pub fn warnings(state: &RunState, contract: &Contract) -> Vec<String> {
     {
         warnings.push(gap.cause.clone());
     }
+    let adopted = state.start.adopted.iter().flat_map(|work| &work.changes);
+    let is_planned = |path: &&String| {
+        let mut milestones = contract.milestones.iter();
+        milestones.any(|milestone| scope::allows(&milestone.affected_paths, path))
+    };
+    let unplanned: Vec<_> = adopted
+        .map(|change| &change.path)
+        .filter(|path| !is_planned(path))
+        .collect();
+    if !unplanned.is_empty() {
+        warnings.push(format!(
+            "The change that this run starts from also touches these, which no milestone names: {}",
+            list(unplanned)
+        ));
+    }
     if !contract.may_change_tests.is_empty() {
         warnings.push(format!(
-            "May weaken or remove these tests: {}",
+            "May change or remove these old tests: {}",
             list(&contract.may_change_tests)
         ));
     }

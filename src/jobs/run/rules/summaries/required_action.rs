@@ -12,6 +12,9 @@ use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::flag::{CommandLineFlag, quoted};
 use crate::model::ids::CriterionId;
 
+/// The feedback that turns a quick run into a planned one.
+pub const PLAN_IN_FULL: &str = "Plan this in full.";
+
 /// What a stopped run needs from a person, with the command that gives it.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Need")]
@@ -61,6 +64,9 @@ pub struct PauseDetails<'a> {
     pub advice: Option<String>,
     /// Those with which a resume releases the stop.
     pub flags: Vec<CommandLineFlag>,
+    /// Those that release it too, and that are not recommended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_flags: Vec<CommandLineFlag>,
     pub request_id: Option<String>,
     pub token: Option<String>,
     pub response: Option<&'a ResolverQuestionResponse>,
@@ -126,17 +132,8 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> 
     let row = pause.row(state);
     let request = state.open_request();
     let respond = |message: &str| {
-        let request = request.filter(|request| request.response.is_none())?;
-        let id = request.id();
-        let token = request.token(state);
-        let named = ["resume", "--resolver-request", &id, "--resolver-token", &token];
-        let response = [
-            "--resolver-response",
-            "provide_information",
-            "--resolver-message",
-            message,
-        ];
-        Some(live_info.command(named.into_iter().chain(response)))
+        let is_open = request.is_some_and(|request| request.response.is_none());
+        is_open.then(|| live_info.command(["resume", "--message", message]))
     };
     let resume = live_info.command(
         words(&["resume"])
@@ -151,11 +148,13 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> 
             )
         }
         Pause::Consult(found) if !found.recommended_revision.is_empty() => respond(ACCEPT_REVISION).unwrap_or(resume),
+        Pause::NeedsAPlan(_) => live_info.command(["revise", "--feedback", PLAN_IN_FULL]),
         _ => resume,
     };
     let details = PauseDetails {
         advice: Some(row.advice),
         flags: row.flags,
+        other_flags: row.other_flags,
         request_id: request.map(|request| request.id()),
         token: request.map(|request| request.token(state)),
         response: request.and_then(|request| request.response.as_ref()),

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::contract::{Contract, Criterion, Milestone};
 use crate::jobs::run::rules::types::findings::FindingLedgerEntry;
 use crate::jobs::run::rules::types::report::CriterionResult;
@@ -32,6 +33,8 @@ pub struct PendingCriterion<'a> {
     #[serde(flatten)]
     pub criterion: &'a Criterion,
     pub milestone_ids: Vec<&'a MilestoneId>,
+    /// What a person said of it at an earlier review, and why they are asked again.
+    pub earlier_review: Option<String>,
     pub tester: Option<&'a CriterionResult>,
     /// The checks that the criterion's milestones plan.
     pub checks: Vec<&'a CheckResult>,
@@ -119,6 +122,7 @@ fn pending_criterion<'a>(
     Some(PendingCriterion {
         criterion,
         milestone_ids: owners.iter().map(|milestone| &milestone.id).collect(),
+        earlier_review: earlier_review(state, id),
         tester: round
             .validation
             .as_ref()
@@ -132,6 +136,40 @@ fn pending_criterion<'a>(
             .collect(),
         criterion_diffs: own_steps.map(|own| with_shared_files(own, steps)).collect(),
     })
+}
+
+/// A person's latest decision on a criterion, as a reason to ask them about it again.
+pub fn earlier_review(state: &RunState, id: &CriterionId) -> Option<String> {
+    if state.round().human_accepted.contains(id) {
+        return None;
+    }
+    let mut latest_first = state.approvals.iter().rev();
+    latest_first.find_map(|record| match &record.approval {
+        Approval::Review { criterion, .. } if criterion == id => {
+            Some("This was accepted before. The work or the plan has changed since, so it is asked again.".to_owned())
+        }
+        Approval::Rejection { criterion, .. } if criterion == id => {
+            Some(format!("This was rejected before: {}", note_on(state, id)?))
+        }
+        _ => None,
+    })
+}
+
+/// The notes of one review make one piece of feedback, in which each begins a line.
+fn note_on(state: &RunState, id: &CriterionId) -> Option<String> {
+    let opening = id.rejected("");
+    let opens_a_note = |line: &str| {
+        let first_word = line.split(' ').next().unwrap_or_default();
+        line.starts_with(&CriterionId::from(first_word).rejected(""))
+    };
+    for feedback in state.planning.feedback.iter().rev() {
+        let mut lines = feedback.lines();
+        if let Some(first) = lines.find_map(|line| line.strip_prefix(&opening)) {
+            let rest = lines.take_while(|line| !opens_a_note(line));
+            return Some([first].into_iter().chain(rest).collect::<Vec<_>>().join("\n"));
+        }
+    }
+    None
 }
 
 /// `own`, with the files that a step of another milestone changed too.

@@ -12,7 +12,8 @@ pub fn lack_of_a_second_opinion(state: &RunState) -> Option<String> {
     }
     let mut alike = Vec::new();
     let mut family = None;
-    for role in JUDGING_ROLES {
+    let is_called = |role: &Role| *role == Role::Tester || !state.is_quick();
+    for role in JUDGING_ROLES.into_iter().filter(is_called) {
         for builder in routes_of(state, Role::Builder) {
             let is_alike = |judge: &Route| is_like(state, role, judge, &builder);
             if routes_of(state, role).last().is_some_and(is_alike) {

@@ -187,7 +187,7 @@ impl RunStats {
 /// What a person decided, if the event is that.
 fn decision(event: &RunEvent) -> Option<String> {
     let name = match event {
-        RunEvent::Answered { .. } => "answer",
+        RunEvent::Answered { .. } | RunEvent::BuilderAnswered { .. } => "answer",
         RunEvent::Queued(PlanRevisionRequest::Feedback(_), _) => "feedback",
         RunEvent::Responded(_) => "resolver_response",
         RunEvent::Resumed { .. } => "resume",

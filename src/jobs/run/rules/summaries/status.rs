@@ -22,6 +22,7 @@ use crate::jobs::run::rules::types::incident::FailureIncident;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::plan_revision::PlanDifference;
 use crate::jobs::run::rules::types::recovery::{LaunchDelay, SupervisedChild, SupervisedChildId};
+use crate::jobs::run::rules::types::restore_point::RestorePoint;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::clocks::ActiveAttempt;
@@ -64,6 +65,8 @@ pub struct RunStatusReport<'a> {
     pub queued_revisions: usize,
     pub milestones: Vec<MilestoneStatusRow<'a>>,
     pub milestone_checkpoint: MilestoneProgressSummary<'a>,
+    /// What `restore` can go back to, oldest first.
+    pub checkpoints: &'a [RestorePoint],
     pub orchestration_batch: Option<BatchStatus>,
     pub orchestration_history: &'a [BatchStatus],
     /// Why the current milestone is built alone.
@@ -195,6 +198,7 @@ impl<'a> RunStatusReport<'a> {
                 progress: state.milestone_progress(),
                 carry_forward: carried_milestones(state),
             },
+            checkpoints: &state.restore_points,
             orchestration_batch: state
                 .batch
                 .as_ref()
@@ -322,7 +326,7 @@ fn milestones(state: &RunState) -> Vec<MilestoneStatusRow<'_>> {
         outcome: &milestone.outcome,
         status: match &milestone.id {
             id if state.execution.accepted.contains(id) => "accepted",
-            id if state.is_current(id) => "current",
+            id if state.is_current(id) && !state.is_finished() => "current",
             _ => "pending",
         },
     })

@@ -45,7 +45,20 @@ pub enum PersonAction {
     },
     Resume(Box<ResumeRequest>),
     Pause,
+    /// Go back to the checkpoint that has this name.
+    Restore(String),
     Cancel,
+}
+
+impl PersonAction {
+    /// Whether `require-approver` limits who may do it.
+    pub fn needs_an_approver(&self) -> bool {
+        match self {
+            PersonAction::Approve { .. } | PersonAction::AcceptReview { .. } | PersonAction::AcceptCompletion => true,
+            PersonAction::Resume(resume) => !resume.allow_test_changes.is_empty(),
+            _ => false,
+        }
+    }
 }
 
 /// A person's change to the plan: feedback for the Planner, or a whole plan of their own.
@@ -61,6 +74,8 @@ pub enum PlanRevisionRequest {
 pub struct ResumeRequest {
     pub settings: Settings,
     pub grant_paths: Vec<String>,
+    #[serde(default)]
+    pub allow_test_changes: Vec<String>,
     pub grant_recoveries: Option<u32>,
     pub retry_report: Option<AttemptId>,
     pub retry_failed_stage: bool,
@@ -78,6 +93,9 @@ pub enum Approval {
         /// No person and no `--yes` approved it, but the policy for small bug fixes.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         small_fix: bool,
+        /// It is the plan that the runner makes under `--quick`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        quick: bool,
     },
     Review {
         criterion: CriterionId,
@@ -96,6 +114,10 @@ pub enum Approval {
     Paths {
         paths: Vec<String>,
     },
+    TestChange {
+        tests: Vec<String>,
+    },
+    TestChangeRefused,
     Recoveries {
         count: u32,
     },
@@ -123,6 +145,8 @@ impl fmt::Display for Approval {
             Approval::GoalEdit { revision } => write!(f, "draft r{revision} written by hand"),
             Approval::FindingClosed { finding } => write!(f, "finding {finding} closed"),
             Approval::Paths { paths } => write!(f, "{} granted", list(paths)),
+            Approval::TestChange { tests } => write!(f, "the change to {} accepted", list(tests)),
+            Approval::TestChangeRefused => f.write_str("a change to old tests refused"),
             Approval::Recoveries { count } => write!(f, "further recoveries ({count}) granted"),
             Approval::Retry => f.write_str("a retry of a failed stage allowed"),
             Approval::SourceEdit => f.write_str("an edit to the source accepted"),

@@ -20,7 +20,7 @@ pub struct Contract {
     /// change: behaviour changes and a test shows it. preserve: a refactoring. none: nothing testable, such as prose.
     #[serde(default)]
     pub proof: ProofKind,
-    /// Existing tests, or their files, that the work may weaken or remove. Almost always empty.
+    /// Existing tests, or their files, that assert the old behaviour, and that the work may therefore change or remove.
     #[serde(default)]
     pub may_change_tests: Vec<String>,
     #[serde(default)]

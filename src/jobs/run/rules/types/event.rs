@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::action::{Approval, PlanRevisionRequest};
 use super::analysis::{AnalysisStatement, ReproductionResult};
+use super::change_size::ChangeSize;
 use super::completion::Completion;
 use super::contract::Contract;
 use super::findings::{FindingList, FindingMove};
 use super::incident::FailedRound;
+use super::origin::{AdoptedWork, EarlierRun};
 use super::package_scope::PackageScopeCheck;
 use super::pause::{Pause, PauseTiming};
 use super::person_request::ResolverQuestionResponse;
@@ -64,6 +66,17 @@ pub struct RunStart {
     /// It was started on a terminal, where a person can be asked.
     #[serde(default)]
     pub is_attended: bool,
+    /// The runner makes the plan, and the Tester is the only reviewer.
+    #[serde(default)]
+    pub is_quick: bool,
+    /// A change to `base` that was made outside the run. It is proven before a Builder is called.
+    #[serde(default)]
+    pub adopted: Option<AdoptedWork>,
+    /// The change under review is a commit or a patch that a person named, and not their working tree.
+    #[serde(default)]
+    pub reviews_a_named_change: bool,
+    #[serde(default)]
+    pub follows: Option<EarlierRun>,
 }
 
 impl RunStart {
@@ -99,6 +112,8 @@ pub enum RunEvent {
     /// Whether the source stays within the run's package.
     #[serde(rename = "looked")]
     PackageChecked(PackageScopeCheck),
+    /// How large a quick run's change has become.
+    Measured(ChangeSize),
     Moved(RunStep),
     PauseAsked(PauseTiming),
     Paused(Pause),
@@ -156,8 +171,20 @@ pub enum RunEvent {
     ReproductionTried(Box<ReproductionResult>),
     /// The tests of the reproduction that was last tried are in the source.
     Reproduced,
+    /// The work that the run was started from is in the source.
+    AdoptedWorkLanded,
+    /// A person wants the source of the checkpoint that has this name.
+    RestoreAsked(String),
+    /// That source is in the run's tree, and all later work is out of it.
+    Restored,
     Asked(Vec<ClarifyingQuestion>),
+    /// The plan is made or revised with this answer.
     Answered {
+        id: String,
+        answer: String,
+    },
+    /// The Builder goes on with this answer, and the plan stands.
+    BuilderAnswered {
         id: String,
         answer: String,
     },
@@ -215,8 +242,12 @@ pub enum RunEvent {
     /// The checks since the last validation or resume make a whole replay.
     Replayed,
     Proved(ProofPartResult),
-    /// The proof could not be made ahead of the Tester, and waits for the checks to say why.
+    /// The Tester's last pass holds for this round too, since its tree and its criteria are the same.
+    VerdictKept,
+    /// The proof could not be made, and waits for the checks to say why.
     ProofDeferred,
+    /// A person has allowed something that the round's proof went without, so it is made again.
+    ProofDiscarded,
     /// What a Tester or a Code Reviewer has written in its copy.
     TestsDrafted(TestDraft),
     IndependentTestsTried(Box<IndependentProof>),

@@ -23,7 +23,7 @@ pub enum FindingAuthor {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindingList {
     pub author: FindingAuthor,
-    /// For the runner, the Tester's attempt whose checks it replayed.
+    /// For the runner, the attempt whose work or whose report it has checked.
     pub attempt: AttemptId,
     pub criteria: Vec<CriterionId>,
     /// False for a repaired report, which looked at nothing and so closes nothing.

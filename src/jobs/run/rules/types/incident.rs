@@ -24,7 +24,7 @@ pub struct FailedRound {
 pub struct FailureIncident {
     #[serde(flatten)]
     pub latest: FailedRound,
-    /// The Tester's attempt of each round that ended in it.
+    /// The attempt behind each round that ended in it: the Tester's if one was called, or else the Builder's.
     pub seen_in: Vec<AttemptId>,
 }
 

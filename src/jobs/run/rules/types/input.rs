@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::action::PersonAction;
 use super::analysis::ReproductionResult;
+use super::change_size::ChangeSize;
 use super::pause::{Pause, PauseTiming};
 use super::proof_part::{ProofPart, ProofPartResult};
 use super::recovery::SupervisedChild;
@@ -46,7 +47,7 @@ pub enum RunWork {
     Member(MilestoneId, Box<RunWork>),
     /// Make commits of the batch's patches.
     Combine,
-    /// Move the run's tree and branch to those commits, to that of a reproduction, or to that of the Tester's tests.
+    /// Move the run's tree and branch to those commits, to adopted work, to a reproduction, or to the Tester's tests.
     Land,
 }
 
@@ -119,6 +120,8 @@ pub struct SourceInspection {
     pub changes: Vec<FileChange>,
     /// What Builders made that the project ignores, and so is in no commit.
     pub left_out: Vec<String>,
+    /// This is measured only for a quick run.
+    pub size: Option<ChangeSize>,
 }
 
 /// How an attempt ended, what it used, and what it changed.

@@ -11,6 +11,7 @@ use crate::model::edits::{BatchEditOverlap, ScopeViolation};
 use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::{AttemptId, FindingId, MilestoneId, Role};
 use crate::model::limits::LimitKind;
+use crate::model::reason::ProofReason;
 use crate::model::receipt::Receipt;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::EngineFingerprint;
@@ -89,6 +90,10 @@ pub enum Pause {
         disputes: Vec<UnsettledDispute>,
         diagnosis: Option<String>,
     },
+    /// All passes, but for changes to old tests that only a person can accept.
+    TestsChanged(UnforeseenTestChanges),
+    /// Why a quick run cannot go on without a full plan.
+    NeedsAPlan(String),
     /// A person edited the source that a repair was planned on.
     StaleHandoff,
     /// A parallel Builder has stopped so, and its siblings have gone as far as they can.
@@ -126,6 +131,16 @@ pub enum Pause {
     },
     Stale(Vec<String>),
     Fault(String),
+}
+
+/// Changes to old tests that nobody has allowed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnforeseenTestChanges {
+    pub reasons: Vec<ProofReason>,
+    /// The names with which a person accepts them.
+    pub tests: Vec<String>,
+    /// Each test was edited to expect something else. Otherwise one was removed, skipped or made to check less.
+    pub are_new_expectations: bool,
 }
 
 impl From<Fault> for Pause {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::contract::Criterion;
 use super::event::AcceptedTestReport;
 use super::incident::RepairTarget;
 use super::report::{CompletionReview, ResolverDiagnosis, TestDispute};
-use crate::model::ids::{CriterionId, Role};
+use crate::model::ids::{CriterionId, MilestoneId, Role};
 use crate::model::independent_tests::{IndependentProof, TestDraft};
 use crate::model::proof_record::ProofRecord;
 use crate::model::receipt::{CheckResult, ReplayedChecks};
@@ -20,11 +21,14 @@ pub struct Round {
     pub blocked: Option<(Role, String)>,
     pub diagnosis: Option<ResolverDiagnosis>,
     pub validation: Option<AcceptedTestReport>,
-    /// The replay so far.
+    /// The replay that is under way.
     pub checked: Vec<CheckResult>,
+    /// The checks that came before the Tester, and then those that it cited.
     pub replay: Option<ReplayedChecks>,
+    /// The milestones that its checks and its proof were run for.
+    pub checked_milestones: BTreeSet<MilestoneId>,
     pub proof: Option<ProofRecord>,
-    /// The proof could not be made ahead of the Tester.
+    /// The proof could not be made ahead of the checks.
     pub proof_is_deferred: bool,
     /// What the latest Tester or Code Reviewer has written in its copy.
     pub test_draft: Option<TestDraft>,
@@ -39,7 +43,19 @@ pub struct Round {
     pub completion_accepted: bool,
 }
 
+/// The latest pass that a reviewer has weighed, with the criteria as they read then.
+#[derive(Clone, Debug)]
+pub struct StandingVerdict {
+    pub validation: AcceptedTestReport,
+    pub criteria: Vec<Criterion>,
+}
+
 impl Round {
+    /// Whether the runner's checks or a Tester have judged its source.
+    pub fn is_judged(&self) -> bool {
+        self.validation.is_some() || self.replay.is_some() || self.proof.is_some()
+    }
+
     /// Each log that its evidence rests on, with its hash.
     pub fn logs(&self) -> impl Iterator<Item = (&String, &String)> {
         let receipts = self

@@ -1,0 +1,43 @@
+//! The changes to old tests that no plan foresaw, and whether it is a person's turn to judge them.
+
+use super::{RunState, proving};
+use crate::jobs::run::rules::types::pause::UnforeseenTestChanges;
+use crate::model::proof_record::{ProofRecord, TestStatus};
+use crate::model::reason::{ProofReason, ProofReasonCode, guard_fails_on_the_base};
+
+/// The round's changes to old tests, if the proof has nothing else against it and a person could accept them all.
+pub fn unforeseen(state: &RunState) -> Option<UnforeseenTestChanges> {
+    let proof = state.round().proof.as_ref()?;
+    let reasons = proving::blocking(state);
+    let mut tests = Vec::new();
+    for reason in reasons.iter().filter(|reason| !is_of_an_edited_guard(reason, proof)) {
+        let names = reason.allowable_tests();
+        if reason.code != ProofReasonCode::TestChanged || names.is_empty() {
+            return None;
+        }
+        tests.extend(names);
+    }
+    if tests.is_empty() {
+        return None;
+    }
+    Some(UnforeseenTestChanges {
+        are_new_expectations: are_new_expectations(proof, tests.len()),
+        reasons: reasons.into_iter().cloned().collect(),
+        tests,
+    })
+}
+
+/// A guard that is given a new expected value fails on the base for that reason alone.
+fn is_of_an_edited_guard(reason: &ProofReason, proof: &ProofRecord) -> bool {
+    let mut edited = proof.edited_tests.iter();
+    edited.any(|name| reason.message == guard_fails_on_the_base(name))
+}
+
+/// A test that expects something new is still in the suite, and fails on the old code. A weakened one passes there.
+fn are_new_expectations(proof: &ProofRecord, count: usize) -> bool {
+    let passes_on_the_base = |name: &String| {
+        let mut tests = proof.tests.iter();
+        tests.any(|test| test.name == *name && test.result == TestStatus::PassesOnBase)
+    };
+    proof.edited_tests.len() == count && !proof.edited_tests.iter().any(passes_on_the_base)
+}
