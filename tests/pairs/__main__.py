@@ -54,6 +54,8 @@ def build(pair: dict, home: Path) -> None:
         raise SystemExit(f"the install changed the repository:\n{changes}")
 
     names = proven(pair, repo, source.env())
+    for name in pair.get("unedited", []):
+        names.remove(name)
     if not names:
         raise SystemExit("the pair proves no test")
     for file, content in {"env.json": source.env(), "expected.json": {"proven": names}}.items():
