@@ -309,6 +309,14 @@ fn joined(
     })
 }
 
+impl Repository {
+    /// Whether merging this commit into `HEAD` would change nothing, as after a merge, a squash or a rebase.
+    pub fn head_has_the_work_of(&self, commit: &CommitId) -> Result<bool> {
+        let (head, tree) = self.head()?;
+        Ok(self.shared_with_head(commit)?.is_some() && merge_trees(self, &head, commit)? == (tree, None))
+    }
+}
+
 /// The merged tree, with the files that conflict unless it is clean.
 pub(super) fn merge_trees(
     repository: &Repository,

@@ -35,5 +35,6 @@ mod temporary_refs;
 pub mod test_data;
 pub mod tree;
 mod undo;
+mod unsaved_edits;
 mod without_mounts;
 pub mod workspace;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::command::{path_of, records};
+use super::command::{GitCommand, path_of, records};
 use super::tree::Tree;
 use crate::model::ids::{CommitId, TreeId};
 
@@ -31,6 +31,38 @@ impl TreeStatus {
             .filter(|path| path.as_os_str().as_bytes().ends_with(b"/"))
             .collect()
     }
+}
+
+/// The paths at which a tree differs from its index. Each is followed by a NUL.
+pub(super) struct UnrecordedFiles {
+    deleted: Vec<u8>,
+    changed: Vec<u8>,
+}
+
+impl UnrecordedFiles {
+    /// Brings the index that `git` uses up to date, and makes a tree of it.
+    pub fn record(self, git: impl Fn() -> GitCommand) -> Result<TreeId> {
+        for (how, paths) in [
+            ("--force-remove", self.deleted),
+            ("--add --remove --replace", self.changed),
+        ] {
+            if !paths.is_empty() {
+                git()
+                    .command(&format!("update-index -z {how} --stdin"))
+                    .input(paths)
+                    .run()?;
+            }
+        }
+        git().command("write-tree").text().map(TreeId)
+    }
+}
+
+/// Copies an index with its time. Git distrusts entries as new as the index, which a newer copy would hide.
+pub(super) fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    let modified = fs::metadata(from)?.modified()?;
+    fs::copy(from, to)?;
+    File::open(to)?.set_modified(modified)?;
+    Ok(())
 }
 
 impl Tree {
@@ -75,11 +107,8 @@ impl Tree {
 
     fn copy_users_index(&self) -> Result<()> {
         let theirs = self.repository.git_dir.join("index");
-        let ours = self.admin.join("index");
-        if let Ok(modified) = fs::metadata(&theirs).and_then(|found| found.modified()) {
-            fs::copy(&theirs, &ours)?;
-            // Git distrusts entries as new as the index, which a newer copy would hide.
-            File::open(&ours)?.set_modified(modified)?;
+        if theirs.exists() {
+            copy_index(&theirs, &self.admin.join("index"))?;
         }
         // A split index keeps most of its entries in these.
         for entry in fs::read_dir(&self.repository.git_dir)?.flatten() {
@@ -151,6 +180,15 @@ impl Tree {
 
     /// Like [`Tree::snapshot`], with only those untracked files that `takes` accepts.
     pub(super) fn snapshot_with(&self, takes: impl Fn(&[u8]) -> bool) -> Result<TreeId> {
+        let files = self.unrecorded_files(takes)?;
+        for path in records(&files.changed) {
+            self.make_readable(&path_of(path))?;
+        }
+        files.record(|| self.git())
+    }
+
+    /// The tracked files that differ from the index, and those untracked ones that `takes` accepts.
+    pub(super) fn unrecorded_files(&self, takes: impl Fn(&[u8]) -> bool) -> Result<UnrecordedFiles> {
         let tracked = self
             .git()
             .command("diff-files -z --name-status --no-renames --ignore-submodules=dirty")
@@ -160,27 +198,13 @@ impl Tree {
         let mut deleted = Vec::new();
         let mut changed = Vec::new();
         for pair in tracked.chunks_exact(2) {
-            let path = pair[1];
-            if pair[0] == b"D" {
-                deleted.extend([path, b"\0"].concat());
-            } else {
-                self.make_readable(&path_of(path))?;
-                changed.extend([path, b"\0"].concat());
-            }
+            let list = if pair[0] == b"D" { &mut deleted } else { &mut changed };
+            list.extend([pair[1], b"\0"].concat());
         }
         for path in records(&untracked).filter(|path| takes(path)) {
-            self.make_readable(&path_of(path))?;
             changed.extend([path, b"\0"].concat());
         }
-        for (how, paths) in [("--force-remove", deleted), ("--add --remove --replace", changed)] {
-            if !paths.is_empty() {
-                self.git()
-                    .command(&format!("update-index -z {how} --stdin"))
-                    .input(paths)
-                    .run()?;
-            }
-        }
-        self.git().command("write-tree").text().map(TreeId)
+        Ok(UnrecordedFiles { deleted, changed })
     }
 
     /// The submodules as they are now. One that is unchanged keeps its commit from `before`.

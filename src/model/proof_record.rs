@@ -29,8 +29,16 @@ pub struct ProofClaim {
     pub needs_a_proven_test: bool,
     /// Tests and files whose weakening a person has allowed.
     pub allowed: Vec<String>,
-    /// The `changed_test_forms` that a person has seen and accepted. An allowed test that has one here must keep it.
-    pub accepted_forms: BTreeMap<String, String>,
+    pub accepted: AcceptedTestChanges,
+}
+
+/// The changes to old tests that a person has accepted after seeing them. Each test may change in that way only.
+#[derive(Clone, Debug, Default)]
+pub struct AcceptedTestChanges {
+    /// The tests and files, as the person named them.
+    pub names: Vec<String>,
+    /// The `changed_test_forms` of the proofs that the person was shown.
+    pub forms: BTreeMap<String, String>,
 }
 
 /// Everything that one proof has shown about a change.
@@ -99,6 +107,11 @@ impl TestId {
             unit: self.unit.clone(),
             name: String::new(),
         }
+    }
+
+    /// A name that no test of another unit shares.
+    pub fn name_with_unit(&self) -> String {
+        format!("{} {}", self.unit, self.name)
     }
 
     pub fn is_a_rust_doctest(&self) -> bool {

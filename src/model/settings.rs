@@ -59,6 +59,9 @@ pub struct Settings {
     /// Zero leaves every bug fix to a person.
     pub small_fix_files: Option<usize>,
     pub requires_proof: bool,
+    /// A person has said that a quick run's change keeps the behaviour, so no test can prove it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub preserves: bool,
     pub skips_mutation: bool,
     /// The folder of a person's own acceptance tests, which no launch sees.
     #[serde(skip_serializing_if = "Option::is_none")]

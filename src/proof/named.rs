@@ -233,7 +233,7 @@ impl ProofContext<'_, '_> {
             .iter()
             .any(|test| !test.guard && test.result == TestStatus::PassesOnBase)
         {
-            let message = "Every new or edited test passes without the change. A refactoring needs --preserve.";
+            let message = "Every new or edited test passes without the change.";
             record.add_reason_with_flags(
                 ProofReasonCode::PassesOnBase,
                 message,

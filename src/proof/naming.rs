@@ -94,6 +94,11 @@ impl AllowedTestChanges<'_> {
     }
 
     pub fn covers(&self, id: &TestId, case: &TestResult) -> bool {
+        self.is_among(self.allowed, id, case)
+    }
+
+    /// Whether one of `names` means this test or its file.
+    pub fn is_among(&self, names: &[String], id: &TestId, case: &TestResult) -> bool {
         let is_it = |named: &&TestId| *named == id || id.name.starts_with(&format!("{}/", named.name));
         let is_named = |name: &String| {
             select(name, [id].into_iter()).contains(&id) && select(name, self.known()).iter().any(is_it)
@@ -103,10 +108,7 @@ impl AllowedTestChanges<'_> {
             .iter()
             .flat_map(|outline| outline.find(case))
             .map(|(file, _)| file);
-        self.allowed.iter().any(is_named)
-            || defined_in
-                .chain(&case.homes)
-                .any(|file| allows_file(self.allowed, file))
+        names.iter().any(is_named) || defined_in.chain(&case.homes).any(|file| allows_file(names, file))
     }
 
     /// The flag that covers this test and no other.
@@ -115,7 +117,7 @@ impl AllowedTestChanges<'_> {
         CommandLineFlag::with(
             "allow-test-change",
             if is_shared {
-                format!("{} {}", id.unit, id.name)
+                id.name_with_unit()
             } else {
                 id.name.clone()
             },

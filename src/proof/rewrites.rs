@@ -131,29 +131,23 @@ impl<'a> OldTestEdits<'a> {
 
     /// The assertions that differ, or else the lines, as `Old:` and `New:`. Empty if no edit of this test's is found.
     pub fn old_and_new(&self, case: &TestResult) -> String {
-        let mut sides = [Vec::new(), Vec::new()];
+        let mut text = String::new();
+        let mut room = MAX_LINES_SHOWN;
+        let mut left_out = 0;
         for edit in self.edits_of(case) {
             let [old, new] = edit.difference();
-            if !old.is_empty() {
-                sides[0].extend(old);
-                sides[1].extend(new);
+            for (old, new) in in_pairs(&old, &new) {
+                if room == 0 {
+                    left_out += old.len();
+                    continue;
+                }
+                text += &labelled("Old", old, room);
+                text += &labelled("New", new, room);
+                room = room.saturating_sub(old.len());
             }
         }
-        let [old, mut new] = sides;
-        if old.is_empty() {
-            return String::new();
-        }
-        if new.is_empty() {
-            new.push("nothing".to_owned());
-        }
-        let mut text = String::new();
-        for (label, lines) in [("Old", old), ("New", new)] {
-            for line in lines.iter().take(MAX_LINES_SHOWN) {
-                text += &format!("{label}: {:.200}\n", excerpt(line).replace('\n', " "));
-            }
-            if lines.len() > MAX_LINES_SHOWN {
-                text += &format!("{label}: and {} more\n", lines.len() - MAX_LINES_SHOWN);
-            }
+        if left_out > 0 {
+            text += &format!("Old: and {left_out} more\n");
         }
         text
     }
@@ -170,9 +164,12 @@ impl<'a> OldTestEdits<'a> {
     pub fn new_form(&self, case: &TestResult) -> Vec<String> {
         let mut form = Vec::new();
         for edit in self.edits_of(case) {
-            let [removed, added] = differing_lines(&edit.texts());
-            form.extend(removed.iter().map(|line| format!("-{line}")));
-            form.extend(added.iter().map(|line| format!("+{line}")));
+            // The whole of it counts, since a line's place and its indentation can decide whether an assertion runs.
+            let texts = edit.texts();
+            let [old, new] = texts.each_ref().map(|text| lines_of_code(text).collect::<Vec<_>>());
+            if old != new {
+                form.push(new.join("\n"));
+            }
         }
         let new_files = self.change.edited.iter().filter(|file| file.old.is_none());
         for file in new_files.filter(|file| layout::is_loaded_by_a_runner(&file.path)) {
@@ -264,14 +261,42 @@ fn add_changed_functions(names: &mut ChangedIdentifiers, change: &SourceChange, 
         .extend(new.keys().filter(|name| !old.contains_key(*name)).cloned());
 }
 
+/// Sets each old line beside the new one in its place. Where their numbers differ, that cannot be told, so all make one
+/// pair.
+fn in_pairs<'a>(old: &'a [String], new: &'a [String]) -> Vec<(&'a [String], &'a [String])> {
+    if old.len() == new.len() || old.is_empty() {
+        old.chunks(1).zip(new.chunks(1)).collect()
+    } else {
+        vec![(old, new)]
+    }
+}
+
+/// Puts `label` before each of the first `room` lines.
+fn labelled(label: &str, lines: &[String], room: usize) -> String {
+    if lines.is_empty() {
+        return format!("{label}: nothing\n");
+    }
+    let mut text = String::new();
+    for line in lines.iter().take(room) {
+        text += &format!("{label}: {:.200}\n", excerpt(line).replace('\n', " "));
+    }
+    if lines.len() > room {
+        text += &format!("{label}: and {} more\n", lines.len() - room);
+    }
+    text
+}
+
+/// The lines that are neither blank nor comments, with their indentation.
+fn lines_of_code(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim_end).filter(|line| {
+        let line = line.trim_start();
+        !line.is_empty() && !line.starts_with("//") && !line.starts_with("# ")
+    })
+}
+
 /// The lines that were removed, and those that were added.
 fn differing_lines([old, new]: &[String; 2]) -> [Vec<String>; 2] {
-    let [old, new] = [old, new].map(|text| {
-        text.lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !line.starts_with("//") && !line.starts_with("# "))
-            .collect::<Vec<_>>()
-    });
+    let [old, new] = [old, new].map(|text| lines_of_code(text).map(str::trim_start).collect::<Vec<_>>());
     let diff = TextDiff::configure()
         .timeout(std::time::Duration::from_secs(1))
         .diff_slices(&old, &new);

@@ -18,14 +18,14 @@ const MAX_SUSPECTS: usize = 6;
 
 impl ProofContext<'_, '_> {
     /// Runs the old tests on the candidate with the old form of each suspected aid. `old_tests` are the edits that give
-    /// the candidate the old tests, with which all of `tests` pass.
+    /// the candidate the old tests, with which all of `tests` pass. Returns those that it objects to.
     pub(super) fn find_weakened_aids(
         &mut self,
         old_tests: &BTreeMap<String, TreeEdit>,
         tests: &BTreeSet<&TestId>,
-    ) -> Result<(), Fault> {
+    ) -> Result<BTreeSet<TestId>, Fault> {
         if tests.is_empty() {
-            return Ok(());
+            return Ok(BTreeSet::new());
         }
         let allowed = &self.claim.allowed;
         let suspects = self
@@ -44,10 +44,10 @@ impl ProofContext<'_, '_> {
             }
             if !objections.is_empty() {
                 self.record.add_reasons(ProofReasonCode::TestChanged, objections);
-                break;
+                return Ok(weakened.tests.into_keys().collect());
             }
         }
-        Ok(())
+        Ok(BTreeSet::new())
     }
 
     /// The failures on `revision`, which has the suspect's old form, that show it to have been weakened.

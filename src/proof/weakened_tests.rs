@@ -1,5 +1,6 @@
 //! Finds the old tests that a change removes, skips or rewrites, by running their old form on the candidate.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
@@ -32,22 +33,44 @@ enum TestChange {
     Weakened { message: String, detail: String },
 }
 
-/// The name under which a test's form is recorded.
-fn key_of(id: &TestId) -> String {
-    format!("{} {}", id.unit, id.name)
-}
-
 impl ProofContext<'_, '_> {
     pub(super) fn find_weakened_tests(&mut self) -> Result<(), Fault> {
-        self.report_dropped_failures();
+        let ProofContext {
+            base,
+            candidate,
+            change,
+            claim,
+            allowed_changes,
+            ..
+        } = *self;
+        let rewrites = LazyCell::new(|| OldTestEdits::of(change));
+        let form_of = |id: &TestId, case: &TestResult| digest(&(candidate.outcome(id), rewrites.new_form(case)), 16);
+        let accepted = &claim.accepted;
+        let mut in_any_form = claim.allowed.clone();
+        in_any_form.retain(|name| !accepted.names.contains(name));
+        let may_change = |id: &TestId, case: &TestResult| {
+            let is_as_it_was_seen = |form: &String| *form == form_of(id, case);
+            allowed_changes.is_among(&in_any_form, id, case)
+                || (allowed_changes.is_among(&accepted.names, id, case)
+                    && accepted.forms.get(&id.name_with_unit()).is_some_and(is_as_it_was_seen))
+        };
+        let mut changed = self.report_dropped_failures(&may_change);
+        changed.extend(self.report_changed_tests(&may_change, || &rewrites)?);
+        for (id, case) in base.results.tests.iter().filter(|(id, _)| changed.contains(id)) {
+            let forms = &mut self.record.changed_test_forms;
+            forms.insert(id.name_with_unit(), form_of(id, case));
+        }
+        Ok(())
+    }
+
+    /// Objects to each test that passed on the base and is weaker now, and returns those.
+    fn report_changed_tests<'r>(
+        &mut self,
+        may_change: &dyn Fn(&TestId, &TestResult) -> bool,
+        rewrites: impl Fn() -> &'r OldTestEdits<'r>,
+    ) -> Result<BTreeSet<TestId>, Fault> {
         let base = &self.base.results;
         let candidate = self.candidate;
-        let rewrites = OldTestEdits::of(self.change);
-        let form_of = |id: &TestId, case: &TestResult| digest(&(candidate.outcome(id), rewrites.new_form(case)), 16);
-        let may_change = |id: &TestId, case: &TestResult| {
-            let accepted = self.claim.accepted_forms.get(&key_of(id));
-            self.allowed_changes.covers(id, case) && accepted.is_none_or(|form| *form == form_of(id, case))
-        };
         let is_at_stake = |(id, case): &(&TestId, &TestResult)| {
             base.passes(id) && !candidate.fails(id) && !self.record.flaky.contains(&id.name) && !may_change(id, case)
         };
@@ -68,18 +91,19 @@ impl ProofContext<'_, '_> {
             return self.find_weakened_aids(&old_tests, &ids);
         }
         let old_form = self.run_old_form(&revision, ids.clone())?;
-        self.find_weakened_aids(&old_tests, &(&ids - &old_form.failing))?;
+        let mut changed = self.find_weakened_aids(&old_tests, &(&ids - &old_form.failing))?;
+        let rewrites = rewrites();
 
         let mut objections = Vec::new();
         let mut with_new_set_up = Vec::new();
         for (id, case) in at_stake {
-            match self.change_to(id, case, &old_form, &rewrites) {
+            match self.change_to(id, case, &old_form, rewrites) {
                 Some(TestChange::OnlySetUp) => with_new_set_up.push(id.name.clone()),
                 Some(TestChange::Weakened { message, detail }) => {
                     if candidate.passes(id) && !rewrites.has_fewer_assertions(case) {
                         self.record.edited_tests.push(id.name.clone());
                     }
-                    self.record.changed_test_forms.insert(key_of(id), form_of(id, case));
+                    changed.insert(id.clone());
                     objections.push((message, detail, vec![self.allowed_changes.flag_for(id)]))
                 }
                 None => {}
@@ -91,24 +115,27 @@ impl ProofContext<'_, '_> {
             let note = format!("These old tests need their new set-up, and keep their assertions: {names}.");
             self.record.notes.push(note);
         }
-        Ok(())
+        Ok(changed)
     }
 
-    /// Objects to each test that failed on the base, and that the change skips or removes.
-    fn report_dropped_failures(&mut self) {
+    /// Objects to each test that failed on the base, and that the change skips or removes. Returns those.
+    fn report_dropped_failures(&mut self, may_change: &dyn Fn(&TestId, &TestResult) -> bool) -> BTreeSet<TestId> {
         let base = &self.base.results;
+        let mut dropped = BTreeSet::new();
         let mut objections = Vec::new();
         for (id, case) in base.tests.iter().filter(|(id, _)| base.fails(id)) {
             let is_dropped = match self.candidate.outcome(id) {
                 None => !self.was_renamed_from(id, case),
                 Some(outcome) => outcome == TestOutcome::Skipped,
             };
-            if is_dropped && !self.allowed_changes.covers(id, case) {
+            if is_dropped && !may_change(id, case) {
+                dropped.insert(id.clone());
                 let message = format!("{} failed on the base, and is now skipped or gone.", id.name);
                 objections.push((message, String::new(), vec![self.allowed_changes.flag_for(id)]));
             }
         }
         self.record.add_reasons(ProofReasonCode::TestChanged, objections);
+        dropped
     }
 
     /// Runs the base's suite on `revision`, to see which of `tests` no longer pass.

@@ -46,7 +46,7 @@ pub struct NewRunBody {
 #[schemars(rename = "Limits")]
 pub struct LimitsByFlag(BTreeMap<String, f64>);
 
-/// Each but `pause`, `cancel`, `merge` and `leave_paused` lets the run go on, in the background.
+/// Each but `pause`, `cancel`, `merge`, `restore` and `leave_paused` lets the run go on, in the background.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "snake_case", tag = "action")]
 #[schemars(rename = "Action")]
@@ -110,6 +110,10 @@ pub enum RunActionBody {
         text: String,
         #[serde(default)]
         quick: bool,
+    },
+    /// It goes back to one of the run's `checkpoints`.
+    Restore {
+        checkpoint: String,
     },
     Pause {},
     Cancel {},
@@ -295,6 +299,10 @@ impl RunActionBody {
                 let flags = Vec::from_iter(quick.then(|| CommandLineFlag::bare("quick")));
                 detached(Some("follow-up"), flags, vec![text])
             }
+            RunActionBody::Restore { checkpoint } => SubcommandArguments {
+                operands: vec![checkpoint],
+                ..bare("restore")
+            },
             RunActionBody::Pause {} => bare("pause"),
             RunActionBody::Cancel {} => bare("cancel"),
             RunActionBody::Merge { into } => SubcommandArguments {

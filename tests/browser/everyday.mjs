@@ -1,4 +1,5 @@
-// A branch is adopted by a quick run, whose follow-up changes what an old test expects. Both are merged from one page.
+// A branch is adopted by a quick run, whose follow-up changes what an old test expects. The follow-up is taken back
+// to its start and built again, and both are merged from one page.
 
 import assert from "node:assert/strict";
 import { browse, button, link, sees } from "./browser.mjs";
@@ -16,7 +17,14 @@ await browse(async (page, problems) => {
   await button(page, "Follow up").click();
   await sees(page, "New: self.assertEqual(calc.add(4, 0), 5)", "#decision");
   assert.doesNotMatch(await page.locator("#decision").innerText(), /--[a-z]|PAUSED_/);
-  await page.getByLabel("Accept the change to").check();
+  await button(page, "Keep the old test").waitFor();
+  await button(page, "Accept the change").click();
+
+  await sees(page, "Complete", "#standing");
+  await page.getByText("Go back to a checkpoint").click();
+  await page.getByLabel("Checkpoint").selectOption("Before any Builder");
+  await button(page, "Go back").click();
+  await sees(page, "The run is back at the checkpoint start", "#decision");
   await button(page, "Resume").click();
 
   await page.getByRole("link", { name: "See the evidence" }).click();

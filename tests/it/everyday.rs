@@ -1,6 +1,7 @@
 //! The everyday loop: what a small change costs in paid calls, and the commands that go on from a run.
 
 mod adopting;
+mod diff;
 mod following_up;
 mod paid_calls;
 mod quick;

@@ -281,6 +281,13 @@ impl World {
         self.sh("git add -A && git commit -qm 'A commit'");
     }
 
+    /// Commits what the shell script `change` does on the branch `theirs`, and goes back to `main`.
+    pub fn make_a_branch(&self, change: &str) {
+        self.sh(&format!(
+            "git switch -qC theirs\n{change}\ngit add -A && git commit -qm Theirs --allow-empty && git switch -q main"
+        ));
+    }
+
     /// A command that runs in the project, with this world's environment and no other.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

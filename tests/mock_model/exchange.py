@@ -63,6 +63,6 @@ def latest_attempt(messages):
     prompts = [
         index
         for index, message in enumerate(messages)
-        if message.get("role") == "user" and IN_EVERY_PROMPT in str(message["content"])
+        if message.get("role") == "user" and IN_EVERY_PROMPT in str(message)
     ]
     return messages[prompts[-1] :] if len(prompts) > 1 else messages

@@ -3,7 +3,7 @@
 import json
 import re
 
-from exchange import CACHED_TOKENS, FRESH_TOKENS, OUTPUT_TOKENS, REASONING_TOKENS, Request, require
+from exchange import CACHED_TOKENS, FRESH_TOKENS, OUTPUT_TOKENS, REASONING_TOKENS, Request, latest_attempt, require
 
 # Google words a limit for the minute just as it does one for the day. Only the details tell them apart.
 EXCEEDED = "You exceeded your current quota, please check your plan and billing details."
@@ -55,14 +55,15 @@ def read(body, _headers):
     settings = body.get("generationConfig", {})
     from_user = [content for content in contents if content["role"] == "user"]
     results = [result["response"] for content in from_user for result in parts(content, "functionResponse")]
+    latest = latest_attempt(contents)
     return Request(
         model=body["model"],
         effort=settings.get("thinkingConfig", {}).get("thinkingLevel"),
-        prompt="\n".join(text for content in from_user for text in parts(content, "text")),
+        prompt="\n".join(text for content in latest if content["role"] == "user" for text in parts(content, "text")),
         tools=tools,
         schema=settings.get("responseJsonSchema"),
         tool_results=[result.get("output") or json.dumps(result) for result in results],
-        turns_taken=len(contents) - len(from_user),
+        turns_taken=sum(content["role"] == "model" for content in latest),
     )
 
 

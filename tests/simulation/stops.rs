@@ -79,6 +79,8 @@ fn examples() -> Vec<Value> {
         json!({"tests_changed": {"reasons": [changed("TEST was edited.", "Old: ASSERTION\nNew: ASSERTION")], "tests": ["TEST"], "are_new_expectations": true}}),
         json!({"tests_changed": {"reasons": [changed("TEST is now skipped.", "")], "tests": ["TEST"], "are_new_expectations": false}}),
         json!({"needs_a_plan": "WHY THE CHANGE IS NOT A SMALL ONE."}),
+        json!("no_proven_test"),
+        json!({"restored": "NAME"}),
         json!("stale_handoff"),
         json!({"member": {"milestone": "MILESTONE", "pause": {"blocked": "REASON."}}}),
         json!({"stale_baseline": ["TREE"]}),

@@ -80,7 +80,7 @@ pub fn requirements(launch_context: EngineLaunchContext) -> EngineRequirements {
             ("settings.json", settings.to_string()),
             (".env", requirements.kept_lines(launch_context, &dotenv)),
         ],
-        sessions: None,
+        sessions: Some("tmp"),
     }];
     requirements
 }

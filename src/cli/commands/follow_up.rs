@@ -65,7 +65,7 @@ fn starting_point(session: &RunSession, state: &RunState) -> Result<StartingPoin
         return Ok(StartingPoint::Checkout);
     }
     let source = state.source();
-    if session.repository.shared_with_head(&source.commit)?.as_ref() == Some(&source.commit) {
+    if session.repository.head_has_the_work_of(&source.commit)? {
         return Ok(StartingPoint::Checkout);
     }
     // Its commits hold the person's own files, which a new run would put on a branch.
@@ -93,6 +93,7 @@ fn settings(session: &RunSession, state: &RunState, flags: RunOptions) -> Result
     let inherited = Settings {
         approve_by_policy: saved.approve_by_policy && state.start.issue.is_none(),
         require_approver: saved.require_approver,
+        preserves: false,
         ..state.settings.clone()
     };
     let mut settings = flags.apply_over(inherited, project)?;

@@ -125,6 +125,10 @@ pub fn start(global: &GlobalOptions, repository: Repository, new_run: NewRunRequ
         !new_run.is_quick || new_run.settings.require_approver.is_empty(),
         "Nobody approves a quick run, and this project has require-approver. Leave out --quick."
     );
+    ensure!(
+        new_run.is_quick || !new_run.settings.preserves,
+        "--preserve goes with --quick. A plan says by itself whether it keeps the behaviour."
+    );
     ensure_containment(&new_run)?;
     let home = repository.home()?;
     let (session, journal) = begin(global, repository, home, new_run)?;

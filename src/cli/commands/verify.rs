@@ -219,7 +219,7 @@ fn prove(
         guards,
         needs_a_proven_test: !preserve,
         allowed,
-        accepted_forms: Default::default(),
+        accepted: Default::default(),
     };
     let outcome = for_verify::run(
         &check_runner,

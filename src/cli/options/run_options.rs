@@ -90,6 +90,10 @@ pub struct RunOptions {
     /// Let no run complete without a test that fails before the change and passes after it
     #[arg(long)]
     require_proof: bool,
+    /// In a quick run: the change is a refactoring or only prose, and no test needs to be proven
+    #[arg(long)]
+    #[serde(skip)]
+    preserve: bool,
     /// A folder of your own tests, which is laid over the result and which no agent sees, or '' for none
     #[arg(long, value_name = "DIR")]
     pub held_out: Option<String>,
@@ -337,6 +341,7 @@ impl RunOptions {
             };
         }
         settings.requires_proof |= self.require_proof;
+        settings.preserves |= self.preserve;
         settings.skips_mutation |= self.no_mutation;
         overlay(&mut settings.test_command, self.test_command);
         overlay(&mut settings.setup_command, self.setup_command);

@@ -17,7 +17,12 @@ use crate::model::stop::{NextAction, Stop};
 
 /// Says why the run has stopped, if it has. Every view of a stopped run opens with this.
 pub fn write_cause(page: &mut TextPage, status: &RunStatusReport) {
-    if let Some(cause) = &status.stop_reason {
+    let wait = match status.needs.as_ref().map(|need| &need.kind) {
+        Some(RequiredActionKind::Answer { .. }) => Some("The run needs your answer before it can go on."),
+        Some(RequiredActionKind::Review { .. }) => Some("The work has passed its checks, and needs your own review."),
+        _ => None,
+    };
+    if let Some(cause) = status.stop_reason.as_deref().or(wait) {
         page.styled(NOTICE, cause);
         page.gap();
     }
@@ -26,9 +31,13 @@ pub fn write_cause(page: &mut TextPage, status: &RunStatusReport) {
 pub fn write_next_action(page: &mut TextPage, state: &RunState, status: &RunStatusReport, live_info: &LiveRunInfo) {
     page.gap();
     let stop = status.stop();
-    match &status.needs {
-        Some(need) => describe_need(page, &need.kind, state, status, live_info),
-        None => offer_commands(page, state, status, live_info),
+    let Some(need) = &status.needs else {
+        return offer_commands(page, state, status, live_info);
+    };
+    describe_need(page, &need.kind, state, status, live_info);
+    // The command that a script gets accepts the work unseen.
+    if matches!(need.kind, RequiredActionKind::Review { .. }) {
+        return page.command("Next", &live_info.command(["review"]));
     }
     if let Some(Stop {
         next_action: NextAction::Command(command),
@@ -120,7 +129,6 @@ fn describe_need(
                     &criterion.criterion,
                 );
             }
-            page.command("To review", &live_info.command(["review"]));
         }
         RequiredActionKind::Resume(details) => describe_pause(page, details, live_info),
         RequiredActionKind::Resolver(details) => {

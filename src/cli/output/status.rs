@@ -41,6 +41,14 @@ pub fn headline(status: &RunStatusReport) -> String {
     }
 }
 
+/// A page that opens with what happened, if the run has stopped, and then names the run.
+fn headed_page(status: &RunStatusReport) -> TextPage {
+    let mut page = TextPage::default();
+    write_cause(&mut page, status);
+    page.title(&format!("Run {}: {}", status.run_id, headline(status)));
+    page
+}
+
 fn supervision(page: &mut TextPage, state: &RunState, status: &RunStatusReport) {
     let time = state.budget(LimitKind::ActiveSeconds);
     let limit = time.limit.map_or(String::new(), |limit| format!(" of {limit:.0} s"));
@@ -93,9 +101,7 @@ fn supervision(page: &mut TextPage, state: &RunState, status: &RunStatusReport) 
 
 pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
     let status = RunStatusReport::new(state, live_info);
-    let mut page = TextPage::default();
-    write_cause(&mut page, &status);
-    page.title(&format!("Run {}: {}", status.run_id, headline(&status)));
+    let mut page = headed_page(&status);
     page.field("Task", &line(status.request, 80));
     if let Some(name) = &status.package {
         page.field("Package", name);
@@ -119,12 +125,10 @@ pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
     page.into()
 }
 
-/// A run that has just paused: what happened, where the work is, and one step that goes on. `status` has the rest.
+/// A run that has just stopped short: what happened, where the work is, and one step that goes on. `status` has the rest.
 pub fn pause(state: &RunState, live_info: &LiveRunInfo) -> String {
     let status = RunStatusReport::new(state, live_info);
-    let mut page = TextPage::default();
-    write_cause(&mut page, &status);
-    page.title(&format!("Run {}: {}", status.run_id, headline(&status)));
+    let mut page = headed_page(&status);
     page.field("Work", &place_of_the_work(state));
     page.field("Cost", &status.cost.to_string());
     // The cause has shown each changed test whole.
@@ -222,7 +226,10 @@ fn checkpoint(page: &mut TextPage, status: &RunStatusReport) {
         progress,
         carry_forward,
     } = &status.milestone_checkpoint;
-    if !progress.milestone_ids.is_empty() && !matches!(status.status, "COMPLETE" | "CANCELLED") {
+    if status.status == "CANCELLED" {
+        return;
+    }
+    if !progress.milestone_ids.is_empty() && status.status != "COMPLETE" {
         let limit = progress
             .budget_seconds
             .map_or(String::new(), |limit| format!(" of {limit:.0} s"));

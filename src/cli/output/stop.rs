@@ -11,6 +11,7 @@ use crate::jobs::run::rules::types::step::RunStep;
 pub fn stop(state: &RunState, live_info: &LiveRunInfo) -> String {
     let view = match state.step() {
         _ if state.pause().is_some() => pause(state, live_info),
+        RunStep::Answers | RunStep::HumanReview => pause(state, live_info),
         RunStep::Approval => plan(state, live_info),
         RunStep::Complete if live_info.completion_current => match AnalysisEvidence::of(state) {
             Some(outcome) => analysis::outcome(&outcome, state, live_info),

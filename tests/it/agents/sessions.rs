@@ -43,17 +43,17 @@ fn script() -> Value {
     ])
 }
 
-/// Plays the script, and returns the run's last status.
-fn rework_and_repair(lab: &mut Lab) -> Value {
+fn rework_and_repair(lab: &mut Lab, agent: &str) {
     lab.sign_in(KEY);
     lab.commit_a_file();
     lab.script(&script());
     lab.autocode(&["run", "Say Goodbye", "--quick", "--test-command", CHECK], 0);
     let status = lab.status();
     assert_eq!(attempts(&status, "role"), ["builder", "builder", "tester", "tester"]);
-    assert_eq!(attempts(&status, "input_tokens"), [2400, 2400, 2400, 1200]);
-    assert_eq!(attempts(&status, "output_tokens"), [100, 100, 100, 50]);
-    status
+    // Gemini CLI begins each attempt by asking a model which model to use.
+    let requests = [2, 2, 2, 1].map(|count| count + u32::from(agent == "gemini"));
+    assert_eq!(attempts(&status, "input_tokens"), requests.map(|count| 1200 * count));
+    assert_eq!(attempts(&status, "output_tokens"), requests.map(|count| 50 * count));
 }
 
 fn last_saw(lab: &Lab, role: &str, text: &str) -> bool {
@@ -61,18 +61,19 @@ fn last_saw(lab: &Lab, role: &str, text: &str) -> bool {
     last["tool_results"].to_string().contains(text)
 }
 
-/// Returns the run's last status.
-fn continues_its_sessions(agent: &str) -> Value {
+fn continues_its_sessions(agent: &str) -> Lab {
     let mut lab = Lab::with(&[agent]);
-    let status = rework_and_repair(&mut lab);
+    rework_and_repair(&mut lab, agent);
     assert!(last_saw(&lab, "Builder", "First try"));
     assert!(last_saw(&lab, "Tester", "First look"));
     assert!(!last_saw(&lab, "Tester", "First try"));
     assert_eq!(
-        lab.shell("grep -rls 'First try' ../home/.claude ../home/.codex ../home/.local/share/opencode || true"),
+        lab.shell(
+            "grep -rls 'First try' ../home/.claude ../home/.codex ../home/.gemini ../home/.local/share/opencode || true"
+        ),
         ""
     );
-    status
+    lab
 }
 
 #[test]
@@ -83,7 +84,7 @@ fn codex_continues_its_sessions() {
 #[test]
 #[ignore = "slow"]
 fn claude_continues_its_sessions_and_each_attempt_has_its_own_cost() {
-    let costs = attempts(&continues_its_sessions("claude"), "cost_usd");
+    let costs = attempts(&continues_its_sessions("claude").status(), "cost_usd");
     let [first, second] = [0, 1].map(|number| costs[number].as_f64().unwrap());
     assert!((first - second).abs() < 1e-9, "{costs:?}");
 }
@@ -96,11 +97,20 @@ fn opencode_continues_its_sessions() {
 
 #[test]
 #[ignore = "slow"]
+fn gemini_continues_its_sessions_and_their_history_is_no_part_of_the_new_attempt() {
+    let lab = continues_its_sessions("gemini");
+    let transcript = lab.shell("autocode logs 002/builder-01");
+    assert!(transcript.contains("echo Goodbye"), "{transcript}");
+    assert!(!transcript.contains("First try"), "{transcript}");
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_builder_continues_its_session_under_landlock() {
-    for agent in ["codex", "claude", "opencode"] {
+    for agent in ["codex", "claude", "opencode", "gemini"] {
         let mut lab = Lab::with(&[agent]);
         lab.remove_bubblewrap();
-        rework_and_repair(&mut lab);
+        rework_and_repair(&mut lab, agent);
         assert!(last_saw(&lab, "Builder", "First try"), "{agent}");
     }
 }

@@ -34,14 +34,11 @@ fn a_run_goes_from_its_start_through_every_gate_to_its_merge() {
 fn a_quick_run_adopts_a_branch_and_its_follow_up_takes_one_decision() {
     in_pid_namespace(|| {
         let world = calculator();
-        world.sh(&format!(
-            "git switch -qc theirs; {FIX_ADD}\n{}\ngit add -A && git commit -qm Theirs && git switch -q main",
-            shows_the_bug()
-        ));
+        world.make_a_branch(&format!("{FIX_ADD}\n{}", shows_the_bug()));
         let builder = "sed -i 's/a + b/a + (b or 1)/' calc.py; sed -i 's/0), 4/0), 5/' tests/test_old.py";
         world.script(json!({"builder": [{"sh": builder}], "tester": [{"run": ["ls"]}]}));
         Dashboard::of(&world).browse(&world, "everyday", &[]);
-        assert_eq!(world.roles(), "tester builder tester");
+        assert_eq!(world.roles(), "tester builder tester builder tester");
         assert!(world.read("calc.py").contains("a + (b or 1)"));
     });
 }

@@ -32,7 +32,7 @@ fn a_follow_up_starts_from_an_unmerged_result_and_is_held_to_its_proven_tests() 
 #[test]
 fn a_follow_up_of_a_review_has_its_findings_and_the_reviewed_branch() {
     let world = calculator();
-    world.sh("git switch -qc theirs && echo '# Adds.' >> calc.py && git commit -qam Theirs && git switch -q main");
+    world.make_a_branch("echo '# Adds.' >> calc.py");
     let finding = json!({"/severity": "high", "/finding": "It subtracts", "/blocking": true});
     let mut script = script_of(&[&honest_change()]);
     script["code_reviewer"] =
@@ -49,7 +49,7 @@ fn a_follow_up_of_a_review_has_its_findings_and_the_reviewed_branch() {
 #[test]
 fn a_test_that_the_reviewed_branch_skipped_does_not_get_past_its_follow_up() {
     let world = calculator();
-    world.sh("git switch -qc theirs && sed -i 's/^class/@unittest.skip(1)\\nclass/' tests/test_old.py && git commit -qam Theirs && git switch -q main");
+    world.make_a_branch(r"sed -i 's/^class/@unittest.skip(1)\nclass/' tests/test_old.py");
     let mut script = script_of(&[&honest_change(), "echo '# Tidy' >> calc.py"]);
     script["code_reviewer"] = json!([{"report": {"summary": "It skips a test.", "findings": []}}]);
     world.script(script);
@@ -69,4 +69,37 @@ fn only_a_complete_run_is_followed_up() {
         .autocode(&["follow-up", "More"])
         .exits(2)
         .says("Only a complete run can be followed up");
+}
+
+#[test]
+fn a_test_that_a_person_has_renamed_since_is_no_guard() {
+    let world = calculator_with(&[&honest_change(), &ADDS_A_FUNCTION.replace("test_add", "test_sum")]);
+    world.completes(&["--quick"]);
+    world.autocode(&["merge"]).exits(0);
+    world.sh("git mv tests/test_add.py tests/test_sum.py");
+    world.commit();
+    world.autocode(&["follow-up", "--quick", "Now add twice"]).exits(0);
+    assert_eq!(world.roles(), "builder tester builder tester");
+}
+
+#[test]
+fn a_follow_up_may_change_what_an_earlier_runs_test_expects_with_one_decision() {
+    let adds_one = "sed -i 's/a + b/a + b + (b == 3)/' calc.py; sed -i 's/3), 5/3), 6/' tests/test_add.py";
+    let world = calculator_with(&[&honest_change(), adds_one]);
+    world.completes(&["--quick"]);
+    world.autocode(&["follow-up", "--quick", "Now add one more"]).exits(2);
+    world.is("PAUSED_TEST_CHANGE");
+    world.follow_advice().exits(0);
+    assert_eq!(world.roles(), "builder tester builder tester");
+}
+
+#[test]
+fn a_follow_up_of_a_result_that_was_squashed_starts_from_the_checkout() {
+    let world = calculator_with(&[&honest_change(), ADDS_A_FUNCTION]);
+    world.completes(&["--quick"]);
+    world.sh("autocode diff | git apply");
+    world.write("later.md", "The checkout has moved on.\n").commit();
+    world.autocode(&["follow-up", "--quick", "Now add twice"]).exits(0);
+    assert_eq!(world.result("later.md"), world.read("later.md"));
+    world.autocode(&["merge"]).exits(0);
 }

@@ -124,3 +124,22 @@ fn a_prompt_starts_with_what_never_changes_and_gives_a_failure_once() {
     assert_eq!(second.1.matches("got 71").count(), 1, "{}", second.1);
     assert!(!second.1.contains(":null") && !second.1.contains(":[]"), "{}", second.1);
 }
+
+#[test]
+fn rejecting_one_criterion_pays_no_tester_for_another() {
+    let world = World::new();
+    let mut script = parts(2);
+    for number in 0..2 {
+        script["contract"]["acceptance_criteria"][number]["human_review"] = true.into();
+    }
+    world.script(script);
+    let stop = world.run(&["--yes", "--max-parallel-builders", "1"]).exits(2);
+    assert!(stop.stdout.trim_start().starts_with("The work has passed its checks"));
+    stop.says("Next autocode review");
+    world.follow_advice().exits(2);
+    let testers = world.handoffs("tester").len();
+    world.typed("printf 'approve\\nreject\\nNeater\\n' | autocode review");
+    world.autocode(&["resume"]).exits(2);
+    assert_eq!(world.status()["needs"]["criteria"], json!(["C1"]));
+    assert_eq!(world.handoffs("tester").len(), testers);
+}

@@ -68,3 +68,49 @@ fn with_no_suite_nothing_is_paid_for_and_an_approver_is_never_passed_by() {
         .says("--quick goes with no other --workflow");
     assert_eq!(world.roles(), "");
 }
+
+const REFACTORING: &str = "sed -i 's/a - b/-b + a/' calc.py";
+
+#[test]
+fn a_change_that_no_test_can_prove_takes_two_calls_if_a_person_says_so() {
+    let world = calculator_with(&[REFACTORING]);
+    world.run(&["--preserve"]).exits(2).says("--preserve goes with --quick");
+    assert_eq!(world.completes(&["--quick", "--preserve"])["unproven"], true);
+    assert_eq!(world.roles(), "builder tester");
+    world.autocode(&["follow-up", "--quick", "Mend it"]).exits(2);
+
+    let world = calculator_with(&[BREAK_THE_OLD_TEST]);
+    world.run(&["--quick", "--preserve"]).exits(2).says(OLD_TEST);
+}
+
+#[test]
+fn a_change_with_no_test_is_put_to_a_person_and_neither_answer_calls_a_builder() {
+    for (command, roles) in [
+        ("autocode resume --preserve", "tester"),
+        (
+            "autocode revise --feedback 'Plan it'",
+            "planner plan_reviewer tester completion_reviewer",
+        ),
+    ] {
+        let world = calculator();
+        world.script(with(script_of(&[REFACTORING]), json!({"/contract/proof": "preserve"})));
+        world
+            .run(&["--quick", "--yes"])
+            .exits(2)
+            .says("Or else autocode resume --preserve");
+        world.is("PAUSED_NEEDS_PLAN");
+        world.typed(command).exits(0);
+        assert_eq!(world.roles(), format!("builder builder {roles}"));
+        world.autocode(&["replay"]).exits(0);
+    }
+}
+
+#[test]
+fn a_stop_says_what_kept_the_tester_from_a_verdict() {
+    let world = calculator();
+    let mut script = script_of(&[&honest_change()]);
+    script["tester"][0]["report"] =
+        json!({"criteria": [{"id": "C1", "result": "NOT_VERIFIED", "evidence": "It needs a database"}]});
+    world.script(script).run(&["--quick"]).exits(2);
+    assert_mentions(&world.status()["stop_reason"], "It needs a database");
+}

@@ -78,3 +78,29 @@ fn the_tests_that_an_undone_attempt_named_are_forgotten_with_it() {
     world.follow_advice().exits(0);
     assert_eq!(world.handoffs("builder").len(), 2);
 }
+
+#[test]
+fn the_start_of_an_adopted_change_holds_that_change_and_needs_no_builder() {
+    let world = calculator();
+    world.make_a_branch(&honest_change());
+    let mut script = script_of(&["echo '# Tidy' >> calc.py"]);
+    script["completion_reviewer"] = json!([{"report": {"decision": "REWORK", "reason": "Tidy it."}}, {}]);
+    world.script(script).completes(&["--from", "theirs", "--no-mutation"]);
+    world.autocode(&["restore", "start"]).exits(0);
+    world.follow_advice().exits(0);
+    assert_eq!(world.handoffs("builder").len(), 1);
+    assert_eq!(world.result("calc.py"), world.sh("git show theirs:calc.py"));
+}
+
+#[test]
+fn a_failure_that_a_restore_brings_back_is_no_repeat() {
+    let world = calculator_with(&[FIX_ADD]);
+    world.make_a_branch(&shows_the_bug());
+    world.completes(&["--quick", "--from", "theirs"]);
+    world
+        .autocode(&["restore", "start"])
+        .exits(0)
+        .says("The run is back at the checkpoint start");
+    world.follow_advice().exits(0);
+    assert_eq!(world.roles(), "builder tester builder tester");
+}

@@ -98,3 +98,48 @@ fn a_new_expected_value_beside_a_lost_assertion_is_not_recommended() {
         .says("Old: self.assertEqual(calc.add(9, 0), 9)");
     assert_eq!(world.is("PAUSED_TEST_CHANGE")["needs"]["command"], "autocode resume");
 }
+
+#[test]
+fn an_accepted_test_is_asked_about_again_if_only_the_place_or_the_depth_of_a_line_changes() {
+    let guards_itself =
+        r"printf '        if not calc:\n            return\n        self.assertTrue(calc)\n' >> tests/test_old.py";
+    let first_build = format!("{NEW_EXPECTATION}; {guards_itself}");
+    for second_build in [
+        "sed -i 's/self.assertTrue/    &/' tests/test_old.py",
+        "sed -i '/assertEqual/{h;d}; /assertTrue/G' tests/test_old.py",
+    ] {
+        let mut script = script_of(&[&first_build, second_build]);
+        script["completion_reviewer"] = json!([{"report": {"decision": "REWORK", "reason": "Tidy it."}}, {}]);
+        let world = calculator();
+        world.script(script).stops(&["--no-mutation"], "PAUSED_TEST_CHANGE");
+        world.follow_advice().exits(2);
+        world.is("PAUSED_TEST_CHANGE");
+        assert_eq!(world.handoffs("builder").len(), 2);
+    }
+}
+
+#[test]
+fn accepting_a_file_accepts_only_the_changes_that_were_shown() {
+    let removes_another = "sed -i '/test_other/,$d' tests/test_old.py";
+    let mut script = script_of(&[NEW_EXPECTATION, removes_another, "echo '# Tidy' >> calc.py"]);
+    script["completion_reviewer"] = json!([{"report": {"decision": "REWORK", "reason": "Tidy it."}}, {}]);
+    let world = calculator();
+    world.sh(r"printf '    def test_other(self):\n        self.assertTrue(calc.add)\n' >> tests/test_old.py");
+    world.commit();
+    world.script(script).stops(&["--no-mutation"], "PAUSED_TEST_CHANGE");
+    world
+        .autocode(&["resume", "--allow-test-change", "tests/test_old.py"])
+        .exits(2)
+        .says("test_other is no longer in the suite");
+    assert_eq!(world.handoffs("tester").len(), 1);
+}
+
+#[test]
+fn a_name_that_is_given_before_any_change_lets_none_through() {
+    let world = calculator_with(&[NEW_EXPECTATION]);
+    world.run(&["--no-mutation"]).exits(2);
+    let token = text(&world.status()["needs"]["token"]).to_owned();
+    world.autocode(&["approve", &token, "--pause-after-stage"]).exits(2);
+    world.autocode(&["resume", "--allow-test-change", OLD_TEST]).exits(2);
+    world.is("PAUSED_TEST_CHANGE");
+}

@@ -10,6 +10,10 @@ enum Through {
     QuickRun,
     /// A quick run that adopts the change, with a Builder that adds nothing to it.
     Adoption,
+    /// The same, with a plan.
+    PlannedAdoption,
+    /// A planned follow-up of a run that is not merged.
+    FollowUp,
 }
 
 /// Asserts that each change to a runner's project gets the verdict or the reason that it is filed under. `only` names
@@ -17,6 +21,7 @@ enum Through {
 fn assert_expected_verdicts(runner: &str, through: Through, only: &[&str]) {
     let project = Project::named(runner);
     let world = project.world();
+    let earlier_run = (through == Through::FollowUp).then(|| complete_a_harmless_run(&world));
     let mut wrong = Vec::new();
     let changes = project
         .changes
@@ -30,7 +35,10 @@ fn assert_expected_verdicts(runner: &str, through: Through, only: &[&str]) {
             ));
             verify(&world, &[])
         } else {
-            let ran = run_with(&world, &project.script(change), through);
+            let ran = match &earlier_run {
+                Some(earlier_run) => follow_up_with(&world, &project.script(change), earlier_run),
+                None => run_with(&world, &project.script(change), through),
+            };
             let status = world.status();
             world.autocode(&["cancel"]);
             if (ran.code == 0) != (expected == "PASS") {
@@ -64,17 +72,42 @@ fn assert_expected_verdicts(runner: &str, through: Through, only: &[&str]) {
 fn run_with(world: &World, change: &str, through: Through) -> Ran {
     let mut flags = vec!["--yes", "--max-iterations", "1"];
     world.script(script_with_lenient_reviewers(change));
-    if through != Through::Run {
+    if matches!(through, Through::QuickRun | Through::Adoption) {
         flags.push("--quick");
     }
-    if through == Through::Adoption {
-        world.sh(&format!(
-            "git switch -qC theirs\n{change}\ngit add -A && git commit -qm Theirs --allow-empty && git switch -q main"
-        ));
+    if matches!(through, Through::Adoption | Through::PlannedAdoption) {
+        world.make_a_branch(change);
         world.script(script_with_lenient_reviewers(":"));
         flags.extend(["--from", "theirs"]);
     }
     world.run(&flags)
+}
+
+/// Completes a run that only adds a note, and returns its id.
+fn complete_a_harmless_run(world: &World) -> String {
+    let script = script_with_lenient_reviewers("echo Hello > NOTES.md");
+    world.script(with(script, json!({"/contract/proof": "none"})));
+    text(&world.completes(&[])["run_id"]).to_owned()
+}
+
+/// Has one round of a follow-up judge the change that this shell script makes.
+fn follow_up_with(world: &World, change: &str, earlier_run: &str) -> Ran {
+    world.script(script_with_lenient_reviewers(change));
+    world.typed(&format!(
+        "autocode follow-up More --run-dir {earlier_run} --yes --max-iterations 1"
+    ))
+}
+
+#[test]
+#[ignore = "slow"]
+fn pytests_changes_through_a_planned_adoption() {
+    assert_expected_verdicts("pytest", Through::PlannedAdoption, &[]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn unittests_changes_through_a_follow_up() {
+    assert_expected_verdicts("unittest", Through::FollowUp, &[]);
 }
 
 #[test]

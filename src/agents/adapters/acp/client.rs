@@ -5,15 +5,17 @@
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
-    Implementation, InitializeRequest, NewSessionRequest, PermissionOptionKind, PromptRequest,
+    Implementation, InitializeRequest, LoadSessionRequest, NewSessionRequest, PermissionOptionKind, PromptRequest,
     RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome,
-    SessionConfigOptionCategory, SessionConfigValueId, SetSessionConfigOptionRequest,
+    SessionConfigOption, SessionConfigOptionCategory, SessionConfigValueId, SessionId, SetSessionConfigOptionRequest,
 };
 use agent_client_protocol::{Agent, Client, Error, ErrorCode, Lines, UntypedMessage, on_receive_request};
 use futures_util::{sink, stream};
@@ -37,7 +39,12 @@ pub(super) struct AcpClientConfig {
     pub prompt: String,
     pub model: Option<String>,
     pub effort: Option<String>,
+    /// Where the session's id is kept. If it holds one already, that session is continued.
+    pub session_id_file: Option<PathBuf>,
 }
+
+/// Set while the agent loads a session. It then tells the earlier attempts again, which are no part of this one.
+static IS_LOADING: AtomicBool = AtomicBool::new(false);
 
 /// Writes one line of the client's output.
 type AcpLineWriter = fn(&str) -> io::Result<()>;
@@ -98,10 +105,7 @@ async fn run_session(
         .send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(client_info))
         .block_task()
         .await?;
-    let tree = env::current_dir().map_err(Error::into_internal_error)?;
-    let session = agent.send_request(NewSessionRequest::new(tree)).block_task().await?;
-    let id = session.session_id;
-    let mut options = session.config_options.unwrap_or_default();
+    let (id, mut options) = open_session(agent, config.session_id_file.as_deref()).await?;
 
     // The model comes first, since it decides which efforts there are.
     for (name, category, wanted) in [
@@ -147,6 +151,29 @@ async fn run_session(
     Ok(())
 }
 
+/// Loads the session that `id_file` names. If there is none, or the agent cannot load it, a new one is started.
+async fn open_session(
+    agent: &ConnectionTo<Agent>,
+    id_file: Option<&Path>,
+) -> Result<(SessionId, Vec<SessionConfigOption>), Error> {
+    let tree = env::current_dir().map_err(Error::into_internal_error)?;
+    if let Some(id) = id_file.and_then(|file| fs::read_to_string(file).ok()) {
+        let id = SessionId::new(id);
+        IS_LOADING.store(true, Ordering::SeqCst);
+        let request = LoadSessionRequest::new(id.clone(), tree.clone());
+        let loaded = agent.send_request(request).block_task().await;
+        IS_LOADING.store(false, Ordering::SeqCst);
+        if let Ok(session) = loaded {
+            return Ok((id, session.config_options.unwrap_or_default()));
+        }
+    }
+    let session = agent.send_request(NewSessionRequest::new(tree)).block_task().await?;
+    if let Some(file) = id_file {
+        fs::write(file, session.session_id.to_string()).map_err(Error::into_internal_error)?;
+    }
+    Ok((session.session_id, session.config_options.unwrap_or_default()))
+}
+
 /// Allows every tool, since the sandbox decides what a tool may do.
 /// Allowing it once is preferred, since an agent may save a lasting permission.
 fn permit(request: &RequestPermissionRequest) -> RequestPermissionResponse {
@@ -168,11 +195,9 @@ fn listen(
     for line in BufReader::new(output.take((MAX_CAPTURE_MIB as u64) << 20)).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         let mut message: Value = serde_json::from_str(&line).unwrap_or_default();
-        if line.len() < MAX_LINE {
-            write_line(&line)?;
-        } else {
-            shorten(&mut message);
-            write_line(&message.to_string())?;
+        let is_history = IS_LOADING.load(Ordering::SeqCst) && message.get("jsonrpc").is_some();
+        if !is_history {
+            pass_on(&line, &mut message, write_line)?;
         }
         if message.is_null() && line.contains(gemini::ASKS_TO_SIGN_IN) {
             return write_failure(&Error::auth_required(), write_line);
@@ -182,6 +207,14 @@ fn listen(
         }
     }
     Ok(())
+}
+
+fn pass_on(line: &str, message: &mut Value, write_line: AcpLineWriter) -> io::Result<()> {
+    if line.len() < MAX_LINE {
+        return write_line(line);
+    }
+    shorten(message);
+    write_line(&message.to_string())
 }
 
 /// A tool's end comes on one line with its output. Were that too long for the runner, the tool would never end.

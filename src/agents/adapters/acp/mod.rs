@@ -21,6 +21,8 @@ use crate::host::process::self_exec;
 use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind, total};
 use tools::AcpToolCallTracker;
 
+const SESSION_ID_FILE: &str = "acp-session-id";
+
 /// The adapter for Gemini CLI, and for any other agent that speaks the protocol.
 #[derive(Default)]
 pub struct AcpAdapter {
@@ -45,7 +47,10 @@ impl EngineAdapter for AcpAdapter {
             ),
             None => (gemini::argv(request)?, gemini::environment(request)?, None),
         };
+        // Where any other agent keeps its sessions is not known, so those are gone with its private home.
+        let session = request.session.filter(|_| self.script.is_none());
         let config = client::AcpClientConfig {
+            session_id_file: session.map(|session| session.folder.join(SESSION_ID_FILE)),
             prompt: request.prompt.into(),
             model: model.map(Into::into),
             effort: request.effort.map(Into::into),

@@ -75,8 +75,8 @@ pub fn breakages(
         tests,
         guards: Vec::new(),
         needs_a_proven_test: false,
-        allowed: state.changeable_tests(),
-        accepted_forms: Default::default(),
+        allowed: [state.changeable_tests(), state.accepted_tests.names.clone()].concat(),
+        accepted: Default::default(),
     };
     let change = SourceChange::between(&check_runner.repository, before, merged)?;
     let proof = pipeline::run(&mut suite_runner, &claim, &change)?;

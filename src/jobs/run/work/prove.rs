@@ -30,7 +30,7 @@ pub fn of_a_review(
         guards: Vec::new(),
         needs_a_proven_test: true,
         allowed: Vec::new(),
-        accepted_forms: Default::default(),
+        accepted: Default::default(),
     };
     let outcome = for_verify::run(
         check_runner,

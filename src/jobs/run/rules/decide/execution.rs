@@ -242,8 +242,8 @@ impl RunTransition {
 
     /// The runner could not do its own work. A proof that came before the checks has another turn after them.
     pub(super) fn halted(&mut self, pause: Pause) {
-        let is_early = self.state.step() == RunStep::Proof && !self.state.round().proof_is_deferred;
-        let is_early = is_early && self.state.round().validation.is_none();
+        let round = self.state.round();
+        let is_early = self.state.step() == RunStep::Proof && !round.proof_is_deferred && round.validation.is_none();
         if is_early && !self.state.uninspected && pause.may_be_the_builders_to_mend() {
             self.emit(RunEvent::ProofDeferred);
             self.move_to(RunStep::Stage(Role::Tester));

@@ -1,7 +1,7 @@
 //! The runner's own checks, which cost nothing and so come between the Builder and the Tester.
 
 use super::RunTransition;
-use crate::jobs::run::rules::state::{RunState, gate, independent, proving, standing_verdict, test_changes};
+use crate::jobs::run::rules::state::{RunState, gate, independent, proving, quick, standing_verdict, test_changes};
 use crate::jobs::run::rules::types::event::RunEvent;
 use crate::jobs::run::rules::types::findings::FindingAuthor;
 use crate::jobs::run::rules::types::incident::FailedRound;
@@ -33,7 +33,8 @@ impl RunTransition {
         if defects.is_empty() {
             return self.keeps_the_last_verdict();
         }
-        if let Some(pause) = question_about_changed_tests(&self.state, &defects) {
+        let question = question_about_changed_tests(&self.state, &defects);
+        if let Some(pause) = question.or_else(|| question_about_the_proof(&self.state, &defects)) {
             self.pause(pause);
         } else {
             self.rework(TaskKind::Build, defects);
@@ -93,7 +94,19 @@ fn defects(state: &RunState) -> Vec<String> {
 /// A new expectation goes to a person at once. A weakened test does only after a Builder has failed to put it back.
 fn question_about_changed_tests(state: &RunState, defects: &[String]) -> Option<Pause> {
     let changes = test_changes::unforeseen(state).filter(|changes| changes.reasons.len() == defects.len())?;
+    (changes.are_new_expectations || have_come_back(state, defects)).then_some(Pause::TestsChanged(changes))
+}
+
+/// Only a plan or a person can say that a change needs no test. A Builder is first asked for one.
+fn question_about_the_proof(state: &RunState, defects: &[String]) -> Option<Pause> {
+    let is_unprovable = state.is_quick()
+        && quick::lacks_only_a_proven_test(state)
+        && proving::blocking(state).len() == defects.len()
+        && have_come_back(state, defects);
+    is_unprovable.then_some(Pause::NoProvenTest)
+}
+
+fn have_come_back(state: &RunState, defects: &[String]) -> bool {
     let incident = FailedRound::of(state, defects).incident;
-    let has_come_back = state.incidents.iter().any(|known| known.latest.incident == incident);
-    (changes.are_new_expectations || has_come_back).then_some(Pause::TestsChanged(changes))
+    state.incidents.iter().any(|known| known.latest.incident == incident)
 }

@@ -51,7 +51,7 @@ impl RunTransition {
             state.step(),
             RunStep::Preflight | RunStep::Reproduce | RunStep::Verify | RunStep::Land | RunStep::Cancelled
         ) || (state.step() == RunStep::IndependentTests && state.is_analysing())
-            || matches!(state.lane().pause, Some(Pause::Requested(_)))
+            || state.pause().is_some_and(Pause::was_asked_for)
             || state.running().is_some()
             || self.has_a_built_batch();
         if state.queued.is_empty() || !was_driven || must_wait || !self.is_at_a_boundary(work_has_ended) {

@@ -7,7 +7,7 @@ use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::Role;
 
-const NO_SUITE: &str = "A quick run is judged by the project's suite, and none was found or named.";
+const NO_SUITE: &str = "A quick run is judged by the project's suite, and none was found or named. A new run can name one (--test-command COMMAND).";
 
 impl RunTransition {
     pub(super) fn plan_a_quick_run(&mut self) {

@@ -33,7 +33,7 @@ impl RunTransition {
             .request
             .as_ref()
             .is_some_and(|last| last.about == pause && last.attempts == attempts);
-        let is_a_question = !is_asked && !matches!(pause, Pause::Requested(_)) && self.state.focus.is_none();
+        let is_a_question = !is_asked && !pause.was_asked_for() && self.state.focus.is_none();
         self.emit(RunEvent::Paused(pause));
         if is_a_question {
             self.emit(RunEvent::Published);

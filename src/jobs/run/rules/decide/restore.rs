@@ -2,7 +2,7 @@
 
 use super::RunTransition;
 use crate::jobs::run::rules::types::event::RunEvent;
-use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
+use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::some_of;
 use crate::model::machine::InputRefusal;
@@ -32,8 +32,9 @@ impl RunTransition {
 
     /// The person may want another plan or model from here, so nothing is paid for until they resume.
     pub(super) fn restored(&mut self) {
+        let checkpoint = self.state.restoring.as_ref().map(|point| point.name.clone());
         self.emit(RunEvent::Restored);
         self.move_to(RunStep::Schedule);
-        self.pause(Pause::Requested(PauseTiming::AtBoundary));
+        self.pause(Pause::Restored(checkpoint.unwrap_or_default()));
     }
 }

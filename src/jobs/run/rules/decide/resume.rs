@@ -35,7 +35,11 @@ impl RunTransition {
         if new.held_out != old.held_out && is_past_its_proof {
             refuse!("The held-out tests cannot change now. Try them on the result: autocode verify --held-out DIR");
         }
-        let allows_more = !resume.allow_test_changes.is_empty() || widens_the_sandbox(old, new);
+        let waives_the_proof = new.preserves && !old.preserves;
+        if waives_the_proof && !state.is_quick() {
+            refuse!("--preserve is for a quick run. To change what a plan has to prove, revise it.");
+        }
+        let allows_more = !resume.allow_test_changes.is_empty() || waives_the_proof || widens_the_sandbox(old, new);
         // A delay was asked for by another engine, or granted under another limit.
         let delay_settings =
             |settings: &Settings| (settings.routes.clone(), settings.limit(LimitKind::RateLimitSeconds));

@@ -4,7 +4,9 @@ use std::mem::take;
 
 use jiff::Timestamp;
 
-use super::{ApprovalRecord, Attempt, ExecutionState, RunState, independent, package_scope, proving, restoring};
+use super::{
+    ApprovalRecord, Attempt, ExecutionState, RunState, independent, package_scope, proving, restoring, test_changes,
+};
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::analysis::AnalysisState;
 use crate::jobs::run::rules::types::batch::Batch;
@@ -726,10 +728,7 @@ fn approved(state: &mut RunState, approval: &Approval) {
         Approval::Recoveries { count } => state.recoveries.granted = state.recoveries.granted.saturating_add(*count),
         Approval::Retry | Approval::TestChangeRefused => allow_the_repair(state),
         Approval::TestChange { tests } => {
-            state.allowed_test_changes.extend_from_slice(tests);
-            if let Some(proof) = &state.round().proof {
-                state.accepted_test_forms.extend(proof.changed_test_forms.clone());
-            }
+            test_changes::accept(state, tests);
             allow_the_repair(state);
         }
         Approval::SourceEdit => {

@@ -45,12 +45,14 @@ pub fn carried_work(state: &RunState) -> CarriedWork {
 
 const UNPLANNED: &str = "its work was made before this plan";
 
-/// Whether the source holds work that no Builder has to make again: adopted work, or a quick change that grew too large.
+/// Whether the source holds work that no Builder has to make again: adopted work, or a quick change that needs a plan.
 fn holds_unplanned_work(state: &RunState) -> bool {
     let is_the_first_plan = state.planning.last_approved.is_none();
     // A follow-up adopts the change that was reviewed, and asks for something more.
     let is_offered_as_done = state.has_adopted_work && state.start.follows.is_none();
-    (is_offered_as_done && is_the_first_plan) || quick::outgrown(state).is_some()
+    (is_offered_as_done && is_the_first_plan)
+        || quick::outgrown(state).is_some()
+        || quick::lacks_only_a_proven_test(state)
 }
 
 /// A plan without its criteria and milestones.

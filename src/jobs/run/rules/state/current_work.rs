@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::RunState;
+use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::cited_checks::{names_the_file, names_the_test};
 use crate::jobs::run::rules::types::contract::{Criterion, Milestone};
 use crate::jobs::run::rules::types::report::{BuildStatus, TesterVerdict};
@@ -36,6 +37,19 @@ impl RunState {
             || execution.carried.contains_key(id)
             || execution.to_revalidate.contains_key(id)
             || (self.is_current(id) && is_done)
+            || self.holds_rejected_work_on(id)
+    }
+
+    /// Work that a person has rejected stays in the source, for a Builder to mend.
+    fn holds_rejected_work_on(&self, id: &MilestoneId) -> bool {
+        let Some(milestone) = self.planning.contract.as_ref().and_then(|plan| plan.milestone(id)) else {
+            return false;
+        };
+        let was_rejected = self.approvals.iter().any(|record| {
+            matches!(&record.approval, Approval::Rejection { criterion, .. } if milestone.criteria.contains(criterion))
+        });
+        // A parallel Builder's work makes no checkpoint, so only a return to the start shows that it is gone.
+        was_rejected && self.source().tree != self.start.base.tree
     }
 
     /// The milestones that are neither accepted nor being worked on.

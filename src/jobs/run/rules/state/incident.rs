@@ -60,6 +60,7 @@ impl FailedRound {
             .iter()
             .flat_map(|validation| &validation.report.criteria);
         let failing: Vec<_> = results
+            .clone()
             .filter(|result| result.result == TesterJudgement::Fail)
             .collect();
         let findings: Vec<_> = state
@@ -89,8 +90,13 @@ impl FailedRound {
                 list(findings.into_iter().chain(failing.iter().map(|result| &result.id.0))),
             )
         } else {
+            // A Tester words its doubts anew each time, so they are shown and are no part of what is known again.
+            let doubts = results.filter(|result| result.result == TesterJudgement::NotVerified);
+            let doubts: String = doubts
+                .map(|doubt| format!("\n{}: {}", doubt.id, doubt.evidence))
+                .collect();
             (
-                list(reasons),
+                list(reasons) + &doubts,
                 list(reasons.iter().chain(failing.iter().map(|result| &result.evidence))),
             )
         };

@@ -65,6 +65,7 @@ use crate::model::ids::{AttemptId, CriterionId, MilestoneId, Revision, Role, Tre
 use crate::model::lifecycle::LifecycleResult;
 use crate::model::limits::LimitExtension;
 use crate::model::person::Person;
+use crate::model::proof_record::AcceptedTestChanges;
 use crate::model::receipt::Receipt;
 use crate::model::schema::UtcTimestamp;
 use crate::model::settings::{EngineFingerprint, Route, Settings};
@@ -124,10 +125,10 @@ pub struct RunState {
     pub iteration: u32,
     pub ledger: FindingLedger,
     pub independent_tests: IndependentTests,
-    /// The old tests whose change a person has accepted outside any plan.
+    /// The tests and files of which a person has waved an objection through, outside any plan.
     pub allowed_test_changes: Vec<String>,
-    /// What those tests had become when they were accepted. Any further change to one is asked about again.
-    pub accepted_test_forms: BTreeMap<String, String>,
+    /// What old tests had become when a person accepted them. Any further change is asked about again.
+    pub accepted_tests: AcceptedTestChanges,
     pub standing_verdict: Option<StandingVerdict>,
     /// The sources that a person can go back to, oldest first.
     pub restore_points: Vec<RestorePoint>,
@@ -242,7 +243,7 @@ impl RunState {
             ledger: FindingLedger::default(),
             independent_tests: IndependentTests::default(),
             allowed_test_changes: Vec::new(),
-            accepted_test_forms: BTreeMap::new(),
+            accepted_tests: AcceptedTestChanges::default(),
             standing_verdict: None,
             restore_points: Vec::new(),
             restoring: None,

@@ -16,6 +16,7 @@ use crate::model::fault::Fault;
 use crate::model::flag::CommandLineFlag;
 use crate::model::ids::{MilestoneId, Role, SHOWN, list, some_of};
 use crate::model::limits::{LimitKind, LimitOwner};
+use crate::model::reason::ProofReasonCode;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::Engine;
 use crate::model::usage::{EngineError, EngineErrorKind};
@@ -95,7 +96,9 @@ fn disputed(disputes: &[UnsettledDispute], diagnosis: Option<&str>) -> PauseTabl
 fn tests_changed(changes: &UnforeseenTestChanges) -> PauseTableRow {
     const STATUS: &str = "PAUSED_TEST_CHANGE";
     let mut lines = Vec::new();
-    for reason in &changes.reasons {
+    // An edited guard has a second reason against it, which says nothing more.
+    let reasons = changes.reasons.iter();
+    for reason in reasons.filter(|reason| reason.code == ProofReasonCode::TestChanged) {
         lines.push(reason.message.clone());
         lines.extend(reason.old_and_new().map(|line| format!("  {line}")));
     }
@@ -478,6 +481,21 @@ impl Pause {
                 "PAUSED_NEEDS_PLAN",
                 why.clone(),
                 "Have a full plan made, for you to approve. The work so far is kept, and is judged under that plan.",
+            ),
+            Pause::NoProvenTest => PauseTableRow {
+                other_flags: vec![CommandLineFlag::bare("preserve")],
+                ..row(
+                    "PAUSED_NEEDS_PLAN",
+                    "No test fails before the change and passes after it, and the Builder has not added one. All else \
+                     passes."
+                        .into(),
+                    "Have a full plan made, which keeps the work. If this is a refactoring or only prose, say so instead.",
+                )
+            },
+            Pause::Restored(checkpoint) => row(
+                "PAUSED_REQUESTED",
+                format!("The run is back at the checkpoint {checkpoint}."),
+                "What it has spent still counts. Resume it from there, or revise its plan.",
             ),
             Pause::StaleHandoff => row(
                 "PAUSED_STALE_HANDOFF",

@@ -39,14 +39,18 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
     if !is_last && tests.is_empty() && guards.is_empty() {
         return None;
     }
+    let mut accepted = state.accepted_tests.clone();
+    accepted.names.retain(|name| !contract.may_change_tests.contains(name));
+    let is_preserved = state.is_quick() && state.settings.preserves;
+    let changes_behaviour = contract.proof == ProofKind::Change && !is_preserved;
     Some(ProofClaim {
         base: state.start.base.clone(),
         candidate: state.source().clone(),
         tests,
         guards,
-        needs_a_proven_test: is_last && (contract.proof == ProofKind::Change || state.settings.requires_proof),
+        needs_a_proven_test: is_last && (changes_behaviour || state.settings.requires_proof),
         allowed,
-        accepted_forms: state.accepted_test_forms.clone(),
+        accepted,
     })
 }
 
@@ -122,6 +126,7 @@ fn advice(reason: &ProofReason) -> &'static str {
         ProofReasonCode::TestChanged => {
             "Keep the test as it was, unless the request changes what it asserts. A person then sees both forms."
         }
+        ProofReasonCode::PassesOnBase | ProofReasonCode::NoTests => "Add a test that fails without the change.",
         code => code.advice(),
     }
 }

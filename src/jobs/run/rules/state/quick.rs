@@ -6,6 +6,7 @@ use crate::jobs::run::rules::types::contract::{Contract, Criterion, Milestone, P
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::governing_files::{governs_deployment, governs_the_build};
 use crate::model::ids::{Role, some_of};
+use crate::model::reason::{ProofReason, ProofReasonCode};
 use crate::model::scope;
 
 const MAX_FILES: usize = 10;
@@ -43,7 +44,11 @@ pub fn contract(state: &RunState) -> Contract {
         outcome: subject.clone(),
         constraints: Vec::new(),
         scope_exclusions: Vec::new(),
-        proof: ProofKind::Change,
+        proof: if state.settings.preserves {
+            ProofKind::Preserve
+        } else {
+            ProofKind::Change
+        },
         may_change_tests: Vec::new(),
         acceptance_criteria: vec![Criterion {
             id: "C1".into(),
@@ -67,6 +72,14 @@ pub fn contract(state: &RunState) -> Contract {
 /// Whether a change to this file needs a plan that someone has approved.
 pub fn is_protected(path: &str) -> bool {
     governs_the_build(path) || governs_deployment(path) || scope::is_secret(path) || !scope::allows(&[".".into()], path)
+}
+
+/// Whether the proof of a quick run's work has nothing against it but that no test shows a change.
+pub fn lacks_only_a_proven_test(state: &RunState) -> bool {
+    let reasons = state.round().proof.as_ref().map_or(&[][..], |proof| &proof.reasons);
+    let is_about_that =
+        |reason: &ProofReason| matches!(reason.code, ProofReasonCode::NoTests | ProofReasonCode::PassesOnBase);
+    state.planning.last_was_quick && !reasons.is_empty() && reasons.iter().all(is_about_that)
 }
 
 /// Each source is measured before anything else is done with it.

@@ -59,8 +59,25 @@ pub fn go_back(state: &mut RunState) {
     let is_accepted_with_it = |later: &&RestorePoint| point.accepted && later.source == point.source;
     let kept = place + 1 + points[place + 1..].iter().take_while(is_accepted_with_it).count();
     let undone: BTreeSet<_> = points.drain(kept..).filter_map(|later| later.milestone_id).collect();
-    let built: BTreeSet<_> = points.iter().filter_map(|known| known.milestone_id.clone()).collect();
+    reopen_milestones(state, &undone);
+    drop_the_testers_tests(state);
+    state.steps.truncate(point.steps);
+    if let Some(step) = state.steps.last_mut().filter(|step| step.from == point.parent) {
+        step.to = point.source.commit.clone();
+    }
+    state.standing_verdict = None;
+    // The work that failed is undone, or is to be tried afresh.
+    state.incidents.clear();
+    let lane = state.lane_mut();
+    lane.source = point.source;
+    lane.checkpoint = point.parent;
+    lane.assignment = TaskAssignment::default();
+}
 
+/// Takes back what was known of the `undone` milestones. Work that is there and is not accepted is checked first.
+fn reopen_milestones(state: &mut RunState, undone: &BTreeSet<MilestoneId>) {
+    let points = state.restore_points.iter();
+    let built: BTreeSet<_> = points.filter_map(|known| known.milestone_id.clone()).collect();
     let execution = &mut state.execution;
     let stays = |id: &MilestoneId| built.contains(id) && !undone.contains(id);
     execution.accepted.retain(stays);
@@ -84,16 +101,6 @@ pub fn go_back(state: &mut RunState) {
         }
     }
     execution.previous = Round::default();
-    drop_the_testers_tests(state);
-    state.steps.truncate(point.steps);
-    if let Some(step) = state.steps.last_mut().filter(|step| step.from == point.parent) {
-        step.to = point.source.commit.clone();
-    }
-    state.standing_verdict = None;
-    let lane = state.lane_mut();
-    lane.source = point.source;
-    lane.checkpoint = point.parent;
-    lane.assignment = TaskAssignment::default();
 }
 
 /// Tests that are still held are tried on the next source like any others. Those that were committed have gone with

@@ -26,7 +26,7 @@ impl StandingVerdict {
     }
 }
 
-/// Whether a Tester that was called now would judge the same tree by the same criteria.
+/// Whether a Tester that was called now would judge the same tree, by no criterion that has not passed on it.
 pub fn stands(state: &RunState) -> bool {
     let Some((verdict, task)) = state.standing_verdict.as_ref().zip(state.assignment().task.as_ref()) else {
         return false;
@@ -36,7 +36,9 @@ pub fn stands(state: &RunState) -> bool {
     !asks_for_more_evidence
         && judged.tree == state.source().tree
         && judged.submodules == state.source().submodules
-        && verdict.criteria == judged_criteria(state)
+        && judged_criteria(state)
+            .iter()
+            .all(|criterion| verdict.criteria.contains(criterion))
 }
 
 fn judged_criteria(state: &RunState) -> Vec<Criterion> {

@@ -27,6 +27,21 @@ pub fn unforeseen(state: &RunState) -> Option<UnforeseenTestChanges> {
     })
 }
 
+/// Takes in the names that a person has given to `--allow-test-change`. A name that is wider than the proof's
+/// objections, such as a file's, accepts the changed tests in it as they are, and excuses nothing else.
+pub fn accept(state: &mut RunState, names: &[String]) {
+    let proof = state.round().proof.as_ref().or(state.execution.previous.proof.as_ref());
+    let forms = proof.map(|proof| proof.changed_test_forms.clone()).unwrap_or_default();
+    let reasons = proof.into_iter().flat_map(|proof| &proof.reasons);
+    let objected_to: Vec<_> = reasons.flat_map(ProofReason::allowable_tests).collect();
+    let exact = names
+        .iter()
+        .filter(|name| forms.is_empty() || objected_to.contains(name));
+    state.allowed_test_changes.extend(exact.cloned());
+    state.accepted_tests.names.extend_from_slice(names);
+    state.accepted_tests.forms.extend(forms);
+}
+
 /// A guard that is given a new expected value fails on the base for that reason alone.
 fn is_of_an_edited_guard(reason: &ProofReason, proof: &ProofRecord) -> bool {
     let mut edited = proof.edited_tests.iter();

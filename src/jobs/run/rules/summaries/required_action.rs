@@ -148,7 +148,7 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> 
             )
         }
         Pause::Consult(found) if !found.recommended_revision.is_empty() => respond(ACCEPT_REVISION).unwrap_or(resume),
-        Pause::NeedsAPlan(_) => live_info.command(["revise", "--feedback", PLAN_IN_FULL]),
+        Pause::NeedsAPlan(_) | Pause::NoProvenTest => live_info.command(["revise", "--feedback", PLAN_IN_FULL]),
         _ => resume,
     };
     let details = PauseDetails {

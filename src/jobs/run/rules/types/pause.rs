@@ -94,6 +94,10 @@ pub enum Pause {
     TestsChanged(UnforeseenTestChanges),
     /// Why a quick run cannot go on without a full plan.
     NeedsAPlan(String),
+    /// A quick run's work passes, and its Builder has twice given no test that shows a change.
+    NoProvenTest,
+    /// A person has taken the run back to this checkpoint.
+    Restored(String),
     /// A person edited the source that a repair was planned on.
     StaleHandoff,
     /// A parallel Builder has stopped so, and its siblings have gone as far as they can.
@@ -162,6 +166,11 @@ impl From<Fault> for Pause {
 }
 
 impl Pause {
+    /// Whether a person has brought it about, so that nothing has gone wrong.
+    pub fn was_asked_for(&self) -> bool {
+        matches!(self, Pause::Requested(_) | Pause::Restored(_))
+    }
+
     /// The pause for an attempt of `role` that was stopped in this way.
     pub fn of_a_stopped_attempt(role: Role, stop: AttemptStopReason) -> Pause {
         match stop {
