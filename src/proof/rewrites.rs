@@ -10,6 +10,7 @@ use super::naming::is_at_home;
 use super::runners::results::{TestResult, excerpt};
 use super::syntax::ParsedSource;
 use super::syntax::edits::{ChangedIdentifiers, TestChecksAndInputs};
+use crate::model::proof_record::TestId;
 
 /// How many of the old lines are shown, and how many of the new.
 const MAX_LINES_SHOWN: usize = 4;
@@ -43,6 +44,27 @@ impl EditedRanges<'_> {
         } else {
             [removed, only_in(&new, &old)]
         }
+    }
+
+    /// Tests in several classes or groups may share a title. This keeps the test's own, where both sides show which
+    /// that is. It goes by indentation, so it only chooses what is shown, and no verdict rests on it.
+    fn within_the_group_of(self, id: &TestId, case: &TestResult) -> Self {
+        let words = |text: &str| -> Vec<String> {
+            let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+            words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+        };
+        let before_the_title = id.name.rsplit_once(&case.title).map_or("", |(before, _)| before);
+        let Some(group) = words(before_the_title).pop() else {
+            return self;
+        };
+        let sides = self.sides.clone().map(|(source, mut ranges)| {
+            ranges.retain(|range| words(enclosing_line(&source.text[..range.start])).contains(&group));
+            (source, ranges)
+        });
+        if sides.iter().any(|(_, ranges)| ranges.is_empty()) {
+            return self;
+        }
+        EditedRanges { sides }
     }
 
     fn texts(&self) -> [String; 2] {
@@ -130,11 +152,13 @@ impl<'a> OldTestEdits<'a> {
     }
 
     /// The assertions that differ, or else the lines, as `Old:` and `New:`. Empty if no edit of this test's is found.
-    pub fn old_and_new(&self, case: &TestResult) -> String {
+    pub fn old_and_new(&self, id: &TestId, case: &TestResult) -> String {
         let mut text = String::new();
         let mut room = MAX_LINES_SHOWN;
         let mut left_out = 0;
-        for edit in self.edits_of(case) {
+        let own = self.definitions(case).into_iter();
+        let own = own.map(|edit| edit.within_the_group_of(id, case));
+        for edit in own.chain(self.shared_code(case)) {
             let [old, new] = edit.difference();
             for (old, new) in in_pairs(&old, &new) {
                 if room == 0 {
@@ -259,6 +283,14 @@ fn add_changed_functions(names: &mut ChangedIdentifiers, change: &SourceChange, 
     names
         .new_functions
         .extend(new.keys().filter(|name| !old.contains_key(*name)).cloned());
+}
+
+/// The last line of `text` that is indented less than the place where `text` ends.
+fn enclosing_line(text: &str) -> &str {
+    let depth = |line: &str| line.len() - line.trim_start().len();
+    let (before, own_line) = text.rsplit_once('\n').unwrap_or(("", text));
+    let outer = lines_of_code(before).filter(|line| depth(line) < depth(own_line));
+    outer.last().unwrap_or_default()
 }
 
 /// Sets each old line beside the new one in its place. Where their numbers differ, that cannot be told, so all make one

@@ -235,7 +235,7 @@ impl ProofContext<'_, '_> {
                 Some((_, load_error)) => load_error.clone(),
                 None => old.results.detail(id),
             };
-            detail = rewrites.old_and_new(case) + &failure;
+            detail = rewrites.old_and_new(id, case) + &failure;
         }
         let message = format!("{} {what}{consequence}.", id.name);
         Some(TestChange::Weakened { message, detail })

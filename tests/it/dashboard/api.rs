@@ -242,3 +242,28 @@ fn the_evidence_page_gives_the_failing_tests_and_the_first_error_of_failed_check
             .says("The first error:</b></p><pre>Error: Cannot find module");
     });
 }
+
+#[test]
+fn a_criterion_is_built_once_its_work_is_in_the_source_and_has_only_its_own_checks() {
+    let world = World::new();
+    let mut script = parts(3);
+    script["contract"]["acceptance_criteria"][1]["human_review"] = true.into();
+    world.script(script);
+    let status = world.stops(&["--max-parallel-builders", "1"], "WAITING_FOR_USER");
+    let dashboard = Dashboard::of(&world);
+    let address = format!("/api/runs/{}/evidence", text(&status["run_id"]));
+    let of_each_criterion = |key: &str| -> Vec<Value> {
+        let evidence = dashboard.get(&address).json();
+        items(&evidence["criteria"])
+            .iter()
+            .map(|row| row[key].clone())
+            .collect()
+    };
+    assert_eq!(of_each_criterion("built"), [true, true, false]);
+    assert_eq!(of_each_criterion("checks")[2], json!([]));
+
+    world.typed("printf 'reject\\nNeater\\n' | autocode review");
+    world.autocode(&["resume", "--max-iterations", "2"]).exits(2);
+    assert_eq!(world.handoffs("builder").len(), 2);
+    assert_eq!(of_each_criterion("built"), [true, true, false]);
+}

@@ -143,3 +143,20 @@ fn a_name_that_is_given_before_any_change_lets_none_through() {
     world.autocode(&["resume", "--allow-test-change", OLD_TEST]).exits(2);
     world.is("PAUSED_TEST_CHANGE");
 }
+
+#[test]
+fn each_of_two_tests_with_one_title_is_shown_with_its_own_assertions() {
+    let world = calculator_with(&[&format!("{NEW_EXPECTATION}; sed -i 's/0), 7/0), 8/' tests/test_old.py")]);
+    world.sh("sed -n '/^class/,$p' tests/test_old.py | sed 's/class T/class U/; s/4/7/g' > more; cat more >> tests/test_old.py; rm more");
+    world.commit();
+    let status = world.stops(&["--quick"], "PAUSED_TEST_CHANGE");
+    let lines = text(&status["stop_reason"]).lines();
+    let expected: Vec<_> = lines.filter_map(|line| line.strip_prefix("  New: ")).collect();
+    assert_eq!(
+        expected,
+        [
+            "self.assertEqual(calc.add(4, 0), 5)",
+            "self.assertEqual(calc.add(7, 0), 8)"
+        ]
+    );
+}

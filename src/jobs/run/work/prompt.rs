@@ -77,6 +77,20 @@ fn for_a_prompt(handoff: &Value) -> Value {
             drop_fields(check, &OUTPUT_OF_A_CHECK);
         }
     }
+    for test in entries(&mut shorter, "/testers_tests") {
+        if findings.contains(&format!(" {} fails", test["name"].as_str().unwrap_or_default())) {
+            drop_fields(test, &["output"]);
+        }
+    }
+    for incident in entries(&mut shorter, "/incidents") {
+        drop_fields(incident, &["conditions"]);
+    }
+    // Once a Builder has reported, how the tests failed before its work would read as how they fail now.
+    if !handoff["builder_report"].is_null() {
+        for failure in entries(&mut shorter, "/reproduction/failures") {
+            drop_fields(failure, &["output"]);
+        }
+    }
     drop_empty_fields(&mut shorter);
     if !handoff["repair"].is_null() {
         shorter["repair"] = handoff["repair"].clone();

@@ -374,7 +374,8 @@ fn builder_notes(state: &RunState) -> Vec<String> {
         RunStep::Stage(attempt.launch.role) == state.step() && attempt.launch.member == state.focus
     };
     let earlier = state.own_attempts().rev().nth(1).filter(is_in_this_tree);
-    if earlier.is_some_and(|attempt| attempt.outcome != AttemptOutcome::Accepted) {
+    let is_a_repair = state.running().is_some_and(|launch| launch.is_repair);
+    if !is_a_repair && earlier.is_some_and(|attempt| attempt.outcome != AttemptOutcome::Accepted) {
         notes.push("An earlier attempt did not finish. Its edits are in the tree: go on from them.".to_owned());
     }
     notes
