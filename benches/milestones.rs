@@ -63,7 +63,9 @@ fn measure_stages(count: usize) -> StageCost {
     let beyond_the_contract = |attempt: &Value| {
         let id = attempt["attempt_id"].as_str().unwrap();
         let prompt = fs::read_to_string(folder.join(format!("attempts/{id}/prompt.md"))).unwrap();
-        prompt.replace(&status["contract"].to_string(), "").len()
+        let handoff = prompt.lines().rfind(|line| line.starts_with('{')).unwrap();
+        let handoff: Value = serde_json::from_str(handoff).unwrap();
+        prompt.len() - handoff.get("contract").map_or(0, |contract| contract.to_string().len())
     };
     let each = took / attempts.len() as u32;
     let largest = attempts.iter().map(beyond_the_contract).max().unwrap();
