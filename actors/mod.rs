@@ -7,6 +7,7 @@ pub mod run;
 // Each job declares its tree.
 pub mod fix_loop;
 pub mod investigation;
+pub mod queue;
 
 // Every tree is made of these.
 mod attempt_runner;
@@ -34,3 +35,4 @@ mod test_proof;
 mod farm_check;
 mod fixer;
 mod investigator;
+mod task_runner;

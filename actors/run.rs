@@ -1,6 +1,6 @@
 //! The supervision tree of a run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -26,11 +26,12 @@ use crate::jobs::run::store::disk_reserve;
 use crate::journal::database::Journal;
 use crate::model::ids::MilestoneId;
 
-/// Works until the run completes or stops.
+/// Works until the run completes or stops. It also pauses once there is a `queues_pause_file`.
 pub fn supervise(
     journal: Journal<RunState>,
     check_runner: CheckRunner,
     progress_sink: Arc<dyn ProgressSink>,
+    queues_pause_file: Option<PathBuf>,
 ) -> Result<RunState> {
     let run_dir = check_runner.run_dir.clone();
     disk_reserve::hold(&run_dir);
@@ -38,6 +39,7 @@ pub fn supervise(
         SupervisedRun {
             check_runner: Arc::new(check_runner),
             progress_sink,
+            queues_pause_file,
         },
         journal,
     );
@@ -48,6 +50,7 @@ pub fn supervise(
 struct SupervisedRun {
     check_runner: Arc<CheckRunner>,
     progress_sink: Arc<dyn ProgressSink>,
+    queues_pause_file: Option<PathBuf>,
 }
 
 /// The milestone of a parallel Builder.
@@ -128,10 +131,8 @@ impl SupervisedJob for SupervisedRun {
         RunInput::Crashed(child.kind, error).for_member(milestone_of(child))
     }
 
-    /// Ctrl-C, or a terminal that closes, lets the paid work under way finish. A second Ctrl-C or a SIGTERM does not.
     fn on_signal(signal: TerminationSignal, follows_an_interrupt: bool) -> SignalResponse<RunInput> {
-        let is_urgent =
-            signal == TerminationSignal::Terminate || (signal == TerminationSignal::Interrupt && follows_an_interrupt);
+        let is_urgent = signal.is_urgent(follows_an_interrupt);
         let timing = if is_urgent {
             PauseTiming::Now
         } else {
@@ -144,8 +145,11 @@ impl SupervisedJob for SupervisedRun {
     }
 
     fn standing_request(&self) -> Option<RunInput> {
-        let has_a_pause_file = self.folder().join(PauseTiming::FILE).exists();
-        has_a_pause_file.then_some(RunInput::PauseAsked(PauseTiming::ByFile))
+        if self.folder().join(PauseTiming::FILE).exists() {
+            return Some(RunInput::PauseAsked(PauseTiming::ByFile));
+        }
+        let is_the_queue_pausing = self.queues_pause_file.as_ref().is_some_and(|file| file.exists());
+        is_the_queue_pausing.then_some(RunInput::PauseAsked(PauseTiming::AtBoundary))
     }
 
     fn progress_sink(&self) -> Option<Arc<dyn ProgressSink>> {

@@ -11,6 +11,7 @@ use tracing::Span;
 
 use super::exit::{self, ActorExit};
 use crate::host::process::cancel::CancelToken;
+use crate::host::wall_clock::Countdown;
 
 /// An actor that does a job's work.
 pub trait WorkerActor: Actor<Context = Context<Self>> {
@@ -130,10 +131,16 @@ impl<I: Send + 'static> WorkOrder<I> {
         tracing::debug!(?delay, "waits");
         context.spawn(wrap_future(async move {
             let _in_progress = in_progress;
-            let was_cancelled = actix::clock::timeout(delay, cancel_token.until_cancelled())
-                .await
-                .is_ok();
-            send_finished(if was_cancelled { None } else { Some(result()) });
+            let countdown = Countdown::of(delay);
+            while let Some(sleep) = countdown.next_sleep() {
+                if actix::clock::timeout(sleep, cancel_token.until_cancelled())
+                    .await
+                    .is_ok()
+                {
+                    return send_finished(None);
+                }
+            }
+            send_finished(Some(result()));
         }));
     }
 }

@@ -9,10 +9,14 @@ pass='"result": "PASS", "evidence": "seen"'
 case $role in
 planner)
     report='"contract": {"outcome": "done.txt exists", "acceptance_criteria": [{"id": "C1", "criterion": "It exists"}],
-        "milestones": [{"id": "M1", "outcome": "Add it", "criteria": ["C1"], "affected_paths": ["done.txt"],
+        "milestones": [{"id": "M1", "outcome": "Add it", "criteria": ["C1"], "affected_paths": ["done.txt", "notes"],
         "validation_plan": ["'$check'"]}]}' ;;
 plan_reviewer) report='"verdict": "ACCEPT"' ;;
-builder) echo done >done.txt; report='"status": "DONE", "summary": "Added"' ;;
+builder)
+    echo done >done.txt
+    # In a project that has this folder, each run's change is its own.
+    [ -d notes ] && echo note >"$(mktemp notes/XXXXXXXX.txt)"
+    report='"status": "DONE", "summary": "Added"' ;;
 tester)
     echo '{"type": "tool_start", "id": "1", "command": "'"$check"'"}'
     $check

@@ -156,6 +156,7 @@ async function decide(event) {
     HTMLFormElement.prototype.reset.call(form);
     form.closest("details")?.removeAttribute("open");
     if (form.hasAttribute("data-opens")) location.assign(`/runs/${answer.run_id}${key}`);
+    else if (form.hasAttribute("data-then")) location.assign(`${form.getAttribute("data-then")}${key}`);
     else main.focus();
   } catch {
     showRefusal("The dashboard did not answer, so this may not have been saved. `autocode status` will say.");

@@ -101,7 +101,7 @@ impl AgentQuestion<'_> {
                 wait.as_secs_f64()
             );
             time_to_wait -= wait;
-            wait_token.sleep(wait);
+            wait_token.sleep_by_the_clock(wait);
             if wait_token.is_cancelled() {
                 let interrupted = AgentOutcome {
                     ending: AttemptEnding::Interrupted,

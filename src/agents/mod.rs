@@ -18,6 +18,7 @@ pub mod prompt;
 pub mod requirements;
 mod second_opinion;
 pub mod session;
+pub mod shared_limits;
 mod task;
 mod transcript;
 pub mod transcript_file;

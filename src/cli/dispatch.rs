@@ -9,8 +9,8 @@ use clap::{CommandFactory, FromArgMatches};
 use super::commands::continuation::ContinuationFlags;
 use super::commands::{
     action_flags, analyze, bundle, cancel, clean, compare_baseline, dashboard, demo, diff, doctor, farm, fix,
-    follow_up, init, investigate, logs, manual, mcp, merge, models, pause, pr, replay, restore, resume, review, revise,
-    run, runs, scan, status, supervise, verify, watch,
+    follow_up, init, investigate, logs, manual, mcp, merge, models, pause, pr, queue, replay, restore, resume, review,
+    revise, run, runs, scan, status, supervise, sync, verify, watch,
 };
 use super::exit_code::STOPPED;
 use super::global_options::GlobalOptions;
@@ -22,6 +22,7 @@ use super::{detach, notify, typed_command};
 use crate::agents::adapters::acp;
 use crate::host::process::{reaper, trusted_tool};
 use crate::host::sandbox::{bridge, service_starter};
+use crate::jobs::queue::turn;
 use crate::jobs::run::rules::types::action::PersonAction;
 
 pub fn main() -> ExitCode {
@@ -41,6 +42,7 @@ pub fn main() -> ExitCode {
         Some(acp::client::SUBCOMMAND) => return exit_as(acp::client::main(&arguments[2..], terminal::relay)),
         Some(demo::engine::SUBCOMMAND) => demo::engine::main(),
         Some(detach::SUBCOMMAND) => Ok(supervise::main(&arguments[2..])),
+        Some(turn::SUBCOMMAND) => Ok(queue::turn::main(&arguments[2..])),
         Some(investigate::demo::SUBCOMMAND) => investigate::demo::engine(),
         _ => dispatch(arguments),
     };
@@ -103,16 +105,18 @@ fn execute(global: &GlobalOptions, command: CliCommand) -> Result<ExitCode> {
             | CliCommand::Approve { .. }
             | CliCommand::Revise { .. }
             | CliCommand::Resume(_)
+            | CliCommand::Sync(_)
     );
     let may_detach = match &command {
         CliCommand::Fix(arguments) => !arguments.validate,
         CliCommand::Farm(command) => matches!(**command, farm::FarmCommand::Run(_)),
+        CliCommand::Queue(subcommand) => matches!(subcommand, queue::QueueSubcommand::Run(_)),
         CliCommand::RemediateProposal(_) | CliCommand::Investigate(_) => true,
         _ => drives,
     };
     ensure!(
         may_detach || !global.detach,
-        "--detach goes with run, follow-up, answer, approve, revise, resume, fix, remediate-proposal, farm run or investigate."
+        "--detach goes with run, follow-up, answer, approve, revise, resume, sync, queue run, fix, remediate-proposal, farm run or investigate."
     );
     if drives {
         notify::ensure_outside()?;
@@ -135,6 +139,8 @@ fn execute(global: &GlobalOptions, command: CliCommand) -> Result<ExitCode> {
         CliCommand::Clean(arguments) => clean::main(global, &arguments),
         CliCommand::Models(arguments) => models::main(global, &arguments),
         CliCommand::Cancel => cancel::main(global),
+        CliCommand::Sync(arguments) => sync::main(global, arguments),
+        CliCommand::Queue(subcommand) => queue::main(global, subcommand),
         CliCommand::Merge(arguments) => merge::main(global, &arguments),
         CliCommand::Pr(arguments) => pr::main(global, &arguments),
         CliCommand::Mcp(arguments) => mcp::main(global, *arguments),

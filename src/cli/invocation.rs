@@ -45,14 +45,9 @@ impl JobInvocation {
         if project.to_str().is_none() || current_dir.to_str().is_none() {
             return Ok(None);
         }
-        let mut arguments = Vec::new();
-        for word in &global.own_arguments {
-            let Some(word) = word.to_str() else { return Ok(None) };
-            match word.strip_prefix("--farm=") {
-                Some(url) if !url.is_empty() => arguments.push(format!("--farm={}", address::strip_credentials(url)?)),
-                _ => arguments.push(word.to_owned()),
-            }
-        }
+        let Some(arguments) = storable_arguments(global)? else {
+            return Ok(None);
+        };
         Ok(Some(JobInvocation {
             project: project.to_owned(),
             current_dir,
@@ -82,6 +77,19 @@ impl JobInvocation {
     fn holds_a_credential(&self) -> bool {
         self.arguments.iter().any(|word| redaction::redact(word) != *word)
     }
+}
+
+/// The subcommand's own arguments, without the credentials of a farm's URL. It is `None` if they are not UTF-8.
+pub fn storable_arguments(global: &GlobalOptions) -> Result<Option<Vec<String>>> {
+    let mut arguments = Vec::new();
+    for word in &global.own_arguments {
+        let Some(word) = word.to_str() else { return Ok(None) };
+        match word.strip_prefix("--farm=") {
+            Some(url) if !url.is_empty() => arguments.push(format!("--farm={}", address::strip_credentials(url)?)),
+            _ => arguments.push(word.to_owned()),
+        }
+    }
+    Ok(Some(arguments))
 }
 
 /// Puts a job's invocation on record, in place of any earlier one. The records of jobs that are gone are removed.

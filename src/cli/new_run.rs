@@ -1,8 +1,10 @@
 //! The request for a new run, which `run`, `follow-up` and `demo` make and a dry run shows.
 
 use crate::jobs::run::rules::types::origin::EarlierRun;
+use crate::jobs::run::rules::types::queueing::QueuePlace;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::Revision;
+use crate::model::pull_request_address::PullRequestAddress;
 use crate::model::settings::Settings;
 
 /// What a new run is to do, and how.
@@ -14,6 +16,10 @@ pub struct NewRunRequest {
     pub workflow: Workflow,
     pub starting_point: StartingPoint,
     pub follows: Option<EarlierRun>,
+    pub queued: Option<QueuePlace>,
+    /// The branch that it is for, if that need not be the one that is checked out.
+    pub target: Option<String>,
+    pub posts_on: Option<PullRequestAddress>,
     pub is_quick: bool,
     pub in_place: bool,
     pub is_uncontained: bool,

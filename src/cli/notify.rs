@@ -1,9 +1,11 @@
-//! Runs the `notify-command` for a run that needs a person or has ended.
+//! Runs the `notify-command` for a run or a queue that needs a person or has ended.
 
 use std::io::Write;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use serde::Serialize;
 
 use super::output::terminal;
 use super::session::RunSession;
@@ -12,9 +14,11 @@ use crate::host::process::cancel::CancelToken;
 use crate::host::process::{LaunchEnv, OutputReaderDecision, ProcessLaunch};
 use crate::host::secrets::environment::ProcessEnvironment;
 use crate::host::secrets::redaction;
+use crate::jobs::queue::overview::QueueOverview;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::status::RunStatusReport;
+use crate::model::settings::Settings;
 
 const LIMIT: Duration = Duration::from_secs(30);
 
@@ -29,31 +33,44 @@ pub fn ensure_outside() -> Result<()> {
     Ok(())
 }
 
-/// The command's failure is only a warning.
 pub fn tell(session: &RunSession, state: &RunState) {
-    if let Some(command) = &state.settings.notify_command
-        && let Err(error) = run(command, session, state)
-    {
+    if let Some(command) = &state.settings.notify_command {
+        warn_of_a_failure(tell_of_a_run(command, session, state));
+    }
+}
+
+pub fn tell_of_the_queue(settings: &Settings, project: &Path, overview: &QueueOverview) {
+    if let Some(command) = &settings.notify_command {
+        warn_of_a_failure(run(command, project, overview));
+    }
+}
+
+fn warn_of_a_failure(outcome: Result<()>) {
+    if let Err(error) = outcome {
         terminal::warn(&format!("The notify-command failed: {error:#}"));
     }
 }
 
-fn run(command: &str, session: &RunSession, state: &RunState) -> Result<()> {
+fn tell_of_a_run(command: &str, session: &RunSession, state: &RunState) -> Result<()> {
     let live_info = LiveRunInfo {
         selector: session.full_selector(),
         ..session.live_info(state)?
     };
-    let mut status = tempfile::NamedTempFile::new()?;
-    writeln!(status, "{}", redaction::json(&RunStatusReport::new(state, &live_info))?)?;
     // It has no sandbox, so it must not find a script in a checkout that a Builder, or a change under review, has written.
     let dir = if state.start.in_place || state.start.against.is_some() {
         &session.run_dir
     } else {
         &session.repository.root
     };
+    run(command, dir, &RunStatusReport::new(state, &live_info))
+}
+
+fn run(command: &str, dir: &Path, document: &impl Serialize) -> Result<()> {
+    let mut status = tempfile::NamedTempFile::new()?;
+    writeln!(status, "{}", redaction::json(document)?)?;
     let mut env = ProcessEnvironment::inherited();
     env.set(INSIDE, "1");
-    let launch_env = LaunchEnv::uncontained(dir.clone());
+    let launch_env = LaunchEnv::uncontained(dir.to_owned());
     let cancel_token = CancelToken::default();
     let launch = ProcessLaunch {
         stdin: status.path(),

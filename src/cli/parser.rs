@@ -5,8 +5,8 @@ use clap::{Parser, Subcommand};
 use super::commands::continuation::ContinuationFlags;
 use super::commands::{
     action_flags, answer, bundle, clean, compare_baseline, dashboard, diff, doctor, farm, fix, follow_up, init,
-    investigate, logs, manual, mcp, merge, models, pr, replay, restore, resume, review, revise, run, scan, status,
-    verify,
+    investigate, logs, manual, mcp, merge, models, pr, queue, replay, restore, resume, review, revise, run, scan,
+    status, sync, verify,
 };
 use super::global_options::GlobalOptions;
 
@@ -38,6 +38,9 @@ pub enum CliCommand {
     Diff(diff::DiffArguments),
     /// Start a new run from a complete one's result and findings
     FollowUp(Box<follow_up::FollowUpArguments>),
+    /// Hand over many tasks: approve their plans in one sitting, and have them built and landed
+    #[command(subcommand)]
+    Queue(queue::QueueSubcommand),
     /// Follow a run or another job live, until it stops
     Watch,
     /// Show what an agent said and ran in one attempt
@@ -78,6 +81,8 @@ pub enum CliCommand {
     Pause,
     /// End a run or another job for good, and keep its work
     Cancel,
+    /// Move a run onto its branch's new head, and prove it again. Only a conflict or a failure calls a Builder
+    Sync(sync::SyncArguments),
     /// Merge a complete, still current result into your branch, if the merged tree passes
     Merge(merge::MergeArguments),
     /// Push a complete, still current result, and open a pull request with its evidence

@@ -276,7 +276,8 @@ fn merged_commit(
         .map_err(|error| anyhow!("{error:#}\nMerge by hand: git merge {branch}"))?;
     if let Some(conflicts) = conflicts {
         bail!(
-            "Your branch now conflicts with the result in {}. Nothing was changed.\nResolve it by hand: git merge {branch}",
+            "Your branch now conflicts with the result in {}. Nothing was changed.\nHave a Builder resolve it, with \
+             `autocode sync`. Or resolve it by hand: git merge {branch}",
             list(conflicts)
         );
     }
@@ -307,14 +308,6 @@ fn joined(
         tree,
         ..working_tree.clone()
     })
-}
-
-impl Repository {
-    /// Whether merging this commit into `HEAD` would change nothing, as after a merge, a squash or a rebase.
-    pub fn head_has_the_work_of(&self, commit: &CommitId) -> Result<bool> {
-        let (head, tree) = self.head()?;
-        Ok(self.shared_with_head(commit)?.is_some() && merge_trees(self, &head, commit)? == (tree, None))
-    }
 }
 
 /// The merged tree, with the files that conflict unless it is clean.

@@ -66,7 +66,7 @@ fn without_the_users_changes(
             .command("log -1 --no-show-signature --format=%B")
             .args([commit, "--"])
             .text()?;
-        parent = repository.commit_dated_as(&revision.commit, &parted.tree, &parent, &(message + "\n"))?;
+        parent = repository.commit_dated_as(&revision.commit, &parted.tree, &[&parent], &(message + "\n"))?;
     }
     Ok(Some(parent))
 }

@@ -117,14 +117,14 @@ impl Repository {
         tree: &TreeId,
         message: &str,
     ) -> Result<CommitId> {
-        self.commit_dated_as(&result.commit, tree, &config.head, message)
+        self.commit_dated_as(&result.commit, tree, &[&config.head], message)
     }
 
     pub(super) fn commit_dated_as(
         &self,
         dated_as: &CommitId,
         tree: &TreeId,
-        parent: &CommitId,
+        parents: &[&CommitId],
         message: &str,
     ) -> Result<CommitId> {
         let date = self
@@ -137,7 +137,8 @@ impl Repository {
             .env("GIT_AUTHOR_DATE", &date)
             .env("GIT_COMMITTER_DATE", &date);
         git.command("commit-tree")
-            .args([&tree.0, "-p", &parent.0])
+            .args([&tree.0])
+            .args(parents.iter().flat_map(|parent| ["-p", &parent.0]))
             .input(message)
             .text()
             .map(CommitId)

@@ -24,7 +24,7 @@ pub const BEFORE_ANY_BATCH: u32 = 0;
 #[derive(Clone)]
 pub struct Workspace {
     pub tree: Tree,
-    run_id: RunId,
+    pub(super) run_id: RunId,
     /// The ref that the run's work is on. An in-place run has none.
     branch: Option<String>,
     /// This is false for a look that is to leave no ref behind once its command has ended.

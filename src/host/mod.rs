@@ -8,6 +8,7 @@ pub mod process;
 pub mod sandbox;
 pub mod secrets;
 pub mod ticker;
+pub mod wall_clock;
 
 /// The machine's host name.
 pub fn name() -> Option<String> {

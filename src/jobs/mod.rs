@@ -3,4 +3,5 @@
 pub mod farm;
 pub mod fix;
 pub mod investigate;
+pub mod queue;
 pub mod run;

@@ -17,17 +17,16 @@ pub const STDIN: &str = "stdin";
 pub const STDOUT: &str = "stdout.jsonl";
 pub const STDERR: &str = "stderr.log";
 
-/// Makes a new run's folder. Ids sort by age.
+/// Makes a new run's folder.
 pub fn create(records: &RecordsFolder) -> Result<(RunId, PathBuf)> {
     records.prepare()?;
     let runs = &records.folder;
     loop {
-        let now = Timestamp::now();
-        let id = format!("{}-{:03}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_millisecond());
-        let folder = runs.join(&id);
+        let id = RunId::made_at(Timestamp::now());
+        let folder = runs.join(&id.0);
         // Its raw captures may hold secrets.
         match fs::DirBuilder::new().mode(0o700).create(&folder) {
-            Ok(()) => return Ok((RunId(id), folder)),
+            Ok(()) => return Ok((id, folder)),
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
             Err(error) => return Err(error).with_context(|| format!("cannot create a folder in {}", runs.display())),
         }

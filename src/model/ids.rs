@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::str::FromStr;
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -39,6 +41,57 @@ names!(
     TreeId,
     CommitId
 );
+
+/// A task of the queue, such as `T7`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "String", try_from = "String")]
+#[schemars(with = "String")]
+pub struct TaskId(pub u32);
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&format!("T{}", self.0))
+    }
+}
+
+impl FromStr for TaskId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<TaskId, Self::Err> {
+        let number = text
+            .trim()
+            .strip_prefix(['T', 't'])
+            .and_then(|digits| digits.parse().ok());
+        number
+            .map(TaskId)
+            .ok_or("there is no such task; an id looks like T1, and `autocode queue status` lists them")
+    }
+}
+
+impl From<TaskId> for String {
+    fn from(id: TaskId) -> String {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for TaskId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<TaskId, Self::Error> {
+        text.parse()
+    }
+}
+
+impl RunId {
+    /// Ids sort by age.
+    pub fn made_at(now: Timestamp) -> RunId {
+        RunId(format!(
+            "{}-{:03}",
+            now.strftime("%Y%m%d-%H%M%S"),
+            now.subsec_millisecond()
+        ))
+    }
+}
 
 impl MilestoneId {
     /// The id as part of a ref's name, where dots are not always allowed. No id holds a plus.

@@ -76,7 +76,7 @@ impl LimitKind {
                 0.,
                 "automatic recoveries",
             ),
-            LimitKind::RateLimitSeconds => ("max-rate-limit-seconds", 3600., 0., "waiting out a rate limit"),
+            LimitKind::RateLimitSeconds => ("max-rate-limit-seconds", 21_600., 0., "waiting for an engine"),
             LimitKind::StageSeconds => ("max-stage-seconds", 3600., 7200., "one attempt"),
             LimitKind::IdleSeconds => ("max-idle-seconds", 300., 0., "silence"),
             LimitKind::ToolSeconds => ("max-tool-seconds", 1800., 0., "one tool call"),

@@ -49,6 +49,7 @@ pub enum ProofReasonCode {
     HeldOutFails,
     HeldOutNotRun,
     SpecialCased,
+    ConflictLeft,
 }
 
 impl ProofReasonCode {
@@ -104,6 +105,7 @@ impl ProofReasonCode {
                 "Each held-out test must load and run with the project's own command, from its place in the folder."
             }
             ProofReasonCode::SpecialCased => "Make the change hold for every input of that kind.",
+            ProofReasonCode::ConflictLeft => "Resolve the conflict, and take its markers out.",
             ProofReasonCode::StaleCopy => {
                 "Have the tests run the source itself: install it in editable form, or build it with --setup-command."
             }

@@ -19,6 +19,12 @@ pub struct Settings {
     /// The roles whose route the runner chose, so that they differ from the Builder.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub second_opinion_roles: Vec<Role>,
+    /// Where a role's work goes while its own engine is at a limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Route>,
+    /// The routes that the runner has found to differ from the fallback, for judging the work that was built there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub second_opinions_on_the_fallback: Vec<Route>,
     /// Only the limits that a person set.
     pub limits: BTreeMap<LimitKind, f64>,
     /// What an attempt with no price counts as against the cap on cost.

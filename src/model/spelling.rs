@@ -1,4 +1,4 @@
-//! Puts the variant of an enum into words.
+//! Puts the variant of an enum, or a length of time, into words.
 
 use serde::Serialize;
 
@@ -27,4 +27,15 @@ pub fn titled(key: &str) -> String {
             .collect::<String>()
     };
     key.split('_').map(capitalised).collect::<Vec<_>>().join(" ")
+}
+
+/// `90 s`, `25 min`, `5.5 h` or `3 days`
+pub fn length_of_time(seconds: f64) -> String {
+    match seconds {
+        ..120. => format!("{seconds:.0} s"),
+        ..7200. => format!("{:.0} min", seconds / 60.),
+        ..172_800. => format!("{:.1} h", seconds / 3600.),
+        ..1e10 => format!("{:.0} days", seconds / 86_400.),
+        _ => "centuries".to_owned(),
+    }
 }

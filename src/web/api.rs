@@ -103,7 +103,7 @@ impl DashboardState {
     }
 
     fn summary(&self, id: &str) -> Result<RunSummary, ApiError> {
-        self.look(id, |snapshot| Ok(RunSummary::of(snapshot)))
+        self.look(id, |snapshot| Ok(RunSummary::of(snapshot, false)))
     }
 }
 

@@ -9,6 +9,7 @@ use actix_web::http::StatusCode;
 use anyhow::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::command;
 use super::error::ApiError;
@@ -115,6 +116,8 @@ pub enum RunActionBody {
     Restore {
         checkpoint: String,
     },
+    /// It moves the run onto its branch's head, and proves it again.
+    Sync {},
     Pause {},
     Cancel {},
     Merge {
@@ -126,9 +129,10 @@ pub enum RunActionBody {
 /// The arguments that do what a request asks. Each value is joined to its flag or follows `--`, so that none can pass
 /// for a flag.
 pub struct SubcommandArguments {
-    subcommand: Option<&'static str>,
-    flags: Vec<CommandLineFlag>,
-    operands: Vec<String>,
+    /// One word, or two with a space between them.
+    pub subcommand: Option<&'static str>,
+    pub flags: Vec<CommandLineFlag>,
+    pub operands: Vec<String>,
 }
 
 /// A command after which the run goes on in the background.
@@ -303,6 +307,7 @@ impl RunActionBody {
                 operands: vec![checkpoint],
                 ..bare("restore")
             },
+            RunActionBody::Sync {} => detached(Some("sync"), Vec::new(), Vec::new()),
             RunActionBody::Pause {} => bare("pause"),
             RunActionBody::Cancel {} => bare("cancel"),
             RunActionBody::Merge { into } => SubcommandArguments {
@@ -319,16 +324,21 @@ impl SubcommandArguments {
         if let Some(run_id) = run_id {
             self.flags.push(CommandLineFlag::with("run-dir", run_id));
         }
-        self.flags.extend(["json", "from-dashboard"].map(CommandLineFlag::bare));
-        let answer = command::ask(&self.words(project))?;
+        let answer = self.ask(project)?;
         let run_id = answer["run_id"].as_str().context("the command named no run")?;
         Ok(run_id.to_owned())
+    }
+
+    /// Runs the command, and returns what it prints.
+    pub fn ask(mut self, project: &Path) -> Result<Value, ApiError> {
+        self.flags.extend(["json", "from-dashboard"].map(CommandLineFlag::bare));
+        command::ask(&self.words(project))
     }
 
     pub fn words(self, project: &Path) -> Vec<OsString> {
         let mut words: Vec<OsString> = Vec::new();
         if let Some(subcommand) = self.subcommand {
-            words.push(subcommand.into());
+            words.extend(subcommand.split(' ').map(OsString::from));
         }
         words.extend(["--workspace".into(), project.into()]);
         words.extend(self.flags.iter().map(|flag| flag.joined().into()));

@@ -14,6 +14,7 @@ use serde::Serialize;
 use tokio::sync::broadcast;
 
 use crate::host::fs::records::RecordsFolder;
+use crate::jobs::queue::folder::QueueFolder;
 use crate::jobs::run::store::run_watcher::{RunWatcher, SETTLE};
 use crate::journal::folders;
 use crate::model::ids::RunId;
@@ -25,7 +26,8 @@ const PERIOD: Duration = Duration::from_secs(10);
 #[derive(Clone, Default, Serialize, JsonSchema)]
 #[schemars(rename = "Changed")]
 pub struct RunChangedEvent {
-    /// Null if any run may have changed: at the start, every ten seconds, and when the reader has fallen behind.
+    /// Null if any run may have changed: at the start, every ten seconds, when the queue changes, and when the reader has
+    /// fallen behind.
     run_id: Option<RunId>,
 }
 
@@ -33,7 +35,7 @@ pub struct RunChangedEvent {
 pub struct RunChangeBroadcast(broadcast::Sender<RunChangedEvent>);
 
 impl RunChangeBroadcast {
-    pub fn of(records: &RecordsFolder) -> Result<RunChangeBroadcast> {
+    pub fn of(records: &RecordsFolder, queue: QueueFolder) -> Result<RunChangeBroadcast> {
         records.prepare()?;
         let folder = records.folder.clone();
         let (sender, receiver) = crossbeam_channel::unbounded();
@@ -41,6 +43,8 @@ impl RunChangeBroadcast {
             sender.send(run_dir).ok();
         })?;
         watcher.watch(&folder)?;
+        queue.prepare()?;
+        watcher.watch(queue.path())?;
         // A run that cannot be watched is still looked at in each period.
         for run_dir in &records.all() {
             watcher.watch(run_dir).ok();
@@ -51,6 +55,9 @@ impl RunChangeBroadcast {
             while let Ok(first) = receiver.recv() {
                 thread::sleep(SETTLE);
                 let changed: BTreeSet<_> = receiver.try_iter().chain([first]).collect();
+                if changed.contains(queue.path()) {
+                    pages.send(RunChangedEvent::default()).ok();
+                }
                 for run_dir in changed.iter().filter(|changed| changed.parent() == Some(&folder)) {
                     watcher.watch(run_dir).ok();
                     pages

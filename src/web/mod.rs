@@ -13,6 +13,7 @@ mod guard;
 mod investigations;
 mod openapi;
 mod pages;
+mod queue;
 mod render;
 mod routes;
 mod server;

@@ -38,7 +38,7 @@ pub fn mount(config: &mut ServiceConfig) {
         );
     }
     config
-        .route("/", web::get().to(runs))
+        .route("/runs", web::get().to(runs))
         .route("/runs/{run_id}", web::get().to(run))
         .route("/runs/{run_id}/evidence", web::get().to(evidence))
         .route("/runs/{run_id}/attempts/{name:.*}", web::get().to(attempt));
@@ -62,8 +62,13 @@ pub async fn show(
     }
 }
 
-async fn runs(dashboard: Data<DashboardState>, request: HttpRequest) -> HttpResponse {
-    let shows_all = request.query_string().split('&').any(|part| part == "all");
+/// Whether a page is asked for its long lists in full.
+pub fn shows_all(request: &HttpRequest) -> bool {
+    request.query_string().split('&').any(|part| part == "all")
+}
+
+pub async fn runs(dashboard: Data<DashboardState>, request: HttpRequest) -> HttpResponse {
+    let shows_all = shows_all(&request);
     show(dashboard, request, "runs.html", move |dashboard| {
         Ok(json!({"list": dashboard.runs()?, "shows_all": shows_all}))
     })

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use super::authenticated::AuthenticatedRequest;
 use crate::git::repository::Repository;
 use crate::host::secrets::redaction::{self, escape_redacted};
+use crate::host::wall_clock::local_time;
 use crate::jobs::investigate::work::service::LOCAL_OWNER;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::required_action::PLAN_IN_FULL;
@@ -27,9 +28,9 @@ macro_rules! templates {
     };
 }
 
-const TEMPLATES: [(&str, &str); 21] = templates![
+const TEMPLATES: [(&str, &str); 22] = templates![
     "frame" "parts" "problem" "runs" "run_frame" "run" "decision" "stop" "plan" "timeline" "sidebar" "attempt" "evidence" "exhibit" "study"
-    "file_frame" "standalone" "investigations" "investigation" "findings" "report"
+    "file_frame" "standalone" "investigations" "investigation" "findings" "report" "queue"
 ];
 
 static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
@@ -56,6 +57,9 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     environment.add_filter("usd", |usd: f64| format!("${usd:.2}"));
     environment.add_filter("age", age_of);
     environment.add_filter("clock", local_time_of);
+    environment.add_filter("day_and_time", |time: &str| {
+        time.parse().map(local_time).unwrap_or_default()
+    });
     environment
 });
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::endpoint::ApiEndpoint;
 use super::error::ApiError;
-use super::{api, investigations, openapi};
+use super::{api, investigations, openapi, queue};
 
 /// A body becomes a command's arguments, so this is also under Linux's limit on one argument.
 const MAX_BODY_KIB: usize = 100;
@@ -34,6 +34,7 @@ fn endpoints() -> Vec<ApiEndpoint> {
         "Read this description",
         web::to(description),
     ));
+    endpoints.extend(queue::endpoints());
     endpoints.extend(investigations::endpoints());
     endpoints
 }

@@ -12,8 +12,9 @@ use super::error::ApiError;
 use super::events::RunChangeBroadcast;
 use super::guard::RequestGuard;
 use super::state::DashboardState;
-use super::{admission, investigations, pages, routes};
+use super::{admission, investigations, pages, queue, routes};
 use crate::git::repository::Repository;
+use crate::jobs::queue::folder::QueueFolder;
 use crate::jobs::run::views::run_index::RunIndex;
 
 /// A dashboard that has its port and its token, and is ready to serve.
@@ -34,8 +35,8 @@ impl DashboardServer {
         let listener = TcpListener::bind(address).with_context(|| {
             format!("cannot listen on {address}. Name another --port, or leave it out for a free one")
         })?;
-        let events = RunChangeBroadcast::of(&repository.runs())?;
-        let run_index = RunIndex::of(repository.runs());
+        let events = RunChangeBroadcast::of(&repository.runs(), QueueFolder::of(&repository))?;
+        let run_index = RunIndex::of(&repository);
         run_index.summaries();
         let dashboard = DashboardState {
             repository,
@@ -75,6 +76,7 @@ impl DashboardServer {
                 .app_data(dashboard.clone())
                 .configure(routes::mount)
                 .configure(pages::mount)
+                .configure(queue::mount)
                 .configure(investigations::mount)
                 .default_service(web::to(not_found))
                 .wrap(from_fn(admission::admit))

@@ -297,28 +297,12 @@ fn a_damaged_journal_is_refused_until_it_is_restored() {
 
 #[test]
 fn a_wall_clock_that_jumps_fires_no_deadline_and_spends_no_time() {
-    let library = format!(
-        "/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1",
-        std::env::consts::ARCH
-    );
-    assert!(fs::exists(&library).unwrap(), "the tests need libfaketime");
-    let mut world = World::new();
-    let file = world.path("clock").display().to_string();
-    let faked = [
-        ("LD_PRELOAD", &*library),
-        ("FAKETIME_TIMESTAMP_FILE", &file),
-        ("FAKETIME_NO_CACHE", "1"),
-        ("DONT_FAKE_MONOTONIC", "1"),
-        ("NO_FAKE_STAT", "1"),
-    ];
-    for (name, value) in faked {
-        world.env.push((name.to_owned(), value.to_owned()));
-    }
+    let world = World::new().with_a_clock();
     let jump = |to| {
         format!("echo {to} > $WORLD/next; mv $WORLD/next $WORLD/clock; echo '{{\"type\": \"text\", \"text\": \"a\"}}'")
     };
     let script = json!({"planner": [{"sh": jump("+400d")}], "builder": [{"sh": format!("{FIX}; {}", jump("-400d"))}]});
-    let status = world.write("../clock", "+0").script(script).completes(&[]);
+    let status = world.script(script).completes(&[]);
     let start_years: Vec<_> = status["attempts"]
         .as_array()
         .unwrap()

@@ -5,6 +5,7 @@ mod browser;
 mod gallery;
 mod guards;
 mod investigations;
+mod queue;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};

@@ -1,5 +1,9 @@
 //! `pr` and `run --issue`, through the real `gh` and `git`, against a mock that is alone on its network.
 
+mod following;
+mod queued_issues;
+mod reviewing;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
@@ -72,11 +76,8 @@ fn mock_state(world: &World) -> Value {
 }
 
 fn change_mock_state(world: &World, changes: Value) {
-    fs::write(
-        world.path("github/state.json"),
-        with(mock_state(world), changes).to_string(),
-    )
-    .unwrap();
+    fs::write(world.path("github/next"), with(mock_state(world), changes).to_string()).unwrap();
+    fs::rename(world.path("github/next"), world.path("github/state.json")).unwrap();
 }
 
 /// The one pull request that the mock must hold.

@@ -9,10 +9,11 @@ use regex_lite::Regex;
 use crate::world::CHECKOUT;
 
 /// A part may use those in later rows. Parts in one row may not use each other.
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["cli"],
     &["web"],
     &["actors"],
+    &["jobs/queue"],
     &["jobs/run", "jobs/fix", "jobs/investigate", "jobs/farm"],
     &["proof", "agents"],
     &["checks"],
@@ -148,7 +149,7 @@ fn assert_absent(applies: impl Fn(&Path) -> bool, forbidden: &[&str]) {
 }
 
 #[test]
-fn imports_point_down_and_no_job_imports_another() {
+fn imports_point_down_and_only_the_queue_imports_another_job() {
     let row = |part: &str| LAYERS.iter().position(|layer| layer.contains(&part)).unwrap();
     let stage = |module: &Path| RUN_RULES.iter().position(|folder| module.starts_with(folder));
     for (module, all_used) in imports_of(&sources()) {

@@ -3,16 +3,9 @@
 use std::fs;
 use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::world::*;
-
-/// A step in which the engine reports a rate limit that ends after this many seconds.
-fn rate_limited(seconds: f64) -> Value {
-    let mut step = failing("rate_limit");
-    step["events"][0]["retry_after_seconds"] = json!(seconds);
-    step
-}
 
 #[test]
 #[ignore = "slow"]
@@ -73,7 +66,7 @@ fn a_rate_limit_is_waited_out_and_spends_nothing() {
     let world = World::new();
     let started = Instant::now();
     let status = world
-        .script(json!({"builder": [rate_limited(2.), {}]}))
+        .script(json!({"builder": [limited("rate_limit", 2.), {}]}))
         .completes(&["--max-iterations", "1"]);
     assert!(started.elapsed().as_secs() >= 2);
     assert_eq!(status["recoveries"]["used"], 0);
@@ -84,8 +77,8 @@ fn a_rate_limit_is_waited_out_and_spends_nothing() {
 fn a_reset_that_is_unstated_too_far_off_or_never_true_pauses() {
     for (step, calls) in [
         (failing("rate_limit"), 1),
-        (rate_limited(3601.), 1),
-        (rate_limited(0.), 6),
+        (limited("rate_limit", 21_601.), 1),
+        (limited("rate_limit", 0.), 6),
     ] {
         let world = World::new();
         world.script(json!({"planner": [step]})).stops(&[], "PAUSED_RATE_LIMIT");
@@ -98,7 +91,7 @@ fn a_reset_that_is_unstated_too_far_off_or_never_true_pauses() {
 fn a_wait_is_shown_can_be_paused_and_ends_with_a_change_of_model() {
     let world = World::new();
     let mut run = world
-        .script(json!({"planner": [rate_limited(3000.), {}]}))
+        .script(json!({"planner": [limited("rate_limit", 3000.), {}]}))
         .spawn(&["--yes"]);
     world.wait_for("requests.jsonl");
     wait_until("the wait", || world.status()["waiting"]["reason"] == "rate_limit");

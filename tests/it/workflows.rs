@@ -27,7 +27,7 @@ pub fn calculator() -> World {
 }
 
 /// Returns a shell command that writes the test `tests.test_NAME.T.test_it`.
-fn write_test_command(name: &str, body: &str) -> String {
+pub fn write_test_command(name: &str, body: &str) -> String {
     let text =
         format!("import unittest\nimport calc\nclass T(unittest.TestCase):\n    def test_it(self):\n        {body}");
     format!("cat > tests/test_{name}.py <<'EOF'\n{text}\nEOF\n")

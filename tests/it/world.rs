@@ -212,6 +212,33 @@ impl World {
         self
     }
 
+    /// Gives every later command a wall clock of its own, which [`World::set_clock`] moves.
+    pub fn with_a_clock(mut self) -> World {
+        let library = format!(
+            "/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1",
+            std::env::consts::ARCH
+        );
+        assert!(fs::exists(&library).unwrap(), "the tests need libfaketime");
+        let file = self.path("clock").display().to_string();
+        let faked = [
+            ("LD_PRELOAD", &*library),
+            ("FAKETIME_TIMESTAMP_FILE", &file),
+            ("FAKETIME_NO_CACHE", "1"),
+            ("DONT_FAKE_MONOTONIC", "1"),
+            ("NO_FAKE_STAT", "1"),
+        ];
+        self.env
+            .extend(faked.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        self.set_clock(0);
+        self
+    }
+
+    /// Puts that clock so many seconds ahead of the real one, while timers stand still as on a suspended machine.
+    pub fn set_clock(&self, seconds_ahead: u64) {
+        fs::write(self.path("next clock"), format!("+{seconds_ahead}")).unwrap();
+        fs::rename(self.path("next clock"), self.path("clock")).unwrap();
+    }
+
     /// Takes bubblewrap off the PATH, and lets runs go without containment.
     pub fn without_bubblewrap(mut self) -> World {
         self.allowances = vec!["--allow-uncontained-tools".into()];
@@ -445,6 +472,11 @@ pub fn hold(name: &str) -> String {
 /// A step in which the engine reports this kind of error, and exits.
 pub fn failing(kind: &str) -> Value {
     json!({"sh": ":", "events": [{"type": "error", "kind": kind, "message": "It said no."}], "answer": null})
+}
+
+/// A step in which the engine reports a `quota` or a `rate_limit` that ends after this many seconds.
+pub fn limited(kind: &str, seconds: f64) -> Value {
+    with(failing(kind), json!({"/events/0/retry_after_seconds": seconds}))
 }
 
 /// A step in which the engine is overloaded, and may be tried again at once.

@@ -37,7 +37,7 @@ pub struct GroundTruth {
     accepted_milestones: BTreeSet<MilestoneId>,
 }
 
-fn require(holds: bool, broken: &str) -> SimulationResult {
+pub fn require(holds: bool, broken: &str) -> SimulationResult {
     if holds { Ok(()) } else { Err(broken.to_owned()) }
 }
 

@@ -6,6 +6,7 @@ mod agents;
 mod driver;
 mod invariants;
 mod person;
+mod queue;
 mod replay_check;
 mod stops;
 mod world;
@@ -14,12 +15,15 @@ use std::ops::Range;
 
 use world::{InjectedDefect, RunWorld};
 
+fn only_seed() -> Option<u64> {
+    let seed = std::env::var("SEED").ok()?;
+    Some(seed.parse().expect("SEED is a number"))
+}
+
 /// Returns the first seed that breaks an invariant, with what it broke. `SEED=N` plays only that seed, and prints its
 /// events.
 fn first_failure(seeds: Range<u64>, defect: Option<InjectedDefect>) -> Option<String> {
-    let only_seed: Option<u64> = std::env::var("SEED")
-        .ok()
-        .map(|seed| seed.parse().expect("SEED is a number"));
+    let only_seed = only_seed();
     let mut parser = person::parser();
     for seed in seeds {
         if only_seed.is_some_and(|only| only != seed) {
@@ -55,8 +59,8 @@ fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
     let documented = include_str!("../../docs/stops.md")
         .lines()
         .filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-    // No schedule has a package. `tests/it/proof/packages.rs` reaches that stop.
-    let reachable = documented.filter(|stop| *stop != "PAUSED_OUTSIDE_PACKAGE");
+    // No schedule has a package or a queue. `tests/it/proof/packages.rs` and `tests/it/queue.rs` reach those stops.
+    let reachable = documented.filter(|stop| !["PAUSED_OUTSIDE_PACKAGE", "PAUSED_QUEUED"].contains(stop));
     let mut unreached: Vec<_> = reachable
         .filter(|stop| !DECIDED_OUTSIDE_THE_RULES.contains(stop))
         .collect();

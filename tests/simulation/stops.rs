@@ -80,6 +80,7 @@ fn examples() -> Vec<Value> {
         json!({"tests_changed": {"reasons": [changed("TEST is now skipped.", "")], "tests": ["TEST"], "are_new_expectations": false}}),
         json!({"needs_a_plan": "WHY THE CHANGE IS NOT A SMALL ONE."}),
         json!("no_proven_test"),
+        json!("queued"),
         json!({"restored": "NAME"}),
         json!("stale_handoff"),
         json!({"member": {"milestone": "MILESTONE", "pause": {"blocked": "REASON."}}}),
@@ -132,7 +133,11 @@ fn table_row(example: Value) -> String {
         ..Default::default()
     };
     let mut command = required_action::of(&state, &live_info).unwrap().command;
-    assert!(!person::actions(&mut parser, &command, &state).is_empty());
+    if pause == Pause::Queued {
+        parser.try_get_matches_from_mut(command.split(' ')).unwrap();
+    } else {
+        assert!(!person::actions(&mut parser, &command, &state).is_empty());
+    }
     let mut cause = row.cause.replace("(command)", "(ROUTE)");
     match pause {
         Pause::Budget(kind) => {

@@ -15,6 +15,7 @@ use super::{person, replay_check};
 use crate::jobs::run::rules::state::{RunState, independent};
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::{required_action, status};
+use crate::jobs::run::rules::types::action::PersonAction;
 use crate::jobs::run::rules::types::analysis::ReproductionResult;
 use crate::jobs::run::rules::types::batch_status::BatchMemberProgress;
 use crate::jobs::run::rules::types::change_size::ChangeSize;
@@ -24,6 +25,7 @@ use crate::jobs::run::rules::types::origin::AdoptedWork;
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
 use crate::jobs::run::rules::types::recovery::SupervisedChild;
+use crate::jobs::run::rules::types::reopening::{PullRequestFeedback, SyncRequest};
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::attempt::AttemptEnding;
@@ -122,7 +124,11 @@ fn random_settings(rng: &mut Rng) -> Settings {
 impl<'a> RunWorld<'a> {
     pub fn new(seed: u64, defect: Option<InjectedDefect>, parser: &'a mut clap::Command) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let settings = random_settings(&mut rng);
+        let mut settings = random_settings(&mut rng);
+        settings.fallback = seed.is_multiple_of(7).then(|| Route {
+            engine: Some(Engine::Command("fallback".into())),
+            ..Route::default()
+        });
         let fault_rate = pick(&mut rng, [0.1, 0.3, 0.6]);
         let faulty_turns = rng.u32(5..70);
         let truth = GroundTruth::new(revision("base", 0));
@@ -193,12 +199,38 @@ impl<'a> RunWorld<'a> {
         self.truth.logs_are_damaged |= self.draw_fault(0.1);
         if self.draw_fault(0.5) {
             self.type_random_command(journal)?;
-        } else {
+        } else if !(self.draw_fault(0.3) && self.reopen(journal)?) {
             self.type_offered_command(journal)?;
         }
         self.supervisor_is_alive = true;
         self.submit(journal, RunInput::Proceed)?;
         Ok(())
+    }
+
+    /// Moves the run onto another base, or gives it a pull request's feedback. Returns false if that was refused.
+    fn reopen(&mut self, journal: &mut SimulatedJournal<RunState>) -> SimulationResult<bool> {
+        let base = revision("base", self.rng.u32(1..));
+        let quality = pick(&mut self.rng, ["good", "bad", "bad-conflict"]);
+        let moved = SyncRequest {
+            head: base.commit.clone(),
+            base,
+            source: revision(quality, self.rng.u32(..)),
+            changes: Vec::new(),
+            conflicts: Vec::from_iter(quality.contains("conflict").then(|| "file".to_owned())),
+            incoming: Vec::new(),
+            guards: Vec::new(),
+            reproduction: None,
+        };
+        let feedback = PullRequestFeedback {
+            text: String::new(),
+            items: Vec::new(),
+        };
+        let actions = [
+            PersonAction::Sync(Box::new(moved)),
+            PersonAction::AnswerPullRequest(feedback),
+        ];
+        let action = pick(&mut self.rng, actions);
+        self.submit(journal, RunInput::Act(action, Person::default()))
     }
 
     /// Types a command that may have nothing to do with the stop, so the rules are free to refuse it.
@@ -327,6 +359,7 @@ impl<'a> RunWorld<'a> {
     fn land(&mut self, state: &RunState) -> RunInput {
         self.truth.source = match &state.batch {
             Some(batch) => batch.combined.clone().unwrap().source,
+            None if let Some(moved) = &state.reopening.pending => moved.source.clone(),
             None if let Some(point) = &state.restoring => point.source.clone(),
             None if let Some(work) = state.work_to_adopt() => work.source.clone(),
             None if !state.is_analysing() => independent::to_commit(state).unwrap().clone(),
@@ -635,6 +668,8 @@ impl World for RunWorld<'_> {
             }),
             reviews_a_named_change: false,
             follows: None,
+            queued: None,
+            posts_on: None,
             run_id: "run".into(),
             request: String::new(),
             command: String::new(),
@@ -655,7 +690,8 @@ impl World for RunWorld<'_> {
             let is_done =
                 state.step() == RunStep::Complete && (state.is_analysing() || state.lane().source == self.truth.source);
             if is_done {
-                return Ok(false);
+                self.supervisor_is_alive = self.draw_fault(2.) && self.reopen(journal)?;
+                return Ok(self.supervisor_is_alive && self.submit(journal, RunInput::Proceed)?);
             }
             self.handle_stop(journal)?;
             return Ok(true);

@@ -13,6 +13,9 @@ use super::failure::{classify, of_kind};
 use crate::agents::user_settings::{UserSettings, read};
 use crate::model::usage::{AttemptUsage, EngineError, EngineErrorKind, total};
 
+/// The wait for a reset that this machine's clock has passed, and the service's has not.
+const CLOCK_DRIFT_SECONDS: f64 = 30.;
+
 /// The adapter for Claude Code.
 #[derive(Default)]
 pub struct ClaudeAdapter {
@@ -239,9 +242,8 @@ impl ClaudeAdapter {
             }
             _ => {
                 let error = classify(turn.api_error_status, &text, &self.error_code);
-                let until_reset = self
-                    .resets_at
-                    .map(|time| (time - Timestamp::now().as_second() as f64).max(0.0));
+                let until_reset = self.resets_at.map(|time| time - Timestamp::now().as_second() as f64);
+                let until_reset = until_reset.map(|seconds| if seconds < 0. { CLOCK_DRIFT_SECONDS } else { seconds });
                 let retry_after_seconds = until_reset.or(error.retry_after_seconds).or(self.last_wait);
                 AgentEvent::Error(EngineError {
                     retry_after_seconds,

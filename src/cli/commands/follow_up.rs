@@ -65,7 +65,8 @@ fn starting_point(session: &RunSession, state: &RunState) -> Result<StartingPoin
         return Ok(StartingPoint::Checkout);
     }
     let source = state.source();
-    if session.repository.head_has_the_work_of(&source.commit)? {
+    let head = session.repository.revision("HEAD", source)?;
+    if session.repository.has_the_work_of(&head, &source.commit)? {
         return Ok(StartingPoint::Checkout);
     }
     // Its commits hold the person's own files, which a new run would put on a branch.

@@ -22,6 +22,7 @@ use crate::jobs::run::rules::types::input::RunInput;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::work::merge_check;
 use crate::journal::database::Journal;
+use crate::model::ids::Revision;
 
 /// How often a merge starts again because the checkout changed while it was being tested.
 const MAX_TRIES: usize = 5;
@@ -65,12 +66,13 @@ pub fn main(global: &GlobalOptions, arguments: &MergeArguments) -> Result<ExitCo
         if state.start.in_place {
             format!("This run worked in place, so its result{label} is in your checkout already.")
         } else {
-            merge(&session, &mut journal, arguments.into.as_deref(), label)?
+            merge(&session, &mut journal, state.source(), arguments.into.as_deref(), label)?
         }
     };
     let state = journal.state().clone();
     drop(journal);
     faults::point("merge_ends");
+    session.tell_the_queue(&state);
     if global.json {
         session.show(&state)?;
     } else {
@@ -79,13 +81,19 @@ pub fn main(global: &GlobalOptions, arguments: &MergeArguments) -> Result<ExitCo
     Ok(ExitCode::SUCCESS)
 }
 
-/// Merges the result, and returns the message for the person.
-fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&str>, label: &str) -> Result<String> {
+/// Merges `result`, which has the files of the run's source, and returns the message for the person.
+pub fn merge(
+    session: &RunSession,
+    journal: &mut Journal<RunState>,
+    result: &Revision,
+    asked: Option<&str>,
+    label: &str,
+) -> Result<String> {
     // This is given up before the turn is, so that the next merge finds the checkout free.
     let _checkout = session.lock_checkout()?;
     let state = journal.state().clone();
     let (cancel_token, _listening) = signals::cancel_token()?;
-    let (merge, was_tested) = tested_merge(session, &state, asked, &cancel_token)?;
+    let (merge, was_tested) = tested_merge(session, &state, result, asked, &cancel_token)?;
     cancel_token.ensure_not_cancelled()?;
     merge.land()?;
     let target = target_name(&merge.target);
@@ -126,10 +134,11 @@ fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&s
 fn tested_merge(
     session: &RunSession,
     state: &RunState,
+    result: &Revision,
     asked: Option<&str>,
     cancel_token: &CancelToken,
 ) -> Result<(PreparedMerge, bool)> {
-    let prepare = || PreparedMerge::prepare(&session.repository, &state.start.workspace(), state.source(), asked);
+    let prepare = || PreparedMerge::prepare(&session.repository, &state.start.workspace(), result, asked);
     let mut merge = prepare()?;
     terminal::note(&terminal::plain(&format!(
         "Merging into {}.",
@@ -155,7 +164,7 @@ fn tested_merge(
             ensure!(
                 broken.is_empty(),
                 "Nothing was merged. {change} since the run began, and the merged tree fails.\n{}\nMend that on your \
-                 side and merge again, or start a new run from here.",
+                 side and merge again, or have a Builder mend it: autocode sync",
                 broken.join("\n")
             );
             return Ok((latest, true));

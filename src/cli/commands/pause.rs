@@ -5,17 +5,26 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
+use super::queue;
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::job::find::FoundJob;
 use crate::cli::job::folder::JobFolder;
 use crate::cli::job::interface::Job;
-use crate::cli::output::terminal;
+use crate::cli::output::{self, terminal};
 use crate::jobs::farm;
 use crate::jobs::farm::rules::FarmRunState;
 use crate::journal::database::WriterLock;
 use crate::model::control::ControlRequest;
 
 pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
+    if let Some(project) = global.project().ok().filter(|_| global.run_dir.is_none())
+        && queue::pause(&project)?
+    {
+        if global.json {
+            output::queue::show(global, &project)?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
     let found = FoundJob::find(global);
     let is_a_live_run = matches!(&found, Ok(FoundJob::Run(run)) if WriterLock::is_held(run.folder()));
     if global.run_dir.is_none() && !is_a_live_run && pause_farm_runs(global)? {

@@ -105,7 +105,7 @@ impl ResumeArguments {
             decisions.push(PersonAction::AllowUncontained);
         }
         self.options.apply(&mut settings, &std::env::current_dir()?)?;
-        if settings.routes != state.settings.routes {
+        if settings.routes != state.settings.routes || settings.fallback != state.settings.fallback {
             settle_engines(&mut settings)?;
         }
         let response = match (self.resolver_response, self.resolver_message) {

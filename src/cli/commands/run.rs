@@ -1,9 +1,9 @@
 //! `autocode run`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 
@@ -29,8 +29,6 @@ use crate::journal::folders;
 use crate::model::ids::RunId;
 use crate::model::settings::Settings;
 use crate::proof::suite_detection::checkout::CheckoutSuite;
-
-const MAX_TASK_MIB: u64 = 4;
 
 // The arguments of `autocode run`.
 #[derive(Args)]
@@ -79,17 +77,9 @@ pub fn main(global: &GlobalOptions, arguments: RunArguments) -> Result<ExitCode>
         workflow == Workflow::Build || !arguments.quick,
         "--quick goes with no other --workflow."
     );
-    let request = match &arguments.task_file {
-        Some(path) => read_task(path).with_context(|| format!("cannot read the task from {}", path.display()))?,
-        None if workflow == Workflow::Review => arguments.task.unwrap_or("Review this change.".to_owned()),
-        None => arguments.task.unwrap_or_default(),
-    };
-    let request = request
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .trim()
-        .to_owned();
-    let TaskText { request, issue } = issue::task(global, request, arguments.issue.as_deref(), workflow)?;
+    let usual_task = (workflow == Workflow::Review).then(|| "Review this change.".to_owned());
+    let request = issue::own_text(arguments.task.or(usual_task), arguments.task_file.as_deref())?;
+    let TaskText { mut request, issue } = issue::task(global, request, arguments.issue.as_deref(), workflow)?;
     ensure!(
         !request.is_empty(),
         "The task is empty. Say what you want done: autocode run 'Fix ...'"
@@ -98,7 +88,19 @@ pub fn main(global: &GlobalOptions, arguments: RunArguments) -> Result<ExitCode>
     repository.head()?;
     let is_uncontained = arguments.options.allow_uncontained_tools;
     let says_yes = arguments.options.yes;
-    let starting_point = arguments.choice.starting_point(&repository)?;
+    let pull_request = arguments.choice.pull_request(&repository)?;
+    let mut posts_on = None;
+    if let Some(pull_request) = &pull_request {
+        request = pull_request.request(&request);
+        if arguments.choice.post {
+            if let Some(reason) = pull_request.reason_not_to_post(&repository)? {
+                global.tell(&json!({"already_posted": true}), || terminal::plain(&reason))?;
+                return Ok(ExitCode::SUCCESS);
+            }
+            posts_on = Some(pull_request.address.clone());
+        }
+    }
+    let starting_point = arguments.choice.starting_point(&repository, pull_request.as_ref())?;
     let mut settings = workflow::settings(&repository, starting_point.change(), arguments.options)?;
     // A standing yes is for the user's own tasks.
     settings.approve_by_policy &= says_yes || issue.is_none();
@@ -107,11 +109,12 @@ pub fn main(global: &GlobalOptions, arguments: RunArguments) -> Result<ExitCode>
         issue,
         workflow,
         starting_point,
-        follows: None,
+        posts_on,
         is_quick: arguments.quick,
         in_place,
         is_uncontained,
         settings,
+        ..NewRunRequest::default()
     };
     if arguments.dry_run {
         return preview(global, &repository, &new_run);
@@ -121,6 +124,13 @@ pub fn main(global: &GlobalOptions, arguments: RunArguments) -> Result<ExitCode>
 
 /// Records a new run, and drives it to its first stop.
 pub fn start(global: &GlobalOptions, repository: Repository, new_run: NewRunRequest) -> Result<ExitCode> {
+    ensure_it_can_start(&new_run)?;
+    let home = repository.home()?;
+    let (session, journal) = begin(global, repository, home, new_run)?;
+    session.resume_job(journal)
+}
+
+pub fn ensure_it_can_start(new_run: &NewRunRequest) -> Result<()> {
     ensure!(
         !new_run.is_quick || new_run.settings.require_approver.is_empty(),
         "Nobody approves a quick run, and this project has require-approver. Leave out --quick."
@@ -129,13 +139,6 @@ pub fn start(global: &GlobalOptions, repository: Repository, new_run: NewRunRequ
         new_run.is_quick || !new_run.settings.preserves,
         "--preserve goes with --quick. A plan says by itself whether it keeps the behaviour."
     );
-    ensure_containment(&new_run)?;
-    let home = repository.home()?;
-    let (session, journal) = begin(global, repository, home, new_run)?;
-    session.resume_job(journal)
-}
-
-fn ensure_containment(new_run: &NewRunRequest) -> Result<()> {
     if new_run.is_uncontained {
         return Ok(());
     }
@@ -149,10 +152,6 @@ fn ensure_containment(new_run: &NewRunRequest) -> Result<()> {
         "{IN_PLACE_NEEDS_MOUNTS}\nLeave out --in-place, or see `autocode doctor`."
     );
     Ok(())
-}
-
-fn read_task(path: &Path) -> Result<String> {
-    files::read_text(files::open_or_stdin(path)?, MAX_TASK_MIB)
 }
 
 /// Records a new run. If that fails, nothing of it is left.
@@ -174,7 +173,7 @@ pub fn begin(
 }
 
 /// Captures the source that the run starts from, and writes the first record of its journal.
-fn record(
+pub fn record(
     session: RunSession,
     run_id: RunId,
     home: String,
@@ -186,6 +185,9 @@ fn record(
         workflow,
         starting_point,
         follows,
+        queued,
+        target,
+        posts_on,
         is_quick,
         in_place,
         is_uncontained,
@@ -221,7 +223,7 @@ fn record(
         request,
         command: session.global.typed.clone(),
         head,
-        checked_out: Some(session.repository.checked_out()?),
+        checked_out: Some(target.map_or_else(|| session.repository.checked_out(), Ok)?),
         base,
         in_place,
         home,
@@ -235,10 +237,15 @@ fn record(
         adopted,
         reviews_a_named_change,
         follows,
+        queued,
+        posts_on,
     };
     let workspace = Workspace::of(&session.repository, &start.workspace());
     if let Some(against) = &start.against {
         workspace.keep(&against.commit)?;
+        workspace.keep(&start.base.commit)?;
+    }
+    if start.queued.is_some() {
         workspace.keep(&start.base.commit)?;
     }
     if let Some(work) = &start.adopted {

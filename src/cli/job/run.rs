@@ -95,6 +95,7 @@ impl Job for RunJob {
         // This puts the edits of a Builder that died with its supervisor on a ref too.
         edits::keep(&self.session.repository, &state)?;
         self.session.update_branch(&state.start);
+        self.session.tell_the_queue(&state);
         self.state = Some(state);
         Ok(is_news)
     }

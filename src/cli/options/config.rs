@@ -1,6 +1,6 @@
 //! A new run's settings: flags, then `.autocode/config.toml`, then what the project has learned, then defaults.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Arg;
@@ -13,7 +13,7 @@ use super::engines::settle_engines;
 use super::held_out;
 use super::role_flags::RoleFlags;
 use super::run_options::RunOptions;
-use super::sandbox_flags::{AgentAndCheckSandboxHelp, SandboxFlags};
+use super::sandbox_flags::{AgentAndCheckSandboxHelp, SandboxFlags, check_allowances};
 use super::{misspelling, package, schema, second_opinion};
 use crate::agents::price_table;
 use crate::cli::options::project_memory::ProjectMemory;
@@ -27,8 +27,24 @@ pub const FILE: &str = ".autocode/config.toml";
 
 /// `source` is what the run is about, if not the checkout.
 pub fn settings(repository: &Repository, source: Option<&Revision>, flags: RunOptions) -> Result<Settings> {
+    with_agents(&repository.root, without_agents(repository, source, flags)?)
+}
+
+/// The settings that several sets of flags make, the oldest first. Each comes with the folder that its paths start from.
+pub fn settings_under(repository: &Repository, layers: Vec<(RunOptions, PathBuf)>) -> Result<Settings> {
     let project = &repository.root;
-    let mut settings = without_agents(repository, source, flags)?;
+    let mut file = from_file(project)?;
+    let named = layers.iter().rev().find_map(|(flags, _)| flags.package.as_deref());
+    let package = package::choose(repository, None, named, &mut file)?;
+    let mut settings = layered(project, file, package)?;
+    for (flags, folder) in layers {
+        flags.apply(&mut settings, &folder)?;
+    }
+    check_allowances(&settings, project)?;
+    with_agents(project, settings)
+}
+
+fn with_agents(project: &Path, mut settings: Settings) -> Result<Settings> {
     second_opinion::assign(&mut settings, project);
     held_out::ensure_outside(project, &settings)?;
     settle_engines(&mut settings)?;

@@ -1,6 +1,6 @@
 //! The agent programs that a setting can name, and the choice of one for each role.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,6 +23,9 @@ pub enum EngineProgram {
 pub fn settle_engines(settings: &mut Settings) -> Result<()> {
     for (role, route) in &mut settings.routes {
         settle(route, &format!("--{}-effort", role.flag()))?;
+    }
+    if let Some(fallback) = &settings.fallback {
+        agents::choose(fallback.engine.as_ref()).context("the fallback engine cannot be used")?;
     }
     Ok(())
 }

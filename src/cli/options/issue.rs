@@ -1,12 +1,17 @@
 //! A run's task, with the text of an issue if `--issue` names one.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
-use crate::host::net::github::{GitHubClient, GitHubComment, GitHubIssue};
+use crate::host::fs::files;
+use crate::host::net::github::{GitHubClient, GitHubComment, GitHubIssue, is_a_maintainer};
 use crate::jobs::run::rules::types::workflow::Workflow;
+use crate::model::quotation::quote;
 
+const MAX_TASK_MIB: u64 = 4;
 /// So much of an issue's comments goes into a request, which every prompt of the run repeats.
 const MAX_COMMENT_BYTES: usize = 32 << 10;
 
@@ -31,6 +36,20 @@ pub fn parse(text: &str) -> Result<String> {
         "give the issue's number or its URL"
     );
     Ok(number.to_owned())
+}
+
+/// What the person has typed or has put in a file, which may be nothing.
+pub fn own_text(typed: Option<String>, file: Option<&Path>) -> Result<String> {
+    let read = |path: &Path| files::read_text(files::open_or_stdin(path)?, MAX_TASK_MIB);
+    let text = match file {
+        Some(path) => read(path).with_context(|| format!("cannot read the task from {}", path.display()))?,
+        None => typed.unwrap_or_default(),
+    };
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .trim()
+        .to_owned())
 }
 
 /// `own` is what the person has typed, which may be nothing.
@@ -89,9 +108,10 @@ fn discussion(comments: &[GitHubComment]) -> String {
             .author
             .as_ref()
             .map_or("a deleted account", |author| &author.login);
-        let standing = match comment.author_association.as_str() {
-            "OWNER" | "MEMBER" | "COLLABORATOR" => "a maintainer",
-            _ => "not a maintainer",
+        let standing = if is_a_maintainer(&comment.author_association) {
+            "a maintainer"
+        } else {
+            "not a maintainer"
         };
         let text = format!("\n\nComment by {author} ({standing}):\n{}", quote(&comment.body));
         match room.checked_sub(text.len()) {
@@ -108,12 +128,6 @@ fn discussion(comments: &[GitHubComment]) -> String {
         ));
     }
     shown.into_iter().rev().collect()
-}
-
-fn quote(text: &str) -> String {
-    let text = text.replace("\r\n", "\n");
-    let lines = text.trim_end().split(['\n', '\r']);
-    lines.map(|line| format!("> {line}")).collect::<Vec<_>>().join("\n")
 }
 
 /// What the person added to a request of that form.

@@ -12,6 +12,7 @@ pub mod issue;
 pub mod misspelling;
 pub mod package;
 pub mod project_memory;
+pub mod reviewed_pull_request;
 mod role_flags;
 mod run_options;
 pub mod sandbox_flags;

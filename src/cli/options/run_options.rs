@@ -43,6 +43,15 @@ pub struct RunOptions {
     /// Any agent that speaks the Agent Client Protocol, for every role
     #[arg(long, value_name = "CMD", conflicts_with_all = ["engine", "engine_command"])]
     pub acp_command: Option<String>,
+    /// Where a role's work goes while its own engine is rate-limited, out of quota or down
+    #[arg(long, value_name = "NAME", conflicts_with = "fallback_engine_command")]
+    fallback_engine: Option<EngineProgram>,
+    /// The same for a program that speaks the engine protocol, or '' for no fallback
+    #[arg(long, value_name = "CMD")]
+    fallback_engine_command: Option<String>,
+    /// The fallback engine's model [default: its own]
+    #[arg(long, value_name = "NAME")]
+    fallback_model: Option<String>,
     /// The model for every role. For one role: --ROLE-model, --ROLE-engine and --ROLE-effort, where ROLE is planner,
     /// plan-reviewer, builder, tester, completion-reviewer or resolver
     #[arg(long, value_name = "NAME")]
@@ -150,7 +159,7 @@ pub struct RunOptions {
     /// Seconds for one tool call [default: 1800]
     #[arg(long, value_name = "N")]
     max_tool_seconds: Option<f64>,
-    /// Seconds that a stage may wait for a rate limit's reset [default: 3600]
+    /// Seconds that a stage may wait for the reset of a rate limit or a quota [default: 21600]
     #[arg(long, value_name = "N")]
     max_rate_limit_seconds: Option<f64>,
     /// Seconds for one attempt [default: 3600]
@@ -177,6 +186,7 @@ impl RunOptions {
     /// Lays these options over `settings`. A relative path is taken from `base`.
     pub fn apply(mut self, settings: &mut Settings, base: &Path) -> Result<()> {
         self.apply_routes(settings)?;
+        self.apply_fallback(settings)?;
         self.apply_limits(settings)?;
         self.apply_allowances(settings, base)?;
         self.apply_building(settings)?;
@@ -218,6 +228,30 @@ impl RunOptions {
         }
         overlay(&mut settings.effort_ladder, self.effort_ladder.take());
         overlay(&mut settings.builder_strong_model, self.builder_strong_model.take());
+        Ok(())
+    }
+
+    fn apply_fallback(&mut self, settings: &mut Settings) -> Result<()> {
+        let engine = match (self.fallback_engine, self.fallback_engine_command.take()) {
+            (Some(_), Some(_)) => bail!("Give fallback-engine or fallback-engine-command, not both."),
+            (program, command) => program.map(Engine::from).or(command.map(Engine::Command)),
+        };
+        let given = Route {
+            engine,
+            model: self.fallback_model.take(),
+            effort: None,
+        };
+        if given == Route::default() {
+            return Ok(());
+        }
+        let mut route = settings.fallback.take().unwrap_or_default();
+        route.overlay(&given);
+        settings.second_opinions_on_the_fallback.clear();
+        match &route.engine {
+            None => bail!("fallback-model goes with fallback-engine or fallback-engine-command."),
+            Some(Engine::Command(command)) if command.trim().is_empty() => {}
+            Some(_) => settings.fallback = Some(route),
+        }
         Ok(())
     }
 

@@ -22,6 +22,9 @@ pub fn assign(settings: &mut Settings, project: &Path) {
     if open.is_empty() {
         return;
     }
+    if let Some(fallback) = &settings.fallback {
+        settings.second_opinions_on_the_fallback = agents::second_opinions(fallback, project, settings);
+    }
     let mut builder = settings.route(Role::Builder);
     builder.engine = agents::choose(builder.engine.as_ref()).ok();
     let offers = agents::second_opinions(&builder, project, settings);

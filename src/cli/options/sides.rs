@@ -39,6 +39,14 @@ impl ChangeSideFlags {
         }
     }
 
+    pub fn between(base: String, candidate: String) -> ChangeSideFlags {
+        ChangeSideFlags {
+            base: Some(base),
+            candidate: Some(candidate),
+            patch: None,
+        }
+    }
+
     /// What `--from` names: a patch to `HEAD` if there is such a file, and else a commit. A commit's change begins where
     /// it left `HEAD`, or the default branch if `HEAD` has it already.
     pub fn adopting(repository: &Repository, name: &str) -> Result<ChangeSideFlags> {

@@ -7,6 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use super::config;
 use super::engines::settle_engines;
 use super::held_out;
+use super::reviewed_pull_request::{self, ReviewedPullRequest};
 use super::run_options::RunOptions;
 use super::second_opinion;
 use super::sides::{self, ChangeSideFlags};
@@ -31,6 +32,12 @@ pub struct WorkflowFlags {
     from: Option<String>,
     #[command(flatten, next_help_heading = "With --workflow review")]
     sides: ChangeSideFlags,
+    /// The change as a pull request on GitHub, by its number
+    #[arg(long, value_name = "N", value_parser = reviewed_pull_request::parse, conflicts_with_all = ["base", "candidate", "patch", "issue"])]
+    pr: Option<u64>,
+    /// Post the review on that pull request, with each finding on its line. A commit is reviewed there only once
+    #[arg(long, requires = "pr")]
+    pub post: bool,
 }
 
 fn parser() -> impl TypedValueParser<Value = Workflow> {
@@ -46,7 +53,18 @@ fn parser() -> impl TypedValueParser<Value = Workflow> {
 }
 
 impl WorkflowFlags {
-    pub fn starting_point(&self, repository: &Repository) -> Result<StartingPoint> {
+    /// Fetches the pull request that `--pr` names.
+    pub fn pull_request(&self, repository: &Repository) -> Result<Option<ReviewedPullRequest>> {
+        let Some(number) = self.pr else { return Ok(None) };
+        ensure!(self.workflow == Workflow::Review, "--pr goes with --workflow review.");
+        ReviewedPullRequest::fetch(repository, number).map(Some)
+    }
+
+    pub fn starting_point(
+        &self,
+        repository: &Repository,
+        pull_request: Option<&ReviewedPullRequest>,
+    ) -> Result<StartingPoint> {
         ensure!(
             self.workflow == Workflow::Review || self.sides == ChangeSideFlags::default(),
             "--base, --candidate and --patch go with --workflow review. To build on a change, name it with --from."
@@ -66,14 +84,15 @@ impl WorkflowFlags {
         if self.workflow != Workflow::Review {
             return Ok(StartingPoint::Checkout);
         }
-        let change = resolve(repository, &self.sides)?;
+        let sides = pull_request.map_or(&self.sides, |fetched| &fetched.sides);
+        let change = resolve(repository, sides)?;
         ensure!(
             change[0].tree != change[1].tree,
             "There is no change to review. Name one with --candidate REF, --base REF or --patch FILE."
         );
         Ok(StartingPoint::Reviewed {
             change,
-            is_named: self.sides.names_a_candidate(),
+            is_named: sides.names_a_candidate(),
         })
     }
 }

@@ -12,6 +12,7 @@ mod page;
 mod plan;
 pub mod progress;
 pub mod proof;
+pub mod queue;
 mod result;
 mod review;
 mod status;

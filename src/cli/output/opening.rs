@@ -17,7 +17,7 @@ pub fn opening(start: &RunStart) -> String {
     } else {
         ""
     };
-    let mut text = format!("Starting {place}{dirty}. Engine: {}.", routes(&start.settings));
+    let mut text = format!("Starting {place}{dirty}. {}", terms(&start.settings));
     if let Some(work) = &start.adopted {
         let [base, source] = [&start.base.commit, &work.source.commit];
         text += &format!("\nIt adopts {base:.12}..{source:.12}, and nothing that is uncommitted in your checkout.");
@@ -25,19 +25,31 @@ pub fn opening(start: &RunStart) -> String {
     if let Some(earlier) = &start.follows {
         text += &format!("\nIt follows up run {}.", earlier.run_id);
     }
-    if let Some(package) = &start.settings.package {
+    styled(DIM, plain(&text))
+}
+
+/// The engines, and each setting that a person should know of before any agent runs.
+pub(super) fn terms(settings: &Settings) -> String {
+    let mut text = format!("Engine: {}.", routes(settings));
+    if let Some(fallback) = &settings.fallback {
+        text += &format!("\nDuring a limit, work goes to {fallback}.");
+    }
+    if let judges @ [_, ..] = &settings.second_opinions_on_the_fallback[..] {
+        text += &format!(" What is built there may be judged by {}.", list(judges));
+    }
+    if let Some(package) = &settings.package {
         text += &format!("\nThe change and its tests are held to {package}.");
     }
-    if let services @ [_, ..] = &start.settings.services[..] {
+    if let services @ [_, ..] = &settings.services[..] {
         text += &format!("\nEach check and agent gets its own {}.", list(services));
     }
-    if let allowances @ [_, ..] = &start.settings.allowances()[..] {
+    if let allowances @ [_, ..] = &settings.allowances()[..] {
         text += &format!("\nThe sandbox is widened by {}.", list(allowances));
     }
-    if let Some(command) = &start.settings.notify_command {
+    if let Some(command) = &settings.notify_command {
         text += &format!("\nAt each stop this runs, outside the sandbox: {command}");
     }
-    styled(DIM, plain(&text))
+    text
 }
 
 pub(super) fn place(start: &RunStart) -> String {

@@ -66,6 +66,9 @@ pub fn result(state: &RunState, live_info: &LiveRunInfo) -> String {
         page.row(NOTICE, "  - ", plain, gap);
     }
     page.gap();
+    for sentence in evidence.course() {
+        page.field("On the way", &sentence);
+    }
     for record in evidence.approvals {
         page.field("Approval", &format!("{} by {}", record.approval, record.who()));
     }

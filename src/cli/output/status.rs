@@ -6,6 +6,7 @@ use super::activity::activity;
 use super::next_action::{write_cause, write_next_action};
 use super::page::TextPage;
 use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
+use crate::host::wall_clock::local_time;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisConclusion;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
@@ -70,7 +71,11 @@ fn supervision(page: &mut TextPage, state: &RunState, status: &RunStatusReport) 
     }
     if let Some(wait) = status.waiting {
         let left = wait.seconds_left(jiff::Timestamp::now());
-        page.field("Waiting", &format!("{left:.0} s more ({})", worded(&wait.reason)));
+        let until = local_time(wait.until);
+        page.field(
+            "Waiting",
+            &format!("{left:.0} s more ({}), until {until}", worded(&wait.reason)),
+        );
     }
     if status
         .supervision

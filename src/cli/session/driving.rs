@@ -19,10 +19,11 @@ use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
 use crate::cli::{conversation, notify};
 use crate::git::workspace::Workspace;
+use crate::jobs::queue::folder::QueueFolder;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::{PersonAction, ResumeRequest};
 use crate::jobs::run::rules::types::input::RunInput;
-use crate::jobs::run::rules::types::pause::PauseTiming;
+use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
 use crate::jobs::run::rules::types::person_request::ResolverQuestionResponse;
 use crate::jobs::run::store::secret_index::SecretIndex;
 use crate::journal::database::Journal;
@@ -62,6 +63,7 @@ impl RunSession {
         if only_saves {
             let state = journal.state().clone();
             drop(journal);
+            self.tell_the_queue(&state);
             self.show(&state)?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -100,13 +102,18 @@ impl RunSession {
     /// Drives the run as far as it goes. On a terminal, that includes asking the person at each gate.
     pub fn resume_job(&self, mut journal: Journal<RunState>) -> Result<ExitCode> {
         loop {
+            self.take_a_share_of_the_queues_cap(&mut journal)?;
             let goes_on = !journal.state().decide(Timestamp::now(), RunInput::Proceed)?.is_empty();
             if goes_on && self.global.detach {
                 drop(journal);
                 self.checkout_lock.take();
                 return self.continue_detached();
             }
-            let outcome = self.drive(journal).and_then(|state| Ok((self.show(&state)?, state)));
+            let outcome = self.drive(journal).and_then(|state| {
+                self.tell_the_queue(&state);
+                self.post_the_review(&state)?;
+                Ok((self.show(&state)?, state))
+            });
             if goes_on {
                 if let Ok((_, state)) = &outcome {
                     notify::tell(self, state);
@@ -115,6 +122,10 @@ impl RunSession {
                 }
             }
             let (code, state) = outcome?;
+            // The approval is saved, and nothing was to continue.
+            if state.pause() == Some(&Pause::Queued) {
+                return Ok(ExitCode::SUCCESS);
+            }
             if !conversation::hold(self, &state)? {
                 return Ok(code);
             }
@@ -176,7 +187,8 @@ impl RunSession {
         if self.global.pause_after_stage {
             journal.submit(RunInput::PauseAsked(PauseTiming::AfterStage))?;
         }
-        run::supervise(journal, check_runner, Arc::new(progress.clone()))
+        let queues_pause_file = self.is_a_turn.then(|| QueueFolder::of(&self.repository).pause_file());
+        run::supervise(journal, check_runner, Arc::new(progress.clone()), queues_pause_file)
     }
 
     /// Notes the suite and the test folders of a completed run in the project's memory, unless Git tracks that file.

@@ -1,6 +1,8 @@
 //! One command's hold on one run: finding it, acting on it, and saying where it stopped.
 
 mod driving;
+mod queued;
+mod review_posting;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -35,6 +37,8 @@ pub struct RunSession {
     pub repository: Repository,
     pub run_dir: PathBuf,
     pub global: GlobalOptions,
+    /// The queue drives the run, and not a person's own command.
+    pub is_a_turn: bool,
     checkout_lock: RefCell<Option<FileLock>>,
     /// Whether it is the run that a command with no `--run-dir` means, if that has just been found out.
     is_the_default: Option<bool>,
@@ -46,6 +50,7 @@ impl RunSession {
             repository,
             run_dir,
             global: global.clone(),
+            is_a_turn: false,
             checkout_lock: RefCell::default(),
             is_the_default: None,
         }

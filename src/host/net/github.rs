@@ -1,12 +1,14 @@
 //! GitHub, through the user's own `gh` and its sign-in.
 
 use std::path::Path;
+use std::process::Output;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::host::process::trusted_tool::TrustedTool;
+use crate::model::pull_request_address::PullRequestAddress;
 
 /// The exit code of a `gh` that has no token.
 const SIGNED_OUT: i32 = 4;
@@ -93,11 +95,20 @@ pub struct NewPullRequest<'a> {
 
 impl GitHubRepository {
     /// The repository's host, and its `OWNER/NAME`.
-    fn address(&self) -> (&str, &str) {
+    pub fn address(&self) -> (&str, &str) {
         self.url
             .split_once("://")
             .and_then(|(_, rest)| rest.split_once('/'))
             .unwrap_or_default()
+    }
+
+    pub fn pull_request_address(&self, number: u64) -> PullRequestAddress {
+        let (host, repository) = self.address();
+        PullRequestAddress {
+            host: host.to_owned(),
+            repository: repository.to_owned(),
+            number,
+        }
     }
 
     fn flag(&self) -> String {
@@ -208,6 +219,12 @@ impl GitHubClient<'_> {
     }
 
     fn run(&self, words: &[&str], input: &str) -> Result<String> {
+        let output = self.attempt(words, input)?;
+        ensure!(output.status.success(), complaint(&output));
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    pub(super) fn attempt(&self, words: &[&str], input: &str) -> Result<Output> {
         let mut gh = TrustedTool::new("gh");
         for (name, value) in SCRIPTED {
             gh = gh.env(name, value);
@@ -219,10 +236,19 @@ impl GitHubClient<'_> {
             .input(input.into())
             .output()
             .context("cannot run gh; install the GitHub CLI (https://cli.github.com), then `gh auth login`")?;
-        match output.status.code() {
-            Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-            Some(SIGNED_OUT) => bail!("gh is signed out.\nSign in: gh auth login"),
-            _ => bail!("gh says: {}", String::from_utf8_lossy(&output.stderr).trim()),
-        }
+        ensure!(
+            output.status.code() != Some(SIGNED_OUT),
+            "gh is signed out.\nSign in: gh auth login"
+        );
+        Ok(output)
     }
+}
+
+pub(super) fn complaint(output: &Output) -> String {
+    format!("gh says: {}", String::from_utf8_lossy(&output.stderr).trim())
+}
+
+/// Whether an `author_association` is that of someone whom the repository's owner has let in.
+pub fn is_a_maintainer(association: &str) -> bool {
+    matches!(association, "OWNER" | "MEMBER" | "COLLABORATOR")
 }

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use super::descendants;
 use super::suspension::{self, Stopwatch};
+use crate::host::wall_clock::Countdown;
 
 /// A handle that stops a piece of work and its processes. Its clones share one state.
 #[derive(Clone, Default)]
@@ -109,6 +110,14 @@ impl CancelToken {
         self.0
             .sleepers
             .wait_while_for(&mut self.state(), |state| !state.is_cancelled, duration);
+    }
+
+    /// The same for a long wait, of which the time that the machine is suspended is a part.
+    pub fn sleep_by_the_clock(&self, duration: Duration) {
+        let countdown = Countdown::of(duration);
+        while let Some(sleep) = countdown.next_sleep().filter(|_| !self.is_cancelled()) {
+            self.sleep(sleep);
+        }
     }
 
     pub async fn until_cancelled(&self) {

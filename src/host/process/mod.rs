@@ -13,6 +13,7 @@ pub mod reaper;
 pub mod self_exec;
 pub mod signals;
 pub mod suspension;
+pub mod tied_copy;
 pub mod trusted_tool;
 pub mod warm_sandbox;
 mod watcher;

@@ -19,6 +19,13 @@ pub enum TerminationSignal {
     Terminate,
 }
 
+impl TerminationSignal {
+    /// Ctrl-C, or a terminal that closes, lets the paid work under way finish. A second Ctrl-C or a SIGTERM does not.
+    pub fn is_urgent(self, follows_an_interrupt: bool) -> bool {
+        self == TerminationSignal::Terminate || (self == TerminationSignal::Interrupt && follows_an_interrupt)
+    }
+}
+
 struct SignalListeners {
     /// A handler cannot be taken back, so one thread serves the whole process.
     is_serving: bool,

@@ -11,11 +11,10 @@ use crate::jobs::run::rules::types::event::{
 };
 use crate::jobs::run::rules::types::input::{AttemptResult, RunInput};
 use crate::jobs::run::rules::types::pause::Pause;
-use crate::jobs::run::rules::types::recovery::{LaunchDelayReason, RecoverableFault};
+use crate::jobs::run::rules::types::recovery::RecoverableFault;
 use crate::model::attempt::{AgentShellCommand, AttemptEnding, AttemptStopReason};
 use crate::model::edits::AttemptEdits;
 use crate::model::ids::AttemptId;
-use crate::model::usage::{EngineError, EngineErrorKind};
 
 pub fn ended<'a>(
     mut events: impl Iterator<Item = &'a RunEvent>,
@@ -133,14 +132,7 @@ fn failure(next_event: Option<&RunEvent>) -> AttemptEnding {
             RunEvent::FaultOccurred(RecoverableFault::Capacity { error, .. })
             | RunEvent::Paused(Pause::Engine { error, .. }),
         ) => AttemptEnding::Failed(error),
-        Some(RunEvent::Delayed {
-            reason: LaunchDelayReason::RateLimit,
-            seconds,
-        }) => AttemptEnding::Failed(EngineError {
-            kind: EngineErrorKind::RateLimit,
-            message: String::new(),
-            retry_after_seconds: Some(seconds),
-        }),
+        Some(RunEvent::EngineLimited(limit)) => AttemptEnding::Failed(limit.error),
         Some(RunEvent::Paused(Pause::Denied { failure, .. })) => {
             no_report(failure.split_once(": ").unwrap_or_default().1)
         }

@@ -86,6 +86,10 @@ fn decided(state: &RunState, events: &[&RunEvent]) -> Option<PersonAction> {
                 });
             }
             RunEvent::RestoreAsked(name) => return Some(PersonAction::Restore(name)),
+            RunEvent::SyncAsked(request) => return Some(PersonAction::Sync(request)),
+            RunEvent::PullRequestAnswered(feedback) => return Some(PersonAction::AnswerPullRequest(feedback)),
+            RunEvent::TurnGranted(grant) => return Some(PersonAction::GrantTurn(grant)),
+            RunEvent::LeftTheQueue => return Some(PersonAction::LeaveTheQueue),
             RunEvent::PauseAsked(_) => return Some(PersonAction::Pause),
             RunEvent::Moved(RunStep::Cancelled) => return Some(PersonAction::Cancel),
             _ => {}

@@ -67,6 +67,7 @@ fn given(state: &RunState, recorded: &[RunEvent], replay_io: &mut impl ReplayIo)
         | RunEvent::AttemptEnded { .. } => Vec::from_iter(attempt::input(state, &lane, replay_io)?),
         RunEvent::AttemptWithdrawn => match lane.get(1) {
             Some(RunEvent::Paused(pause)) => vec![RunInput::Withdrawn(Some(pause.clone())), RunInput::Withdrawn(None)],
+            Some(RunEvent::EngineLimited(limit)) => vec![RunInput::Limited(limit.clone())],
             Some(RunEvent::Adopted(source)) => vec![RunInput::Edited {
                 tree: String::new(),
                 source: source.clone(),

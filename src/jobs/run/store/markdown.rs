@@ -101,6 +101,13 @@ pub fn render(evidence: &RunEvidence) -> Result<String, fmt::Error> {
         write_proof(&mut page, proof)?;
     }
     write_independent_tests(&mut page, evidence.independent.independent_tests)?;
+    let course = evidence.course();
+    if !course.is_empty() {
+        writeln!(page, "\n## On the way\n")?;
+    }
+    for sentence in &course {
+        writeln!(page, "- {}", text(sentence))?;
+    }
     writeln!(page, "\n## Changed files\n")?;
     for change in evidence.changed_files {
         writeln!(page, "- {} {}", change.status, text(&change.path))?;

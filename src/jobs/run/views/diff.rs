@@ -104,7 +104,7 @@ fn mark_file(file: FilePatch, max_lines: usize, proof: Option<&ProofRecord>) -> 
     }
 }
 
-fn parse(patch: &str) -> (Vec<String>, Vec<DiffLine>) {
+pub(super) fn parse(patch: &str) -> (Vec<String>, Vec<DiffLine>) {
     let mut notes = Vec::new();
     let mut lines = Vec::new();
     // Within a hunk, these are the numbers of the next old line and the next new one.

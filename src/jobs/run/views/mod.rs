@@ -8,6 +8,7 @@ mod likely_cost;
 pub mod live_info;
 pub mod live_run;
 pub mod overview;
+pub mod posted_review;
 pub mod run_index;
 pub mod secrets;
 pub mod summary;

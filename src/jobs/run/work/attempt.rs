@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{citations, independent_tests, lock_files, preflight, prompt};
 use crate::agents::attempt::{AgentAttempt, AgentOutcome};
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
 use crate::agents::session::SessionRequest;
-use crate::agents::{self, example_tests, fingerprint};
+use crate::agents::{self, example_tests, fingerprint, shared_limits};
 use crate::checks::CheckRunner;
 use crate::git::dependencies::DependencyPaths;
 use crate::git::repository::Repository;
@@ -24,7 +25,6 @@ use crate::host::secrets::redaction::plain;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::handoff;
 use crate::jobs::run::rules::types::analysis::AnalysisStatement;
-use crate::jobs::run::rules::types::contract::Milestone;
 use crate::jobs::run::rules::types::event::AttemptLaunch;
 use crate::jobs::run::rules::types::input::{AttemptResult, RunInput};
 use crate::jobs::run::rules::types::pause::Pause;
@@ -72,6 +72,9 @@ pub fn attempt(
     // Since it was admitted, a person may have changed the source, a route or a limit.
     if state.uninspected {
         return Ok(RunInput::Withdrawn(None));
+    }
+    if let Some(limit) = shared_limits::find(&launch.route).filter(|limit| !state.has_heard_of(limit)) {
+        return Ok(RunInput::Limited(limit));
     }
     match stage.launch() {
         Err(fault) if !stage.attempt.was_launched() => {
@@ -229,7 +232,9 @@ impl PreparedAttempt<'_> {
                 after: state.attempt_to_continue(self.launch),
             }),
         };
+        let launched_at = Timestamp::now();
         let (outcome, denials) = self.call().launch(&task, self.cancel_token)?;
+        shared_limits::note(&self.launch.route, launched_at, &outcome.ending);
         if check_runner.lack_of_room().is_some() {
             disk_reserve::release(&check_runner.run_dir);
         }
@@ -399,7 +404,12 @@ impl PreparedAttempt<'_> {
         let summary = answer::read::<BuildReport>(answer, &launch.binding)
             .map(|build| build.summary)
             .unwrap_or_default();
-        let message = state.milestone().map(|milestone| commit_message(milestone, &summary));
+        let message = match state.contract().filter(|_| state.reopening.mends_one_commit) {
+            Some(plan) => Some(commit_message(&plan.outcome, &summary)),
+            None => state
+                .milestone()
+                .map(|milestone| commit_message(&milestone.outcome, &summary)),
+        };
         let builder_edits = BuilderEdits {
             attempt: &launch.id,
             before: state.source(),
@@ -452,12 +462,11 @@ pub fn faults(
     Ok(errors)
 }
 
-pub fn commit_message(milestone: &Milestone, summary: &str) -> String {
-    let subject = milestone
-        .outcome
+pub fn commit_message(outcome: &str, summary: &str) -> String {
+    let subject = outcome
         .lines()
         .find(|line| !line.trim().is_empty())
-        .unwrap_or(&milestone.id.0);
+        .unwrap_or("Work of a run");
     let message = format!("{}\n\n{}", plain(subject), textwrap::fill(&plain(summary), 72));
     format!("{}\n", message.trim())
 }

@@ -1,5 +1,5 @@
 //! Gathers a batch's work from its members' worktrees, and lands it in the run's own.
-//! A reproduction lands the same way, and so do adopted work, a restored checkpoint and the Tester's tests.
+//! A reproduction lands the same way, and so do adopted work, a restored checkpoint, work on a new base and the Tester's tests.
 
 use std::path::{Path, PathBuf};
 
@@ -83,7 +83,7 @@ fn gather(
         .and_then(|plan| plan.milestone(&member.id))
         .context("the plan has changed")?;
     let message = commit_message(
-        milestone,
+        &milestone.outcome,
         member.lane.assignment.build.as_ref().map_or("", |build| &build.summary),
     );
     let work = if member.progress() == BatchMemberProgress::Built {
@@ -116,6 +116,7 @@ pub fn land(check_runner: &CheckRunner, workspace: &Workspace, state: &RunState)
             }),
             _,
         ) => (*number, &combined.onto, &combined.source),
+        (None, _) if let Some(sync) = &state.reopening.pending => (state.iteration, state.source(), &sync.source),
         (None, _) if let Some(point) = &state.restoring => (state.iteration, state.source(), &point.source),
         (None, _) if let Some(work) = state.work_to_adopt() => (BEFORE_ANY_BATCH, state.source(), &work.source),
         (None, _) if !state.is_analysing() => {
@@ -126,6 +127,10 @@ pub fn land(check_runner: &CheckRunner, workspace: &Workspace, state: &RunState)
         _ => bail!("nothing is ready to land"),
     };
     workspace.land(number, onto, source)?;
+    // Only a move onto another base can bring other commits of submodules, which a landing leaves as they are.
+    if state.reopening.pending.is_some() && source.submodules != onto.submodules {
+        workspace.move_submodules(source)?;
+    }
     check_runner.discard(Path::new(&state.start.workspace().batch_place(number)))?;
     Ok(RunInput::Landed)
 }

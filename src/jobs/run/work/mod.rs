@@ -16,3 +16,4 @@ pub mod prompt;
 pub mod prove;
 pub mod reproduction;
 pub mod run_replay;
+pub mod sync;

@@ -20,12 +20,18 @@ use crate::proof::suite_runner::SuiteRunner;
 
 pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<RunInput, Fault> {
     check_runner.clear_setup_cache()?;
-    let mut suite_runner = SuiteRunner::open(check_runner, state.source(), cancel_token, &|_| {})?;
+    let has_a_new_base = state.reopening.interrupted_step.is_some();
+    let untouched = if has_a_new_base {
+        &state.start.base
+    } else {
+        state.source()
+    };
+    let mut suite_runner = SuiteRunner::open(check_runner, untouched, cancel_token, &|_| {})?;
     suite_runner.log_folder = "preflight";
-    let side = ChangeSide::of(&check_runner.repository, state.source())?;
+    let side = ChangeSide::of(&check_runner.repository, untouched)?;
     let TriedSuite { trial, receipt, suite } = suite_trial::run(&mut suite_runner, &side, &state.start.request)?;
     let Some(receipt) = receipt else {
-        check_runner.try_services(state.source(), cancel_token)?;
+        check_runner.try_services(untouched, cancel_token)?;
         return Ok(RunInput::Preflighted(None));
     };
     if let Some(folder) = &state.settings.held_out {

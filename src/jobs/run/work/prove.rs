@@ -8,6 +8,7 @@ use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::rules::state::{RunState, proving};
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
 use crate::model::fault::{Fault, FaultKind};
+use crate::model::ids::some_of;
 use crate::model::proof_record::{ProofClaim, ProofRecord};
 use crate::model::reason::ProofReasonCode;
 use crate::proof::change::SourceChange;
@@ -88,6 +89,15 @@ pub fn by_tests(
     cancel_token: &CancelToken,
 ) -> Result<ProofRecord, Fault> {
     let claim = &proving::claim(state).context("no proof is due")?;
+    let unresolved = check_runner
+        .repository
+        .with_conflict_markers(&claim.candidate, &state.reopening.conflicts)?;
+    if !unresolved.is_empty() {
+        let mut record = ProofRecord::default();
+        let message = format!("Git's markers of a conflict are still in {}.", some_of(&unresolved));
+        record.add_reason(ProofReasonCode::ConflictLeft, message, "");
+        return Ok(record);
+    }
     // A project with no suite can have gained one only through a change to its code.
     let held_out = state
         .settings

@@ -117,6 +117,7 @@ impl JournalFollower<RunState> for RecordedRunHistory {
         for member in state.batch.iter().flat_map(|batch| &batch.members) {
             self.sources.insert(member.lane.source.commit.clone());
         }
+        self.sources.insert(state.start.base.commit.clone());
         if let Some(draft) = &state.analysis.draft {
             self.sources.insert(draft.commit.clone());
         }

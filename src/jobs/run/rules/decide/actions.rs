@@ -55,6 +55,16 @@ impl RunTransition {
                 response,
             } => self.respond(&request, &token, response),
             PersonAction::Restore(name) => self.restore(name),
+            PersonAction::Sync(request) => self.sync(request),
+            PersonAction::AnswerPullRequest(feedback) => self.answer_the_pull_request(feedback),
+            PersonAction::GrantTurn(grant) => {
+                self.grant_a_turn(grant);
+                Ok(())
+            }
+            PersonAction::LeaveTheQueue => {
+                self.leave_the_queue();
+                Ok(())
+            }
             PersonAction::Pause => {
                 self.ask_pause(PauseTiming::AtBoundary);
                 Ok(())

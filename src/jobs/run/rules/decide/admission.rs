@@ -91,10 +91,19 @@ impl RunTransition {
         {
             return self.pause(Pause::Incident(failure.clone()));
         }
+        let own_route = state.route(role);
+        let route = match state.free_route(role, self.now) {
+            Some(route) => route,
+            None if self.waits_for_a_reset(role) => return,
+            // Only the engine's own refusal stops a run.
+            None => own_route.clone(),
+        };
+        let state = &self.state;
         self.emit(RunEvent::AttemptStarted(AttemptLaunch {
             id: self.next_attempt_id(role),
             role,
-            route: state.route(role),
+            in_place_of: (route != own_route).then_some(own_route),
+            route,
             is_repair,
             member: state.focus.clone(),
             binding: repaired_binding.unwrap_or_else(|| state.binding(role)),

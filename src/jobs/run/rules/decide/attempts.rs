@@ -106,7 +106,7 @@ impl RunTransition {
             }
             (AttemptEnding::Failed(error), _) => {
                 self.emit(ended(AttemptOutcome::Failed));
-                self.engine_failed(role, error);
+                self.engine_failed(&launch, &spend, error);
             }
             (AttemptEnding::Stopped(stop), _) => {
                 self.emit(ended(AttemptOutcome::Failed));

@@ -94,6 +94,9 @@ impl RunTransition {
         if self.state.step() != RunStep::Land {
             return;
         }
+        if self.state.reopening.pending.is_some() {
+            return self.synced();
+        }
         if self.state.restoring.is_some() {
             return self.restored();
         }

@@ -167,6 +167,10 @@ impl RunTransition {
             return self.weigh_round();
         }
         let error = refuted.into_iter().map(refutation).collect::<Vec<_>>().join("\n");
+        // These checks passed before the work was moved, so the fault is not the Tester's.
+        if round.keeps_the_judgement {
+            return self.rework(TaskKind::Build, vec![error]);
+        }
         self.move_to(RunStep::Stage(Role::Tester));
         let report = serde_json::to_string(&validation.report).unwrap_or_default();
         self.reject(Role::Tester, validation.attempt, report, error, validation.observed);
@@ -196,7 +200,7 @@ impl RunTransition {
         if claims_a_pass && !defects.is_empty() {
             // The runner has seen the claim to be false, so no reviewer is paid to weigh it.
             self.rework(TaskKind::Build, defects);
-        } else if self.state.is_quick() {
+        } else if self.state.is_quick() || self.state.round().keeps_the_judgement {
             self.advance();
         } else {
             self.move_to(RunStep::Stage(Role::CompletionReviewer));

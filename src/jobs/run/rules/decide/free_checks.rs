@@ -31,7 +31,7 @@ impl RunTransition {
             self.list_the_runners_findings();
         }
         if defects.is_empty() {
-            return self.keeps_the_last_verdict();
+            return self.keeps_the_judgement() || self.keeps_the_last_verdict();
         }
         let question = question_about_changed_tests(&self.state, &defects);
         if let Some(pause) = question.or_else(|| question_about_the_proof(&self.state, &defects)) {

@@ -13,6 +13,7 @@ mod attempts;
 mod batch;
 mod completion_review;
 mod disputes;
+mod engine_limits;
 mod execution;
 mod free_checks;
 mod inspection;
@@ -20,7 +21,9 @@ mod package;
 mod plan_revision;
 mod planning;
 mod preflight;
+mod queueing;
 mod quick;
+mod reopening;
 mod report_repair;
 mod resolver;
 mod restore;
@@ -86,6 +89,7 @@ impl RunTransition {
             RunInput::Crashed(child, error) => self.crashed(child, error),
             RunInput::Halted(pause) => self.halted(pause),
             RunInput::Withdrawn(reason) => self.withdrawn(reason),
+            RunInput::Limited(limit) => self.heard_of_a_limit(limit),
             RunInput::Inspected(seen) if self.state.is_analysing() => self.inspected_in_an_analysis(seen),
             RunInput::Inspected(seen) => self.inspected(seen),
             RunInput::Preflighted(suite) => self.preflighted(suite),

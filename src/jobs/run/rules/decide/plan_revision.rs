@@ -179,6 +179,9 @@ fn check_revision(revise: &PlanRevisionRequest, state: &RunState) -> Result<(), 
 /// A run with no supervisor takes a revision at once, so it must not be in the middle of any work.
 fn check_stopped_at_a_boundary(state: &RunState) -> Result<(), InputRefusal> {
     match state.step() {
+        RunStep::Preflight if state.contract().is_some() => {
+            refuse!("The runner has not measured the new base. Resume the run first.")
+        }
         RunStep::Preflight => refuse!("Planning has not begun, so there is nothing to revise."),
         RunStep::Land => refuse!("Work is being integrated. Resume the run first, so that it is not lost."),
         RunStep::Reproduce | RunStep::Verify => refuse!("The runner has not finished its tests. Resume the run first."),

@@ -113,6 +113,10 @@ impl RunTransition {
         if carried_work != CarriedWork::default() {
             self.emit(RunEvent::Inherited(carried_work));
         }
-        self.schedule();
+        if self.state.waits_for_its_turn() {
+            self.wait_for_a_turn();
+        } else {
+            self.schedule();
+        }
     }
 }

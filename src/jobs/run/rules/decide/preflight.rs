@@ -9,6 +9,10 @@ use crate::model::suite_trial::{PreflightedSuite, ProofGapKind};
 impl RunTransition {
     /// A person is stopped once for each thing. If they resume with it unmended, that is their choice.
     pub(super) fn preflighted(&mut self, suite: Option<Box<PreflightedSuite>>) {
+        if let Some(step) = self.state.reopening.interrupted_step {
+            self.emit(RunEvent::Preflighted(suite));
+            return self.go_on_after_a_sync(step);
+        }
         if let Some(pause) = suite.as_deref().and_then(|suite| self.pause_for(suite))
             && !self.has_shown(&pause)
         {

@@ -16,9 +16,8 @@ use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::Role;
 use crate::model::limits::LimitKind;
 use crate::model::machine::InputRefusal;
-use crate::model::retry::{RetryDecision, RetryPolicy};
+use crate::model::retry::RetryPolicy;
 use crate::model::sandbox::SandboxDenial;
-use crate::model::usage::EngineError;
 
 const MAX_DENIALS: u32 = 3;
 const REPLAN: &str =
@@ -37,22 +36,6 @@ impl RunTransition {
         self.emit(RunEvent::Paused(pause));
         if is_a_question {
             self.emit(RunEvent::Published);
-        }
-    }
-
-    pub(super) fn engine_failed(&mut self, role: Role, error: EngineError) {
-        let policy = RetryPolicy {
-            rate_limit_seconds: self.state.budget(LimitKind::RateLimitSeconds).limit,
-        };
-        match policy.judge(&error, &self.state.lane().recovery.rate_limited) {
-            RetryDecision::AfterRateLimit { seconds } => self.emit(RunEvent::Delayed {
-                reason: LaunchDelayReason::RateLimit,
-                seconds,
-            }),
-            RetryDecision::AsARecovery => {
-                self.emit(RunEvent::FaultOccurred(RecoverableFault::Capacity { role, error }))
-            }
-            RetryDecision::Never => self.pause(Pause::Engine { role, error }),
         }
     }
 

@@ -13,7 +13,10 @@ impl RunTransition {
         if state.contract().is_none() {
             refuse!("Only a run with an approved plan can go back to a checkpoint.");
         }
-        if state.running().is_some() || state.batch.is_some() || state.step() == RunStep::Land {
+        if state.running().is_some()
+            || state.batch.is_some()
+            || matches!(state.step(), RunStep::Land | RunStep::Preflight)
+        {
             refuse!("Work is unfinished. Resume the run first, so that it is not lost.");
         }
         let Some(point) = state.restore_point(&name) else {

@@ -41,8 +41,10 @@ impl RunTransition {
         }
         let allows_more = !resume.allow_test_changes.is_empty() || waives_the_proof || widens_the_sandbox(old, new);
         // A delay was asked for by another engine, or granted under another limit.
-        let delay_settings =
-            |settings: &Settings| (settings.routes.clone(), settings.limit(LimitKind::RateLimitSeconds));
+        let delay_settings = |settings: &Settings| {
+            let limit = settings.limit(LimitKind::RateLimitSeconds);
+            (settings.routes.clone(), settings.fallback.clone(), limit)
+        };
         if delay_settings(new) != delay_settings(old) {
             self.end_wait();
             for id in self.member_ids(BatchMemberProgress::Building) {

@@ -5,7 +5,8 @@ use std::mem::take;
 use jiff::Timestamp;
 
 use super::{
-    ApprovalRecord, Attempt, ExecutionState, RunState, independent, package_scope, proving, restoring, test_changes,
+    ApprovalRecord, Attempt, ExecutionState, RunState, engine_limits, independent, package_scope, proving, reopening,
+    restoring, test_changes,
 };
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::analysis::AnalysisState;
@@ -23,7 +24,8 @@ use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
 use crate::jobs::run::rules::types::person_request::{ResolverQuestion, ResolverQuestionResponse};
 use crate::jobs::run::rules::types::plan_revision::UNJUDGED;
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
-use crate::jobs::run::rules::types::recovery::{LaunchDelay, LaunchDelayReason, RecoverableFault};
+use crate::jobs::run::rules::types::queueing::TurnGrant;
+use crate::jobs::run::rules::types::recovery::RecoverableFault;
 use crate::jobs::run::rules::types::report::{BuildReport, BuildStatus, CompletionReview, TaskKind, TesterJudgement};
 use crate::jobs::run::rules::types::round::{Round, StandingVerdict};
 use crate::jobs::run::rules::types::step::RunStep;
@@ -79,6 +81,9 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
             }
         }
         RunEvent::Released => {
+            if matches!(state.pause(), Some(Pause::Engine { .. } | Pause::Unrecovered(_))) {
+                engine_limits::lift_all(state);
+            }
             let lane = state.lane_mut();
             if lane.pause.take().is_some_and(|pause| pause.ends_repairs()) {
                 lane.rejections.clear();
@@ -95,18 +100,9 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
         RunEvent::FaultOccurred(fault) => state.lane_mut().recovery.pending = Some(fault.clone()),
         RunEvent::Recovered(fault) => recovered(state, fault),
         RunEvent::SharedRecovery(fault) => state.lane_mut().recovery.get_past(fault),
-        RunEvent::Delayed { reason, seconds } => {
-            let recovery = &mut state.lane_mut().recovery;
-            if *reason == LaunchDelayReason::RateLimit {
-                recovery.rate_limited.push(*seconds);
-            }
-            recovery.wait = Some(LaunchDelay {
-                since: at,
-                seconds: *seconds,
-                reason: *reason,
-            });
-        }
-        RunEvent::Waited => state.lane_mut().recovery.wait = None,
+        RunEvent::EngineLimited(limit) => engine_limits::note(state, limit),
+        RunEvent::Delayed { reason, seconds } => engine_limits::begin_a_wait(state, at, *reason, *seconds),
+        RunEvent::Waited => engine_limits::end_the_wait(state),
         RunEvent::Extended(extension) => state.extensions.push(*extension),
         RunEvent::Escalated { role, route } => {
             state.lane_mut().escalated_routes.insert(*role, route.clone());
@@ -153,6 +149,15 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
         }
         RunEvent::RestoreAsked(name) => state.restoring = state.restore_point(name).cloned(),
         RunEvent::Restored => restoring::go_back(state),
+        RunEvent::SyncAsked(request) => reopening::change_the_base(state, request),
+        RunEvent::Synced => reopening::take_the_moved_work(state),
+        RunEvent::JudgementKept => reopening::keep_the_judgement(state),
+        RunEvent::PullRequestAnswered(feedback) => reopening::take_feedback(state, feedback),
+        RunEvent::TurnGranted(grant) => state.turn = grant.clone(),
+        RunEvent::LeftTheQueue => {
+            state.start.queued = None;
+            state.turn = TurnGrant::default();
+        }
         RunEvent::Asked(questions) => state.planning.questions = questions.clone(),
         RunEvent::Answered { id, answer } => {
             state.planning.record_answer(id, answer);
@@ -312,10 +317,14 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &RunEvent) {
         RunEvent::MilestoneAccepted(id) => milestone_accepted(state, id),
         RunEvent::Completed(completion) => {
             state.completion = Some(completion.clone());
+            state.reopening.close();
             moved(state, RunStep::Complete);
         }
         RunEvent::Targeted(target) => state.merged_into = Some(target.clone()),
-        RunEvent::Merged(_) => state.merged = true,
+        RunEvent::Merged(commit) => {
+            state.merged = true;
+            state.merged_as = commit.clone();
+        }
     }
 }
 
@@ -452,11 +461,13 @@ fn reopen_plan(state: &mut RunState) {
 
 fn assigned(state: &mut RunState, task: &MilestoneTask) {
     new_round(state);
+    state.reopening.interrupted_step = None;
     if state
         .assignment()
         .task
         .as_ref()
         .is_none_or(|current| current.milestone != task.milestone)
+        && !state.reopening.mends_one_commit
     {
         let lane = state.lane_mut();
         lane.checkpoint = lane.source.commit.clone();
@@ -604,6 +615,7 @@ fn proved(state: &mut RunState, result: &ProofPartResult) {
         ProofPartResult::Lifecycle(observed) => proof.add_lifecycle(observed),
     }
     state.execution.proof_findings = proving::findings(state);
+    reopening::note_the_proof(state);
 }
 
 /// The runner has run the checks and the suite on `source` too, so the round's evidence holds for it.
@@ -672,6 +684,7 @@ fn milestone_accepted(state: &mut RunState, id: &MilestoneId) {
     execution.accepted.insert(id.clone());
     execution.to_revalidate.remove(id);
     state.unused_work.remove(id);
+    state.reopening.mends_one_commit = false;
     state.independent_tests.rule(true, |_| true);
     let lane = state.lane_mut();
     lane.escalated_routes.clear();
@@ -690,6 +703,7 @@ fn approved(state: &mut RunState, approval: &Approval) {
     match approval {
         Approval::Plan { quick, .. } => {
             state.planning.last_was_quick = *quick;
+            state.reopening.yield_to_the_plan();
             independent::drop_those_of_revised_criteria(state);
             state.planning.approved = true;
             state.planning.last_approved = state.planning.contract.clone();

@@ -16,12 +16,15 @@ impl RunState {
 
     pub fn budget(&self, kind: LimitKind) -> Budget {
         let owner = self.owner_of(kind);
-        let limit = self
-            .settings
-            .limit(kind)
-            .map(|configured| self.raised_limit(kind, configured, owner));
+        let is_cost = kind == LimitKind::Cost;
+        let configured = if is_cost {
+            self.cap_usd()
+        } else {
+            self.settings.limit(kind)
+        };
+        let limit = configured.map(|configured| self.raised_limit(kind, configured, owner));
         let projected = if owner == LimitOwner::User {
-            escalation::projection(self, kind)
+            escalation::projection(self, kind).or(self.likely_usd_in_the_queue().filter(|_| is_cost))
         } else {
             None
         };
@@ -34,7 +37,9 @@ impl RunState {
     }
 
     fn owner_of(&self, kind: LimitKind) -> LimitOwner {
-        if !self.settings.limits.contains_key(&kind) {
+        if kind == LimitKind::Cost && self.is_capped_by_the_queue() {
+            LimitOwner::User
+        } else if !self.settings.limits.contains_key(&kind) {
             LimitOwner::Default
         } else if self.settings.delegates_limits && kind.spec().ceiling > 0. {
             LimitOwner::Delegated

@@ -12,15 +12,10 @@ const FIRST_GUESS_USD: f64 = 5.;
 impl Attempt {
     /// Whether a model worked for it at a cost that is not known. An engine that was turned away has cost nothing.
     fn is_unpriced(&self) -> bool {
-        let usage = self.spend.usage;
         let has_worked = matches!(
             self.outcome,
             AttemptOutcome::Accepted | AttemptOutcome::Rejected | AttemptOutcome::TimedOut
-        ) || self.spend.is_unpriced_work
-            || usage
-                .input_tokens
-                .or(usage.output_tokens)
-                .is_some_and(|tokens| tokens > 0);
+        ) || self.spend.shows_work();
         has_worked && self.spend.usd().is_none()
     }
 }
@@ -33,7 +28,11 @@ impl RunState {
             .iter()
             .filter(|attempt| attempt.outcome != AttemptOutcome::Running);
         let spent = ended.map(|attempt| (attempt.launch.id.clone(), self.counted_usd(attempt)));
-        CostCap::new(&self.settings, spent.collect())
+        Some(CostCap {
+            usd: self.cap_usd()?,
+            spent: spent.collect(),
+            models: self.settings.models.clone(),
+        })
     }
 
     /// What an attempt counts as against the cap.
@@ -44,7 +43,7 @@ impl RunState {
 
     /// The first attempt that the cap cannot count, if there is a cap.
     pub fn attempt_that_escapes_the_cap(&self) -> Option<&AttemptId> {
-        if self.settings.limit(LimitKind::Cost).is_none() || self.settings.unpriced_usd.is_some() {
+        if self.cap_usd().is_none() || self.settings.unpriced_usd.is_some() {
             return None;
         }
         self.attempts

@@ -106,10 +106,11 @@ impl RunState {
         if self.is_analysing() {
             return vec![".".to_owned()];
         }
-        self.current()
+        let own = self
+            .current()
             .into_iter()
-            .flat_map(|milestone| self.paths_of(milestone))
-            .collect()
+            .flat_map(|milestone| self.paths_of(milestone));
+        self.paths_after_a_reopening(own.collect())
     }
 
     /// The old tests that the work may change: those that the plan names, and those that a person has allowed since.

@@ -9,6 +9,7 @@ pub mod checkpoint;
 pub mod continuing;
 pub mod cost_cap;
 pub mod current_work;
+pub mod engine_limits;
 pub mod escalation;
 pub mod gate;
 pub mod incident;
@@ -20,7 +21,9 @@ pub mod person_request;
 pub mod plan_check;
 pub mod planning;
 pub mod proving;
+pub mod queueing;
 pub mod quick;
+pub mod reopening;
 pub mod restoring;
 pub mod runners_findings;
 pub mod schedule;
@@ -34,7 +37,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::engine_limits::KnownEngineLimit;
 use self::planning::PlanningState;
+use self::reopening::{Reopening, SyncRecord};
 use super::types::action::{Approval, PlanRevisionRequest};
 use super::types::analysis::AnalysisState;
 use super::types::batch::Batch;
@@ -54,6 +59,7 @@ use super::types::package_scope::PackageScopeCheck;
 use super::types::pause::{Pause, PauseTiming};
 use super::types::person_request::ResolverQuestion;
 use super::types::proof_part::ProofPart;
+use super::types::queueing::TurnGrant;
 use super::types::recovery::{RecoveryCount, SupervisedChild, SupervisedChildId};
 use super::types::report::Finding;
 use super::types::restore_point::RestorePoint;
@@ -61,7 +67,7 @@ use super::types::round::{Round, StandingVerdict};
 use super::types::step::RunStep;
 use crate::model::check_config::CheckConfig;
 use crate::model::edits::SavedBuilderWork;
-use crate::model::ids::{AttemptId, CriterionId, MilestoneId, Revision, Role, TreeId};
+use crate::model::ids::{AttemptId, CommitId, CriterionId, MilestoneId, Revision, Role, TreeId};
 use crate::model::lifecycle::LifecycleResult;
 use crate::model::limits::LimitExtension;
 use crate::model::person::Person;
@@ -106,6 +112,7 @@ pub struct RunState {
     pub extensions: Vec<LimitExtension>,
     /// Each engine as the run first met it.
     pub engine_fingerprints: BTreeMap<String, EngineFingerprint>,
+    pub engine_limits: Vec<KnownEngineLimit>,
     pub incidents: Vec<FailureIncident>,
     /// A race can be missed, so a source that has failed once has failed for good.
     pub broken_promises: Vec<(TreeId, LifecycleResult)>,
@@ -134,10 +141,17 @@ pub struct RunState {
     pub restore_points: Vec<RestorePoint>,
     /// The one that a person has asked for, until it is in the run's tree.
     pub restoring: Option<RestorePoint>,
+    pub reopening: Reopening,
+    /// Each move of its work onto another base, oldest first.
+    pub syncs: Vec<SyncRecord>,
+    /// The queue's latest grant.
+    pub turn: TurnGrant,
     pub approvals: Vec<ApprovalRecord>,
     pub completion: Option<Completion>,
     pub merged: bool,
     pub merged_into: Option<String>,
+    /// The commit that its merge has moved the branch to.
+    pub merged_as: Option<CommitId>,
 }
 
 /// Everything that rests on one approved contract.
@@ -228,6 +242,7 @@ impl RunState {
             is_uncontained: start.uncontained_by.is_some(),
             extensions: Vec::new(),
             engine_fingerprints: BTreeMap::new(),
+            engine_limits: Vec::new(),
             incidents: Vec::new(),
             broken_promises: Vec::new(),
             has_adopted_work: false,
@@ -247,6 +262,9 @@ impl RunState {
             standing_verdict: None,
             restore_points: Vec::new(),
             restoring: None,
+            reopening: Reopening::default(),
+            syncs: Vec::new(),
+            turn: TurnGrant::default(),
             approvals: Vec::from_iter(start.uncontained_by.clone().map(|by| ApprovalRecord {
                 at,
                 approval: Approval::UncontainedToolsAccepted,
@@ -256,6 +274,7 @@ impl RunState {
             completion: None,
             merged: false,
             merged_into: None,
+            merged_as: None,
             start,
         }
     }

@@ -12,6 +12,7 @@ use crate::jobs::run::rules::types::person_request::ResolverQuestionResponse;
 use crate::jobs::run::rules::types::recovery::RecoverableFault;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::edits::{BatchEditOverlap, ScopeViolation};
+use crate::model::engine_limit::EngineLimit;
 use crate::model::fault::Fault;
 use crate::model::flag::CommandLineFlag;
 use crate::model::ids::{MilestoneId, Role, SHOWN, list, some_of};
@@ -19,6 +20,7 @@ use crate::model::limits::{LimitKind, LimitOwner};
 use crate::model::reason::ProofReasonCode;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::Engine;
+use crate::model::spelling::length_of_time;
 use crate::model::usage::{EngineError, EngineErrorKind};
 
 /// One row of the table.
@@ -204,7 +206,9 @@ pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseTableRow {
 
 /// The row of an error that an engine has reported.
 pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> PauseTableRow {
-    let route = state.route(role);
+    let failed = state.own_attempts().rfind(|attempt| attempt.launch.role == role);
+    let stand_in = failed.filter(|attempt| attempt.launch.in_place_of.is_some());
+    let route = stand_in.map_or_else(|| state.route(role), |attempt| attempt.launch.route.clone());
     let other = format!(
         "use another model or engine. The flags for that are --{0}-model and --{0}-engine.",
         role.flag()
@@ -217,12 +221,7 @@ pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> Pause
             });
             ("PAUSED_AUTH", "is not signed in", how)
         }
-        EngineErrorKind::RateLimit => {
-            let wait = error
-                .retry_after_seconds
-                .map_or("a while".to_owned(), |seconds| format!("{seconds:.0} s"));
-            ("PAUSED_RATE_LIMIT", "is rate-limited", format!("Wait {wait}"))
-        }
+        EngineErrorKind::RateLimit => ("PAUSED_RATE_LIMIT", "is rate-limited", "Wait a while".into()),
         EngineErrorKind::Quota => (
             "PAUSED_BUDGET",
             "is out of quota",
@@ -242,11 +241,29 @@ pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> Pause
             ("PAUSED_PROVIDER_UNCERTAIN", "failed", "Fix the cause".into())
         }
     };
-    row(
-        status,
-        format!("The {role}'s engine ({route}) {what}: {}", error.message),
-        &format!("{advice}, or {other}"),
-    )
+    let mut cause = format!("The {role}'s engine ({route}) {what}: {}", error.message);
+    let mut advice = format!("{advice}, or {other}");
+    if EngineLimit::is_stated_by(error) {
+        cause.extend(
+            error
+                .retry_after_seconds
+                .map(|seconds| why_it_is_not_waited_for(seconds, state)),
+        );
+        advice += " With --fallback-engine NAME, work goes on elsewhere during such a limit.";
+    }
+    row(status, cause, &advice)
+}
+
+fn why_it_is_not_waited_for(seconds: f64, state: &RunState) -> String {
+    let budget = state.budget(LimitKind::RateLimitSeconds);
+    if seconds < 0. {
+        "\nThe reset that it states is in the past.".to_owned()
+    } else if budget.spent + seconds > budget.limit.unwrap_or(u32::MAX.into()) {
+        let length = length_of_time(seconds);
+        format!("\nIts reset is {length} away, which is longer than the run may wait (--max-rate-limit-seconds N).")
+    } else {
+        "\nIt has stated one reset after another, and has kept none.".to_owned()
+    }
 }
 
 /// The row of a fault for which no automatic recovery is left.
@@ -328,6 +345,7 @@ impl Pause {
     /// Whether it stands after this resume. One that a resume releases may still come back, once the runner has looked.
     pub fn holds_against(&self, resume: &ResumeRequest, state: &RunState) -> bool {
         match self {
+            Pause::Queued => state.waits_for_its_turn(),
             Pause::Budget(kind) => state.is_held_by(*kind),
             Pause::Unpriced(_) => state.attempt_that_escapes_the_cap().is_some(),
             Pause::Unrecovered(_) => !state.restart_policy().allows(state.recoveries.used),
@@ -363,6 +381,16 @@ impl Pause {
                 "PAUSED_REQUESTED",
                 "A pause was asked for.".into(),
                 "Its work so far is kept.",
+            ),
+            Pause::Queued => row(
+                "PAUSED_QUEUED",
+                "Its plan is approved, and it waits for its turn in the queue.".into(),
+                "The queue builds it. `autocode queue remove` makes it an ordinary run.",
+            ),
+            Pause::Budget(LimitKind::Cost) if state.is_capped_by_the_queue() => row(
+                "PAUSED_COST_LIMIT",
+                "Its share of the queue's cap on cost has no room for another attempt.".into(),
+                "The queue gives it more as other tasks end. If none is left, raise the queue's cap.",
             ),
             Pause::Budget(kind) => exhausted(*kind, state),
             Pause::Unpriced(attempt) => row(

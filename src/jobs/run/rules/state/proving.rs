@@ -30,9 +30,11 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
         }
     }
     let allowed = state.changeable_tests();
-    // A file or a short name may cover an earlier run's tests. The suite still holds those that it does not cover.
-    let earlier_run = state.start.follows.iter().filter(|_| allowed.is_empty());
-    let inherited = earlier_run.flat_map(|earlier| &earlier.guards);
+    let of_the_earlier_run = state.start.follows.iter().flat_map(|earlier| &earlier.guards);
+    // A file or a short name may cover another run's tests. The suite still holds those that it does not cover.
+    let inherited = of_the_earlier_run
+        .chain(&state.reopening.guards)
+        .filter(|_| allowed.is_empty());
     let guards = criteria().flat_map(|criterion| &criterion.guards).chain(inherited);
     // A test that may change cannot be held to pass on both sides.
     let guards: Vec<_> = guards.filter(|guard| !allowed.contains(guard)).cloned().collect();

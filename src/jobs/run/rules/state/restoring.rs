@@ -66,6 +66,7 @@ pub fn go_back(state: &mut RunState) {
         step.to = point.source.commit.clone();
     }
     state.standing_verdict = None;
+    state.reopening.yield_to_the_plan();
     // The work that failed is undone, or is to be tried afresh.
     state.incidents.clear();
     let lane = state.lane_mut();

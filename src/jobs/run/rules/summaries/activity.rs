@@ -51,6 +51,11 @@ impl ActivityLog {
                 };
                 self.push(at, "recovery", cause);
             }
+            RunEvent::EngineLimited(limit) => {
+                let engine = limit.route.engine.as_ref().map(Engine::name);
+                self.push(at, "engine_limit", json!({"cause": limit.error.kind, "engine": engine}))
+            }
+            RunEvent::Synced => self.push(at, "sync", json!({"base": state.start.base.commit})),
             RunEvent::Delayed { reason, seconds } => {
                 self.push(at, "wait", json!({"cause": reason, "seconds": seconds}))
             }

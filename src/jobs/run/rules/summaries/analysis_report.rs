@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::cost::RunCost;
+use super::fallbacks::{self, FallbackAttempt};
 use super::independent_evidence::{self, IndependentEvidence};
 use super::sandbox_gaps;
 use crate::jobs::run::rules::state::RunState;
@@ -54,6 +55,7 @@ pub struct AnalysisEvidence<'a> {
     #[serde(flatten)]
     pub independent: IndependentEvidence<'a>,
     pub not_verified: Vec<String>,
+    pub fallbacks: Vec<FallbackAttempt<'a>>,
     pub cost: RunCost,
 }
 
@@ -123,6 +125,7 @@ impl<'a> AnalysisEvidence<'a> {
             named_proof: proof.map(ProofRecord::document),
             independent: IndependentEvidence::of(state, proof),
             not_verified: gaps,
+            fallbacks: fallbacks::of(state),
             cost: RunCost::of(state),
         })
     }

@@ -44,13 +44,24 @@ fn findings(state: &RunState) -> Vec<String> {
 /// The tests that it proved, with those that it was itself held to.
 fn guards(state: &RunState) -> Vec<String> {
     let tests = state.round().proof.iter().flat_map(|proof| &proof.tests);
-    let proven = tests.filter(|test| test.result == TestStatus::Proven || test.guard);
-    let mut guards: Vec<_> = proven.map(|test| test.name.clone()).collect();
+    let own_guards = tests.filter(|test| test.guard).map(|test| test.name.clone());
+    let mut guards = proven_tests(state);
+    guards.extend(own_guards);
+    guards
+}
+
+/// The Builder's and the Tester's tests that the run has proven, and that are in its source.
+pub fn proven_tests(state: &RunState) -> Vec<String> {
+    let tests = state.round().proof.iter().flat_map(|proof| &proof.tests);
+    let proven = tests.filter(|test| test.result == TestStatus::Proven && !test.guard);
+    let mut names: Vec<_> = proven.map(|test| test.name.clone()).collect();
     // A review commits none of its tests.
     if !state.is_analysing() && state.independent_tests.held.is_none() {
         let testers = state.independent_tests.all.iter();
         let proven = testers.filter(|test| test.result == IndependentResult::Proven);
-        guards.extend(proven.map(|test| test.name.clone()));
+        names.extend(proven.map(|test| test.name.clone()));
     }
-    guards
+    names.sort();
+    names.dedup();
+    names
 }

@@ -5,11 +5,13 @@ use serde::Serialize;
 
 use super::analysis_report::AnalysisReport;
 use super::cost::RunCost;
+use super::fallbacks::{self, FallbackAttempt};
 use super::independent_evidence::{self, IndependentEvidence};
 use super::proof_strength::ProofStrength;
 use super::sandbox_gaps::of_the_sandbox;
 use super::second_opinion::lack_of_a_second_opinion;
 use crate::jobs::run::rules::state::proving::{self, is_unproven};
+use crate::jobs::run::rules::state::reopening::SyncRecord;
 use crate::jobs::run::rules::state::{ApprovalRecord, RunState};
 use crate::jobs::run::rules::types::cited_checks::{cannot_fail, was_run};
 use crate::jobs::run::rules::types::contract::{Contract, ProofKind};
@@ -51,6 +53,8 @@ pub struct RunEvidence<'a> {
     pub unverified_risk_claims: Vec<String>,
     pub changed_files: &'a [FileChange],
     pub not_verified: Vec<String>,
+    pub fallbacks: Vec<FallbackAttempt<'a>>,
+    pub syncs: &'a [SyncRecord],
     pub findings: &'a FindingLedger,
     pub approvals: &'a [ApprovalRecord],
     pub cost: RunCost,
@@ -87,6 +91,12 @@ pub struct CheckEvidence<'a> {
 }
 
 impl<'a> RunEvidence<'a> {
+    /// A sentence for each fallback and each move onto another base.
+    pub fn course(&self) -> Vec<String> {
+        let fallbacks = self.fallbacks.iter().map(ToString::to_string);
+        fallbacks.chain(self.syncs.iter().map(ToString::to_string)).collect()
+    }
+
     pub fn of(state: &'a RunState) -> Option<Self> {
         let completion = state.completion.as_ref()?;
         let contract = state.contract()?;
@@ -125,6 +135,8 @@ impl<'a> RunEvidence<'a> {
             independent: IndependentEvidence::of(state, round.proof.as_ref()),
             unverified_risk_claims: proving::unverified_risk_claims(state),
             changed_files: &completion.changes,
+            fallbacks: fallbacks::of(state),
+            syncs: &state.syncs,
             findings: &state.ledger,
             approvals: &state.approvals,
             cost: RunCost::of(state),
@@ -154,6 +166,10 @@ pub struct LatestEvidence<'a> {
     unverified_risk_claims: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proof_strength: Option<ProofStrength>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    fallbacks: Vec<FallbackAttempt<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    syncs: &'a [SyncRecord],
     #[serde(flatten)]
     independent: Option<IndependentEvidence<'a>>,
 }
@@ -196,6 +212,8 @@ pub fn latest(state: &RunState) -> LatestEvidence<'_> {
         finding_scope_moves: state.ledger.scope_moves(),
         unverified_risk_claims: (proof.is_some() || !claims.is_empty()).then_some(claims),
         proof_strength: ProofStrength::of(state),
+        fallbacks: fallbacks::of(state),
+        syncs: &state.syncs,
         independent: (proof.is_some() || replayed.is_some()).then(|| IndependentEvidence::of(state, proof)),
     }
 }
@@ -246,6 +264,12 @@ fn not_verified(
     );
     if state.is_quick() {
         gaps.push("This was a quick run: nobody approved a plan, and no Completion Reviewer saw the work.".to_owned());
+    }
+    if state.round().keeps_the_judgement {
+        gaps.push(
+            "The reviewers saw the work before it was moved onto this base. Since then only the runner has checked it."
+                .to_owned(),
+        );
     }
     if state.round().completion_accepted {
         gaps.push("A person asked for completion. No Completion Reviewer did.".to_owned());

@@ -70,6 +70,9 @@ pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
         "reproduction": state.analysis.reproduction.as_ref().map(|result| reproduction(state, result)),
         "quick": state.is_quick(),
         "earlier_run": state.start.follows,
+        "earlier_tasks": state.start.queued.as_ref().filter(|_| !state.turn.may_build).map(|place| &place.after),
+        "sync": sync(state),
+        "pull_request_feedback": state.reopening.open_feedback(),
         "adopted_from": state.start.adopted.as_ref().map(|_| &state.start.base.commit),
         "answers": planning.answers,
         "feedback": planning.feedback,
@@ -96,6 +99,17 @@ pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
         }
     }
     handoff
+}
+
+/// The commits that show each side of a move onto another base, until the work is complete again.
+fn sync(state: &RunState) -> Option<Value> {
+    let [old_base, old_work] = state.reopening.work_before.as_ref()?;
+    Some(json!({
+        "old_base": old_base.commit,
+        "old_work": old_work.commit,
+        "new_base": state.start.base.commit,
+        "conflicts": state.reopening.conflicts,
+    }))
 }
 
 /// The project's suite, as the preflight saw it.
@@ -330,11 +344,14 @@ fn reproduction(state: &RunState, result: &ReproductionResult) -> Value {
 
 /// The commits that the role's handoff names, apart from the run's base. An agent can read no others but its own.
 pub fn named_commits(state: &RunState, role: Role) -> Vec<CommitId> {
-    match (role, unused_work(state)) {
+    let mut commits = match (role, unused_work(state)) {
         (Role::CodeReviewer, _) => vec![state.start.origin().commit.clone()],
         (Role::Builder | Role::Reproducer, Some(work)) => vec![work.from.clone(), work.to.clone()],
         _ => Vec::new(),
-    }
+    };
+    let before_a_sync = state.reopening.work_before.iter().flatten();
+    commits.extend(before_a_sync.map(|revision| revision.commit.clone()));
+    commits
 }
 
 fn unused_work(state: &RunState) -> Option<&SavedBuilderWork> {

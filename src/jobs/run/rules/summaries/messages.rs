@@ -20,7 +20,7 @@ use crate::model::limits::{Budget, LimitExtension, LimitKind};
 use crate::model::progress::{MessageTone, ProgressMessage, RUNNER};
 use crate::model::reason::ProofVerdict;
 use crate::model::receipt::Receipt;
-use crate::model::spelling::spelled;
+use crate::model::spelling::{length_of_time, spelled};
 
 const YOU: &str = "you";
 /// How many items of one event's list are shown.
@@ -88,7 +88,9 @@ pub fn progress(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
             } else {
                 "working"
             };
-            say(agent(), Begins, job, format_args!("({})", launch.route))
+            let own = launch.in_place_of.as_ref();
+            let in_place = own.map_or(String::new(), |own| format!(", in place of {own}"));
+            say(agent(), Begins, job, format_args!("({}{in_place})", launch.route))
         }
         RunEvent::AnalysisReported(AnalysisStatement {
             failing_tests: Some(tests),
@@ -123,6 +125,21 @@ pub fn progress(event: &RunEvent, state: &RunState) -> Vec<ProgressMessage> {
             "keeps the Tester's verdict,",
             "since the source and the criteria are unchanged",
         ),
+        RunEvent::Synced => {
+            let lead = format!("moved the run onto {:.12}", state.start.base.commit);
+            match &state.reopening.conflicts[..] {
+                [] => say(RUNNER, Plain, lead, ""),
+                conflicts => say(RUNNER, Notice, lead + ", with conflicts in", some_of(conflicts)),
+            }
+        }
+        RunEvent::JudgementKept => say(RUNNER, Plain, "keeps the reviews,", "since the work was only moved"),
+        RunEvent::PullRequestAnswered(feedback) => {
+            let lead = format!(
+                "takes up round {} of the pull request's feedback:",
+                state.reopening.feedback.len()
+            );
+            say(RUNNER, Notice, lead, some_of(&feedback.items))
+        }
         RunEvent::Restored => say(RUNNER, Plain, "restored the checkpoint", ""),
         RunEvent::AdoptedWorkLanded => say(RUNNER, Plain, "adopted the work", ""),
         RunEvent::Drafted(_) | RunEvent::Inherited(_) if state.is_quick() => return Vec::new(),
@@ -244,6 +261,10 @@ fn resolver(event: &RunEvent, state: &RunState) -> Option<ProgressMessage> {
             says(Notice, &format!("recovery {spent} of {}:", limit.unwrap_or(0.)), fault)
         }
         RunEvent::SharedRecovery(fault) => says(Notice, "the same outage as another Builder's:", fault),
+        RunEvent::EngineLimited(limit) => {
+            let lead = format!("{} does no work for now:", limit.route);
+            says(Notice, &lead, &limit.error.message)
+        }
         RunEvent::Delayed { reason, seconds } => says(Begins, &waiting(*reason, *seconds), &""),
         RunEvent::Extended(LimitExtension { kind, to, .. }) => says(
             Plain,
@@ -258,12 +279,7 @@ fn resolver(event: &RunEvent, state: &RunState) -> Option<ProgressMessage> {
 }
 
 pub fn waiting(reason: LaunchDelayReason, seconds: f64) -> String {
-    let why = if reason == LaunchDelayReason::RateLimit {
-        "for the rate limit's reset"
-    } else {
-        "before the next try"
-    };
-    format!("waiting {seconds:.0} s {why}")
+    format!("waiting {} {}", length_of_time(seconds), reason.words())
 }
 
 fn proof(proved: &ProofPartResult, state: &RunState) -> Vec<ProgressMessage> {

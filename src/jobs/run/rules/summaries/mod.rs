@@ -5,6 +5,7 @@ pub mod analysis_report;
 pub mod cost;
 pub mod earlier_run;
 pub mod evidence;
+pub mod fallbacks;
 pub mod handoff;
 pub mod independent_evidence;
 pub mod live_run_info;

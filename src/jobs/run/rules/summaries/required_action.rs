@@ -148,6 +148,7 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> 
             )
         }
         Pause::Consult(found) if !found.recommended_revision.is_empty() => respond(ACCEPT_REVISION).unwrap_or(resume),
+        _ if state.is_held_by_the_queue() => "autocode queue run".to_owned(),
         Pause::NeedsAPlan(_) | Pause::NoProvenTest => live_info.command(["revise", "--feedback", PLAN_IN_FULL]),
         _ => resume,
     };

@@ -26,7 +26,7 @@ use crate::jobs::run::rules::types::restore_point::RestorePoint;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::clocks::ActiveAttempt;
-use crate::model::ids::{AttemptId, MilestoneId, Role, RunId};
+use crate::model::ids::{AttemptId, MilestoneId, Role, RunId, TaskId};
 use crate::model::limits::{Budget, LimitExtension, LimitKind};
 use crate::model::sandbox::SandboxBackend;
 use crate::model::schema::UtcTimestamp;
@@ -42,6 +42,8 @@ pub struct RunStatusReport<'a> {
     pub workspace: &'a str,
     pub branch: Option<String>,
     pub package: Option<&'a str>,
+    /// Its id in the queue, if it is a task of that.
+    pub queued_as: Option<&'a TaskId>,
     pub request: &'a str,
     pub workflow: Workflow,
     /// Null unless it is complete and built nothing.
@@ -176,6 +178,7 @@ impl<'a> RunStatusReport<'a> {
             workspace: &live_info.workspace,
             branch: state.start.workspace().branch().filter(|_| !live_info.lacks_a_branch),
             package: state.settings.package.as_deref(),
+            queued_as: state.start.queued.as_ref().map(|place| &place.task),
             request: &state.start.request,
             workflow: state.start.workflow,
             conclusion: AnalysisConclusion::of(state),
@@ -229,7 +232,7 @@ impl<'a> RunStatusReport<'a> {
             supervision: supervision(state, live_info),
             active_stage: live_info.active_stages.first(),
             active_stages: &live_info.active_stages,
-            waiting: state.lane().recovery.wait.as_ref(),
+            waiting: state.wait(),
             incidents: &state.incidents,
             cost: RunCost::of(state),
             findings: &state.ledger,

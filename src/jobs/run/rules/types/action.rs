@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::contract::Contract;
 use super::person_request::ResolverQuestionResponse;
+use super::queueing::TurnGrant;
+use super::reopening::{PullRequestFeedback, SyncRequest};
 use crate::model::ids::{AttemptId, CriterionId, FindingId, MilestoneId, list};
 use crate::model::settings::Settings;
 
@@ -47,6 +49,12 @@ pub enum PersonAction {
     Pause,
     /// Go back to the checkpoint that has this name.
     Restore(String),
+    Sync(Box<SyncRequest>),
+    AnswerPullRequest(PullRequestFeedback),
+    /// The queue does this for the person who has started it.
+    GrantTurn(TurnGrant),
+    /// The run goes on as an ordinary one.
+    LeaveTheQueue,
     Cancel,
 }
 

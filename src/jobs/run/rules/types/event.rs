@@ -16,7 +16,9 @@ use super::pause::{Pause, PauseTiming};
 use super::person_request::ResolverQuestionResponse;
 use super::plan_revision::CarriedWork;
 use super::proof_part::ProofPartResult;
+use super::queueing::{QueuePlace, TurnGrant};
 use super::recovery::{LaunchDelayReason, RecoverableFault};
+use super::reopening::{PullRequestFeedback, SyncRequest};
 use super::report::{
     BuildReport, ClarifyingQuestion, CompletionReview, PlanReview, ResolverDiagnosis, TaskKind, TestDispute, TestReport,
 };
@@ -24,10 +26,12 @@ use super::step::RunStep;
 use super::workflow::Workflow;
 use crate::model::attempt::AgentShellCommand;
 use crate::model::edits::{CombinedBatchCommits, FileChange, ScopeViolation};
+use crate::model::engine_limit::EngineLimit;
 use crate::model::ids::{AttemptId, CommitId, FindingId, MilestoneId, Revision, Role, RunId};
 use crate::model::independent_tests::{IndependentProof, TestDraft};
 use crate::model::limits::LimitExtension;
 use crate::model::person::Person;
+use crate::model::pull_request_address::PullRequestAddress;
 use crate::model::receipt::CheckResult;
 use crate::model::sandbox::{SandboxBackend, SandboxDenial};
 use crate::model::settings::{EngineFingerprint, Route, Settings};
@@ -77,6 +81,12 @@ pub struct RunStart {
     pub reviews_a_named_change: bool,
     #[serde(default)]
     pub follows: Option<EarlierRun>,
+    /// Its place in the queue, for as long as it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queued: Option<QueuePlace>,
+    /// The pull request that its review is posted on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub posts_on: Option<PullRequestAddress>,
 }
 
 impl RunStart {
@@ -133,6 +143,8 @@ pub enum RunEvent {
     Recovered(RecoverableFault),
     /// A member goes on after an overload that a sibling has already been charged for.
     SharedRecovery(RecoverableFault),
+    /// An engine does no work for a while, so another takes its place or the run waits.
+    EngineLimited(EngineLimit),
     Delayed {
         reason: LaunchDelayReason,
         seconds: f64,
@@ -177,6 +189,15 @@ pub enum RunEvent {
     RestoreAsked(String),
     /// That source is in the run's tree, and all later work is out of it.
     Restored,
+    /// The run has this base from now on, and its work is to be moved there.
+    SyncAsked(Box<SyncRequest>),
+    /// That work is in the run's tree.
+    Synced,
+    /// What the reviewers and a person said of the work before a clean move holds for this round too.
+    JudgementKept,
+    PullRequestAnswered(PullRequestFeedback),
+    TurnGranted(TurnGrant),
+    LeftTheQueue,
     Asked(Vec<ClarifyingQuestion>),
     /// The plan is made or revised with this answer.
     Answered {
@@ -292,6 +313,9 @@ pub struct AttemptLaunch {
     pub id: AttemptId,
     pub role: Role,
     pub route: Route,
+    /// The role's own route, if a limit has moved the attempt to another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_place_of: Option<Route>,
     /// Names the contract, task and source that the attempt is about. Its report must echo it.
     pub binding: String,
     /// It only mends an earlier attempt's report.
@@ -340,6 +364,12 @@ impl AttemptSpend {
 
     pub fn is_known(&self) -> bool {
         self.usd().is_some() || self.usage.input_tokens.and(self.usage.output_tokens).is_some()
+    }
+
+    /// Whether a model is known to have worked for it.
+    pub fn shows_work(&self) -> bool {
+        let has_tokens = self.usage.input_tokens > Some(0) || self.usage.output_tokens > Some(0);
+        has_tokens || self.is_unpriced_work || self.usd() > Some(0.)
     }
 }
 

@@ -11,6 +11,7 @@ use super::proof_part::{ProofPart, ProofPartResult};
 use super::recovery::SupervisedChild;
 use crate::model::attempt::{AgentShellCommand, AttemptEnding};
 use crate::model::edits::{AttemptEdits, BatchEditOverlap, CombinedBatchCommits, FileChange};
+use crate::model::engine_limit::EngineLimit;
 use crate::model::ids::{AttemptId, CommitId, MilestoneId, Revision};
 use crate::model::independent_tests::IndependentProof;
 use crate::model::person::Person;
@@ -63,6 +64,8 @@ pub enum RunInput {
     Attempted(Box<AttemptResult>),
     /// The attempt that was due has not been launched and will not be, for this reason if there is one.
     Withdrawn(Option<Pause>),
+    /// The attempt that was due has not been launched, since another run has found its engine at this limit.
+    Limited(EngineLimit),
     ReproductionTried(Box<ReproductionResult>),
     Verified(Box<ProofRecord>),
     Checked(CheckResult),

@@ -16,7 +16,7 @@ use crate::model::receipt::Receipt;
 use crate::model::sandbox::SandboxDenial;
 use crate::model::settings::EngineFingerprint;
 use crate::model::suite_trial::ProofGap;
-use crate::model::usage::EngineError;
+use crate::model::usage::{EngineError, EngineErrorKind};
 
 /// Why a run, or one member of a batch, has stopped short.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +98,8 @@ pub enum Pause {
     NoProvenTest,
     /// A person has taken the run back to this checkpoint.
     Restored(String),
+    /// Its plan is approved, and the queue has yet to give it a turn.
+    Queued,
     /// A person edited the source that a repair was planned on.
     StaleHandoff,
     /// A parallel Builder has stopped so, and its siblings have gone as far as they can.
@@ -168,7 +170,7 @@ impl From<Fault> for Pause {
 impl Pause {
     /// Whether a person has brought it about, so that nothing has gone wrong.
     pub fn was_asked_for(&self) -> bool {
-        matches!(self, Pause::Requested(_) | Pause::Restored(_))
+        matches!(self, Pause::Requested(_) | Pause::Restored(_) | Pause::Queued)
     }
 
     /// The pause for an attempt of `role` that was stopped in this way.
@@ -197,6 +199,32 @@ impl Pause {
                 | DiskFull { .. }
                 | Fault(_)
         )
+    }
+
+    /// Whether its cause lies outside the work, so that a plain resume tries again and decides nothing.
+    pub fn is_circumstantial(&self) -> bool {
+        use Pause::*;
+        match self {
+            Member { pause, .. } => pause.is_circumstantial(),
+            Engine { error, .. } => !matches!(
+                error.kind,
+                EngineErrorKind::ContentFilter | EngineErrorKind::OutputLimit
+            ),
+            Requested(_)
+            | Budget(_)
+            | Unpriced(_)
+            | SetupFailed(_)
+            | SuiteCannotRun { .. }
+            | ForeignImport(_)
+            | InstalledCopy(_)
+            | NoReport { .. }
+            | Sandbox(_)
+            | Farm(_)
+            | Service(_)
+            | DiskFull { .. }
+            | Fault(_) => true,
+            _ => false,
+        }
     }
 
     /// Whether a check that met the same trouble would give the Builder a chance to mend it.

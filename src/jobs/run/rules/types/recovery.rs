@@ -108,6 +108,8 @@ impl RecoverableFault {
 pub struct LaunchDelay {
     #[schemars(with = "UtcTimestamp")]
     pub since: Timestamp,
+    #[schemars(with = "UtcTimestamp")]
+    pub until: Timestamp,
     pub seconds: f64,
     pub reason: LaunchDelayReason,
 }
@@ -118,7 +120,22 @@ pub struct LaunchDelay {
 #[schemars(rename = "Delay")]
 pub enum LaunchDelayReason {
     RateLimit,
+    Quota,
+    /// The engine is down, and that costs no recovery.
+    Outage,
     Backoff,
+}
+
+impl LaunchDelayReason {
+    /// The words that follow "it waits".
+    pub fn words(self) -> &'static str {
+        match self {
+            LaunchDelayReason::RateLimit => "for the rate limit's reset",
+            LaunchDelayReason::Quota => "for the quota's reset",
+            LaunchDelayReason::Outage => "for the engine to come back",
+            LaunchDelayReason::Backoff => "before the next try",
+        }
+    }
 }
 
 impl LaunchDelay {
@@ -144,8 +161,12 @@ pub struct Recovery {
     pub overloads: u32,
     /// Timeouts recovered from since a report was last accepted, or a person last resumed.
     pub timeouts_in_a_row: u32,
-    /// The waits for a rate limit in that same time.
+    /// The waits for a rate limit or a quota in that same time.
     pub rate_limited: Vec<f64>,
+    /// The waits for the end of an outage in that time.
+    pub outage_waits: Vec<f64>,
+    /// How many attempts an engine has turned away in that time.
+    pub refusals: u32,
     /// The fault that is not charged yet. Nothing starts until it is.
     pub pending: Option<RecoverableFault>,
     /// What the next attempt is told about.
@@ -181,6 +202,8 @@ impl Recovery {
         self.timeouts_in_a_row = 0;
         self.denials_in_a_row = 0;
         self.rate_limited.clear();
+        self.outage_waits.clear();
+        self.refusals = 0;
     }
 }
 

@@ -41,6 +41,8 @@ pub struct Round {
     pub human_accepted: BTreeSet<CriterionId>,
     /// A person asked for completion, which is otherwise the Completion Reviewer's to do.
     pub completion_accepted: bool,
+    /// Its verdict and its review are from before the work was moved onto its base.
+    pub keeps_the_judgement: bool,
 }
 
 /// The latest pass that a reviewer has weighed, with the criteria as they read then.

@@ -1,12 +1,9 @@
-//! `autocode pr`
-
-use std::process::ExitCode;
+//! Pushes a complete run's result, and opens or updates its pull request.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde::Serialize;
 
-use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::issue;
 use crate::cli::output::terminal::{self, plain};
 use crate::cli::session::RunSession;
@@ -19,12 +16,13 @@ use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::store::pull_request::{self, MAX_TITLE, PullRequestContext};
 use crate::jobs::run::views::secrets;
 use crate::model::ids::{CommitId, RunId, some_of};
+use crate::model::pull_request_address::PullRequestAddress;
 
 const NO_CHANGE: &str = "This run changed no file, so there is nothing to open a pull request for.";
 
-// The arguments of `autocode pr`.
+// The flags that say what is published, and where.
 #[derive(Args)]
-pub struct PullRequestArguments {
+pub struct PublishFlags {
     /// The branch to merge into [default: the repository's default branch]
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
@@ -92,11 +90,17 @@ fn title(text: &str) -> Result<String> {
     Ok(text)
 }
 
-pub fn main(global: &GlobalOptions, arguments: &PullRequestArguments) -> Result<ExitCode> {
-    let session = RunSession::find(global)?;
+/// A pull request, with the commit that stands for the run's result.
+pub struct PublishedCommit {
+    pub address: PullRequestAddress,
+    pub commit: CommitId,
+}
+
+/// Says what it did, and returns `None` after a dry run.
+pub fn publish(session: &RunSession, arguments: &PublishFlags) -> Result<Option<PublishedCommit>> {
     // Nothing is journalled. The lock keeps the result still, and a second `pr` out.
     let _lock = session.lock()?;
-    let mut state = publishable(&session)?;
+    let mut state = publishable(session)?;
     let repository = &session.repository;
     let published = publish::publishable_tree(
         repository,
@@ -108,9 +112,9 @@ pub fn main(global: &GlobalOptions, arguments: &PullRequestArguments) -> Result<
     leave_out_what_is_private(&mut state, &published);
     let start = &state.start;
     let evidence = RunEvidence::of(&state).context(NO_CHANGE)?;
-    let commit = commit(&session, &state, &evidence, &published)?;
+    let commit = commit(session, &state, &evidence, &published)?;
     let remote = repository.remote(arguments.remote.as_deref())?;
-    let runs_hooks = runs_hooks(&session, &state, arguments)?;
+    let runs_hooks = runs_hooks(session, &state, arguments)?;
 
     let github = GitHubClient(&repository.root);
     let branch = format!("autocode/{}", start.run_id);
@@ -143,7 +147,7 @@ pub fn main(global: &GlobalOptions, arguments: &PullRequestArguments) -> Result<
         ));
     }
     if existing.is_none() && !arguments.include_unpushed && !arguments.dry_run {
-        ensure_start_is_pushed(&session, &state)?;
+        ensure_start_is_pushed(session, &state)?;
     }
     if earlier_commits > 0 {
         terminal::warn(&format!(
@@ -211,8 +215,13 @@ pub fn main(global: &GlobalOptions, arguments: &PullRequestArguments) -> Result<
         title: &title,
         body: &body,
     };
-    global.tell(&report, || plain(&describe(&report)))?;
-    Ok(ExitCode::SUCCESS)
+    session.global.tell(&report, || plain(&describe(&report)))?;
+
+    let number = report.url.as_ref().and_then(|url| url.rsplit('/').next()?.parse().ok());
+    Ok(number.filter(|_| !arguments.dry_run).map(|number| PublishedCommit {
+        address: project.pull_request_address(number),
+        commit,
+    }))
 }
 
 fn publishable(session: &RunSession) -> Result<RunState> {
@@ -283,7 +292,7 @@ fn commit(
 }
 
 /// A hook runs in the checkout with no sandbox. After an in-place run, what it finds there is an agent's code.
-fn runs_hooks(session: &RunSession, state: &RunState, arguments: &PullRequestArguments) -> Result<bool> {
+fn runs_hooks(session: &RunSession, state: &RunState, arguments: &PublishFlags) -> Result<bool> {
     ensure!(
         arguments.verify || arguments.no_verify || !state.start.in_place || !session.repository.has_push_hook()?,
         "Your pre-push hook would run on the files that the agents wrote, with no sandbox. Nothing was published.\n\
