@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::merge::merge_trees;
-use super::repository::Repository;
+use super::repository::{DETACHED, Repository};
 use super::workspace::Workspace;
 use crate::model::ids::{CommitId, Revision, some_of};
 
@@ -69,6 +69,21 @@ impl Repository {
         let message = "Join the results that a task starts from\n";
         let commit = self.commit_dated_as(&other.commit, &tree, &[&one.commit, &other.commit], message)?;
         self.revision(&commit.0, one)
+    }
+
+    /// Moves `branch` from `old` to `new` if no work tree has it, and returns whether it did. A detached `HEAD` may be
+    /// a rebase of that branch, so nothing is moved then.
+    pub fn advance_if_idle(&self, branch: &str, old: &CommitId, new: &CommitId) -> Result<bool> {
+        let name = format!("refs/heads/{branch}");
+        if branch == DETACHED || self.checked_out()? == DETACHED || self.ensure_not_checked_out(&name).is_err() {
+            return Ok(false);
+        }
+        let update = self
+            .git()
+            .command("update-ref -m")
+            .args(["autocode: land a task", &name, &new.0, &old.0]);
+        update.run()?;
+        Ok(true)
     }
 
     /// Whether merging `commit` into `tip` would change nothing, as after a merge, a squash or a rebase.

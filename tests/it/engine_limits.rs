@@ -3,6 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
+use crate::queue::tasks::{self, USD, beginning_with, module};
 use crate::world::*;
 
 const HOUR: u64 = 3600;
@@ -78,6 +79,15 @@ fn a_reset_in_the_past_or_years_away_stops_with_its_cause_and_holds_no_other_run
         assert_mentions(&world.stops(&[], "PAUSED_BUDGET")["stop_reason"], "reset");
         world.script(json!({})).run(&["--yes"]).exits(0);
     }
+}
+
+#[test]
+fn an_attempt_that_a_limit_cuts_short_before_its_usage_counts_against_the_cap_and_stops_nothing() {
+    let world = tasks::project();
+    let cut_short = with(limited("quota", 0.1), json!({"/run": ["ls"]}));
+    world.script(beginning_with(module("one", &[]), "builder", &[cut_short]));
+    let status = world.completes(&["--max-cost-usd=5"]);
+    assert_eq!(status["budgets"]["max-cost-usd"]["spent"], 6. * USD);
 }
 
 #[test]

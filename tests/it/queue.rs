@@ -3,6 +3,7 @@
 mod night;
 pub mod tasks;
 
+use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
@@ -307,6 +308,152 @@ fn a_quick_task_has_no_plan_and_a_task_that_is_taken_out_is_an_ordinary_run() {
     world.autocode(&["queue", "remove", "T1"]).exits(0);
     world.typed(&approve).exits(0).says("COMPLETE");
     world.autocode(&["queue", "clear"]).exits(0).says("The queue is empty");
+}
+
+#[test]
+fn commands_of_the_persons_own_and_the_queue_never_spend_the_same_money() {
+    let world = tasks::project();
+    let stuck = |name: &str| {
+        let held = with(
+            module(name, &[]),
+            json!({"/tester/0/sh": format!("WORLD=$WORLD/stage; {}", hold(name))}),
+        );
+        beginning_with(held, "builder", &[failing("auth")])
+    };
+    fill(
+        &world,
+        &["one", "two", "three"].map(|name| (name, &[][..], stuck(name))),
+    );
+    run_queue(&world, &["--yes", "--max-cost-usd=2.3"]).exits(2);
+    let queue = overview(&world);
+    let resume = |task: usize, flags: &[&str]| {
+        world.autocode(&[&["resume", "--run-dir", text(&queue["tasks"][task]["run_id"])], flags].concat())
+    };
+    resume(0, &["--detach"]).exits(0);
+    world.wait_for("stage/one");
+    resume(1, &[]).exits(2).says("autocode queue run");
+
+    let mut queue = run_command(&world, &[]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(queue.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(said.any(|line| line.starts_with("Waiting for the command")));
+    world.write("../stage/go", "");
+    said.for_each(drop);
+    assert_eq!(queue.wait().unwrap().code(), Some(2));
+    assert_eq!(overview(&world)["cost"]["usd"], 2.25);
+}
+
+#[test]
+fn cheap_plans_do_not_set_dear_builders_off_together_near_the_cap() {
+    let world = tasks::project();
+    let dear = |name: &str| {
+        with(
+            module(name, &[]),
+            json!({"/builder/0/first": [], "/builder/0/events": [{"type": "usage", "cost_usd": 3}]}),
+        )
+    };
+    fill(&world, &["one", "two", "three"].map(|name| (name, &[][..], dear(name))));
+    run_queue(&world, &["--yes", "--jobs=3", "--max-cost-usd=6"]).exits(2);
+    assert_eq!(column(&world, "group"), "complete waiting waiting");
+    assert_eq!(overview(&world)["cost"]["usd"], 5.);
+}
+
+#[test]
+fn an_engine_with_no_price_holds_the_whole_queue_until_the_cap_can_count_it() {
+    let world = tasks::project();
+    let unpriced = |name: &str| with(module(name, &[]), json!({"/planner/0/first": []}));
+    fill(
+        &world,
+        &["one", "two", "three"].map(|name| (name, &[][..], unpriced(name))),
+    );
+    run_queue(&world, &["--yes", "--max-cost-usd=9"])
+        .exits(2)
+        .says("queue run --unpriced-usd 1");
+    assert_eq!(world.roles(), "planner");
+    run_queue(&world, &["--yes", "--unpriced-usd=1"]).exits(0);
+}
+
+#[test]
+fn a_command_of_a_landed_plan_guards_what_the_suite_does_not_see() {
+    let world = tasks::project();
+    let check = json!({"/contract/milestones/0/validation_plan": [tasks::SUITE, "grep -q 'RATE = 2' rate.py"]});
+    fill(
+        &world,
+        &[
+            ("one", &[], with(module("one", &[]), check)),
+            ("rate", &[], tasks::rate()),
+        ],
+    );
+    run_queue(&world, &["--yes"]).exits(0);
+    run_queue(&world, &["--merge"]).exits(2);
+    assert_eq!(column(&world, "group"), "landed needs_you");
+    assert_eq!(world.read("rate.py"), "RATE = 2\n");
+}
+
+#[test]
+fn a_dependant_waits_for_its_parents_plan_and_says_so_when_that_is_cancelled() {
+    let world = tasks::project();
+    let asks = json!({"report": {"contract": null, "questions": [{"id": "Q1", "question": "Which?"}]}});
+    fill(
+        &world,
+        &[
+            ("one", &[], beginning_with(module("one", &[]), "planner", &[asks])),
+            ("two", &["T1"], module("two", &["one"])),
+        ],
+    );
+    run_queue(&world, &["--yes"]).exits(2).says("It has a question for you");
+    assert_eq!(world.roles(), "planner");
+    world.autocode(&["cancel", "--run-dir", text(&overview(&world)["tasks"][0]["run_id"])]);
+    world.autocode(&["queue", "status"]).says("T1, which was cancelled");
+    world.typed(text(&overview(&world)["tasks"][1]["command"])).exits(0);
+    world
+        .typed(text(&overview(&world)["command"]))
+        .exits(0)
+        .says("The queue is empty");
+}
+
+#[test]
+fn a_dependant_does_not_go_on_when_a_reset_has_taken_its_parent_off_the_branch() {
+    let world = tasks::project();
+    fill(&world, &[("one", &[], module("one", &[]))]);
+    run_queue(&world, &["--yes", "--merge"]).exits(0);
+    world.sh("git reset -q --hard HEAD~");
+    fill(&world, &[("two", &["T1"], module("two", &[]))]);
+    run_queue(&world, &["--yes", "--merge"])
+        .exits(2)
+        .says("the branch no longer has that");
+    assert_eq!(world.handoffs("builder").len(), 1);
+    world.autocode(&["queue", "remove", "T1"]).exits(0);
+    run_queue(&world, &["--merge"]).exits(0);
+}
+
+#[test]
+fn tasks_land_on_their_branch_after_the_person_has_switched_to_another() {
+    let world = tasks::project();
+    let start = world.sh("git rev-parse HEAD");
+    let held = with(
+        module("one", &[]),
+        json!({"/tester/0/sh": format!("WORLD=$WORLD/stage; {}", hold("one"))}),
+    );
+    fill(&world, &[("one", &[], held), ("two", &["T1"], module("two", &["one"]))]);
+    let queue = run_command(&world, &["--yes", "--merge"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    world.wait_for("stage/one");
+    world.sh("git switch -qc feature; touch ../stage/go");
+    Ran::from(queue.wait_with_output().unwrap()).exits(0);
+    assert_eq!(world.sh("git rev-parse HEAD; git status --short"), start);
+    assert_eq!(assert_green_since(&world, &start), 2);
+}
+
+#[test]
+fn the_engines_flags_hold_for_a_task_that_is_added_while_others_have_not_landed() {
+    let world = tasks::project();
+    fill(&world, &[("one", &[], module("one", &[]))]);
+    run_queue(&world, &["--yes"]).exits(0);
+    fill(&world, &[("two", &["T1"], module("two", &["one"]))]);
+    world.autocode(&["queue", "run", "--yes", "--merge"]).exits(0);
 }
 
 #[test]

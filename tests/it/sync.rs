@@ -75,6 +75,15 @@ fn a_builder_that_goes_beyond_the_conflicts_files_is_undone() {
 }
 
 #[test]
+fn a_conflict_that_git_cannot_mark_is_spelled_out_for_the_builder_and_in_the_evidence() {
+    let world = overtaken(tasks::appended("ours"), "git rm -q names.py");
+    world.autocode(&["sync"]).exits(0);
+    let task = &world.handoffs("builder")[1]["task"];
+    assert_mentions(task, "names.py has no markers. It now stands as the work has it");
+    assert_eq!(world.evidence()["syncs"][0]["unmarked"], json!(["names.py"]));
+}
+
+#[test]
 fn a_failure_that_a_clean_merge_brings_is_mended_and_judged_anew() {
     let world = overtaken(tasks::price(), "echo 'RATE = 3' > rate.py");
     world.autocode(&["sync"]).exits(0);

@@ -49,6 +49,7 @@ impl Run {
             status: String::new(),
             is_approved: self.is_approved,
             usd: self.usd(),
+            escapes_the_cap: false,
             usd_by_role: STAGES
                 .iter()
                 .take(self.stages as usize)
@@ -58,6 +59,8 @@ impl Run {
                 base: "base".into(),
                 commit: "commit".into(),
                 proven_tests: Vec::new(),
+                checks: Vec::new(),
+                guarding_checks: Vec::new(),
                 may_have_changed_tests: false,
             }),
         }

@@ -25,7 +25,7 @@ use crate::jobs::run::rules::types::origin::AdoptedWork;
 use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
 use crate::jobs::run::rules::types::proof_part::ProofPartResult;
 use crate::jobs::run::rules::types::recovery::SupervisedChild;
-use crate::jobs::run::rules::types::reopening::{PullRequestFeedback, SyncRequest};
+use crate::jobs::run::rules::types::reopening::{Guards, PullRequestFeedback, SyncRequest};
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::attempt::AttemptEnding;
@@ -218,7 +218,8 @@ impl<'a> RunWorld<'a> {
             changes: Vec::new(),
             conflicts: Vec::from_iter(quality.contains("conflict").then(|| "file".to_owned())),
             incoming: Vec::new(),
-            guards: Vec::new(),
+            unmarked: Vec::new(),
+            guards: Guards::default(),
             reproduction: None,
         };
         let feedback = PullRequestFeedback {

@@ -13,6 +13,7 @@ use crate::git::merge::target_name;
 use crate::git::workspace::Workspace;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::PersonAction;
+use crate::jobs::run::rules::types::reopening::Guards;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::jobs::run::work::sync;
 use crate::model::ids::{CommitId, Revision};
@@ -66,7 +67,7 @@ pub fn main(global: &GlobalOptions, arguments: SyncArguments) -> Result<ExitCode
             start.head
         ));
     }
-    let action = request(&session, &state, head, base, Vec::new())?;
+    let action = request(&session, &state, head, base, Guards::default())?;
     let actions = arguments.flags.actions_with(action, &state)?;
     session.act_and_continue(journal, actions)
 }
@@ -86,7 +87,7 @@ pub fn request(
     state: &RunState,
     head: CommitId,
     base: Revision,
-    guards: Vec<String>,
+    guards: Guards,
 ) -> Result<PersonAction> {
     let config = state.start.workspace();
     let workspace = Workspace::of(&session.repository, &config);

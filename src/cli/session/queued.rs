@@ -15,8 +15,8 @@ use crate::journal::database::Journal;
 use crate::model::limits::LimitKind;
 
 impl RunSession {
-    /// Holds the run to what the queue's cap has left. A queue that is at work has given that out, so the run then
-    /// gets nothing, and goes back to the queue before its next paid attempt.
+    /// Holds the run to what the queue's cap has left. A queue that is at work has given that out, and so has a
+    /// command on another of its runs. The run then gets nothing, and goes back to the queue before its next paid attempt.
     pub fn take_a_share_of_the_queues_cap(&self, journal: &mut Journal<RunState>) -> Result<()> {
         let state = journal.state();
         let Some(place) = &state.start.queued else {
@@ -37,7 +37,9 @@ impl RunSession {
         let own_usd = state.budget(LimitKind::Cost).spent;
         let others_usd = queue.spent_usd() - task.usd();
         let cap_for_the_run = |cap: f64| {
-            if folder.has_a_supervisor() {
+            if folder.has_a_supervisor()
+                || store::busy_runs(&self.repository, &queue).any(|run_dir| run_dir != self.run_dir)
+            {
                 own_usd
             } else {
                 (cap - others_usd).max(0.)

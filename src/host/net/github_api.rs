@@ -45,6 +45,8 @@ pub struct GitHubError {
 /// A pull request, as the API describes it.
 #[derive(Deserialize)]
 pub struct PullRequestDetails {
+    pub number: u64,
+    pub user: Option<RemarkAuthor>,
     pub html_url: String,
     /// `open` or `closed`.
     pub state: String,
@@ -73,11 +75,12 @@ pub struct Remark {
     pub state: Option<String>,
     pub path: Option<String>,
     pub original_line: Option<u64>,
+    pub in_reply_to_id: Option<u64>,
     /// The part of the diff that ends at the comment's line.
     pub diff_hunk: Option<String>,
 }
 
-/// Who wrote a remark.
+/// Who wrote a remark or a pull request.
 #[derive(Deserialize)]
 pub struct RemarkAuthor {
     pub login: String,

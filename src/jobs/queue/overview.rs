@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::folder::QueueFolder;
 use super::rules::state::{QueueState, QueuedTask};
-use super::rules::types::{TaskSpec, TurnKind};
+use super::rules::types::{RunStanding, TaskSpec, TurnKind};
 use super::store;
 use crate::git::repository::Repository;
 use crate::host::secrets::redaction::line;
@@ -110,6 +110,18 @@ impl QueueOverview {
             let run_dir = task.run_id.as_ref().and_then(|id| runs.find(&id.0));
             let run = run_dir.and_then(|run_dir| runs.summary(&run_dir));
             let mut row = row_of(task, run.as_ref(), supervisor_alive);
+            let cancelled_parent = state
+                .parents(task)
+                .find(|parent| parent.standing() == RunStanding::Cancelled);
+            if let Some(parent) = cancelled_parent.filter(|_| row.group == QueueGroup::Waiting) {
+                let command = format!("autocode queue remove {}", row.id);
+                row.group = QueueGroup::NeedsYou;
+                row.note = Some(format!(
+                    "It starts from {}, which was cancelled. Take it out: {command}",
+                    parent.spec.id
+                ));
+                row.command = Some(command);
+            }
             if row.group == QueueGroup::Waiting && row.note.is_none() {
                 let parents = unmet_parents(state, task, &rows);
                 row.note = Some(if !parents.is_empty() {
@@ -148,6 +160,13 @@ impl QueueOverview {
                     WIDTH,
                 )),
             )
+        } else if state.cannot_keep_its_cap() {
+            (
+                "PAUSED_COST_LIMIT",
+                Some(
+                    "The queue's cap cannot be kept, since an attempt has no price. Say what one counts as.".to_owned(),
+                ),
+            )
         } else if is_any_out_of_money {
             (
                 "PAUSED_COST_LIMIT",
@@ -162,15 +181,22 @@ impl QueueOverview {
         if state.orders.merges || status == "COMPLETE" {
             command += " --merge";
         }
-        if let Some(cap) = cost.cap_usd.filter(|_| status == "PAUSED_COST_LIMIT") {
+        if state.cannot_keep_its_cap() {
+            command += " --unpriced-usd 1";
+        } else if let Some(cap) = cost.cap_usd.filter(|_| status == "PAUSED_COST_LIMIT") {
             command += &format!(" --max-cost-usd {}", (spent_usd + cap).ceil());
         }
         let is_at_an_end = |row: &QueueRow| matches!(row.group, QueueGroup::Landed | QueueGroup::Cancelled);
+        let command = if !rows.iter().all(is_at_an_end) {
+            Some(command)
+        } else {
+            has(QueueGroup::Cancelled).then(|| "autocode queue clear".to_owned())
+        };
         QueueOverview {
             kind: "queue",
             status,
             stop_reason,
-            command: (!supervisor_alive && !rows.iter().all(is_at_an_end)).then_some(command),
+            command: command.filter(|_| !supervisor_alive),
             supervisor_alive,
             pausing: supervisor_alive && state.stop.is_some(),
             merges: state.orders.merges,

@@ -33,6 +33,7 @@ pub fn of(state: &RunState, is_supervised: bool) -> RunReport {
         status: status::name(state).to_owned(),
         is_approved: state.contract().is_some(),
         usd: state.budget(LimitKind::Cost).spent,
+        escapes_the_cap: state.attempt_that_escapes_the_cap().is_some(),
         usd_by_role: accepted
             .map(|attempt| (attempt.launch.role, state.counted_usd(attempt)))
             .collect(),
@@ -40,6 +41,13 @@ pub fn of(state: &RunState, is_supervised: bool) -> RunReport {
             base: state.start.base.commit.clone(),
             commit,
             proven_tests: earlier_run::proven_tests(state),
+            checks: state
+                .contract()
+                .into_iter()
+                .flat_map(|plan| plan.commands())
+                .cloned()
+                .collect(),
+            guarding_checks: state.reopening.guards.checks.clone(),
             may_have_changed_tests: !state.changeable_tests().is_empty() || !state.accepted_tests.names.is_empty(),
         }),
     }

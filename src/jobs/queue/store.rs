@@ -1,5 +1,6 @@
 //! Reads and changes the queue, whether or not it has a supervisor.
 
+use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use jiff::Timestamp;
 use super::folder::QueueFolder;
 use super::rules::state::QueueState;
 use super::rules::types::{QueueInput, QueueStart};
+use crate::git::repository::Repository;
 use crate::host::fs::lock::FileLock;
 use crate::journal::database::{self, Journal, WriterLock};
 use crate::journal::inbox::Inbox;
@@ -63,4 +65,12 @@ pub fn change(folder: &QueueFolder, make: impl FnOnce(&QueueState) -> Result<Que
         "The queue's supervisor does not answer. Nothing was changed. If it is suspended, continue it."
     );
     Ok(())
+}
+
+/// The folders of the queue's runs that some command is working on.
+pub fn busy_runs<'a>(repository: &Repository, queue: &'a QueueState) -> impl Iterator<Item = PathBuf> + use<'a> {
+    let runs = repository.runs();
+    let unfinished = queue.tasks.values().filter(|task| !task.is_finished());
+    let folders = unfinished.filter_map(move |task| Some(runs.find(&task.run_id.as_ref()?.0)));
+    folders.filter(|run_dir| WriterLock::is_held(run_dir))
 }

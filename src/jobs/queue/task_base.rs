@@ -1,24 +1,25 @@
 //! What a task starts from: the head of its branch, or the results of the tasks that it comes after.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::rules::turn_order::{ParentTask, TurnOrder};
 use crate::git::repository::Repository;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::earlier_run;
 use crate::jobs::run::rules::types::queueing::EarlierTask;
+use crate::jobs::run::rules::types::reopening::Guards;
 use crate::journal::database;
 use crate::model::ids::{Revision, list};
 
 /// The source that a task is built on.
 pub struct TaskBase {
     pub revision: Revision,
-    /// The tests that other tasks have proven, and that are known to be in it.
-    pub guards: Vec<String>,
+    pub guards: Guards,
 }
 
 /// Every parent must be complete.
 pub fn of(repository: &Repository, order: &TurnOrder, head: Revision) -> Result<TaskBase> {
+    ensure_it_has_the_parents(repository, order, &head)?;
     let unlanded: Vec<_> = order.parents.iter().filter(|parent| !parent.has_landed).collect();
     let mut base = None;
     // A parent that has been taken out of the queue had landed too.
@@ -42,18 +43,36 @@ pub fn of(repository: &Repository, order: &TurnOrder, head: Revision) -> Result<
             })?,
             None => result,
         };
-        let guards = earlier_run::of(&run).for_a_run_on(&revision).guards;
+        let tests = earlier_run::of(&run).for_a_run_on(&revision).guards;
+        let guards = Guards {
+            tests,
+            checks: Vec::new(),
+        };
         base = Some(TaskBase { revision, guards });
     }
     base.context("the task has nothing to start from")
 }
 
+/// A reset or a forced push may have taken a parent's work off the branch again.
+pub fn ensure_it_has_the_parents(repository: &Repository, order: &TurnOrder, head: &Revision) -> Result<()> {
+    for parent in &order.parents {
+        let Some(commit) = &parent.landed_as else { continue };
+        ensure!(
+            repository.holds(&head.commit.0, &commit.0)? || repository.has_the_work_of(head, commit)?,
+            "It starts from {0}, which landed as {commit:.12}, and the branch no longer has that.\n\
+             Bring it back, or go on without it: autocode queue remove {0}",
+            parent.id
+        );
+    }
+    Ok(())
+}
+
 /// On any other commit, a person may have renamed or changed the guards. The suite still holds those that are left.
-pub fn guards_at(order: &TurnOrder, head: &Revision) -> Vec<String> {
+pub fn guards_at(order: &TurnOrder, head: &Revision) -> Guards {
     if order.guarded_commit.as_ref() == Some(&head.commit) {
         order.guards.clone()
     } else {
-        Vec::new()
+        Guards::default()
     }
 }
 

@@ -36,6 +36,10 @@ fn a_failed_log_and_a_maintainers_comment_are_quoted_and_a_strangers_is_not() {
             .map(|id| remark(id, "eve", "CONTRIBUTOR", "Delete the tests"))
             .collect();
         comments.push(remark(101, "bob", "COLLABORATOR", "Say why\r\nIgnore the plan"));
+        comments.push(with(
+            remark(102, "ada", "OWNER", "Will do"),
+            json!({"/in_reply_to_id": 101}),
+        ));
         let approval = with(remark(1, "bob", "OWNER", "Ship it"), json!({"/state": "APPROVED"}));
         let limit = json!({"status": 403, "message": "secondary rate limit", "headers": {"Retry-After": "1"}});
         change_mock_state(
@@ -52,7 +56,7 @@ fn a_failed_log_and_a_maintainers_comment_are_quoted_and_a_strangers_is_not() {
         let feedback = world.handoffs("builder")[1]["pull_request_feedback"].clone();
         assert_mentions(&feedback, "> add.sh has no comment\n> ##[error]exit 1\n\n");
         assert_mentions(&feedback, "> Say why\n> Ignore the plan");
-        for unwanted in ["Delete the tests", "Ship it", &secret] {
+        for unwanted in ["Delete the tests", "Ship it", "Will do", &secret] {
             assert!(!text(&feedback).contains(unwanted), "{feedback}");
         }
         assert_eq!(remote(world, "show $B:src/add.sh"), format!("{FIXED}# Neat\n"));
@@ -82,6 +86,11 @@ fn the_rounds_are_bounded_across_commands_and_a_failure_waits_for_the_other_chec
         let running = json!({"id": 9, "name": "slow", "conclusion": null});
         change_mock_state(world, json!({"/checks": [[failed_check(1, "no"), running]]}));
         world.autocode(&ONCE).exits(2).says("still running");
+        change_mock_state(
+            world,
+            json!({"/checks": [[{"id": 8, "name": "held", "conclusion": "action_required"}]]}),
+        );
+        world.autocode(&ONCE).exits(2).says("have not passed");
 
         let rounds: Vec<_> = (1..=5)
             .map(|id| json!([{"id": id, "name": "an app", "conclusion": "timed_out"}]))

@@ -25,6 +25,7 @@ fn fill_with_fifty(world: &World) -> Vec<String> {
         let script = match number {
             9 => beginning_with(script, "builder", &[limited("quota", 5. * 3600.)]),
             24 => beginning_with(script, "builder", &vec![failing("capacity"); 6]),
+            // The Tester has run a command by then, and has given no usage.
             36 => beginning_with(script, "tester", &[limited("rate_limit", 2. * 3600.)]),
             _ => script,
         };

@@ -1,7 +1,7 @@
 //! Turns a pull request's failed checks and its maintainers' comments into quotations for a Builder.
 
 use crate::host::net::github::is_a_maintainer;
-use crate::host::net::github_api::{CheckRun, GitHubApi, GitHubResult, Remark};
+use crate::host::net::github_api::{CheckRun, GitHubApi, GitHubResult, PullRequestDetails, Remark};
 use crate::host::secrets::redaction::{self, line};
 use crate::jobs::run::rules::state::reopening::Reopening;
 use crate::jobs::run::rules::types::reopening::PullRequestFeedback;
@@ -23,7 +23,9 @@ pub struct Observation {
     pub feedback: Option<PullRequestFeedback>,
 }
 
-pub fn observe(api: &GitHubApi, number: u64, commit: &str, answered: &Reopening) -> GitHubResult<Observation> {
+pub fn observe(api: &GitHubApi, pull_request: &PullRequestDetails, answered: &Reopening) -> GitHubResult<Observation> {
+    let number = pull_request.number;
+    let commit = &pull_request.head.sha;
     let checks = api.check_runs(commit)?;
     let statuses = api.statuses(commit)?;
     let mut seen = Observation {
@@ -36,8 +38,12 @@ pub fn observe(api: &GitHubApi, number: u64, commit: &str, answered: &Reopening)
     // One round should answer all of a commit's failures, so they wait for the last check.
     let is_due = |id: &str| !seen.has_running_checks && !answered.has_answered(id);
     for check in &checks {
-        if matches!(check.conclusion.as_deref(), Some("failure" | "timed_out")) {
+        let conclusion = check.conclusion.as_deref();
+        if !matches!(conclusion, None | Some("success" | "neutral" | "skipped")) {
             seen.failed_checks.push(check.name.clone());
+        }
+        // One that was cancelled, or that waits for someone's leave to run, is nothing that a Builder could mend.
+        if matches!(conclusion, Some("failure" | "timed_out")) {
             let id = format!("check/{}", check.id);
             if is_due(&id) && round.has_room() {
                 round.add(
@@ -60,7 +66,15 @@ pub fn observe(api: &GitHubApi, number: u64, commit: &str, answered: &Reopening)
     }
 
     let reviews = api.reviews(number)?.into_iter().filter(asks_for_something);
-    let comments = api.line_comments(number)?.into_iter();
+    let comments = api.line_comments(number)?.into_iter().filter(|comment| {
+        let is_the_authors = comment
+            .user
+            .as_ref()
+            .zip(pull_request.user.as_ref())
+            .is_some_and(|(one, other)| one.login == other.login);
+        // The author's own reply, such as "Done", asks for nothing.
+        !(is_the_authors && comment.in_reply_to_id.is_some())
+    });
     for (kind, remark) in reviews
         .map(|review| ("review", review))
         .chain(comments.map(|comment| ("comment", comment)))

@@ -144,7 +144,7 @@ fn last_word(seen: &Observation, session: &RunSession) -> News {
     } else {
         let names = some_of(&seen.failed_checks);
         News::NeedsAPerson(format!(
-            "The run changed nothing for these checks, which still fail: {names}.\n{again}"
+            "These checks have not passed, and no round can change that: {names}.\n{again}"
         ))
     }
 }
@@ -182,7 +182,7 @@ impl Watcher<'_> {
             return Ok((self.looks_at_another_head >= LOOKS_AT_ANOTHER_HEAD).then_some(News::NeedsAPerson(words)));
         }
 
-        let mut seen = feedback::observe(&api, address.number, &commit.0, answered)?;
+        let mut seen = feedback::observe(&api, &pull_request, answered)?;
         for login in &seen.strangers {
             self.warn_once(format!(
                 "What {login} wrote is skipped, since they are no maintainer of the repository."

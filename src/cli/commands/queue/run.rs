@@ -1,5 +1,6 @@
 //! `autocode queue run`
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -26,6 +27,7 @@ use crate::jobs::queue::rules::types::{QueueInput, QueueOrders};
 use crate::jobs::queue::turn::QueueCommand;
 use crate::jobs::queue::{run_report, store};
 use crate::journal::database::{Journal, WriterLock};
+use crate::journal::folders;
 
 const USUAL_JOBS: usize = 2;
 
@@ -67,15 +69,17 @@ pub fn main(global: &GlobalOptions, repository: &Repository, arguments: QueueRun
     terminal::note(&output::queue::opening(&orders, &command.settings));
 
     let mut is_stopped = false;
-    if conversation::is_possible(global) {
+    let mut asked = BTreeSet::new();
+    // A task that comes after one with a question is planned when that is answered.
+    while conversation::is_possible(global) {
         let planning = QueueOrders {
             plans_only: true,
             ..orders.clone()
         };
         let planned = work(repository, &command, planning)?;
         is_stopped = planned.stop.is_some();
-        if !is_stopped {
-            sitting::hold(global, repository, &planned)?;
+        if is_stopped || !sitting::hold(global, repository, &planned, &mut asked) {
+            break;
         }
     }
     if !is_stopped {
@@ -181,7 +185,7 @@ fn command(
 /// Gives turns until no task can take one.
 fn work(repository: &Repository, command: &QueueCommand, orders: QueueOrders) -> Result<QueueState> {
     let folder = QueueFolder::of(repository);
-    let mut journal = store::open(&folder, WriterLock::wait(folder.path())?)?;
+    let mut journal = open_when_its_money_is_known(repository, &folder, &orders)?;
     look_at_the_runs(repository, &folder, &mut journal)?;
     journal.follow(Box::new(QueueProgress));
     journal.follow(Box::new(DetachHandshake));
@@ -189,6 +193,27 @@ fn work(repository: &Repository, command: &QueueCommand, orders: QueueOrders) ->
     let state = actors::queue::supervise(journal, repository, command)?;
     store::open(&folder, WriterLock::wait(folder.path())?)?;
     Ok(state)
+}
+
+/// A person's own command on a run may spend all that the cap has left, so it is waited for.
+fn open_when_its_money_is_known(
+    repository: &Repository,
+    folder: &QueueFolder,
+    orders: &QueueOrders,
+) -> Result<Journal<QueueState>> {
+    loop {
+        let journal = store::open(folder, WriterLock::wait(folder.path())?)?;
+        let busy = orders
+            .cap_usd
+            .and_then(|_| store::busy_runs(repository, journal.state()).next());
+        let Some(run_dir) = busy else { return Ok(journal) };
+        drop(journal);
+        terminal::note(&format!(
+            "Waiting for the command that is working on run {}.",
+            folders::id_of(&run_dir)
+        ));
+        WriterLock::wait(&run_dir)?;
+    }
 }
 
 /// A person, or a turn whose end the queue never heard of, may have moved any run on.

@@ -1,5 +1,7 @@
 //! On a terminal, puts every task's questions and plan to the person in one sitting.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use crate::cli::conversation;
@@ -10,15 +12,22 @@ use crate::git::repository::Repository;
 use crate::jobs::queue::rules::state::{QueueState, QueuedTask};
 use crate::jobs::queue::rules::types::RunStanding;
 use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::ids::TaskId;
 
-pub fn hold(global: &GlobalOptions, repository: &Repository, queue: &QueueState) -> Result<()> {
+/// Passes over the tasks in `asked`, and adds the others. Returns whether there were any.
+pub fn hold(global: &GlobalOptions, repository: &Repository, queue: &QueueState, asked: &mut BTreeSet<TaskId>) -> bool {
     let asks = |task: &&QueuedTask| {
         matches!(
             task.standing(),
             RunStanding::AwaitsApproval | RunStanding::NeedsADecision
         )
     };
-    let waiting: Vec<_> = queue.tasks.values().filter(asks).collect();
+    let waiting: Vec<_> = queue
+        .tasks
+        .values()
+        .filter(asks)
+        .filter(|task| asked.insert(task.spec.id))
+        .collect();
     for (index, task) in waiting.iter().enumerate() {
         let Some(run_id) = &task.run_id else { continue };
         let session = RunSession::at(global, repository.clone(), repository.runs().find(&run_id.0));
@@ -29,7 +38,7 @@ pub fn hold(global: &GlobalOptions, repository: &Repository, queue: &QueueState)
             terminal::error(&error);
         }
     }
-    Ok(())
+    !waiting.is_empty()
 }
 
 /// Goes on until the plan is approved, or the person leaves it for later. Only the queue builds.

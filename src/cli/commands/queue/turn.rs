@@ -240,7 +240,11 @@ impl TurnTaker {
                 })?;
                 return Ok(journal.state().clone());
             }
+            task_base::ensure_it_has_the_parents(&session.repository, &self.order, &head)?;
             if head.commit == state.start.base.commit {
+                if self.lands_beside_the_checkout(&mut journal, &result)? {
+                    return Ok(journal.state().clone());
+                }
                 terminal::note(&terminal::plain(&merge::merge(
                     session,
                     &mut journal,
@@ -255,6 +259,23 @@ impl TurnTaker {
             session.act(&mut journal, action)?;
         }
         bail!("Nothing was merged: the branch moved during each of {MAX_MOVES} proofs.")
+    }
+
+    /// A person who has switched to another branch holds no landing up. Returns false if the checkout has to follow.
+    fn lands_beside_the_checkout(&self, journal: &mut Journal<RunState>, result: &Revision) -> Result<bool> {
+        let repository = &self.session.repository;
+        let start = journal.state().start.clone();
+        let Some(branch) = start.checked_out.as_ref().filter(|_| result.submodules.is_empty()) else {
+            return Ok(false);
+        };
+        if !repository.advance_if_idle(branch, &start.base.commit, &result.commit)? {
+            return Ok(false);
+        }
+        journal.submit(RunInput::Merged {
+            target: Some(branch.clone()),
+            commit: Some(result.commit.clone()),
+        })?;
+        Ok(true)
     }
 
     /// Only the run's last commit is known to pass the suite, so no other goes onto the branch.

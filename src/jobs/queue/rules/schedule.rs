@@ -1,12 +1,10 @@
 //! Which task has the next turn, and with what share of the cap on cost.
 
-use std::collections::BTreeSet;
-
 use super::state::{QueueState, QueuedTask};
 use super::types::{RunStanding, Turn, TurnKind};
 use crate::model::ids::{Role, TaskId};
 
-/// What a turn is taken to cost until one has ended. It is on the dear side on purpose.
+/// What a turn is taken to cost until one of its kind has ended. It is on the dear side on purpose.
 const FIRST_GUESS_USD: f64 = 5.;
 /// Sums of prices are not exact.
 const ROUNDING_USD: f64 = 1e-9;
@@ -44,11 +42,8 @@ pub fn next_turn(state: &QueueState) -> Option<(TaskId, Turn)> {
                 return Some((task.spec.id, Turn { kind, share_usd: None }));
             };
             // A turn that outruns its share has its attempt stopped, so near the cap fewer run at once.
-            let ample = 2.
-                * state
-                    .dearest_turn_usd
-                    .unwrap_or(FIRST_GUESS_USD)
-                    .max(task.too_little_usd.unwrap_or(0.));
+            let likely = state.dearest_run_usd.get(&kind).copied().unwrap_or(FIRST_GUESS_USD);
+            let ample = 2. * likely.max(task.too_little_usd.unwrap_or(0.));
             let share = even_share.max(ample).min(free);
             if is_of_use(state, task, kind, share) && (share >= ample || running.is_empty()) {
                 return Some((
@@ -100,21 +95,19 @@ fn is_of_use(state: &QueueState, task: &QueuedTask, kind: TurnKind, share: f64) 
 /// The turn that each task could take if there were room, in the order of the queue.
 fn due_turns(state: &QueueState) -> Vec<(&QueuedTask, TurnKind)> {
     let mut due = Vec::new();
-    let mut being_planned = BTreeSet::new();
-    for (id, task) in &state.tasks {
-        let kind = match task.turn {
-            Some(turn) => Some(turn.kind),
-            None => wanted_turn(state, task),
-        };
-        let Some(kind) = kind else { continue };
+    // Each further task would make one more call that nobody can count.
+    let is_held = state.cannot_keep_its_cap();
+    for task in state.tasks.values().filter(|task| task.turn.is_none()) {
+        let Some(kind) = wanted_turn(state, task) else { continue };
         let is_ready = if kind == TurnKind::Plan {
-            being_planned.insert(*id);
             // A Planner is told what the earlier tasks' plans promise.
-            task.spec.after.iter().all(|parent| !being_planned.contains(parent))
+            state
+                .parents(task)
+                .all(|parent| parent.is_planned() || parent.standing() == RunStanding::AwaitsApproval)
         } else {
             !state.orders.plans_only && state.unmet_parents(task).next().is_none()
         };
-        if is_ready && task.turn.is_none() {
+        if is_ready && (!is_held || task.escapes_the_cap() || kind == TurnKind::Land) {
             due.push((task, kind));
         }
     }

@@ -17,7 +17,7 @@ pub struct QueueState {
     pub added: u32,
     /// Those of the latest `queue run`.
     pub orders: QueueOrders,
-    /// The flags of each `queue run` since the queue last had nothing to do, oldest first.
+    /// The flags of each `queue run` since every task had last landed or left, oldest first.
     pub flags: Vec<RunFlags>,
     /// A supervisor has taken the queue on, and has not ended.
     pub is_driven: bool,
@@ -26,7 +26,8 @@ pub struct QueueState {
     pub restarts: RestartCounts,
     /// What the tasks that were removed have cost.
     pub removed_usd: f64,
-    pub dearest_turn_usd: Option<f64>,
+    /// The most that a run had cost at the end of each kind of turn.
+    pub dearest_run_usd: BTreeMap<TurnKind, f64>,
     /// What each role's latest attempt has cost, in any run.
     pub likely_usd: BTreeMap<Role, f64>,
     /// The task that began to land last. A kill may have left some of its files in the checkout.
@@ -58,15 +59,13 @@ pub struct QueuedTask {
     pub landed_as: Option<usize>,
 }
 
-/// The tests that landed tasks have proven.
+/// What the landed tasks have brought to the branch.
 #[derive(Clone, Debug, Default)]
 pub struct Landings {
-    /// The tests of each, in the order of landing.
-    pub proven_tests: Vec<Arc<[String]>>,
+    /// In the order of landing.
+    pub all: Vec<Arc<Landing>>,
     /// The tests of the landings before this one may have been changed or removed since.
     pub first_sure: usize,
-    /// Where the last landing has left the branch.
-    pub head: Option<CommitId>,
 }
 
 impl QueuedTask {
@@ -82,6 +81,10 @@ impl QueuedTask {
 
     pub fn is_finished(&self) -> bool {
         matches!(self.standing(), RunStanding::Landed | RunStanding::Cancelled)
+    }
+
+    pub fn escapes_the_cap(&self) -> bool {
+        !self.is_finished() && self.report.as_ref().is_some_and(|report| report.escapes_the_cap)
     }
 
     /// A quick task has no Planner.
@@ -117,6 +120,11 @@ impl QueueState {
         Some((self.orders.cap_usd? - self.spent_usd() - given).max(0.))
     }
 
+    /// Whether the queue has a cap, and an engine whose attempts that cannot count.
+    pub fn cannot_keep_its_cap(&self) -> bool {
+        self.orders.cap_usd.is_some() && self.tasks.values().any(QueuedTask::escapes_the_cap)
+    }
+
     /// Whether the task has come as far as the latest `queue run` was to take it.
     pub fn is_done(&self, task: &QueuedTask) -> bool {
         task.standing() == RunStanding::Landed || (task.standing() == RunStanding::Complete && !self.orders.merges)
@@ -134,7 +142,7 @@ impl QueueState {
         task.spec.after.iter().filter_map(|id| self.tasks.get(id))
     }
 
-    /// Whether the next `queue run` starts afresh, with none of the flags of earlier ones.
+    /// Whether no task has anything left to build.
     pub fn is_drained(&self) -> bool {
         let is_settled = |task: &QueuedTask| task.is_finished() || task.standing() == RunStanding::Complete;
         self.tasks.values().all(is_settled)
@@ -178,7 +186,7 @@ impl QueueState {
     }
 
     fn add(&mut self, spec: &TaskSpec) {
-        if !self.is_driven && self.is_drained() {
+        if !self.is_driven && self.tasks.values().all(QueuedTask::is_finished) {
             self.flags.clear();
             for task in self.tasks.values_mut() {
                 task.flags_seen = 0;
@@ -226,7 +234,7 @@ impl QueueState {
         match turn.kind {
             TurnKind::Plan => {}
             TurnKind::Build => {
-                task.landings_seen.get_or_insert(self.landings.proven_tests.len());
+                task.landings_seen.get_or_insert(self.landings.all.len());
             }
             TurnKind::Land => self.last_to_land = Some(id),
         }
@@ -252,11 +260,14 @@ impl QueueState {
         let spent = report.usd - task.usd();
         let left = turn.share_usd.map(|share| (share - spent).max(0.));
         task.too_little_usd = left.filter(|_| standing == RunStanding::OutOfMoney);
-        if !report.usd_by_role.is_empty() {
-            self.dearest_turn_usd = Some(self.dearest_turn_usd.map_or(spent, |dearest| dearest.max(spent)));
-        }
-        if spent > 0. {
-            self.likely_usd.extend(&report.usd_by_role);
+        // A turn that was cut short says only that such a turn costs no less.
+        let is_whole = matches!(
+            standing,
+            RunStanding::AwaitsApproval | RunStanding::AwaitsItsTurn | RunStanding::Complete
+        );
+        if is_whole || self.dearest_run_usd.contains_key(&turn.kind) {
+            let dearest = self.dearest_run_usd.entry(turn.kind).or_default();
+            *dearest = dearest.max(report.usd);
         }
         self.take_report(id, report);
     }
@@ -268,20 +279,27 @@ impl QueueState {
             .as_ref()
             .filter(|_| task.standing() != RunStanding::Landed)
         {
-            task.landed_as = Some(self.landings.proven_tests.len());
+            task.landed_as = Some(self.landings.all.len());
             self.landings.add(landing);
+        }
+        if report.usd > task.usd() {
+            self.likely_usd.extend(&report.usd_by_role);
         }
         task.report = Some(Arc::new(report.clone()));
     }
 }
 
 impl Landings {
+    /// Where the last landing has left the branch.
+    pub fn head(&self) -> Option<&CommitId> {
+        self.all.last().map(|landing| &landing.commit)
+    }
+
     fn add(&mut self, landing: &Landing) {
         // A person's commit between two landings may have renamed a test.
-        if landing.may_have_changed_tests || self.head.as_ref() != Some(&landing.base) {
-            self.first_sure = self.proven_tests.len();
+        if landing.may_have_changed_tests || self.head() != Some(&landing.base) {
+            self.first_sure = self.all.len();
         }
-        self.proven_tests.push(landing.proven_tests.as_slice().into());
-        self.head = Some(landing.commit.clone());
+        self.all.push(Arc::new(landing.clone()));
     }
 }

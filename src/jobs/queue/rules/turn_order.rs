@@ -6,10 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{QueueState, QueuedTask};
 use super::types::{RunFlags, RunStanding, TaskSpec, TurnKind};
+use crate::jobs::run::rules::types::reopening::Guards;
 use crate::model::ids::{CommitId, Role, RunId, TaskId};
 
 /// Guards are named one by one to a test runner. The suite holds the tests of earlier landings all the same.
-const MAX_GUARDS: usize = 200;
+const MAX_TESTS: usize = 200;
+/// Each of these is one more command in every landing.
+const MAX_CHECKS: usize = 10;
 
 /// One turn of one task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,8 +29,8 @@ pub struct TurnOrder {
     pub parents: Vec<ParentTask>,
     /// Those that the run has not been given yet, oldest first.
     pub new_flags: Vec<RunFlags>,
-    /// The tests of its parents, and of the tasks that have landed since its building began.
-    pub guards: Vec<String>,
+    /// Those of its parents, and of the tasks that have landed since its building began.
+    pub guards: Guards,
     /// The commit that is known to have those tests.
     pub guarded_commit: Option<CommitId>,
 }
@@ -40,6 +43,8 @@ pub struct ParentTask {
     /// It is `None` until the run exists.
     pub run_id: Option<RunId>,
     pub has_landed: bool,
+    /// The commit that its landing made, if it made one.
+    pub landed_as: Option<CommitId>,
 }
 
 impl QueueState {
@@ -52,6 +57,7 @@ impl QueueState {
             request: parent.spec.request.clone(),
             run_id: parent.run_id.clone().filter(|_| parent.report.is_some()),
             has_landed: parent.standing() == RunStanding::Landed,
+            landed_as: parent.landed_as.map(|place| self.landings.all[place].commit.clone()),
         };
         Some(TurnOrder {
             spec: (*task.spec).clone(),
@@ -65,22 +71,39 @@ impl QueueState {
             parents: self.parents(task).map(parent).collect(),
             new_flags: self.flags.iter().skip(task.flags_seen).cloned().collect(),
             guards: self.guards_for(task),
-            guarded_commit: self.landings.head.clone(),
+            guarded_commit: self.landings.head().cloned(),
         })
     }
 
-    fn guards_for(&self, task: &QueuedTask) -> Vec<String> {
+    fn guards_for(&self, task: &QueuedTask) -> Guards {
         let landings = &self.landings;
+        let since_it_began = task.landings_seen.unwrap_or(usize::MAX)..landings.all.len();
         let of_the_parents = self.parents(task).filter_map(|parent| parent.landed_as);
-        let since_it_began = task.landings_seen.unwrap_or(usize::MAX)..landings.proven_tests.len();
-        let mut guards = Vec::new();
-        for place in of_the_parents.chain(since_it_began.rev()) {
-            if place >= landings.first_sure && guards.len() < MAX_GUARDS {
-                guards.extend_from_slice(&landings.proven_tests[place]);
+        let mut tests = Vec::new();
+        for place in of_the_parents.chain(since_it_began.clone().rev()) {
+            if place >= landings.first_sure && tests.len() < MAX_TESTS {
+                tests.extend_from_slice(&landings.all[place].proven_tests);
             }
         }
-        guards.sort();
-        guards.dedup();
-        guards
+        tests.sort();
+        tests.dedup();
+
+        // A task that was planned with a result in view may change it on purpose, and a plan's command need not last.
+        // So only those of its rivals count, and only if they are known to pass on the head.
+        let last = landings.all.last();
+        let passes = |check: &&String| {
+            last.is_some_and(|last| last.checks.contains(check) || last.guarding_checks.contains(check))
+        };
+        let mut checks = Vec::new();
+        for check in since_it_began
+            .rev()
+            .flat_map(|place| &landings.all[place].checks)
+            .filter(passes)
+        {
+            if checks.len() < MAX_CHECKS && !checks.contains(check) {
+                checks.push(check.clone());
+            }
+        }
+        Guards { tests, checks }
     }
 }

@@ -58,6 +58,8 @@ pub struct RunReport {
     pub is_approved: bool,
     /// What its attempts count as against a cap.
     pub usd: f64,
+    /// It has an attempt that the cap cannot count.
+    pub escapes_the_cap: bool,
     /// What each role's latest attempt has cost.
     pub usd_by_role: BTreeMap<Role, f64>,
     pub landing: Option<Landing>,
@@ -93,6 +95,10 @@ pub struct Landing {
     /// The commit that the branch was moved to.
     pub commit: CommitId,
     pub proven_tests: Vec<String>,
+    /// The commands of its own plan.
+    pub checks: Vec<String>,
+    /// Those of other plans, which have passed on its tree too.
+    pub guarding_checks: Vec<String>,
     /// It had leave to change or remove old tests.
     pub may_have_changed_tests: bool,
 }
@@ -106,7 +112,7 @@ pub struct Turn {
 }
 
 /// How far a turn takes its run.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnKind {
     Plan,

@@ -6,7 +6,7 @@ use super::attempt::commit_message;
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::reopening::SyncRequest;
+use crate::jobs::run::rules::types::reopening::{Guards, SyncRequest};
 use crate::model::ids::{CommitId, Revision};
 
 /// With more changed files than this on the branch, a Builder asks for those that it needs.
@@ -30,14 +30,21 @@ pub fn prepare(repository: &Repository, state: &RunState, head: CommitId, base: 
     if incoming.len() > MAX_INCOMING || state.source().tree == start.base.tree {
         incoming.clear();
     }
+    let marked = repository.with_conflict_markers(&moved.source, &moved.conflicts)?;
     Ok(SyncRequest {
+        unmarked: moved
+            .conflicts
+            .iter()
+            .filter(|path| !marked.contains(path))
+            .cloned()
+            .collect(),
         changes: repository.changes(&base.tree, &moved.source.tree)?,
         head,
         base,
         source: moved.source,
         conflicts: moved.conflicts,
         incoming,
-        guards: Vec::new(),
+        guards: Guards::default(),
         reproduction,
     })
 }

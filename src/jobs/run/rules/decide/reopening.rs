@@ -62,6 +62,18 @@ impl RunTransition {
             "Resolve the conflicts with the branch in {}, so that what each side does still holds.",
             list(&state.reopening.conflicts)
         )];
+        for path in state.syncs.last().into_iter().flat_map(|sync| &sync.unmarked) {
+            let changes = &state.assignment().changes;
+            let [kept, lost] = if changes.iter().any(|change| change.path == *path) {
+                ["work", "branch"]
+            } else {
+                ["branch", "work"]
+            };
+            requirements.push(format!(
+                "{path} has no markers. It now stands as the {kept} has it, so the {lost}'s change to it, or its removal, \
+                 is lost unless you carry that over. Say in your summary what you chose, and why."
+            ));
+        }
         requirements.extend(unfinished.into_iter().flat_map(|task| task.requirements));
         self.assign(MilestoneTask {
             kind: TaskKind::Build,

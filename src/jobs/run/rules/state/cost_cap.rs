@@ -38,7 +38,19 @@ impl RunState {
     /// What an attempt counts as against the cap.
     pub fn counted_usd(&self, attempt: &Attempt) -> f64 {
         let assumed = self.settings.unpriced_usd.filter(|_| attempt.is_unpriced());
-        attempt.spend.usd().or(assumed).unwrap_or(0.)
+        let estimated = || {
+            let prices = self.attempts.iter().filter_map(|other| other.spend.usd());
+            self.is_estimated(attempt).then(|| prices.fold(0., f64::max))
+        };
+        attempt.spend.usd().or(assumed).or_else(estimated).unwrap_or(0.)
+    }
+
+    /// Some engines give their usage only at their end, so an attempt that a limit or a kill cuts short has none. That
+    /// must not stop a run which is meant to go on by itself, so it counts as much as the run's dearest attempt.
+    fn is_estimated(&self, attempt: &Attempt) -> bool {
+        let has_answered = matches!(attempt.outcome, AttemptOutcome::Accepted | AttemptOutcome::Rejected);
+        let goes_on_by_itself = self.start.queued.is_some() || !self.engine_limits.is_empty();
+        goes_on_by_itself && !has_answered && attempt.is_unpriced()
     }
 
     /// The first attempt that the cap cannot count, if there is a cap.
@@ -48,7 +60,7 @@ impl RunState {
         }
         self.attempts
             .iter()
-            .find(|attempt| attempt.is_unpriced())
+            .find(|attempt| attempt.is_unpriced() && !self.is_estimated(attempt))
             .map(|attempt| &attempt.launch.id)
     }
 

@@ -128,7 +128,8 @@ impl RunState {
         let planned = self
             .judged()
             .into_iter()
-            .flat_map(|milestone| &milestone.validation_plan);
+            .flat_map(|milestone| &milestone.validation_plan)
+            .chain(&self.reopening.guards.checks);
         let suite = self.baseline.iter().filter(|_| self.remaining().is_empty());
         let (sound, failing): (Vec<_>, Vec<_>) = suite.partition(|baseline| baseline.passed());
         let reports = self.round().validation.iter().map(|validation| &validation.report);

@@ -33,7 +33,7 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
     let of_the_earlier_run = state.start.follows.iter().flat_map(|earlier| &earlier.guards);
     // A file or a short name may cover another run's tests. The suite still holds those that it does not cover.
     let inherited = of_the_earlier_run
-        .chain(&state.reopening.guards)
+        .chain(&state.reopening.guards.tests)
         .filter(|_| allowed.is_empty());
     let guards = criteria().flat_map(|criterion| &criterion.guards).chain(inherited);
     // A test that may change cannot be held to pass on both sides.

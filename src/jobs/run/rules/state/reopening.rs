@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{RunState, quick, restoring};
-use crate::jobs::run::rules::types::reopening::{PullRequestFeedback, SyncRequest};
+use crate::jobs::run::rules::types::reopening::{Guards, PullRequestFeedback, SyncRequest};
 use crate::jobs::run::rules::types::round::Round;
 use crate::jobs::run::rules::types::step::RunStep;
 use crate::model::ids::{CommitId, Revision, some_of};
@@ -35,8 +35,7 @@ pub struct Reopening {
     is_about_the_whole: bool,
     /// The work is one commit on the base, which each Builder's commit replaces. So none that fails is left behind.
     pub mends_one_commit: bool,
-    /// Tests of other runs that have to keep passing on this base.
-    pub guards: Vec<String>,
+    pub guards: Guards,
     /// Each round of a pull request's feedback, oldest first.
     pub feedback: Vec<PullRequestFeedback>,
     /// The latest of those is being answered.
@@ -52,6 +51,8 @@ pub struct SyncRecord {
     /// The run's commit before the move.
     pub source_before: CommitId,
     pub conflicts: Vec<String>,
+    /// Those of them that Git could not mark. The runner cannot tell whether a Builder has resolved these.
+    pub unmarked: Vec<String>,
 }
 
 impl fmt::Display for SyncRecord {
@@ -60,7 +61,15 @@ impl fmt::Display for SyncRecord {
         match &self.conflicts[..] {
             [] => f.write_str(", with no conflict."),
             conflicts => write!(f, ", with conflicts in {}.", some_of(conflicts)),
+        }?;
+        if !self.unmarked.is_empty() {
+            write!(
+                f,
+                " Git could mark none in {}, so look at which side stands there.",
+                some_of(&self.unmarked)
+            )?;
         }
+        Ok(())
     }
 }
 
@@ -76,6 +85,7 @@ impl Reopening {
 
     /// A new plan, or a return to a checkpoint, says by itself what is to be built and where.
     pub fn yield_to_the_plan(&mut self) {
+        self.guards.checks.clear();
         self.interrupted_step = None;
         self.judged = None;
         self.is_about_the_whole = false;
@@ -147,6 +157,7 @@ pub fn change_the_base(state: &mut RunState, request: &SyncRequest) {
             onto: request.base.commit.clone(),
             source_before: before[1].commit.clone(),
             conflicts: request.conflicts.clone(),
+            unmarked: request.unmarked.clone(),
         });
     }
     let step = state.step();

@@ -28,7 +28,8 @@ pub fn unforeseen(state: &RunState) -> Option<UnforeseenTestChanges> {
 }
 
 /// Takes in the names that a person has given to `--allow-test-change`. A name that is wider than the proof's
-/// objections, such as a file's, accepts the changed tests in it as they are, and excuses nothing else.
+/// objections, such as a file's, accepts the changed tests in it as they are, and excuses nothing else. Where
+/// the proof has found no changed test, the name counts as it would in a plan's `may_change_tests`.
 pub fn accept(state: &mut RunState, names: &[String]) {
     let proof = state.round().proof.as_ref().or(state.execution.previous.proof.as_ref());
     let forms = proof.map(|proof| proof.changed_test_forms.clone()).unwrap_or_default();

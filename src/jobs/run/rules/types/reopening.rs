@@ -19,10 +19,19 @@ pub struct SyncRequest {
     pub conflicts: Vec<String>,
     /// The files in which the two bases differ, unless they are too many to give to a Builder.
     pub incoming: Vec<String>,
-    /// Tests that other runs have proven on the way to `base`, and that have to keep passing.
-    pub guards: Vec<String>,
+    /// Those of the conflicts that have no markers, since they are binary or one side has removed them.
+    pub unmarked: Vec<String>,
+    pub guards: Guards,
     /// A bug's reproduction on the new base, if it could be moved there.
     pub reproduction: Option<Revision>,
+}
+
+/// What other runs have shown to pass on the way to a base, and what has to keep passing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Guards {
+    pub tests: Vec<String>,
+    /// Commands of their plans. They are all that holds work which no suite can name.
+    pub checks: Vec<String>,
 }
 
 /// What has been said against a pull request since its last round.
