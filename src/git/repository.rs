@@ -7,7 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 
 use super::command::{GitCommand, path_of, paths, records};
@@ -197,15 +197,13 @@ impl Repository {
 
     /// Moving a branch that is checked out would leave its files behind, as a staged revert.
     pub(super) fn ensure_not_checked_out(&self, branch: &str) -> Result<()> {
-        let place = self
-            .git()
-            .command("for-each-ref --format=%(worktreepath)")
-            .args([branch])
-            .text()?;
-        ensure!(
-            place.is_empty(),
-            "The run's branch is checked out in {place}. Switch to another branch there."
-        );
+        // `for-each-ref` would read the branch of every run.
+        let listed = self.git().command("worktree list --porcelain").text()?;
+        let line = format!("branch {branch}");
+        if let Some(entry) = listed.split("\n\n").find(|entry| entry.lines().any(|one| one == line)) {
+            let place = entry.lines().next().unwrap_or_default().trim_start_matches("worktree ");
+            bail!("The run's branch is checked out in {place}. Switch to another branch there.");
+        }
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 
 use serde_json::json;
 
+use crate::queue::{self, tasks};
 use crate::world::*;
 
 /// Starts a run with the scripted engine through [`autocode_on_terminal`].
@@ -130,4 +131,36 @@ fn a_person_is_asked_before_anything_is_paid_for_work_that_could_not_be_proven()
         ("autocode merge", ""),
     ];
     assert_eq!(run_on_terminal(&world, &dialogue), 0);
+}
+
+#[test]
+fn a_queues_questions_and_plans_come_in_one_sitting_before_anything_is_built() {
+    let world = tasks::project();
+    let ask = json!({"report": {"contract": null, "questions": [{"id": "Q1", "question": "Negatives?"}]}});
+    let asking = tasks::beginning_with(tasks::module("one", &[]), "planner", &[ask]);
+    queue::fill(
+        &world,
+        &[("one", &[], asking), ("two", &["T1"], tasks::module("two", &["one"]))],
+    );
+    let dialogue = [
+        ("Negatives?", "Those too\n"),
+        ("Approve this plan?", "y\n"),
+        ("T2 (1 of 1)", ""),
+        ("Approve this plan?", "y\n"),
+        ("Landed (2)", ""),
+    ];
+    let arguments = [
+        "queue",
+        "run",
+        "--merge",
+        "--engine-command",
+        &world.engine(),
+        &world.allowances[0],
+    ];
+    assert_eq!(autocode_on_terminal(&world, &arguments, &dialogue), 0);
+    assert!(
+        world
+            .roles()
+            .starts_with("planner planner plan_reviewer planner plan_reviewer builder")
+    );
 }

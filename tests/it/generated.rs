@@ -74,7 +74,7 @@ fn a_validator_and_the_program_agree_on_what_the_settings_file_may_hold() {
 
     let every = keys
         .iter()
-        .filter(|(key, _)| !["engine-command", "acp-command"].contains(&key.as_str()))
+        .filter(|(key, _)| !["engine-command", "acp-command", "fallback-engine"].contains(&key.as_str()))
         .map(|(key, about)| format!("{key} = {}\n", example(about)));
     let mut files = vec![
         (every.collect::<String>(), true),

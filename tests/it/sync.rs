@@ -86,7 +86,13 @@ fn a_conflict_that_git_cannot_mark_is_spelled_out_for_the_builder_and_in_the_evi
 #[test]
 fn a_failure_that_a_clean_merge_brings_is_mended_and_judged_anew() {
     let world = overtaken(tasks::price(), "echo 'RATE = 3' > rate.py");
+    world.script(with(
+        tasks::price(),
+        json!({"/builder/0/report": {"summary": "The price is fixed."}}),
+    ));
     world.autocode(&["sync"]).exits(0);
+    let message = world.sh(&format!("git log -1 --format=%B {}", text(&world.status()["branch"])));
+    assert_eq!(message.trim(), "Do M1\n\nIt adds now.\n\nThe price is fixed.");
     assert_eq!(
         answered(&world, "price"),
         format!("{EACH_ROLE_ONCE} builder tester completion_reviewer")

@@ -253,7 +253,7 @@ pub fn record(
     }
     terminal::note(&output::opening(&start));
     let journal = Journal::create(lock, start.clone(), Some(session.derived(&start)))?;
-    session.repository.runs().refresh_links();
+    session.repository.runs().refresh_link(&session.run_dir);
     Ok((session, journal))
 }
 

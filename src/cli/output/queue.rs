@@ -78,6 +78,7 @@ pub fn opening(orders: &QueueOrders, settings: &Settings) -> String {
     if let Some(cap) = orders.cap_usd {
         text += &format!("\nAll tasks together may cost ${cap:.2}.");
     }
+    text += "\n`autocode queue status` shows what each task is doing or waiting for.";
     styled(DIM, plain(&text))
 }
 

@@ -160,7 +160,7 @@ impl RunSession {
         let supervised = self.supervise(journal, check_runner, &progress);
         progress.finish();
         // The checkout may have been cleaned meanwhile.
-        self.repository.runs().refresh_links();
+        self.repository.runs().refresh_link(&self.run_dir);
         let state = supervised.map_err(|error| {
             anyhow!(
                 "{error:#}\nThe run has stopped, and its work is kept. Mend that, then: {}",

@@ -156,7 +156,7 @@ impl RunSession {
     /// Merges into one checkout take turns.
     pub fn wait_for_other_merges(&self) -> Result<FileLock> {
         let records = self.repository.runs();
-        records.prepare()?;
+        records.prepare_if_needed()?;
         FileLock::wait(&records.folder.join("merge.lock"))
     }
 

@@ -121,6 +121,23 @@ impl RecordsFolder {
         }
     }
 
+    /// Like [`RecordsFolder::prepare`], but it looks at no record unless the checkout has lost its links, as to `git clean`.
+    pub fn prepare_if_needed(&self) -> Result<()> {
+        let is_prepared = self.folder.join(CHECKOUT_PATH_FILE).exists() && self.shown_in.join(".gitignore").exists();
+        if is_prepared { Ok(()) } else { self.prepare() }
+    }
+
+    /// Brings the link to this record up to date. The record works without that, so a failure is passed over.
+    pub fn refresh_link(&self, record: &Path) {
+        if let Some(name) = record.file_name()
+            && self.prepare_if_needed().is_ok()
+            && self.folder.join(name) == record
+            && self.folder != self.shown_in
+        {
+            self.move_and_link(name);
+        }
+    }
+
     /// Moves a record that is still in the checkout, as release 0.1.0 kept them, and links it.
     /// One that cannot be moved, as to another disk, is used where it is.
     fn move_and_link(&self, name: &OsStr) {

@@ -62,7 +62,7 @@ fn a_429_with_a_distant_reset_pauses_at_once() {
     each_agent_reaches(
         "PAUSED_RATE_LIMIT",
         0,
-        json!({"fail": "rate_limit", "retry_after": 7200}),
+        json!({"fail": "rate_limit", "retry_after": 72_000}),
         &[],
     );
 }

@@ -133,7 +133,7 @@ fn record(engine: &str, situation: &Situation) {
     // The reports have a fixed and therefore wrong binding. The run ends when the mock declines to repair that.
     lab.script(&json!([{"when": r#""repair":\s*null"#, "turns": situation.turns}]));
     lab.commit_a_file();
-    let mut arguments = vec!["run", "Do the work."];
+    let mut arguments = vec!["run", "Do the work.", "--max-rate-limit-seconds=60"];
     if let Some(model) = situation.model {
         arguments.extend(["--model", model]);
     }

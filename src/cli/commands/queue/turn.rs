@@ -28,7 +28,7 @@ use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::{PersonAction, ResumeRequest};
 use crate::jobs::run::rules::types::input::RunInput;
 use crate::jobs::run::rules::types::queueing::{QueuePlace, TurnGrant};
-use crate::jobs::run::work::sync::message_for_one_commit;
+use crate::jobs::run::work::commit_messages::message_for_one_commit;
 use crate::journal::database::{self, Journal};
 use crate::model::ids::Revision;
 use crate::model::settings::Settings;
@@ -127,7 +127,7 @@ fn make_the_run(
         ..NewRunRequest::default()
     };
     run::ensure_it_can_start(&new_run)?;
-    repository.runs().prepare()?;
+    repository.runs().prepare_if_needed()?;
     files::make_folder(&session.run_dir)?;
     run::record(session, order.run_id.clone(), home, new_run)
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::commit_messages::{commit_message, message_for_one_commit, with_a_paragraph};
 use super::{citations, independent_tests, lock_files, preflight, prompt};
 use crate::agents::attempt::{AgentAttempt, AgentOutcome};
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
@@ -21,7 +22,6 @@ use crate::git::workspace::{BuilderEdits, Workspace};
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::cores;
-use crate::host::secrets::redaction::plain;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::handoff;
 use crate::jobs::run::rules::types::analysis::AnalysisStatement;
@@ -404,11 +404,13 @@ impl PreparedAttempt<'_> {
         let summary = answer::read::<BuildReport>(answer, &launch.binding)
             .map(|build| build.summary)
             .unwrap_or_default();
-        let message = match state.contract().filter(|_| state.reopening.mends_one_commit) {
-            Some(plan) => Some(commit_message(&plan.outcome, &summary)),
-            None => state
+        let message = if state.reopening.mends_one_commit {
+            let earlier = message_for_one_commit(&check_runner.repository, state)?;
+            Some(with_a_paragraph(&earlier, &summary))
+        } else {
+            state
                 .milestone()
-                .map(|milestone| commit_message(&milestone.outcome, &summary)),
+                .map(|milestone| commit_message(&milestone.outcome, &summary))
         };
         let builder_edits = BuilderEdits {
             attempt: &launch.id,
@@ -460,13 +462,4 @@ pub fn faults(
         }
     }
     Ok(errors)
-}
-
-pub fn commit_message(outcome: &str, summary: &str) -> String {
-    let subject = outcome
-        .lines()
-        .find(|line| !line.trim().is_empty())
-        .unwrap_or("Work of a run");
-    let message = format!("{}\n\n{}", plain(subject), textwrap::fill(&plain(summary), 72));
-    format!("{}\n", message.trim())
 }

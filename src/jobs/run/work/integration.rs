@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::attempt::commit_message;
+use super::commit_messages::commit_message;
 use crate::checks::CheckRunner;
 use crate::git::integration::BatchMemberPatch;
 use crate::git::workspace::{BEFORE_ANY_BATCH, Workspace};

@@ -3,6 +3,7 @@
 pub mod attempt;
 pub mod check_replay;
 pub mod citations;
+pub mod commit_messages;
 pub mod dispatch;
 pub mod edits;
 mod independent_tests;

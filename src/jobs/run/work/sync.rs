@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::attempt::commit_message;
+use super::commit_messages::message_for_one_commit;
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::jobs::run::rules::state::RunState;
@@ -47,21 +47,4 @@ pub fn prepare(repository: &Repository, state: &RunState, head: CommitId, base: 
         guards: Guards::default(),
         reproduction,
     })
-}
-
-/// The message of one commit that stands for all of the run's.
-pub fn message_for_one_commit(repository: &Repository, state: &RunState) -> Result<String> {
-    let messages = repository.messages(&state.start.base.commit, &state.source().commit)?;
-    if let [only] = &messages[..] {
-        return Ok(only.clone());
-    }
-    let subject = commit_message(state.contract().map_or("", |plan| &plan.outcome), "");
-    let parts = messages
-        .iter()
-        .map(|message| message.trim_start_matches(&subject).trim());
-    let body: String = parts
-        .filter(|part| !part.is_empty())
-        .map(|part| format!("\n{part}\n"))
-        .collect();
-    Ok(subject + &body)
 }

@@ -49,7 +49,8 @@ impl RunState {
     /// must not stop a run which is meant to go on by itself, so it counts as much as the run's dearest attempt.
     fn is_estimated(&self, attempt: &Attempt) -> bool {
         let has_answered = matches!(attempt.outcome, AttemptOutcome::Accepted | AttemptOutcome::Rejected);
-        let goes_on_by_itself = self.start.queued.is_some() || !self.engine_limits.is_empty();
+        let mut errors = self.engine_limits.iter().map(|known| &known.limit.error);
+        let goes_on_by_itself = self.waits_out_an_outage() || errors.any(|error| error.retry_after_seconds.is_some());
         goes_on_by_itself && !has_answered && attempt.is_unpriced()
     }
 

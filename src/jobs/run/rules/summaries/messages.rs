@@ -262,7 +262,7 @@ fn resolver(event: &RunEvent, state: &RunState) -> Option<ProgressMessage> {
         }
         RunEvent::SharedRecovery(fault) => says(Notice, "the same outage as another Builder's:", fault),
         RunEvent::EngineLimited(limit) => {
-            let lead = format!("{} does no work for now:", limit.route);
+            let lead = format!("the engine ({}) takes no work for now:", limit.route);
             says(Notice, &lead, &limit.error.message)
         }
         RunEvent::Delayed { reason, seconds } => says(Begins, &waiting(*reason, *seconds), &""),
