@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use once_cell::sync::OnceCell;
 
-use super::history_pack::{files_of_packs, share_packs};
+use super::history_pack::{packs_by_size, share_packs};
 use super::history_refs::RefListing;
 use super::repository::Repository;
 use crate::host::fs::files;
@@ -23,7 +23,7 @@ const FOLDER: &str = "history";
 const LOCK: &str = "history.lock";
 /// For each repository. Those that were used longest ago are removed.
 const MAX_ENTRIES: usize = 8;
-/// Git slows down with each pack that it must search, so an entry with this many is not extended.
+/// Git slows down with each pack that it must search, so an entry that reaches this many has its small ones joined.
 const MAX_PACKS: usize = 16;
 /// The first pack ends this many commits before the base, so that branches which fork nearby can share it.
 const RECENT_COMMITS: usize = 200;
@@ -147,7 +147,7 @@ impl HistoryEntries<'_> {
         Ok(entry)
     }
 
-    /// Of the ancestors of `commit` that have an entry with room for more packs, the one that has the most history.
+    /// Of the ancestors of `commit` that have an entry, the one that has the most history.
     fn fullest_ancestor(&self, commit: &str) -> Result<Option<String>> {
         let mut ancestors = Vec::new();
         for entry in files::paths_in(&self.folder) {
@@ -155,10 +155,9 @@ impl HistoryEntries<'_> {
             let Some(tip) = name.strip_prefix(&format!("{}-", self.extent)) else {
                 continue;
             };
-            let packs = files_of_packs(&entry, "pack");
-            if packs.len() < MAX_PACKS && self.is_ancestor(tip, commit)? {
-                let bytes: u64 = packs.iter().flat_map(fs::metadata).map(|found| found.len()).sum();
-                ancestors.push((bytes, tip.to_owned()));
+            if self.is_ancestor(tip, commit)? {
+                let objects: u64 = packs_by_size(&entry)?.iter().map(|(objects, _)| objects).sum();
+                ancestors.push((objects, tip.to_owned()));
             }
         }
         ancestors.sort();
@@ -190,7 +189,7 @@ impl HistoryEntries<'_> {
             revisions.push(format!("^{ancestor}"));
             share_packs(&self.path_of(ancestor), &draft)?;
         }
-        if let Err(error) = self.repository.pack_history(&revisions, &draft, true) {
+        if let Err(error) = self.extend(&draft, &revisions) {
             // A pack that filled the disk must not keep it full.
             files::remove(&draft)?;
             return Err(error.context("cannot pack the history that agents and checks may read"));
@@ -199,6 +198,14 @@ impl HistoryEntries<'_> {
         files::remove(&entry)?;
         fs::rename(&draft, &entry)?;
         mark_as_used(&entry)
+    }
+
+    fn extend(&self, draft: &Path, revisions: &[String]) -> Result<()> {
+        self.repository.pack_history(revisions, draft, true)?;
+        if packs_by_size(draft)?.len() >= MAX_PACKS {
+            self.repository.join_small_packs(draft)?;
+        }
+        Ok(())
     }
 
     /// Entries of an earlier extent share no pack with the later ones, so fewer of them are kept.

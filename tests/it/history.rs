@@ -219,6 +219,19 @@ fn the_cache_stays_bounded_and_follows_a_clone_that_is_deepened() {
         world.write("counter", number.to_string()).commit();
     }
     assert!(cached(&world).len() <= 8);
+
+    let packs_of = |revision: &str| -> BTreeSet<String> {
+        let commit = world.sh(&format!("git rev-parse {revision}"));
+        let entry = format!("$HOME/.local/state/autocode/*/history/*/*-{}", commit.trim());
+        let listing = world.typed(&format!("cd {entry}/objects/pack && ls *.pack")).stdout;
+        listing.lines().map(str::to_owned).collect()
+    };
+    let latest = packs_of("main~");
+    assert!((2..16).contains(&latest.len()), "{latest:?}");
+    assert!(
+        latest.is_superset(&packs_of("main~2")),
+        "the latest base packed old commits again"
+    );
 }
 
 #[test]
