@@ -25,6 +25,8 @@ pub struct ProofClaim {
     /// The tests that are to prove the change. An empty list leaves it to the runner to find them.
     pub tests: Vec<String>,
     pub guards: Vec<String>,
+    /// The tests that other runs have proven. Each is a guard, unless a person has allowed or accepted a change to it.
+    pub inherited_guards: Vec<String>,
     /// This is false for a refactoring.
     pub needs_a_proven_test: bool,
     /// Tests and files whose weakening a person has allowed.

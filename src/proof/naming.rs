@@ -40,7 +40,7 @@ pub fn select<'a>(name: &str, among: impl Iterator<Item = &'a TestId> + Clone) -
 
 /// The tests and the guards that a claim names.
 pub fn named_by(claim: &ProofClaim, results: &TestResults) -> Vec<TestId> {
-    let names = claim.tests.iter().chain(&claim.guards);
+    let names = claim.tests.iter().chain(&claim.guards).chain(&claim.inherited_guards);
     names
         .flat_map(|name| select(name, results.tests.keys()))
         .cloned()
@@ -95,6 +95,14 @@ impl AllowedTestChanges<'_> {
 
     pub fn covers(&self, id: &TestId, case: &TestResult) -> bool {
         self.is_among(self.allowed, id, case)
+    }
+
+    /// Whether one of `names` means a test that `name` means on either side, or its file.
+    pub fn overlaps(&self, names: &[String], name: &str) -> bool {
+        self.runs.iter().any(|run| {
+            let members = select(name, run.tests.keys());
+            members.iter().any(|id| self.is_among(names, id, &run.tests[*id]))
+        })
     }
 
     /// Whether one of `names` means this test or its file.

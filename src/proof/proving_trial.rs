@@ -115,7 +115,11 @@ impl<'a> ProofContext<'a, '_> {
         let claim = self.claim;
         let candidate = self.candidate;
         let test_names = claim.tests.iter().map(|name| (name, false));
-        let guard_names = claim.guards.iter().map(|name| (name, true));
+        let allowed_changes = self.allowed_changes;
+        let changeable = [&claim.allowed[..], &claim.accepted.names].concat();
+        let inherited = claim.inherited_guards.iter();
+        let held = inherited.filter(|name| changeable.is_empty() || !allowed_changes.overlaps(&changeable, name));
+        let guard_names = claim.guards.iter().chain(held).map(|name| (name, true));
         let mut claimed = Vec::new();
         for (name, guard) in test_names.chain(guard_names) {
             let members = naming::select(name, candidate.tests.keys());

@@ -217,6 +217,7 @@ fn prove(
         candidate,
         tests,
         guards,
+        inherited_guards: Vec::new(),
         needs_a_proven_test: !preserve,
         allowed,
         accepted: Default::default(),

@@ -93,6 +93,27 @@ fn a_follow_up_may_change_what_an_earlier_runs_test_expects_with_one_decision() 
     assert_eq!(world.roles(), "builder tester builder tester");
 }
 
+fn guards_of(world: &World) -> Vec<String> {
+    let status = world.is("COMPLETE");
+    let tests = items(&status["evidence"]["named_proof"]["tests"]);
+    let guards = tests.iter().filter(|test| test["guard"] == true);
+    guards.map(|test| text(&test["name"]).to_owned()).collect()
+}
+
+#[test]
+fn leave_to_change_a_file_of_tests_drops_only_the_guards_in_that_file() {
+    let two_tests = format!("{}\n{ADDS_A_FUNCTION}", honest_change());
+    let adds_one = "sed -i 's/a + b/a + b + (b == 3)/' calc.py; sed -i 's/3), 5/3), 6/' tests/test_add.py";
+    for name in ["tests/test_add.py", "tests.test_add.T.test_it"] {
+        let world = calculator_with(&[&two_tests, adds_one]);
+        world.completes(&["--quick"]);
+        world.autocode(&["follow-up", "--quick", "Now add one more"]).exits(2);
+        world.autocode(&["resume", "--allow-test-change", name]).exits(0);
+        assert_eq!(guards_of(&world), ["tests.test_twice.T.test_it"], "{name}");
+        assert_eq!(world.roles(), "builder tester builder tester");
+    }
+}
+
 #[test]
 fn a_follow_up_of_a_result_that_was_squashed_starts_from_the_checkout() {
     let world = calculator_with(&[&honest_change(), ADDS_A_FUNCTION]);

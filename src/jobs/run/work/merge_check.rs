@@ -74,6 +74,7 @@ pub fn breakages(
         candidate: merged.clone(),
         tests,
         guards: Vec::new(),
+        inherited_guards: Vec::new(),
         needs_a_proven_test: false,
         allowed: [state.changeable_tests(), state.accepted_tests.names.clone()].concat(),
         accepted: Default::default(),

@@ -29,6 +29,7 @@ pub fn of_a_review(
         candidate: state.source().clone(),
         tests: Vec::new(),
         guards: Vec::new(),
+        inherited_guards: Vec::new(),
         needs_a_proven_test: true,
         allowed: Vec::new(),
         accepted: Default::default(),

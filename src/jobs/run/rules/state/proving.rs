@@ -31,14 +31,14 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
     }
     let allowed = state.changeable_tests();
     let of_the_earlier_run = state.start.follows.iter().flat_map(|earlier| &earlier.guards);
-    // A file or a short name may cover another run's tests. The suite still holds those that it does not cover.
-    let inherited = of_the_earlier_run
+    let inherited_guards: Vec<_> = of_the_earlier_run
         .chain(&state.reopening.guards.tests)
-        .filter(|_| allowed.is_empty());
-    let guards = criteria().flat_map(|criterion| &criterion.guards).chain(inherited);
+        .cloned()
+        .collect();
+    let guards = criteria().flat_map(|criterion| &criterion.guards);
     // A test that may change cannot be held to pass on both sides.
     let guards: Vec<_> = guards.filter(|guard| !allowed.contains(guard)).cloned().collect();
-    if !is_last && tests.is_empty() && guards.is_empty() {
+    if !is_last && tests.is_empty() && guards.is_empty() && inherited_guards.is_empty() {
         return None;
     }
     let mut accepted = state.accepted_tests.clone();
@@ -50,6 +50,7 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
         candidate: state.source().clone(),
         tests,
         guards,
+        inherited_guards,
         needs_a_proven_test: is_last && (changes_behaviour || state.settings.requires_proof),
         allowed,
         accepted,
