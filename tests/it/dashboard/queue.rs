@@ -10,8 +10,22 @@ fn a_queue_is_filled_approved_and_landed_on_a_phone() {
         let world = tasks::project();
         world.script(json!({"tasks": {"one": module("one", &[]), "two": module("two", &["one"])}}));
         Dashboard::of(&world).browse(&world, "queue", &[]);
-        assert_eq!(overview(&world)["status"], "COMPLETE");
+        assert_eq!(overview(&world)["tasks"], json!([]));
         assert!(world.read("two.py").contains("import one"));
+    });
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_result_is_moved_onto_its_branch_and_merged_on_a_phone() {
+    in_pid_namespace(|| {
+        let world = World::new();
+        let status = world.completes(&[]);
+        world.write("later", "A later commit").commit();
+        let later = world.sh("git rev-parse HEAD");
+        Dashboard::of(&world).browse(&world, "sync", &[text(&status["run_id"])]);
+        assert_eq!(world.evidence()["base"]["commit"], later.trim());
+        assert_eq!(world.sh("git rev-parse HEAD~"), later);
     });
 }
 
