@@ -1,4 +1,4 @@
-//! What the Watchdog needs in order to hold attempts to the cap on cost while they run.
+//! What is needed to hold work to the cap on cost, before it starts and while it runs.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,11 @@ use super::ids::AttemptId;
 use super::limits::LimitKind;
 use super::prices::ModelPriceList;
 use super::settings::Settings;
+
+/// What a piece of work is taken to cost until one of its kind has ended with a price. It is on the dear side on purpose.
+pub const FIRST_GUESS_USD: f64 = 5.;
+/// Sums of prices are not exact, and a cap that covers the work to the cent must not stop it.
+pub const ROUNDING_USD: f64 = 1e-9;
 
 /// A job's cap on cost, with what is needed to hold running attempts to it.
 #[derive(Clone)]

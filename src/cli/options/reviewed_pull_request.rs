@@ -22,20 +22,12 @@ pub fn parse(text: &str) -> Result<u64> {
     number.ok().context("give the pull request's number")
 }
 
-pub fn api<'a>(repository: &'a Repository, address: &'a PullRequestAddress) -> GitHubApi<'a> {
-    GitHubApi {
-        checkout: &repository.root,
-        host: &address.host,
-        repository: &address.repository,
-    }
-}
-
 impl ReviewedPullRequest {
     pub fn fetch(repository: &Repository, number: u64) -> Result<ReviewedPullRequest> {
         let project = GitHubClient(&repository.root).project();
         let project = project.context("cannot find the repository on GitHub")?;
         let address = project.pull_request_address(number);
-        let details = api(repository, &address).pull_request(number);
+        let details = GitHubApi::for_pull_request(&repository.root, &address).pull_request(number);
         let details = details.with_context(|| format!("cannot read pull request {number}"))?;
         let shared = repository
             .fetch_change(&address.repository, &project.url, &details.base.sha, &details.head.sha)
@@ -56,7 +48,8 @@ impl ReviewedPullRequest {
             state == "open",
             "{html_url} is closed, so nothing was started. To review it all the same, leave out --post."
         );
-        let is_posted = has_our_review(&api(repository, &self.address), self.address.number, &head.sha)?;
+        let api = GitHubApi::for_pull_request(&repository.root, &self.address);
+        let is_posted = has_our_review(&api, self.address.number, &head.sha)?;
         Ok(is_posted.then(|| {
             format!(
                 "{html_url} has a review of {:.12} already, so nothing was started.",

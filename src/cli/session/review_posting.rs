@@ -3,8 +3,9 @@
 use anyhow::{Result, anyhow};
 
 use super::RunSession;
-use crate::cli::options::reviewed_pull_request::{self, has_our_review};
+use crate::cli::options::reviewed_pull_request::has_our_review;
 use crate::cli::output::terminal::{self, plain};
+use crate::host::net::github_api::GitHubApi;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisEvidence;
 use crate::jobs::run::views::{posted_review, secrets};
@@ -32,7 +33,7 @@ impl RunSession {
     }
 
     fn post(&self, state: &RunState, evidence: &AnalysisEvidence, address: &PullRequestAddress) -> Result<String> {
-        let api = reviewed_pull_request::api(&self.repository, address);
+        let api = GitHubApi::for_pull_request(&self.repository.root, address);
         let pull_request = api.pull_request(address.number)?;
         let url = &pull_request.html_url;
         if has_our_review(&api, address.number, &evidence.source.commit.0)? {

@@ -11,8 +11,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::github::{self, GitHubClient};
+use super::github::{self, GitHubClient, GitHubRepository};
 use crate::host::wall_clock::Countdown;
+use crate::model::pull_request_address::PullRequestAddress;
 
 /// The most that GitHub puts on a page.
 const PAGE_SIZE: usize = 100;
@@ -25,10 +26,10 @@ const MAX_WAITS: u32 = 4;
 
 /// The API of one repository.
 pub struct GitHubApi<'a> {
-    pub checkout: &'a Path,
-    pub host: &'a str,
+    checkout: &'a Path,
+    host: &'a str,
     /// `OWNER/NAME`
-    pub repository: &'a str,
+    repository: &'a str,
 }
 
 /// What a request has come to.
@@ -126,7 +127,24 @@ struct Response {
     body: String,
 }
 
-impl GitHubApi<'_> {
+impl<'a> GitHubApi<'a> {
+    pub fn for_project(checkout: &'a Path, project: &'a GitHubRepository) -> GitHubApi<'a> {
+        let (host, repository) = project.address();
+        GitHubApi {
+            checkout,
+            host,
+            repository,
+        }
+    }
+
+    pub fn for_pull_request(checkout: &'a Path, address: &'a PullRequestAddress) -> GitHubApi<'a> {
+        GitHubApi {
+            checkout,
+            host: &address.host,
+            repository: &address.repository,
+        }
+    }
+
     /// The URLs of the open issues with this label, oldest first.
     pub fn open_issues_with(&self, label: &str) -> GitHubResult<Vec<String>> {
         #[derive(Deserialize)]

@@ -12,11 +12,10 @@ use super::feedback::{self, Observation};
 use super::publish::{self, PublishFlags, PublishedCommit};
 use crate::cli::exit_code::STOPPED;
 use crate::cli::notify;
-use crate::cli::options::reviewed_pull_request;
 use crate::cli::output::terminal::{self, plain};
 use crate::cli::session::RunSession;
 use crate::host::fs::lock::FileLock;
-use crate::host::net::github_api::GitHubResult;
+use crate::host::net::github_api::{GitHubApi, GitHubResult};
 use crate::host::wall_clock::Countdown;
 use crate::jobs::run::rules::state::reopening::Reopening;
 use crate::jobs::run::rules::types::action::PersonAction;
@@ -161,7 +160,7 @@ struct Watcher<'a> {
 impl Watcher<'_> {
     fn look(&mut self, answered: &Reopening) -> GitHubResult<Option<News>> {
         let PublishedCommit { address, commit } = self.publication;
-        let api = reviewed_pull_request::api(&self.session.repository, address);
+        let api = GitHubApi::for_pull_request(&self.session.repository.root, address);
         let pull_request = api.pull_request(address.number)?;
         let url = &pull_request.html_url;
         if pull_request.merged {

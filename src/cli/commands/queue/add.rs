@@ -90,12 +90,7 @@ fn labelled(global: &GlobalOptions, repository: &Repository, label: &str, own: &
     );
     let github = GitHubClient(&repository.root);
     let project = github.project().context("cannot find the repository on GitHub")?;
-    let (host, name) = project.address();
-    let api = GitHubApi {
-        checkout: &repository.root,
-        host,
-        repository: name,
-    };
+    let api = GitHubApi::for_project(&repository.root, &project);
     let urls = api.open_issues_with(label).context("cannot list the issues")?;
     ensure!(
         urls.len() <= MAX_TASKS,

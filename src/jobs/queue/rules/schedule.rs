@@ -2,12 +2,8 @@
 
 use super::state::{QueueState, QueuedTask};
 use super::types::{RunStanding, Turn, TurnKind};
+use crate::model::cost_cap::{FIRST_GUESS_USD, ROUNDING_USD};
 use crate::model::ids::{Role, TaskId};
-
-/// What a turn is taken to cost until one of its kind has ended. It is on the dear side on purpose.
-const FIRST_GUESS_USD: f64 = 5.;
-/// Sums of prices are not exact.
-const ROUNDING_USD: f64 = 1e-9;
 
 /// The turn that is to begin now, if any is. Landing comes first, then planning, and then building.
 pub fn next_turn(state: &QueueState) -> Option<(TaskId, Turn)> {

@@ -18,7 +18,7 @@ impl RunTransition {
         let role = launch.role;
         let is_overloaded = error.kind == EngineErrorKind::Capacity;
         let refusals = self.state.lane().recovery.refusals;
-        if is_overloaded && self.state.waits_out_an_outage() && !spend.shows_work() {
+        if is_overloaded && self.state.is_meant_to_run_alone() && !spend.shows_work() {
             error.retry_after_seconds = Some(RetryPolicy::outage_seconds(&error, refusals));
         } else if !EngineLimit::is_stated_by(&error) {
             return self.give_up_on(role, error);

@@ -2,12 +2,9 @@
 
 use super::{Attempt, RunState};
 use crate::jobs::run::rules::types::event::AttemptOutcome;
-use crate::model::cost_cap::CostCap;
+use crate::model::cost_cap::{CostCap, FIRST_GUESS_USD};
 use crate::model::ids::{AttemptId, Role};
 use crate::model::limits::LimitKind;
-
-/// What a Builder is expected to cost until one has ended with a price. It is on the dear side on purpose.
-const FIRST_GUESS_USD: f64 = 5.;
 
 impl Attempt {
     /// Whether a model worked for it at a cost that is not known. An engine that was turned away has cost nothing.
@@ -50,7 +47,7 @@ impl RunState {
     fn is_estimated(&self, attempt: &Attempt) -> bool {
         let has_answered = matches!(attempt.outcome, AttemptOutcome::Accepted | AttemptOutcome::Rejected);
         let mut errors = self.engine_limits.iter().map(|known| &known.limit.error);
-        let goes_on_by_itself = self.waits_out_an_outage() || errors.any(|error| error.retry_after_seconds.is_some());
+        let goes_on_by_itself = self.is_meant_to_run_alone() || errors.any(|error| error.retry_after_seconds.is_some());
         goes_on_by_itself && !has_answered && attempt.is_unpriced()
     }
 

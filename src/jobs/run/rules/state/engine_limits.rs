@@ -79,7 +79,7 @@ impl RunState {
     }
 
     /// Nobody is there to grant a queued run more recoveries, and a run with a fallback has somewhere else to go.
-    pub fn waits_out_an_outage(&self) -> bool {
+    pub fn is_meant_to_run_alone(&self) -> bool {
         self.start.queued.is_some() || self.settings.fallback.is_some()
     }
 }

@@ -3,10 +3,8 @@
 use super::RunState;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::step::RunStep;
+use crate::model::cost_cap::ROUNDING_USD;
 use crate::model::limits::LimitKind;
-
-/// Sums of prices are not exact, and a cap that covers the work to the cent must not stop it.
-const ROUNDING_USD: f64 = 1e-9;
 
 impl RunState {
     pub fn waits_for_its_turn(&self) -> bool {
