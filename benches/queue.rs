@@ -10,44 +10,42 @@ use memory::peak_resident_kb;
 use project::{Project, median, time};
 
 const ENGINE: &str = concat!("sh '", env!("CARGO_MANIFEST_DIR"), "/benches/instant_engine.sh'");
-const SIZES: [u32; 2] = [50, 500];
+const FEW: u32 = 50;
+const MANY: u32 = 500;
 
-/// What a whole queue has taken.
+/// What a queue has taken for each of its tasks.
 struct Measured {
-    adding: Duration,
-    running: Duration,
-    status: Duration,
-    peak_kb: u64,
+    adding_ms: f64,
+    running_ms: f64,
+    status_ms: f64,
+    peak_kb: f64,
 }
 
 fn main() {
-    let [small, large] = SIZES.map(measure);
-    println!("| For each task | 50 tasks | 500 tasks | Ratio |\n| --- | --- | --- | --- |");
-    let milliseconds = |time: Duration| time.as_secs_f64() * 1000.;
-    for (name, unit, totals) in [
-        ("`queue add`", "ms", [small.adding, large.adding].map(milliseconds)),
-        (
-            "`queue run --yes --merge`",
-            "ms",
-            [small.running, large.running].map(milliseconds),
-        ),
-        ("`queue status`", "ms", [small.status, large.status].map(milliseconds)),
-        (
-            "The queue's peak memory",
-            "kB",
-            [small.peak_kb as f64, large.peak_kb as f64],
-        ),
-    ] {
-        let few = totals[0] / f64::from(SIZES[0]);
-        let many = totals[1] / f64::from(SIZES[1]);
-        println!("| {name} | {few:.1} {unit} | {many:.1} {unit} | {:.2} |", many / few);
-    }
+    // Each task adds a file, and a larger project costs more whatever the queue holds. The second queue's project is as
+    // large, on average, as the third's.
+    let queues = [measure(FEW, 0), measure(FEW, (MANY - FEW) / 2), measure(MANY, 0)];
+    println!("| For each task | 50 tasks | 50, as many files | 500 tasks | Ratios |\n| --- | --- | --- | --- | --- |");
+    let row = |name: &str, unit: &str, figure: fn(&Measured) -> f64| {
+        let [few, as_many_files, many] = queues.each_ref().map(figure);
+        println!(
+            "| {name} | {few:.1} {unit} | {as_many_files:.1} {unit} | {many:.1} {unit} | {:.2}, {:.2} |",
+            many / few,
+            many / as_many_files
+        );
+    };
+    row("`queue add`", "ms", |queue| queue.adding_ms);
+    row("`queue run --yes --merge`", "ms", |queue| queue.running_ms);
+    row("`queue status`", "ms", |queue| queue.status_ms);
+    row("The queue's peak memory", "kB", |queue| queue.peak_kb);
 }
 
 /// Every third task comes after the one before it.
-fn measure(tasks: u32) -> Measured {
+fn measure(tasks: u32, earlier_notes: u32) -> Measured {
     let project = Project::with_files(1000);
-    time(&mut project.shell("mkdir notes && touch notes/first && git add . && git commit -qm Notes"));
+    time(&mut project.shell(&format!(
+        "mkdir notes && for n in $(seq 0 {earlier_notes}); do echo note > notes/$n; done && git add . && git commit -qm Notes"
+    )));
     let mut adding = Duration::ZERO;
     for number in 1..=tasks {
         let mut add = project.autocode(&["queue", "add", &format!("Add note {number}")]);
@@ -65,15 +63,16 @@ fn measure(tasks: u32) -> Measured {
         .unwrap();
     assert_eq!(
         String::from_utf8_lossy(&notes.stdout).lines().count(),
-        tasks as usize + 1,
+        (earlier_notes + tasks) as usize + 1,
         "not every task has landed"
     );
 
     let status = median((0..5).map(|_| time(&mut project.autocode(&["queue", "status"]))));
+    let each_ms = |total: Duration| total.as_secs_f64() * 1000. / f64::from(tasks);
     Measured {
-        adding,
-        running,
-        status,
-        peak_kb,
+        adding_ms: each_ms(adding),
+        running_ms: each_ms(running),
+        status_ms: each_ms(status),
+        peak_kb: peak_kb as f64 / f64::from(tasks),
     }
 }

@@ -149,23 +149,26 @@ impl HistoryEntries<'_> {
 
     /// Of the ancestors of `commit` that have an entry, the one that has the most history.
     fn fullest_ancestor(&self, commit: &str) -> Result<Option<String>> {
-        let mut ancestors = Vec::new();
+        let mut tips = Vec::new();
         for entry in files::paths_in(&self.folder) {
             let name = entry.file_name().unwrap_or_default().to_string_lossy();
-            let Some(tip) = name.strip_prefix(&format!("{}-", self.extent)) else {
-                continue;
-            };
-            if self.is_ancestor(tip, commit)? {
+            if let Some(tip) = name.strip_prefix(&format!("{}-", self.extent)) {
                 let objects: u64 = packs_by_size(&entry)?.iter().map(|(objects, _)| objects).sum();
-                ancestors.push((objects, tip.to_owned()));
+                tips.push((objects, tip.to_owned()));
             }
         }
-        ancestors.sort();
-        // The oldest is what a branch that forks early is built on, so it is kept as well as the newest.
-        for (_, tip) in ancestors.first().into_iter().chain(ancestors.last()) {
-            mark_as_used(&self.path_of(tip))?;
+        tips.sort();
+        // The smallest is what a branch that forks early is built on, so it is kept too.
+        if let Some((_, smallest)) = tips.first() {
+            mark_as_used(&self.path_of(smallest))?;
         }
-        Ok(ancestors.pop().map(|(_, tip)| tip))
+        for (_, tip) in tips.into_iter().rev() {
+            if self.is_ancestor(&tip, commit)? {
+                mark_as_used(&self.path_of(&tip))?;
+                return Ok(Some(tip));
+            }
+        }
+        Ok(None)
     }
 
     fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
