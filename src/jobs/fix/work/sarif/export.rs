@@ -24,29 +24,30 @@ pub fn document(findings: &[ScanFinding]) -> Value {
     })
 }
 
+/// GitHub refuses a whole upload for one result that has no location, no message, or a URI that is not a file's. So a
+/// finding with no file is put at the top of the project, and its address goes into its message.
 fn result(finding: &ScanFinding) -> Value {
+    let is_an_address = |target: &&str| finding.class >= RiskClass::R5 && target.contains("://");
+    let address = finding.target.as_deref().filter(is_an_address);
+    let file = finding.target.as_deref().filter(|_| address.is_none());
+    let mut message = finding.message.clone();
+    if message.is_empty() {
+        message.clone_from(&finding.assertion);
+    }
+    if let Some(address) = address {
+        message += &format!(" ({address})");
+    }
+    let uri = utf8_percent_encode(file.unwrap_or("."), RESERVED).to_string();
+    let mut place = json!({"artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"}});
+    if let Some(line) = finding.line.filter(|line| *line > 0 && file.is_some()) {
+        place["region"] = json!({"startLine": line});
+    }
     json!({
         "ruleId": finding.assertion,
         "level": "warning",
-        "message": {"text": finding.message},
-        "locations": finding.target.iter().map(|target| location(finding, target)).collect::<Vec<_>>(),
+        "message": {"text": message},
+        "locations": [{"physicalLocation": place}],
         "partialFingerprints": {"autocode/v1": finding.fingerprint},
         "properties": {"id": finding.id, "tags": [format!("autocode:{}", finding.class)]},
     })
-}
-
-fn location(finding: &ScanFinding, target: &str) -> Value {
-    let is_an_address = finding.class >= RiskClass::R5 && target.contains("://");
-    let artifact = if is_an_address {
-        json!({"uri": target})
-    } else {
-        json!({"uri": utf8_percent_encode(target, RESERVED).to_string(), "uriBaseId": "%SRCROOT%"})
-    };
-    let mut place = json!({"artifactLocation": artifact});
-    if let Some(line) = finding.line
-        && line > 0
-    {
-        place["region"] = json!({"startLine": line});
-    }
-    json!({"physicalLocation": place})
 }
