@@ -23,6 +23,8 @@ function result(artifactLocation, { ruleId, message, fatal, line, column, fix })
     ruleId: ruleId ?? (fatal ? "unparsed" : "directive"),
     message: { text: message },
     locations: [{ physicalLocation: { artifactLocation, region } }],
+    // ESLint makes a suggestion, and not a fix, of whatever could change behaviour.
+    properties: { tags: fix ? ["autocode:safe"] : [] },
     fixes: fix ? [{ artifactChanges: [{ artifactLocation, replacements: [replacement(fix)] }] }] : [],
   };
 }

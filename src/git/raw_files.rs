@@ -12,7 +12,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-use super::command::{GitCommand, paths, quoted};
+use super::command::{GitCommand, path_of, paths, quoted, records};
 use super::keys::is_key;
 use super::repository::Repository;
 use super::temporary_refs::TemporaryRefs;
@@ -58,6 +58,18 @@ impl Repository {
         }
         paths.extend(untracked);
         Ok(FileListing { paths, private })
+    }
+
+    /// The links that are plain files on disk, as `core.symlinks=false` makes them. Each holds the path of its target.
+    pub fn links_kept_as_files(&self) -> Result<HashSet<PathBuf>> {
+        let setting = self.git().command("config --type=bool --default=true core.symlinks");
+        if setting.text()? == "true" {
+            return Ok(HashSet::new());
+        }
+        let listing = self.git().command("ls-files -z --stage").run()?;
+        let links = records(&listing).filter(|record| record.starts_with(b"120000 "));
+        let paths = links.filter_map(|record| record.splitn(2, |byte| *byte == b'\t').nth(1));
+        Ok(paths.map(path_of).collect())
     }
 
     /// Looks up, for each of `paths`, the attributes among `names` that `.gitattributes` gives it.

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::change::ChangeSide;
+use super::change::{ChangeSide, SourceChange};
+use super::execution::{self, CodeStretch, StretchExecution};
 use super::inconclusive::InconclusiveTest;
 use super::judge::SuiteComparison;
+use super::layout::FileRole;
 use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::mutation::{self, MutationTarget};
 use super::runners::results::{TestResults, excerpt, key_line};
@@ -255,6 +257,36 @@ impl<'a> FixCheck<'a> {
         let side = ChangeSide::of(repository, &after.measured.revision)?;
         let runs = [before.results(), after.results()];
         stale_copy::find(&self.suite_runner, &side, &changed, runs).map_err(Fault::from)
+    }
+
+    /// What the tests that pass in `suite_result` do with each of these stretches of its revision.
+    pub fn execution(
+        &mut self,
+        suite_result: &SuiteResult,
+        stretches: &[CodeStretch],
+    ) -> Result<Vec<StretchExecution>, Fault> {
+        if suite_result.passed() == 0 {
+            return Ok(vec![StretchExecution::NotExecuted; stretches.len()]);
+        }
+        execution::measure(&mut self.suite_runner, &suite_result.measured, stretches)
+    }
+
+    /// The revision of `after` with the tests of `first`. It is `None` if it has those already, or if none of the
+    /// `changed` paths is the product's.
+    pub fn with_first_tests(
+        &self,
+        first: &Revision,
+        after: &SuiteResult,
+        changed: &[&str],
+    ) -> Result<Option<Revision>, Fault> {
+        let candidate = &after.measured.revision;
+        let change = SourceChange::between(&self.suite_runner.check_runner.repository, first, candidate)?;
+        if !change.paths(FileRole::Product).any(|path| changed.contains(&path)) {
+            return Ok(None);
+        }
+        let has_doctests = after.results().tests.values().any(|case| case.title.is_empty());
+        let revision = change.with_old_tests(has_doctests)?;
+        Ok((revision.tree != candidate.tree && revision.tree != first.tree).then_some(revision))
     }
 
     /// The versions of the programs behind its suite, as they answer within the sandbox.

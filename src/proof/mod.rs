@@ -12,6 +12,7 @@ mod context;
 mod coverage;
 mod cut_short;
 mod doctests;
+pub mod execution;
 mod failure;
 pub mod fix_check;
 pub mod flaky_check;

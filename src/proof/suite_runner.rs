@@ -33,7 +33,7 @@ use crate::model::ids::Revision;
 use crate::model::proof_record::TestId;
 use crate::model::receipt::{CommandLogFile, Receipt};
 
-/// The file in a job's folder that the copies of probed tests write to.
+/// The file in a job's folder that the copies of probed tests, and marks in the code, write to.
 pub const PROBE_LOG: &str = "probe-log";
 const MAX_OUTPUT_MIB: usize = 64;
 /// 4 GiB in the shell's blocks. A runner keeps a test's output in a file, where a flood would fill the memory.

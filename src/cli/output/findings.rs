@@ -11,7 +11,7 @@ use crate::jobs::fix::rules::contract::FixerKind;
 use crate::jobs::fix::rules::finding::ScanFinding;
 use crate::jobs::fix::rules::machine::FixStopReason;
 use crate::jobs::fix::rules::record::FixAttempt;
-use crate::jobs::fix::work::result::FixReport;
+use crate::jobs::fix::work::result::{AcceptedFixes, FixReport};
 
 /// Past this many, the findings that remain are counted.
 const MAX_SHOWN: usize = 30;
@@ -57,12 +57,17 @@ pub fn table(findings: &[ScanFinding]) -> String {
 
 pub fn verdict(attempt: &FixAttempt) -> String {
     let what = match (&attempt.contract.findings[..], attempt.contract.fixer) {
+        (several @ [_, _, ..], _) if attempt.is_a_suggestion() => {
+            format!("{} of {} fixes", attempt.record.suspects.len(), several.len())
+        }
         ([only], FixerKind::Agent) => format!("the agent's fix for {}", only.title()),
         ([only], _) => format!("the fix for {}", only.title()),
         (several, _) => format!("{} fixes together", several.len()),
     };
     let outcome = if attempt.accepted().is_some() {
         styled(GOOD, "Accepted")
+    } else if attempt.is_a_suggestion() {
+        styled(NOTICE, "Only suggested")
     } else {
         styled(BAD, "Rejected")
     };
@@ -81,6 +86,7 @@ pub fn result(report: &FixReport, project: &Path) -> String {
     if can_continue && report.result.is_some() {
         page.text("What was accepted is kept. To continue, give the same command again.");
     }
+    add_suggested(&mut page, report);
     add_accepted(&mut page, report, project);
     page.into()
 }
@@ -116,6 +122,19 @@ fn add_unresolved(page: &mut TextPage, report: &FixReport) {
     }
 }
 
+fn add_suggested(page: &mut TextPage, report: &FixReport) {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for patch in report.unresolved.iter().filter_map(|left| left.suggestion.as_ref()) {
+        *counts.entry(patch).or_default() += 1;
+    }
+    for (patch, count) in counts.iter().take(MAX_SHOWN) {
+        page.field(
+            "Suggested",
+            &format!("{count} fix(es) for you to judge, in {}", patch.display()),
+        );
+    }
+}
+
 fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
     let accepted: Vec<_> = report
         .attempts
@@ -138,19 +157,17 @@ fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
             spent.files
         ),
     );
-    if accepted.iter().any(|attempt| {
-        attempt
-            .record
-            .verification
-            .as_ref()
-            .is_none_or(|seen| seen.tests_passed == 0)
-    }) {
-        page.row(
-            DIM,
-            "Untested   ",
-            NOTICE,
-            "No test passes in this project, so only the scan speaks for some fixes.",
-        );
+    if let Some(AcceptedFixes { tested, untested }) = &report.fixes {
+        if !tested.is_empty() {
+            page.field(
+                "Tested",
+                &format!("{} fix(es) change code that a passing test executes", tested.len()),
+            );
+        }
+        if !untested.is_empty() {
+            let told = format!("{} fix(es) change nothing that a passing test executes", untested.len());
+            page.row(DIM, "Untested   ", NOTICE, &told);
+        }
     }
     if let Some(seen) = accepted
         .last()

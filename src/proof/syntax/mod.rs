@@ -1,5 +1,6 @@
 //! Reads and rewrites source in each language that can be proven, through one parser and one table.
 
+pub mod assertion_places;
 pub mod audit;
 pub mod constants;
 pub mod contents;
@@ -10,6 +11,7 @@ pub mod examples;
 pub mod functions;
 pub mod items;
 mod java;
+pub mod marks;
 pub mod mutants;
 pub mod observed;
 pub mod outline;
@@ -22,6 +24,7 @@ mod side_effects;
 pub mod switches;
 pub mod test_bodies;
 pub mod test_definition;
+pub mod token_changes;
 pub mod transplant;
 pub mod values;
 pub mod wrong_results;
@@ -159,14 +162,15 @@ impl ParsedSource {
 
     /// The tokens of `node`, without comments or layout.
     fn token_text(&self, node: Node) -> String {
-        let is_token = |node: &Node| node.child_count() == 0 || node.kind() == "string_content";
-        let tokens = below(node).filter(|node| is_token(node) && !is_remark(*node));
-        tokens.map(|token| self.text_of(token)).collect::<Vec<_>>().join(" ")
+        code_tokens(node)
+            .map(|token| self.text_of(token))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// What stands before `node` on its line, if that is only indentation.
     fn indentation(&self, node: Node) -> Option<&str> {
-        let before = &self.text[..node.start_byte()];
+        let before = self.text[..node.start_byte()].trim_start_matches('\u{feff}');
         let earlier = before.trim_end_matches(|c: char| c != '\n' && c.is_whitespace());
         (earlier.is_empty() || earlier.ends_with('\n')).then(|| &before[earlier.len()..])
     }
@@ -203,6 +207,11 @@ fn below(node: Node) -> impl Iterator<Item = Node> {
         }
         Some(cursor.node())
     })
+}
+
+/// The tokens within `node` that are no remark. The text of a string counts whole, escapes and all.
+fn code_tokens(node: Node) -> impl Iterator<Item = Node> {
+    below(node).filter(|node| (node.child_count() == 0 || node.kind() == "string_content") && !is_remark(*node))
 }
 
 /// A node's parent and siblings are found from the root: by a step for each level, and one for each comment or each

@@ -163,3 +163,35 @@ fn a_change_of_modes_alone_has_a_patch_that_applies_and_a_folder_that_became_a_l
     assert_eq!(mode(&world.project.join("a é")), 0o664);
     assert_eq!(world.sh("cat a* ../outside/lacks"), "x\nx");
 }
+
+#[test]
+fn a_link_that_is_checked_out_as_a_file_is_no_finding_of_any_scanner() {
+    let world = project(&[], &[("real.py", "x = 1\n"), ("short.md", "text")]);
+    world.sh("ln -s real.py link.py; git add .; git commit -qm Link; git config core.symlinks false");
+    world.sh("rm link.py; git checkout link.py; test ! -L link.py");
+    assert_eq!(titles(&scan(&world, &RUFF)), ["final-newline short.md R1"]);
+    assert_eq!(read_fixed_file(&fix(&world, &RUFF, "satisfied"), "link.py"), "real.py");
+}
+
+#[test]
+fn every_exported_result_has_a_message_and_a_location_within_the_project() {
+    let world = project(&[], &[("a.py", "x = 1\n")]);
+    let results = json!([
+        {"ruleId": "T0", "message": {"text": "No policy"}},
+        with(result_at(json!({"uri": "a.py"})), json!({"/message/text": ""})),
+        result_at(json!({"uri": "https://staging.example/login"})),
+    ]);
+    let flags = scanner_with_results(&world, results);
+    let log = world
+        .autocode(&[&["scan", "--sarif"], &words(&flags)[..]].concat())
+        .json();
+    let describe = |result: &Value| {
+        let uri = &result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"];
+        format!("{} {}", text(uri), text(&result["message"]["text"]))
+    };
+    let exported: Vec<_> = items(&log["runs"][0]["results"]).iter().map(describe).collect();
+    assert_eq!(
+        exported,
+        [". No policy", "a.py toy/T1", ". Bad (https://staging.example/login)"]
+    );
+}

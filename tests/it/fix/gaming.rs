@@ -4,7 +4,10 @@ use super::*;
 
 #[test]
 fn only_the_honest_fix_is_accepted() {
-    let world = project(&[], &[("shop.py", SHOP), ("other.py", "x = 1\n")]);
+    let world = project(
+        &[],
+        &[("shop.py", SHOP), ("test_shop.py", SHOP_TEST), ("other.py", "x = 1\n")],
+    );
     let finding = &scan(&world, &RUFF)[0];
     let edit = |old, new| json!([replacement_edit("shop.py", old, new)]);
     let commented_out = SHOP.lines().map(|line| format!("# {line}\n")).collect::<String>();
@@ -134,7 +137,7 @@ fn a_fix_that_fails_skips_or_drops_a_test_that_passed_is_rejected() {
     );
     assert_mentions(
         &propose(&world, &findings[0], json!([honest_edit()]), &RUFF)["reason"],
-        "3 test(s) pass; 1 failed before it too",
+        "3 test(s) pass, and execute 1 of its 1 fix(es); 1 failed before it too",
     );
 }
 

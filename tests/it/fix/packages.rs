@@ -43,7 +43,13 @@ fn fix_package(name: &str, plain: [&str; 2]) {
     assert!(left.len() < before - 2, "{report:#}");
     assert!(passed.len() > 100, "{report:#}");
     for finding in left {
-        let reasons = ["was rejected: ", "comes with no fix", "needs --allow-r3", "--authorize"];
+        let reasons = [
+            "was rejected: ",
+            "only suggested: ",
+            "comes with no fix",
+            "needs --allow-r3",
+            "--authorize",
+        ];
         assert!(
             reasons.iter().any(|reason| text(&finding["reason"]).contains(reason)),
             "{finding:#}"

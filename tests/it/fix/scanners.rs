@@ -55,6 +55,10 @@ fn a_scanner_may_fix_what_its_own_fix_brings_about() {
         &[
             rules,
             ("a.py", "def greet(name, age):\n    return 'Hi %s, %s' % (name, age)\n"),
+            (
+                "test_a.py",
+                "import a\n\n\ndef test_it():\n    assert a.greet('A', 1) == 'Hi A, 1'\n",
+            ),
         ],
     );
     let report = fix(&world, &RUFF, "satisfied");
@@ -215,7 +219,10 @@ fn a_scanners_fix_must_fit_its_file_change_it_and_close_its_finding() {
             json!({"deletedRegion": {"startLine": 1, "endColumn": column}, "insertedContent": {"text": text}});
         let fixes =
             json!([{"artifactChanges": [{"artifactLocation": {"uri": "a.txt"}, "replacements": [replacement]}]}]);
-        let result = with(result_at(json!({"uri": "a.txt"})), json!({"/fixes": fixes}));
+        let result = with(
+            result_at(json!({"uri": "a.txt"})),
+            json!({"/fixes": fixes, "/properties": {"tags": ["autocode:safe"]}}),
+        );
         let artifact = json!({"location": {"uri": "a.txt"}, "hashes": hash});
         world.sh("rm -rf ../out");
         scanner_that_prints(

@@ -151,7 +151,7 @@ fn a_kill_at_any_commit_or_with_a_candidate_in_place_loses_and_repeats_nothing()
         let at_commits = (1..=8).map(|nth| format!("commit kill {nth} {nth}"));
         let at_candidates = (1..=2).map(|nth| format!("candidate kill {nth} {nth}"));
         for fault in at_commits.chain(at_candidates) {
-            let world = project(&[], &[("shop.py", SHOP), ("a", "x")]);
+            let world = project(&[], &[("shop.py", SHOP), ("test_shop.py", SHOP_TEST), ("a", "x")]);
             let flags = with_fixer(&world, json!([{"edits": [honest_edit()]}]));
             let killed = fix_command(&world, &words(&flags))
                 .env("AUTOCODE_FAULT", &fault)

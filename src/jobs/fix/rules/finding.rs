@@ -34,8 +34,23 @@ pub struct ScanFinding {
     /// What its fingerprint shares with those of the same finding on identical lines.
     pub place: String,
     pub fix: Option<SuggestedFix>,
+    #[serde(default)]
+    pub grade: FixGrade,
     /// Why no agent can be given it.
     pub obstacle: Option<String>,
+}
+
+/// What it takes for a scanner's own fix to go in.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FixGrade {
+    /// Its scanner says that it keeps the code's behaviour.
+    Safe,
+    /// A passing test has to execute the code that it changes.
+    #[default]
+    NeedsTests,
+    /// It is only ever suggested, for this reason.
+    Withheld(String),
 }
 
 /// The exact change that comes with a finding: a new mode for its file, or edits.
@@ -69,6 +84,7 @@ pub struct RawScanFinding {
     /// The class that its scanner gives it.
     pub class: Option<RiskClass>,
     pub fix: Option<SuggestedFix>,
+    pub grade: FixGrade,
     pub obstacle: Option<String>,
     /// Its target is nothing that a fix could change.
     pub is_foreign: bool,
@@ -149,6 +165,7 @@ pub fn name(mut raw_findings: Vec<RawScanFinding>, raised: impl Fn(&str) -> Opti
             content,
             class,
             fix,
+            grade,
             obstacle,
             is_foreign,
         } = raw;
@@ -174,6 +191,7 @@ pub fn name(mut raw_findings: Vec<RawScanFinding>, raised: impl Fn(&str) -> Opti
             summary,
             place,
             fix,
+            grade,
             obstacle,
         };
         finding.summary.class = class_of(&finding, given_class, is_foreign);

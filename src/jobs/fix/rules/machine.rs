@@ -251,13 +251,13 @@ impl FixState {
         self.spent.bytes += candidate.bytes;
     }
 
-    /// A person may have changed the policy, a limit or the engine since the last invocation.
+    /// A person may have changed the policy, a limit, the test command or the engine since the last invocation.
     fn forget_mendable_rejections(&mut self) {
-        let is_mendable = |at: usize| {
-            matches!(
-                self.attempts[at].record.cause,
-                Some(FixRejectionCause::Policy | FixRejectionCause::Budget | FixRejectionCause::NoReport)
-            )
+        let is_mendable = |at: usize| match self.attempts[at].record.cause {
+            Some(FixRejectionCause::Policy | FixRejectionCause::Budget | FixRejectionCause::NoReport) => true,
+            // An agent's suggestion is not paid for twice.
+            Some(FixRejectionCause::Untested) => !self.attempts[at].contract.fixer.is_a_model(),
+            _ => false,
         };
         for attempts in self.rejections.values_mut() {
             attempts.retain(|at| !is_mendable(*at));
@@ -281,6 +281,13 @@ impl FixState {
                 .entry(only.fingerprint.clone())
                 .or_default()
                 .push(self.attempts.len());
+            return;
+        }
+        if record.cause == Some(FixRejectionCause::Untested) {
+            for fingerprint in &record.suspects {
+                let rejections = self.rejections.entry(fingerprint.clone()).or_default();
+                rejections.push(self.attempts.len());
+            }
             return;
         }
         for part in split_batch(&contract.findings, &record.suspects) {

@@ -10,8 +10,17 @@ use crate::model::scope::split;
 use crate::proof::syntax::Language;
 
 /// What a candidate goes through, in this order. The first to fail rejects it.
-const ACCEPTANCE: [&str; 8] = [
-    "paths", "classes", "budgets", "gaming", "payload", "raw-tree", "rescan", "verifier",
+const ACCEPTANCE: [&str; 10] = [
+    "paths",
+    "classes",
+    "budgets",
+    "gaming",
+    "payload",
+    "raw-tree",
+    "rescan",
+    "verifier",
+    "old-tests",
+    "execution",
 ];
 
 /// The contract under which `fixer` is to close `findings`, of which there must be at least one.

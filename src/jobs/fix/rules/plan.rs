@@ -2,7 +2,7 @@
 
 use super::class::RiskClass;
 use super::contract::{FixContract, FixerKind};
-use super::finding::{ScanFinding, independent};
+use super::finding::{FixGrade, ScanFinding, independent};
 use super::next_contract;
 use super::policy::FixBudgetAmounts;
 use super::record::{FixAttempt, FixRecord, FixRejectionCause};
@@ -56,12 +56,14 @@ impl FixState {
         let is_saved = self.start.only.is_some();
         match self.rejections_of(&finding.fingerprint).last() {
             None if is_saved && finding.class > RiskClass::R0 && !finding.is_built_in() => Ok(FixerKind::Proposal),
-            None if finding.fix.is_some() => Ok(own),
+            None if finding.fix.is_some() && !matches!(finding.grade, FixGrade::Withheld(_)) => Ok(own),
+            Some(last) if last.is_a_suggestion() => Err(format!("its fix is only suggested: {}", last.record.reason)),
             _ if self.may_ask_an_agent(finding) => Ok(FixerKind::Agent),
             Some(last) => Err(format!(
                 "attempt {} was rejected: {}",
                 last.contract.attempt, last.record.reason
             )),
+            None if let FixGrade::Withheld(why) = &finding.grade => Err(format!("its fix is only suggested: {why}")),
             None => match &finding.obstacle {
                 Some(obstacle) => Err(obstacle.clone()),
                 None => Err("it comes with no fix. For an agent's, add --engine NAME".to_owned()),
@@ -175,7 +177,10 @@ impl FixState {
 
     /// The stop for a loop that has nothing left to try.
     fn ending(&self) -> FixStop {
-        let was_tried = |finding: &ScanFinding| self.rejections_of(&finding.fingerprint).next().is_some();
+        let was_tried = |finding: &ScanFinding| {
+            let mut rejections = self.rejections_of(&finding.fingerprint);
+            rejections.any(|attempt| !attempt.is_a_suggestion())
+        };
         let mut rejections = self
             .wanted()
             .flat_map(|finding| self.rejections_of(&finding.fingerprint));
@@ -225,7 +230,7 @@ impl FixState {
     fn stop_for_a_streak(&self) -> Option<FixStop> {
         let streak = self.attempts[self.earlier_attempts..].last_chunk::<MAX_STREAK>()?;
         let last = &streak[MAX_STREAK - 1].record;
-        let cause = last.cause?;
+        let cause = last.cause.filter(|cause| *cause != FixRejectionCause::Untested)?;
         let is_alike =
             |attempt: &FixAttempt| attempt.contract.fixer == FixerKind::Agent && attempt.record.cause == Some(cause);
         if !streak.iter().all(is_alike) {

@@ -59,6 +59,8 @@ pub enum FixRejectionCause {
     ScannerFailed,
     Regression,
     WeakTest,
+    /// No passing test can speak for it, so it is only suggested. That holds for each of the suspects by itself.
+    Untested,
     /// An engine ended or stalled with no report.
     NoReport,
     /// An engine said that it cannot work now, or its supervisor died.
@@ -115,6 +117,9 @@ pub struct FixVerification {
     pub failed_before: usize,
     pub first_failures: Vec<String>,
     pub mutant_caught: Option<String>,
+    /// The ids of the findings whose fixes change only code that a passing test has executed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub executed: Vec<String>,
     pub logs: Vec<CommandLogFile>,
 }
 
@@ -158,6 +163,10 @@ impl FixAttempt {
             record,
             contract,
         }
+    }
+
+    pub fn is_a_suggestion(&self) -> bool {
+        self.record.cause == Some(FixRejectionCause::Untested)
     }
 
     pub fn accepted(&self) -> Option<&FixCandidate> {

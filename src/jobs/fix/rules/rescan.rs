@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::contract::FixContract;
-use super::finding::{ScanFinding, independent};
+use super::finding::{FixGrade, ScanFinding, independent};
 use super::record::{FixRejection, FixRejectionCause};
 
 fn count<'a, K: Ord>(
@@ -33,7 +33,7 @@ fn unclosed<'a, K: Ord>(
     claimed.iter().copied().filter(|finding| stays(key(finding))).collect()
 }
 
-/// The findings that the candidate has brought about, and that come with a fix within its contract.
+/// The findings that the candidate has brought about, and that come with a safe fix within its contract.
 pub fn follow_ups<'a>(
     contract: &FixContract,
     before: &'a [ScanFinding],
@@ -46,6 +46,7 @@ pub fn follow_ups<'a>(
     let is_a_follow_up = |finding: &&ScanFinding| {
         let count_in = |counts: &BTreeMap<_, usize>| counts.get(&finding.kind()).copied().unwrap_or(0);
         !finding.edits().is_empty()
+            && finding.grade == FixGrade::Safe
             && finding.class <= contract.class
             && finding.paths().all(|path| contract.permitted_paths.contains(path))
             && count_in(&new) + count_in(&fixed) > count_in(&old)

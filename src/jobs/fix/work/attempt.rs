@@ -36,6 +36,7 @@ use crate::model::ids::Revision;
 
 /// How often a scanner may fix what its own fix has brought about, as when a rewrite leaves an import unused.
 const MAX_FOLLOW_UPS: usize = 4;
+pub const CANDIDATE_PATCH: &str = "candidate.patch";
 
 /// What the attempts of one invocation share. All of it can be made again from the journal and `--out`.
 pub struct FixContext {
@@ -47,6 +48,8 @@ pub struct FixContext {
     fix_runners: OnceCell<FixCheckRunners>,
     /// The last two inventories that were recorded, each with its revision.
     revisions: Mutex<Vec<(String, Revision)>>,
+    /// The project as it was before any fix.
+    first: OnceCell<Revision>,
     measurements: SuiteResultCache,
 }
 
@@ -69,6 +72,7 @@ impl FixContext {
             saved_proposal,
             fix_runners: OnceCell::new(),
             revisions: Mutex::default(),
+            first: OnceCell::new(),
             measurements: SuiteResultCache::default(),
         }
     }
@@ -202,11 +206,21 @@ impl FixAttemptInProgress<'_> {
         let check_runner = fix_runners.verifying(config)?;
         let is_base = state.changes.is_empty();
         let folder = output_tree.attempt_folder(contract.attempt);
+        let first = context.first.get_or_try_init(|| {
+            if is_base {
+                return Ok(before.clone());
+            }
+            let undone = output_tree.before(state.changes.values());
+            let public = undone.filter(|(path, _)| sources.private.iter().all(|private| private != path));
+            fix_runners.store().record(Some(&before), public)
+        })?;
         let check = FixCandidateCheck {
             config,
             check_runner,
             known: &context.measurements,
             contract,
+            findings: &state.findings,
+            first,
             before: &before,
             is_base,
             cancel_token,
@@ -268,7 +282,7 @@ impl FixAttemptInProgress<'_> {
                 .context
                 .output_tree
                 .patch(&config.repository, candidate.changes.iter())?;
-            files::replace(&folder.join("candidate.patch"), patch)?;
+            files::replace(&folder.join(CANDIDATE_PATCH), patch)?;
             faults::point("candidate");
             let changed_files = sources.public_among(draft.keys().map(Path::new));
             let after = fix_runners.store().record(Some(check.before), changed_files)?;
@@ -277,12 +291,12 @@ impl FixAttemptInProgress<'_> {
             let follow_ups = rescan::follow_ups(contract, &state.findings, &findings);
             if rounds_left == 0 || follow_ups.is_empty() {
                 rescan::judge(contract, &state.findings, &findings)?;
-                check.run(&after, &candidate, &mut self.record.verification)?;
+                check.run(&after, &draft, &candidate, &mut self.record.verification)?;
                 self.context.revisions.lock().push((candidate.inventory, after));
                 return Ok(findings);
             }
             rounds_left -= 1;
-            for (path, rewrite) in fixers::draft(contract, &follow_ups, &sources.root)? {
+            for (path, rewrite) in fixers::draft(&follow_ups, &sources.root)? {
                 if let Some(earlier) = draft.get_mut(&path) {
                     earlier.new = rewrite.new;
                 } else {
@@ -322,7 +336,7 @@ impl FixAttemptInProgress<'_> {
         };
         let mut draft = match &proposal {
             Some(proposal) => proposal.draft(sources)?,
-            None => fixers::draft(contract, &contract.among(&state.findings), &sources.root)?,
+            None => fixers::draft(&contract.among(&state.findings), &sources.root)?,
         };
         draft.retain(|_, rewrite| rewrite.old.as_ref() != Some(&rewrite.new));
         if draft.is_empty() {
@@ -370,7 +384,9 @@ impl FixAttemptInProgress<'_> {
 
     fn accept(&mut self, closed: usize) {
         let tests = match &self.record.verification {
-            Some(verification) if verification.tests_passed > 0 => describe_tests(verification),
+            Some(verification) if verification.tests_passed > 0 => {
+                describe_tests(verification, self.contract.findings.len())
+            }
             _ => "no test passes in this project, so it is untested".to_owned(),
         };
         self.record.outcome = FixOutcome::Accepted;
@@ -378,10 +394,12 @@ impl FixAttemptInProgress<'_> {
     }
 }
 
-fn describe_tests(verification: &FixVerification) -> String {
+fn describe_tests(verification: &FixVerification, fixes: usize) -> String {
     let mut text = format!("{} test(s) pass", verification.tests_passed);
     if let Some(mutant) = &verification.mutant_caught {
         text += &format!(", and it catches {mutant}");
+    } else {
+        text += &format!(", and execute {} of its {fixes} fix(es)", verification.executed.len());
     }
     if verification.failed_before > 0 {
         text += &format!("; {} failed before it too", verification.failed_before);

@@ -7,9 +7,8 @@ use anyhow::Result;
 
 use super::draft::{FileContent, FileRewrite, FixDraft};
 use super::error::FixError;
-use crate::jobs::fix::rules::contract::FixContract;
 use crate::jobs::fix::rules::finding::{ByteEdit, ScanFinding, SuggestedFix};
-use crate::jobs::fix::rules::record::FixRejectionCause;
+use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause};
 use crate::model::ids::sha256;
 
 /// What the fixes of a batch do to one file.
@@ -20,7 +19,7 @@ struct FileFixes<'a> {
 }
 
 /// Applies the findings' own fixes in memory. No two of them may overlap.
-pub fn draft(contract: &FixContract, findings: &[&ScanFinding], tree: &Path) -> Result<FixDraft, FixError> {
+pub fn draft(findings: &[&ScanFinding], tree: &Path) -> Result<FixDraft, FixError> {
     let mut by_path = BTreeMap::<&String, FileFixes>::new();
     for finding in findings {
         for edit in finding.edits() {
@@ -38,7 +37,9 @@ pub fn draft(contract: &FixContract, findings: &[&ScanFinding], tree: &Path) -> 
         let digest = sha256(&old.bytes);
         if edits.iter().any(|edit| edit.sha256 != digest) {
             let rejection = FixRejectionCause::Malformed.because(format!("its fix is for another {path}"));
-            return Err(rejection.in_file(path, contract).into());
+            let within = findings.iter().filter(|finding| finding.target.as_ref() == Some(path));
+            let suspects = within.map(|finding| finding.fingerprint.clone()).collect();
+            return Err(FixRejection { suspects, ..rejection }.into());
         }
         let new = FileContent {
             bytes: apply(edits, &old.bytes),

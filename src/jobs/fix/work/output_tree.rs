@@ -83,6 +83,16 @@ impl FixOutputTree {
 
     /// Writes a draft into the copy. Both sides of each file are saved first, so that it can be undone from any point.
     pub fn write_candidate(&self, number: usize, draft: &FixDraft) -> Result<Vec<FixChange>> {
+        let changes = self.save(draft)?;
+        files::replace(&self.out.join(PENDING), serde_json::to_vec(&(number, &changes))?)?;
+        for change in &changes {
+            self.put(&change.path, Some(&change.after))?;
+        }
+        Ok(changes)
+    }
+
+    /// Saves both sides of each file of a draft, from which its patch can be made.
+    pub fn save(&self, draft: &FixDraft) -> Result<Vec<FixChange>> {
         files::make_folder(&self.out.join("blobs"))?;
         let mut changes = Vec::new();
         for (path, FileRewrite { old, new }) in draft {
@@ -97,11 +107,19 @@ impl FixOutputTree {
                 after,
             });
         }
-        files::replace(&self.out.join(PENDING), serde_json::to_vec(&(number, &changes))?)?;
-        for change in &changes {
-            self.put(&change.path, Some(&change.after))?;
-        }
         Ok(changes)
+    }
+
+    /// The files as they were before these changes, each with its mode and its content.
+    pub fn before<'a>(
+        &self,
+        changes: impl Iterator<Item = &'a FixChange>,
+    ) -> impl Iterator<Item = (&'a Path, std::io::Result<(u32, Vec<u8>)>)> {
+        changes.filter_map(|change| Some((Path::new(&change.path), self.read_blob(change.before.as_ref()?))))
+    }
+
+    fn read_blob(&self, stamp: &FileModeAndDigest) -> std::io::Result<(u32, Vec<u8>)> {
+        Ok((stamp.mode, fs::read(self.blob(stamp))?))
     }
 
     fn save_blob(&self, content: &FileContent) -> Result<FileModeAndDigest> {
@@ -145,15 +163,9 @@ impl FixOutputTree {
         let folder = self.out.join("patch-store");
         files::remove(&folder)?;
         let store = repository.raw_store(&folder.join("store"))?;
-        let record_side = |stamp_in: fn(&FixChange) -> Option<&FileModeAndDigest>| {
-            let present = changes
-                .clone()
-                .filter_map(|change| Some((Path::new(&change.path), stamp_in(change)?)));
-            let read = |stamp: &FileModeAndDigest| Ok((stamp.mode, fs::read(self.blob(stamp))?));
-            store.record(None, present.map(|(path, stamp)| (path, read(stamp))))
-        };
-        let before = record_side(|change| change.before.as_ref())?;
-        let after = record_side(|change| Some(&change.after))?;
+        let before = store.record(None, self.before(changes.clone()))?;
+        let written = changes.map(|change| (Path::new(&change.path), self.read_blob(&change.after)));
+        let after = store.record(None, written)?;
         let patch = store.raw_patch(&before, &after)?;
         files::remove(&folder)?;
         Ok(patch)

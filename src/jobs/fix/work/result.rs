@@ -1,5 +1,6 @@
 //! What a loop leaves in `--out`: the tree, its patch and modes, and a report that can be checked against them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::attempt::FixContext;
 use super::inventory::FilesToScan;
 use super::output_tree::RESULT;
+use super::suggestions::{self, SUGGESTIONS};
 use crate::git::raw_files;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
@@ -39,6 +41,9 @@ pub struct FixReport {
     /// What a patch cannot say, and a script that sets them.
     pub modes: Vec<FileModeChange>,
     pub modes_script: Option<PathBuf>,
+    /// The accepted fixes whose code a passing test has executed, and the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fixes: Option<AcceptedFixes>,
     pub unresolved: Vec<UnresolvedFinding>,
     pub baseline_inventory: String,
     pub result_inventory: String,
@@ -66,6 +71,38 @@ pub struct UnresolvedFinding {
     #[serde(flatten)]
     pub finding: ScanFindingSummary,
     pub reason: String,
+    /// The patch that holds a fix which is only suggested.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<PathBuf>,
+}
+
+/// The findings that were fixed, by whether a passing test executed the code that their fixes changed.
+#[derive(Default, Serialize, Deserialize)]
+pub struct AcceptedFixes {
+    pub tested: Vec<ScanFindingSummary>,
+    pub untested: Vec<ScanFindingSummary>,
+}
+
+impl AcceptedFixes {
+    fn of(attempts: &[FixAttempt]) -> AcceptedFixes {
+        let mut fixes = AcceptedFixes::default();
+        for attempt in attempts.iter().filter(|attempt| attempt.accepted().is_some()) {
+            let executed: BTreeSet<_> = attempt
+                .record
+                .verification
+                .iter()
+                .flat_map(|seen| &seen.executed)
+                .collect();
+            for finding in attempt.contract.findings.iter().cloned() {
+                if executed.contains(&finding.id) {
+                    fixes.tested.push(finding);
+                } else {
+                    fixes.untested.push(finding);
+                }
+            }
+        }
+        fixes
+    }
 }
 
 impl FixReport {
@@ -78,7 +115,7 @@ impl FixReport {
 
 /// Removes the last result's files, since an invocation that is killed must leave nothing that passes for its own.
 pub fn withdraw(out: &Path) -> Result<()> {
-    for name in [REPORT, PATCH, MODES] {
+    for name in [REPORT, PATCH, MODES, SUGGESTIONS] {
         files::remove(&out.join(name))?;
     }
     Ok(())
@@ -91,8 +128,10 @@ pub fn publish(context: &FixContext, state: &FixState) -> Result<FixReport> {
     chain::validate(state.first_inventory(), &state.attempts, &state.inventory).map_err(|why| anyhow!(why))?;
     let has_a_tree = state.baseline.is_some();
     let modes: Vec<_> = state.changes.values().filter_map(mode_of).collect();
+    let mut suggested = BTreeMap::new();
     if has_a_tree {
         context.output_tree.restore_accepted(state)?;
+        suggested = suggestions::write(context, state)?;
         files::replace(&out.join(PATCH), whole_patch(context, state)?)?;
         files::replace(&out.join(MODES), modes_script(&modes)?)?;
         fs::rename(context.output_tree.tree(), out.join(RESULT))?;
@@ -101,6 +140,7 @@ pub fn publish(context: &FixContext, state: &FixState) -> Result<FixReport> {
     let unresolved = state.wanted().map(|finding| UnresolvedFinding {
         finding: finding.summary.clone(),
         reason: state.fixer_for(finding).err().unwrap_or_else(|| unreached.clone()),
+        suggestion: suggested.remove(&finding.id),
     });
     let written = |name: &str| has_a_tree.then(|| out.join(name));
     let mut report = FixReport {
@@ -111,6 +151,7 @@ pub fn publish(context: &FixContext, state: &FixState) -> Result<FixReport> {
         patch: written(PATCH),
         modes,
         modes_script: written(MODES),
+        fixes: Some(AcceptedFixes::of(&state.attempts)),
         unresolved: unresolved.collect(),
         baseline_inventory: state.first_inventory().to_owned(),
         result_inventory: state.inventory.clone(),

@@ -10,7 +10,7 @@ pub use super::config::ScanProfile;
 use super::error::FixError;
 use super::inventory::FilesToScan;
 use super::runners::FixCheckRunners;
-use super::{assertions, scanners, untested};
+use super::{assertions, scanners, untested, withholding};
 use crate::checks::job::BuildCache;
 use crate::git::sandbox_policy::is_key;
 use crate::host::process::cancel::CancelToken;
@@ -82,11 +82,21 @@ fn complete(
     if asserted.contains(&MISSING_TEST) {
         raw_findings.extend(untested::check(sources)?);
     }
+    withholding::apply(sources, &mut raw_findings);
     note_obstacles(sources, &mut raw_findings);
     if asserted.iter().any(|name| *name != MISSING_TEST) {
         raw_findings.extend(assertions::check(sources, &config.repository, |name| {
             asserted.contains(&name)
         })?);
+    }
+    if !raw_findings.is_empty() {
+        let links = config.repository.links_kept_as_files()?;
+        raw_findings.retain(|finding| {
+            finding
+                .target
+                .as_ref()
+                .is_none_or(|path| !links.contains(Path::new(path)))
+        });
     }
     let raised = |assertion: &str| {
         classes

@@ -55,7 +55,7 @@ pub fn run(
     let receipt = outcome.map_err(Fault::setup_failed)?;
     cancel_token.ensure_not_cancelled()?;
 
-    let stderr = read_stderr(&files.join("stderr")).unwrap_or_default();
+    let stderr = read_left_text(&files.join("stderr")).unwrap_or_default();
     let read = || {
         // By custom, 1 is for findings. With no finding to show for it, it is a crash too.
         ensure!(
@@ -75,7 +75,13 @@ pub fn run(
             "it wrote no SARIF on stdout ({})",
             receipt.ending()
         );
-        let found = sarif::read(&output, sources, &[&root, &check_runner.repository.root])?;
+        let roots = [root.as_path(), &check_runner.repository.root];
+        let found = if command.trim() == "ruff" {
+            let settings = read_left_text(&files.join("settings")).unwrap_or_default();
+            sarif::read_ruff(&output, &settings, sources, &roots)?
+        } else {
+            sarif::read(&output, sources, &roots)?
+        };
         ensure!(
             receipt.passed() || !found.is_empty(),
             "it failed ({}) with no finding",
@@ -110,8 +116,8 @@ fn scan_failed(command: &str, error: &anyhow::Error, stderr: &str) -> FixError {
     FixStopReason::ScanFailed.because(detail.trim_end()).into()
 }
 
-/// The end of its stderr. The scanner could have left anything under that name.
-fn read_stderr(file: &Path) -> Option<String> {
+/// The end of a file that the scanner was to write. It could have left anything under that name.
+fn read_left_text(file: &Path) -> Option<String> {
     let (bytes, _) = files::read_end(file, 1 << 20).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }

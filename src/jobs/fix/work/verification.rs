@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use parking_lot::Mutex;
 
+use super::draft::FixDraft;
 use super::error::FixError;
+use super::execution::{self, ExecutedFixes};
 use super::runners::FixConfig;
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::contract::{FixContract, FixerKind};
+use crate::jobs::fix::rules::finding::ScanFinding;
 use crate::jobs::fix::rules::record::{FixCandidate, FixRejectionCause, FixVerification};
 use crate::jobs::fix::rules::stop::FixStopReason;
 use crate::model::ids::{Revision, TreeId};
@@ -20,6 +23,9 @@ use crate::proof::fix_check::{FixCheck, SuiteResult};
 #[derive(Default)]
 pub struct SuiteResultCache {
     suite_results: Mutex<BTreeMap<TreeId, SuiteResult>>,
+    /// The run on the project as it was before any fix.
+    first: Mutex<Option<SuiteResult>>,
+    executed: ExecutedFixes,
     toolchain: Mutex<Option<Vec<String>>>,
 }
 
@@ -29,6 +35,10 @@ pub struct FixCandidateCheck<'a> {
     pub check_runner: &'a CheckRunner,
     pub known: &'a SuiteResultCache,
     pub contract: &'a FixContract,
+    /// All the findings of `before`.
+    pub findings: &'a [ScanFinding],
+    /// The project as it was before any fix.
+    pub first: &'a Revision,
     pub before: &'a Revision,
     /// Whether `before` is the user's own code, with no fix in it yet.
     pub is_base: bool,
@@ -36,7 +46,8 @@ pub struct FixCandidateCheck<'a> {
 }
 
 impl FixCandidateCheck<'_> {
-    /// Stops the loop, before anything is paid for, if no test could speak against a fix that is not our own.
+    /// Stops the loop, before anything is paid for, if no test could speak against a fix that is not our own. Rejects
+    /// the scanners' fixes that need a test of their own code and have none.
     pub fn ensure_tests_can_judge(&self) -> Result<(), FixError> {
         let mut verifier = FixCheck::open(self.check_runner, self.before, self.cancel_token, &self.config.progress)?;
         let before = self.baseline(&mut verifier, self.before)?;
@@ -48,16 +59,21 @@ impl FixCandidateCheck<'_> {
         } else {
             None
         };
-        match verifier.why_unreliable(&before)?.or(foreign) {
-            Some(why) => Err(unsafe_verifier(&why)),
-            None => Ok(()),
+        if let Some(why) = verifier.why_unreliable(&before)?.or(foreign) {
+            return Err(unsafe_verifier(&why));
         }
+        let mut doubted = self.contract.among(self.findings);
+        doubted.retain(|finding| self.contract.fixer == FixerKind::Scanner && execution::needs_a_test(finding));
+        let executed = &self.known.executed;
+        executed.measure(&mut verifier, &before, &doubted, self.findings)?;
+        Ok(executed.ensure_none_lacks_a_test(&doubted)?)
     }
 
     /// Runs the tests on the candidate. It fills `record` in, even if it then rejects the candidate.
     pub fn run(
         &self,
         after: &Revision,
+        draft: &FixDraft,
         candidate: &FixCandidate,
         record: &mut Option<FixVerification>,
     ) -> Result<(), FixError> {
@@ -66,7 +82,7 @@ impl FixCandidateCheck<'_> {
             candidate: candidate.inventory.clone(),
             ..FixVerification::default()
         });
-        let outcome = self.judge(&mut verifier, after, candidate.class, record);
+        let outcome = self.judge(&mut verifier, after, draft, candidate.class, record);
         record.logs = verifier.into_logs();
         outcome
     }
@@ -75,6 +91,7 @@ impl FixCandidateCheck<'_> {
         &self,
         verifier: &mut FixCheck,
         after: &Revision,
+        draft: &FixDraft,
         class: RiskClass,
         record: &mut FixVerification,
     ) -> Result<(), FixError> {
@@ -120,14 +137,65 @@ impl FixCandidateCheck<'_> {
         if let Some(target) = &self.contract.test_for {
             let caught = verifier.catch_a_mutant(after, [&old, &new], target)?;
             record.mutant_caught = Some(caught.map_err(|why| FixRejectionCause::WeakTest.because(why))?);
+            record.executed = vec![self.contract.findings[0].id.clone()];
+        } else if self.contract.fixer != FixerKind::BuiltIn {
+            self.ensure_first_tests_pass(verifier, &new, draft, class)?;
+            record.executed = self.executed(verifier, [&old, &new], draft)?;
         }
         Ok(())
+    }
+
+    /// A fix to a test may have weakened it, so the tests as they were before any fix judge the product too.
+    fn ensure_first_tests_pass(
+        &self,
+        verifier: &mut FixCheck,
+        new: &SuiteResult,
+        draft: &FixDraft,
+        class: RiskClass,
+    ) -> Result<(), FixError> {
+        let changed: Vec<_> = draft.keys().map(String::as_str).collect();
+        let Some(revision) = verifier.with_first_tests(self.first, new, &changed)? else {
+            return Ok(());
+        };
+        let known = self.known.first.lock().clone();
+        let mut first = verifier.baseline(self.first, self.first, known, false)?;
+        *self.known.first.lock() = Some(first.clone());
+        if class == RiskClass::R3 {
+            first.forbid_reruns();
+        }
+        let mut under_first_tests = verifier.candidate(&revision, &first)?;
+        match verifier.regressions(&mut first, &mut under_first_tests, false)? {
+            Some(broken) => Err(FixRejectionCause::Regression
+                .because(format!("it breaks the tests as they were before any fix: {broken}"))
+                .into()),
+            None => Ok(()),
+        }
+    }
+
+    /// The ids of the contract's findings whose fixes a passing test executes.
+    fn executed(
+        &self,
+        verifier: &mut FixCheck,
+        sides: [&SuiteResult; 2],
+        draft: &FixDraft,
+    ) -> Result<Vec<String>, FixError> {
+        let mut own = self.contract.among(self.findings);
+        if !self.contract.fixer.is_a_model() {
+            self.known.executed.measure(verifier, sides[0], &own, self.findings)?;
+            own.retain(|finding| self.known.executed.has(finding));
+        } else if !execution::ensure_repair_is_executed(verifier, sides, draft)? {
+            own.clear();
+        }
+        Ok(own.iter().map(|finding| finding.id.clone()).collect())
     }
 
     fn baseline(&self, verifier: &mut FixCheck, suite_source: &Revision) -> Result<SuiteResult, FixError> {
         let known = self.known.suite_results.lock().get(&self.before.tree).cloned();
         let suite_result = verifier.baseline(self.before, suite_source, known, self.is_base)?;
         *self.known.suite_results.lock() = [(self.before.tree.clone(), suite_result.clone())].into();
+        if self.before.tree == self.first.tree {
+            *self.known.first.lock() = Some(suite_result.clone());
+        }
         Ok(suite_result)
     }
 
@@ -156,7 +224,7 @@ impl FixCandidateCheck<'_> {
 fn unsafe_verifier(why: &str) -> FixError {
     let detail = format!(
         "The project's tests could miss a regression in the verifier: {why}\nMend that, or name the suite with \
-         --test-command. With --test-command '' fixes are accepted untested."
+         --test-command. With --test-command '' only fixes that are graded safe go in, untested."
     );
     FixStopReason::UnsafeVerifier.because(detail).into()
 }

@@ -1,7 +1,9 @@
 //! Reads a scanner's SARIF 2.1.0 as untrusted input, and writes our own.
 
 pub mod export;
+mod notebook;
 mod places;
+mod ruff;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -13,9 +15,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::inventory::FilesToScan;
 use crate::host::secrets::redaction::line;
 use crate::jobs::fix::rules::class::RiskClass;
-use crate::jobs::fix::rules::finding::{ByteEdit, RawScanFinding, SuggestedFix};
+use crate::jobs::fix::rules::finding::{ByteEdit, FixGrade, RawScanFinding, SuggestedFix};
 use places::{LineIndexedText, ResolvedSarifLocation};
-use wire::{SarifArtifactLocation, SarifLog, SarifRegion, SarifResult, SarifRun};
+use wire::{SAFE_TAG, SarifArtifactLocation, SarifLog, SarifRegion, SarifResult, SarifRun};
 
 const MAX_RESULTS: usize = 200_000;
 /// A warning with one of these words is about a file that was not wholly scanned.
@@ -47,8 +49,17 @@ pub fn read(bytes: &[u8], sources: &FilesToScan, roots: &[&Path]) -> Result<Vec<
         log.version
     );
     ensure!(!log.runs.is_empty(), "its SARIF holds no run");
+    read_runs(&log.runs, sources, roots)
+}
+
+/// The same for ruff's JSON. `settings` is what `ruff check --show-settings` has printed.
+pub fn read_ruff(bytes: &[u8], settings: &str, sources: &FilesToScan, roots: &[&Path]) -> Result<Vec<RawScanFinding>> {
+    read_runs(&[ruff::as_a_run(bytes, settings)?], sources, roots)
+}
+
+fn read_runs(runs: &[SarifRun], sources: &FilesToScan, roots: &[&Path]) -> Result<Vec<RawScanFinding>> {
     let mut found = Vec::new();
-    for run in &log.runs {
+    for run in runs {
         let results = run
             .results
             .as_ref()
@@ -125,9 +136,14 @@ impl SarifReader<'_> {
         };
         let obstacle = match place {
             ResolvedSarifLocation::Within(path) if self.sources.has_file(&path) => {
-                self.read_line(&mut finding, &path, region)?;
+                self.read_line(&mut finding, &path, region, result.cell())?;
+                // Ruff's own SARIF counts from the start of a cell, and does not say of which.
+                let is_misplaced = tool == "ruff" && path.ends_with(".ipynb") && result.cell().is_none();
                 finding.target = Some(path);
-                finding.fix = self.first_fix(result)?;
+                finding.fix = self.first_fix(result)?.filter(|_| !is_misplaced);
+                if finding.fix.is_some() {
+                    finding.grade = self.grade(result);
+                }
                 return Ok(finding);
             }
             ResolvedSarifLocation::Within(path) => {
@@ -146,11 +162,32 @@ impl SarifReader<'_> {
         Ok(finding)
     }
 
+    fn grade(&self, result: &SarifResult) -> FixGrade {
+        match result.properties["withheld"].as_str() {
+            Some(why) => FixGrade::Withheld(line(why, MAX_MESSAGE)),
+            None if self.run.tags_of(result).any(|tag| tag == SAFE_TAG) => FixGrade::Safe,
+            None => FixGrade::NeedsTests,
+        }
+    }
+
     /// Gives a finding the text of its line, and the digest of its file.
-    fn read_line(&mut self, finding: &mut RawScanFinding, path: &str, region: Option<&SarifRegion>) -> Result<()> {
+    fn read_line(
+        &mut self,
+        finding: &mut RawScanFinding,
+        path: &str,
+        region: Option<&SarifRegion>,
+        cell: Option<usize>,
+    ) -> Result<()> {
         let is_utf_16 = self.run.counts_utf_16();
         let file = self.file(path)?;
-        if finding.at.is_none()
+        if let Some(number) = cell {
+            let start = file
+                .cell(number)
+                .zip(region)
+                .and_then(|(cell, region)| cell.start_of(region));
+            // A whole notebook may be on one line, where only the offset tells two findings apart.
+            finding.at = start.map(|offset| (file.line_at(offset), offset));
+        } else if finding.at.is_none()
             && let Some(region) = region
             && let Some(bytes) = file.range(region, is_utf_16)
         {
@@ -167,7 +204,7 @@ impl SarifReader<'_> {
     fn first_fix(&mut self, result: &SarifResult) -> Result<Option<SuggestedFix>> {
         let mut first = None;
         for fix in &result.fixes {
-            let edits = self.edits(fix)?;
+            let edits = self.edits(fix, result.cell())?;
             if first.is_none() {
                 first = edits;
             }
@@ -176,7 +213,7 @@ impl SarifReader<'_> {
     }
 
     /// The edits of a fix, or `None` if it does not fit the files as they are.
-    fn edits(&mut self, fix: &wire::SarifFix) -> Result<Option<Vec<ByteEdit>>> {
+    fn edits(&mut self, fix: &wire::SarifFix, cell: Option<usize>) -> Result<Option<Vec<ByteEdit>>> {
         let is_utf_16 = self.run.counts_utf_16();
         let mut edits = Vec::new();
         for change in &fix.artifact_changes {
@@ -197,9 +234,12 @@ impl SarifReader<'_> {
                     None => Some(String::new()),
                 };
                 let Some(text) = text else { return Ok(None) };
-                let Some(bytes) = file.range(&replacement.deleted_region, is_utf_16) else {
-                    return Ok(None);
+                let region = &replacement.deleted_region;
+                let edit = match cell {
+                    Some(number) => file.cell(number).and_then(|cell| cell.edit(region, &text)),
+                    None => file.range(region, is_utf_16).map(|bytes| (bytes, text)),
                 };
+                let Some((bytes, text)) = edit else { return Ok(None) };
                 edits.push(ByteEdit {
                     path: path.clone(),
                     sha256: file.sha256.clone(),

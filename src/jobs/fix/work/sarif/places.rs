@@ -1,5 +1,6 @@
 //! Turns a URI into a path of the project's, and a region into bytes of that file.
 
+use std::cell::OnceCell;
 use std::iter::successors;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use url::Url;
 
+use super::notebook::{self, NotebookCell};
 use super::wire::{SarifArtifactLocation, SarifRegion, SarifRun};
 use crate::host::fs::files;
 use crate::model::ids::sha256;
@@ -66,6 +68,7 @@ pub struct LineIndexedText {
     pub sha256: String,
     /// Where each line starts. A byte-order mark is part of none.
     starts: Vec<usize>,
+    cells: OnceCell<Vec<NotebookCell>>,
 }
 
 impl LineIndexedText {
@@ -80,7 +83,16 @@ impl LineIndexedText {
             starts: [first].into_iter().chain(later).collect(),
             sha256: sha256(&bytes),
             bytes,
+            cells: OnceCell::new(),
         }
+    }
+
+    /// The cell with this number, counted from 1, if the file is a notebook.
+    pub fn cell(&self, number: usize) -> Option<&NotebookCell> {
+        let cells = self
+            .cells
+            .get_or_init(|| notebook::cells(&self.bytes).unwrap_or_default());
+        cells.get(number.checked_sub(1)?)
     }
 
     /// The bytes of a line, without its line break.

@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+/// A result or a rule with this tag has a fix that keeps the code's behaviour.
+pub const SAFE_TAG: &str = "autocode:safe";
+
 /// Declares the objects of the SARIF standard. Any field may be missing or null.
 macro_rules! objects {
     ($($name:ident { $($field:ident: $kind:ty),* })*) => {$(
@@ -66,6 +69,11 @@ impl SarifInvocation {
 }
 
 impl SarifResult {
+    /// The cell of a notebook that its regions count from, if they do not count from the start of the file.
+    pub fn cell(&self) -> Option<usize> {
+        self.properties["cell"].as_u64()?.try_into().ok()
+    }
+
     pub fn is_a_finding(&self) -> bool {
         let is_accepted =
             |suppression: &Value| suppression["status"].as_str().is_none_or(|status| status == "accepted");
