@@ -30,10 +30,12 @@ pub enum StretchExecution {
     NothingToExecute,
 }
 
-/// What the passing tests of `measured` do with each of `stretches`, which are of its revision.
+/// What the passing tests of `measured` do with each of `stretches`, which are of its revision. Only the tests
+/// in `only` count, unless that is empty.
 pub fn measure(
     suite_runner: &mut SuiteRunner,
     measured: &MeasuredSuite,
+    only: &[TestId],
     stretches: &[CodeStretch],
 ) -> Result<Vec<StretchExecution>, Fault> {
     let side = ChangeSide::of(&suite_runner.check_runner.repository, &measured.revision)?;
@@ -59,7 +61,7 @@ pub fn measure(
     let reached = if texts.is_empty() {
         BTreeSet::new()
     } else {
-        reached_by_passing_tests(suite_runner, measured, &side.rewritten(texts)?)?
+        reached_by_passing_tests(suite_runner, measured, only.to_vec(), &side.rewritten(texts)?)?
     };
     let execution = |marks: Option<BTreeSet<usize>>| match marks {
         Some(marks) if marks.is_empty() => StretchExecution::NothingToExecute,
@@ -72,10 +74,10 @@ pub fn measure(
 fn reached_by_passing_tests(
     suite_runner: &mut SuiteRunner,
     measured: &MeasuredSuite,
+    mut only: Vec<TestId>,
     marked: &Revision,
 ) -> Result<BTreeSet<usize>, Fault> {
-    let mut only = Vec::new();
-    if has_a_failure(&measured.results) {
+    if only.is_empty() && has_a_failure(&measured.results) {
         only.extend(passing(&measured.results).cloned());
     }
     let mut reached = BTreeSet::new();

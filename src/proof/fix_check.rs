@@ -13,7 +13,7 @@ use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::mutation::{self, MutationTarget};
 use super::runners::results::{TestResults, excerpt, key_line};
 use super::suite::AvailableSuiteCommands;
-use super::suite_runner::{SuiteRunner, time_limit_after};
+use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use super::syntax::Language;
 use super::{checkout, flaky_check, judge, out_of_reach, stale_copy, suite_detection};
 use crate::checks::CheckRunner;
@@ -49,6 +49,12 @@ impl SuiteResult {
             .iter()
             .filter(|(command, _)| calls.iter().all(|call| call.command != **command));
         self.results().count().passed + nameless.filter(|(_, ending)| ending.passed).count()
+    }
+
+    /// The tests that pass here and not in `later`.
+    pub fn lost_in<'a>(&'a self, later: &'a SuiteResult) -> impl Iterator<Item = &'a TestId> {
+        let tests = self.results().tests.keys();
+        tests.filter(|id| self.results().passes(id) && !later.results().passes(id))
     }
 
     /// The tests, files, linters and checks that fail, each with its reason.
@@ -104,10 +110,15 @@ impl SuiteResult {
     }
 
     fn failure(&self, id: &TestId) -> String {
-        match self.results().tests.get(id) {
-            Some(case) if case.outcome.is_failure() => format!("{} fails: {}", id.name, key_line(&case.detail)),
-            _ => format!("{} no longer runs", id.name),
-        }
+        describe_failure(self.results(), id)
+    }
+}
+
+fn describe_failure(results: &TestResults, id: &TestId) -> String {
+    match (results.tests.get(id), results.faults.first()) {
+        (Some(case), _) if case.outcome.is_failure() => format!("{} fails: {}", id.name, key_line(&case.detail)),
+        (None, Some(fault)) => format!("{} no longer runs: {}", id.name, key_line(&fault.text)),
+        _ => format!("{} no longer runs", id.name),
     }
 }
 
@@ -263,30 +274,46 @@ impl<'a> FixCheck<'a> {
     pub fn execution(
         &mut self,
         suite_result: &SuiteResult,
+        only: &[TestId],
         stretches: &[CodeStretch],
     ) -> Result<Vec<StretchExecution>, Fault> {
         if suite_result.passed() == 0 {
             return Ok(vec![StretchExecution::NotExecuted; stretches.len()]);
         }
-        execution::measure(&mut self.suite_runner, &suite_result.measured, stretches)
+        execution::measure(&mut self.suite_runner, &suite_result.measured, only, stretches)
     }
 
-    /// The revision of `after` with the tests of `first`. It is `None` if it has those already, or if none of the
-    /// `changed` paths is the product's.
+    /// `candidate` with the tests of `first`, and the paths of the product in which those two differ. `suite_result`
+    /// shows whether the suite has doctests.
     pub fn with_first_tests(
         &self,
         first: &Revision,
-        after: &SuiteResult,
-        changed: &[&str],
-    ) -> Result<Option<Revision>, Fault> {
-        let candidate = &after.measured.revision;
+        candidate: &Revision,
+        suite_result: &SuiteResult,
+    ) -> Result<(Revision, Vec<String>), Fault> {
         let change = SourceChange::between(&self.suite_runner.check_runner.repository, first, candidate)?;
-        if !change.paths(FileRole::Product).any(|path| changed.contains(&path)) {
-            return Ok(None);
-        }
-        let has_doctests = after.results().tests.values().any(|case| case.title.is_empty());
-        let revision = change.with_old_tests(has_doctests)?;
-        Ok((revision.tree != candidate.tree && revision.tree != first.tree).then_some(revision))
+        let has_doctests = suite_result.results().tests.values().any(|case| case.title.is_empty());
+        let product = change.paths(FileRole::Product).map(str::to_owned).collect();
+        Ok((change.with_old_tests(has_doctests)?, product))
+    }
+
+    /// Runs these tests of `baseline` on `revision`, and describes the first that does not pass.
+    pub fn first_failure(
+        &mut self,
+        revision: &Revision,
+        baseline: &SuiteResult,
+        tests: &[TestId],
+    ) -> Result<Option<String>, Fault> {
+        self.suite_runner.check_runner.begin_source(revision);
+        let suite_run = SuiteRun::of(
+            "the broken tests, on some of the fixes",
+            &baseline.measured.suite,
+            tests,
+        )
+        .limited_to(time_limit_after(baseline.measured.took));
+        let results = self.suite_runner.run(revision, suite_run)?;
+        let failing = tests.iter().find(|id| !results.passes(id));
+        Ok(failing.map(|id| describe_failure(&results, id)))
     }
 
     /// The versions of the programs behind its suite, as they answer within the sandbox.

@@ -2,6 +2,7 @@
 
 mod agents;
 mod bad_input;
+mod batches;
 mod built_in;
 mod classes;
 mod execution;

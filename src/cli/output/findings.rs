@@ -10,7 +10,7 @@ use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, styled};
 use crate::jobs::fix::rules::contract::FixerKind;
 use crate::jobs::fix::rules::finding::ScanFinding;
 use crate::jobs::fix::rules::machine::FixStopReason;
-use crate::jobs::fix::rules::record::FixAttempt;
+use crate::jobs::fix::rules::record::{FixAttempt, FixRejectionCause};
 use crate::jobs::fix::work::result::{AcceptedFixes, FixReport};
 
 /// Past this many, the findings that remain are counted.
@@ -57,16 +57,15 @@ pub fn table(findings: &[ScanFinding]) -> String {
 
 pub fn verdict(attempt: &FixAttempt) -> String {
     let what = match (&attempt.contract.findings[..], attempt.contract.fixer) {
-        (several @ [_, _, ..], _) if attempt.is_a_suggestion() => {
-            format!("{} of {} fixes", attempt.record.suspects.len(), several.len())
-        }
         ([only], FixerKind::Agent) => format!("the agent's fix for {}", only.title()),
         ([only], _) => format!("the fix for {}", only.title()),
-        (several, _) => format!("{} fixes together", several.len()),
+        (several, _) if attempt.record.left_out.is_empty() => format!("{} fixes together", several.len()),
+        (several, _) if attempt.carried().next().is_none() => format!("each of {} fixes, first", several.len()),
+        (several, _) => format!("{} of {} fixes together", attempt.carried().count(), several.len()),
     };
     let outcome = if attempt.accepted().is_some() {
         styled(GOOD, "Accepted")
-    } else if attempt.is_a_suggestion() {
+    } else if attempt.record.cause == Some(FixRejectionCause::Untested) {
         styled(NOTICE, "Only suggested")
     } else {
         styled(BAD, "Rejected")

@@ -43,7 +43,7 @@ fn fixes_whose_offsets_overlap_are_made_one_after_the_other() {
         read_fixed_file(&report, "a.py"),
         "\u{feff}import re\r\n\r\nx = '😀' + 'a', re, re is not None\r\n"
     );
-    assert_eq!(verdicts(&report), "accepted accepted accepted");
+    assert_eq!(verdicts(&report), "accepted");
     assert_mentions(&report["attempts"][0]["reason"], "untested");
 }
 
@@ -234,7 +234,7 @@ fn a_scanners_fix_must_fit_its_file_change_it_and_close_its_finding() {
     assert_rejected(
         &attempt(run("bad", 4, json!({}))),
         "no_improvement",
-        "it changes nothing",
+        "a fresh scan still finds",
     );
     assert_rejected(
         &attempt(run("good", 4, json!({}))),

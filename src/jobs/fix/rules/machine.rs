@@ -10,7 +10,7 @@ use super::chain::LastFixAttemptLink;
 use super::contract::FixContract;
 use super::finding::{ScanFinding, ScanFindingSummary};
 use super::policy::{FixBudgetAmounts, FixPolicy};
-use super::record::{FixAttempt, FixRecord, FixRejectionCause};
+use super::record::{FixAttempt, FixRecord, FixRejectionCause, RejectedTry};
 use super::state::FixBaseline;
 pub use super::state::{FixStart, FixState};
 pub use super::stop::FixStopReason;
@@ -253,18 +253,19 @@ impl FixState {
 
     /// A person may have changed the policy, a limit, the test command or the engine since the last invocation.
     fn forget_mendable_rejections(&mut self) {
-        let is_mendable = |at: usize| match self.attempts[at].record.cause {
-            Some(FixRejectionCause::Policy | FixRejectionCause::Budget | FixRejectionCause::NoReport) => true,
+        let is_mendable = |tried: RejectedTry| match tried.cause {
+            FixRejectionCause::Policy | FixRejectionCause::Budget | FixRejectionCause::NoReport => true,
             // An agent's suggestion is not paid for twice.
-            Some(FixRejectionCause::Untested) => !self.attempts[at].contract.fixer.is_a_model(),
+            FixRejectionCause::Untested => !tried.contract.fixer.is_a_model(),
             _ => false,
         };
-        for attempts in self.rejections.values_mut() {
-            attempts.retain(|at| !is_mendable(*at));
+        for (fingerprint, attempts) in &mut self.rejections {
+            attempts.retain(|at| !self.attempts[*at].rejection_of(fingerprint).is_some_and(is_mendable));
         }
     }
 
-    /// A rejection counts against a finding that was alone in its attempt. A rejected batch is split in two.
+    /// A rejection counts against a finding that was left out of its attempt, or was alone in it. A rejected batch is
+    /// split in two, unless the fix to blame was found and left out.
     fn note_outcome(&mut self, attempt: &FixAttempt) {
         let FixAttempt { contract, record, .. } = attempt;
         for (_, part) in &mut self.split_batches {
@@ -273,25 +274,29 @@ impl FixState {
             }
         }
         self.split_batches.retain(|(_, part)| !part.is_empty());
-        if matches!(record.cause, None | Some(FixRejectionCause::Interrupted)) {
-            return;
-        }
-        if let [only] = &contract.findings[..] {
-            self.rejections
-                .entry(only.fingerprint.clone())
-                .or_default()
-                .push(self.attempts.len());
-            return;
-        }
-        if record.cause == Some(FixRejectionCause::Untested) {
-            for fingerprint in &record.suspects {
-                let rejections = self.rejections.entry(fingerprint.clone()).or_default();
-                rejections.push(self.attempts.len());
+        let left_out = record
+            .left_out
+            .iter()
+            .filter(|(_, own)| own.cause != FixRejectionCause::Deferred);
+        let mut rejected: Vec<_> = left_out.map(|(fingerprint, _)| fingerprint).collect();
+        let is_explained = record
+            .suspects
+            .iter()
+            .any(|suspect| record.left_out.contains_key(suspect));
+        if !matches!(record.cause, None | Some(FixRejectionCause::Interrupted)) && !is_explained {
+            match Vec::from_iter(attempt.carried())[..] {
+                [] => {}
+                [only] => rejected.push(&only.fingerprint),
+                ref several => {
+                    for part in split_batch(several, &record.suspects) {
+                        self.split_batches.push((contract.fixer, part.into_iter().collect()));
+                    }
+                }
             }
-            return;
         }
-        for part in split_batch(&contract.findings, &record.suspects) {
-            self.split_batches.push((contract.fixer, part.into_iter().collect()));
+        for fingerprint in rejected {
+            let rejections = self.rejections.entry(fingerprint.clone()).or_default();
+            rejections.push(self.attempts.len());
         }
     }
 
@@ -312,7 +317,7 @@ impl FixState {
 
 /// The fingerprints of a rejected batch in two parts, in the order in which they are to be tried. The suspects come
 /// last. If they are none or all of the batch, it is cut near its middle.
-fn split_batch(findings: &[ScanFindingSummary], suspects: &[String]) -> [Vec<String>; 2] {
+fn split_batch(findings: &[&ScanFindingSummary], suspects: &[String]) -> [Vec<String>; 2] {
     let suspects: BTreeSet<_> = suspects.iter().collect();
     let mut batch: Vec<_> = findings.iter().map(|finding| finding.fingerprint.clone()).collect();
     let suspected = batch

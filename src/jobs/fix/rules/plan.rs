@@ -2,10 +2,10 @@
 
 use super::class::RiskClass;
 use super::contract::{FixContract, FixerKind};
-use super::finding::{FixGrade, ScanFinding, independent};
+use super::finding::{FixGrade, ScanFinding};
 use super::next_contract;
 use super::policy::FixBudgetAmounts;
-use super::record::{FixAttempt, FixRecord, FixRejectionCause};
+use super::record::{FixAttempt, FixRecord, FixRejectionCause, RejectedTry};
 use super::state::FixState;
 use super::stop::{FixStop, FixStopReason, out_of};
 
@@ -35,12 +35,9 @@ impl FixState {
     }
 
     /// The rejections that count against a finding, oldest first.
-    pub fn rejections_of(&self, fingerprint: &str) -> impl Iterator<Item = &FixAttempt> {
-        self.rejections
-            .get(fingerprint)
-            .into_iter()
-            .flatten()
-            .map(|at| &self.attempts[*at])
+    pub fn rejections_of<'a>(&'a self, fingerprint: &'a str) -> impl Iterator<Item = RejectedTry<'a>> {
+        let attempts = self.rejections.get(fingerprint).into_iter().flatten();
+        attempts.filter_map(|at| self.attempts[*at].rejection_of(fingerprint))
     }
 
     /// Who tries it next, or why nobody does.
@@ -57,11 +54,13 @@ impl FixState {
         match self.rejections_of(&finding.fingerprint).last() {
             None if is_saved && finding.class > RiskClass::R0 && !finding.is_built_in() => Ok(FixerKind::Proposal),
             None if finding.fix.is_some() && !matches!(finding.grade, FixGrade::Withheld(_)) => Ok(own),
-            Some(last) if last.is_a_suggestion() => Err(format!("its fix is only suggested: {}", last.record.reason)),
+            Some(last) if last.cause == FixRejectionCause::Untested => {
+                Err(format!("its fix is only suggested: {}", last.reason))
+            }
             _ if self.may_ask_an_agent(finding) => Ok(FixerKind::Agent),
             Some(last) => Err(format!(
                 "attempt {} was rejected: {}",
-                last.contract.attempt, last.record.reason
+                last.contract.attempt, last.reason
             )),
             None if let FixGrade::Withheld(why) = &finding.grade => Err(format!("its fix is only suggested: {why}")),
             None => match &finding.obstacle {
@@ -91,7 +90,7 @@ impl FixState {
             return false;
         }
         let mut rejections = self.rejections_of(&finding.fingerprint);
-        let is_too_large = rejections.any(|attempt| attempt.record.cause == Some(FixRejectionCause::Budget));
+        let is_too_large = rejections.any(|tried| tried.cause == FixRejectionCause::Budget);
         let causes = self.model_causes(finding);
         let is_given_up =
             causes.len() >= MAX_TRIES || causes.contains(&FixRejectionCause::NoImprovement) || repeats(&causes);
@@ -102,8 +101,8 @@ impl FixState {
     fn model_causes(&self, finding: &ScanFinding) -> Vec<FixRejectionCause> {
         let tries = self
             .rejections_of(&finding.fingerprint)
-            .filter(|attempt| attempt.contract.fixer.is_a_model());
-        tries.filter_map(|attempt| attempt.record.cause).collect()
+            .filter(|tried| tried.contract.fixer.is_a_model());
+        tries.map(|tried| tried.cause).collect()
     }
 
     /// The contract for the next attempt, or the reason to stop.
@@ -170,26 +169,23 @@ impl FixState {
         }
         if fixer.is_a_model() {
             batch.truncate(1);
-            return batch;
         }
-        independent(batch)
+        batch
     }
 
     /// The stop for a loop that has nothing left to try.
     fn ending(&self) -> FixStop {
         let was_tried = |finding: &ScanFinding| {
             let mut rejections = self.rejections_of(&finding.fingerprint);
-            rejections.any(|attempt| !attempt.is_a_suggestion())
+            rejections.any(|tried| tried.cause != FixRejectionCause::Untested)
         };
         let mut rejections = self
             .wanted()
             .flat_map(|finding| self.rejections_of(&finding.fingerprint));
         if self.wanted().next().is_none() {
             FixStopReason::Satisfied.because("No finding is left.")
-        } else if let Some(too_large) =
-            rejections.find(|attempt| attempt.record.cause == Some(FixRejectionCause::Budget))
-        {
-            out_of(&too_large.record.reason)
+        } else if let Some(too_large) = rejections.find(|tried| tried.cause == FixRejectionCause::Budget) {
+            out_of(too_large.reason)
         } else if self.wanted().any(|finding| repeats(&self.model_causes(finding))) {
             FixStopReason::RepeatedCause
                 .because("An agent's fix failed twice in the same way, and nothing else is left to try.")

@@ -1,9 +1,12 @@
 //! What came of one attempt.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::class::RiskClass;
 use super::contract::FixContract;
+use super::finding::ScanFindingSummary;
 use crate::model::ids::digest;
 use crate::model::receipt::CommandLogFile;
 
@@ -32,7 +35,25 @@ pub struct FixRecord {
     pub verification: Option<FixVerification>,
     /// The fingerprints of the findings in a batch that the rejection points to.
     pub suspects: Vec<String>,
+    /// The fixes of a batch that were judged one by one and taken out of it, by their findings' fingerprints.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub left_out: BTreeMap<String, LeftOutFix>,
     pub milliseconds: u64,
+}
+
+/// Why one fix of a batch is not in its candidate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeftOutFix {
+    pub cause: FixRejectionCause,
+    pub reason: String,
+}
+
+/// A rejection of one finding's fix, whether that was alone in its attempt or was left out of it.
+#[derive(Clone, Copy)]
+pub struct RejectedTry<'a> {
+    pub contract: &'a FixContract,
+    pub cause: FixRejectionCause,
+    pub reason: &'a str,
 }
 
 /// Whether an attempt's candidate was kept.
@@ -59,8 +80,10 @@ pub enum FixRejectionCause {
     ScannerFailed,
     Regression,
     WeakTest,
-    /// No passing test can speak for it, so it is only suggested. That holds for each of the suspects by itself.
+    /// No passing test can speak for it, so it is only suggested.
     Untested,
+    /// It was in the way of another fix, and has its turn in a later attempt.
+    Deferred,
     /// An engine ended or stalled with no report.
     NoReport,
     /// An engine said that it cannot work now, or its supervisor died.
@@ -165,8 +188,23 @@ impl FixAttempt {
         }
     }
 
-    pub fn is_a_suggestion(&self) -> bool {
-        self.record.cause == Some(FixRejectionCause::Untested)
+    /// What it holds against the finding with this fingerprint, which must be one of its own.
+    pub fn rejection_of(&self, fingerprint: &str) -> Option<RejectedTry<'_>> {
+        let (cause, reason) = match self.record.left_out.get(fingerprint) {
+            Some(own) => (own.cause, &own.reason),
+            None => (self.record.cause?, &self.record.reason),
+        };
+        Some(RejectedTry {
+            contract: &self.contract,
+            cause,
+            reason,
+        })
+    }
+
+    /// The findings whose fixes are in its candidate.
+    pub fn carried(&self) -> impl Iterator<Item = &ScanFindingSummary> {
+        let findings = self.contract.findings.iter();
+        findings.filter(|finding| !self.record.left_out.contains_key(&finding.fingerprint))
     }
 
     pub fn accepted(&self) -> Option<&FixCandidate> {

@@ -4,8 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::contract::FixContract;
-use super::finding::{FixGrade, ScanFinding, independent};
+use super::finding::ScanFinding;
 use super::record::{FixRejection, FixRejectionCause};
 
 fn count<'a, K: Ord>(
@@ -33,33 +32,26 @@ fn unclosed<'a, K: Ord>(
     claimed.iter().copied().filter(|finding| stays(key(finding))).collect()
 }
 
-/// The findings that the candidate has brought about, and that come with a safe fix within its contract.
-pub fn follow_ups<'a>(
-    contract: &FixContract,
-    before: &'a [ScanFinding],
-    after: &'a [ScanFinding],
-) -> Vec<&'a ScanFinding> {
+/// The findings of `after` that are of a kind which has become more common.
+pub fn added<'a>(before: &[ScanFinding], after: &'a [ScanFinding]) -> Vec<&'a ScanFinding> {
     let old = count(before, |finding| finding.kind());
     let new = count(after, |finding| finding.kind());
-    let fixed = count(contract.among(before), |finding| finding.kind());
-    let places = count(before, |finding| &finding.place);
-    let is_a_follow_up = |finding: &&ScanFinding| {
-        let count_in = |counts: &BTreeMap<_, usize>| counts.get(&finding.kind()).copied().unwrap_or(0);
-        !finding.edits().is_empty()
-            && finding.grade == FixGrade::Safe
-            && finding.class <= contract.class
-            && finding.paths().all(|path| contract.permitted_paths.contains(path))
-            && count_in(&new) + count_in(&fixed) > count_in(&old)
-            && !places.contains_key(&finding.place)
-    };
-    independent(after.iter().filter(is_a_follow_up).collect())
+    let is_more_common = |finding: &&ScanFinding| new.get(&finding.kind()) > old.get(&finding.kind());
+    after.iter().filter(is_more_common).collect()
 }
 
-/// Rejects a candidate that adds a finding, or that leaves one of its contract's findings open.
-pub fn judge(contract: &FixContract, before: &[ScanFinding], after: &[ScanFinding]) -> Result<(), FixRejection> {
-    let claimed = contract.among(before);
-    ensure_none_added(&claimed, before, after)?;
-    ensure_all_closed(&claimed, before, after)
+pub fn for_adding(finding: &ScanFinding) -> FixRejection {
+    FixRejectionCause::NewFindings.because(format!("it adds a finding, {}: {}", finding.title(), finding.message))
+}
+
+pub fn for_leaving(finding: &ScanFinding) -> FixRejection {
+    FixRejectionCause::NoImprovement.because(format!("a fresh scan still finds {}", finding.title()))
+}
+
+/// Rejects a candidate that adds a finding, or that leaves one of those open which it has `claimed` to close.
+pub fn judge(claimed: &[&ScanFinding], before: &[ScanFinding], after: &[ScanFinding]) -> Result<(), FixRejection> {
+    ensure_none_added(claimed, before, after)?;
+    ensure_all_closed(claimed, before, after)
 }
 
 fn ensure_none_added(
@@ -67,13 +59,8 @@ fn ensure_none_added(
     before: &[ScanFinding],
     after: &[ScanFinding],
 ) -> Result<(), FixRejection> {
-    let old = count(before, |finding| finding.kind());
-    let new = count(after, |finding| finding.kind());
     let places = count(before, |finding| &finding.place);
-    let mut added: Vec<_> = after
-        .iter()
-        .filter(|finding| new.get(&finding.kind()) > old.get(&finding.kind()))
-        .collect();
+    let mut added = added(before, after);
     // A finding in a new place is the likeliest to be the new one, so the message names it.
     added.sort_by_key(|finding| places.contains_key(&finding.place));
     let Some(first) = added.first() else { return Ok(()) };
@@ -83,11 +70,9 @@ fn ensure_none_added(
         .iter()
         .filter(|finding| finding.paths().any(|path| files.contains(path)));
     let suspects = in_those_files.map(|finding| finding.fingerprint.clone()).collect();
-    let reason = format!("it adds a finding, {}: {}", first.title(), first.message);
     Err(FixRejection {
-        cause: FixRejectionCause::NewFindings,
-        reason,
         suspects,
+        ..for_adding(first)
     })
 }
 
@@ -100,11 +85,9 @@ fn ensure_all_closed(
     open.extend(unclosed(before, after, claimed, |finding| &finding.place));
     let Some(first) = open.first() else { return Ok(()) };
 
-    let reason = format!("a fresh scan still finds {}", first.title());
     let suspects = open.iter().map(|finding| finding.fingerprint.clone()).collect();
     Err(FixRejection {
-        cause: FixRejectionCause::NoImprovement,
-        reason,
         suspects,
+        ..for_leaving(first)
     })
 }

@@ -40,7 +40,7 @@ pub struct FixState {
     pub changes: BTreeMap<String, FixChange>,
     pub spent: FixBudgetAmounts,
     pub stop: Option<FixStop>,
-    /// The attempts that each fingerprint was alone in, and that count against it.
+    /// The attempts that each fingerprint was alone in or left out of, and that count against it.
     pub(super) rejections: BTreeMap<String, Vec<usize>>,
     /// The parts of rejected batches. They are taken in order, so that a limit meets the smallest.
     pub(super) split_batches: Vec<(FixerKind, BTreeSet<String>)>,

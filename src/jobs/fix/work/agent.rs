@@ -190,7 +190,7 @@ impl FixProposalRequest<'_> {
         }
         let rejected = state
             .rejections_of(&contract.findings[0].fingerprint)
-            .map(|attempt| &attempt.record.reason);
+            .map(|tried| tried.reason);
         let is_open = |path: &&String| contract.test_for.is_none() || !sources.has_file(path);
         Ok(json!({
             "binding": contract.hash(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
@@ -14,8 +14,9 @@ use super::inventory::{FileInventory, FilesToScan};
 use super::output_tree::{FixOutputTree, RESULT};
 use super::proposal::FixProposal;
 use super::runners::{FixCheckRunners, FixConfig};
-use super::verification::{FixCandidateCheck, SuiteResultCache};
-use super::{audit, fixers, scan};
+use super::settling::{DraftScanner, FixBatch};
+use super::verification::{BrokenTests, CandidateUnderTest, FixCandidateCheck, SuiteResultCache, VerifierObservations};
+use super::{audit, culprit, fixers, scan};
 use crate::agents::call::DeadlineKeeper;
 use crate::checks::job::BuildCache;
 use crate::host::faults;
@@ -34,8 +35,6 @@ use crate::jobs::fix::rules::state::{FixBaseline, FixState};
 use crate::jobs::fix::rules::stop::FixStop;
 use crate::model::ids::Revision;
 
-/// How often a scanner may fix what its own fix has brought about, as when a rewrite leaves an import unused.
-const MAX_FOLLOW_UPS: usize = 4;
 pub const CANDIDATE_PATCH: &str = "candidate.patch";
 
 /// What the attempts of one invocation share. All of it can be made again from the journal and `--out`.
@@ -59,6 +58,7 @@ struct FixAttemptInProgress<'a> {
     state: &'a FixState,
     contract: &'a FixContract,
     cancel_token: &'a CancelToken,
+    batch: FixBatch<'a>,
     record: FixRecord,
     stop: Option<FixStop>,
 }
@@ -146,11 +146,18 @@ impl FixContext {
             state,
             contract,
             cancel_token,
+            batch: FixBatch::of(contract.among(&state.findings)),
             record,
             stop: None,
         };
         let outcome = attempt.run(deadline_keeper);
-        let FixAttemptInProgress { mut record, stop, .. } = attempt;
+        let FixAttemptInProgress {
+            batch,
+            mut record,
+            stop,
+            ..
+        } = attempt;
+        record.left_out = batch.left_out;
         let findings = match outcome {
             Ok(findings) => findings,
             Err(FixError::Rejected(FixRejection {
@@ -225,7 +232,7 @@ impl FixAttemptInProgress<'_> {
             is_base,
             cancel_token,
         };
-        check.ensure_tests_can_judge()?;
+        check.ensure_tests_can_judge(&mut self.batch)?;
         files::make_folder(&folder)?;
 
         let request = FixProposalRequest {
@@ -237,14 +244,27 @@ impl FixAttemptInProgress<'_> {
             folder: &folder,
             pause_token: &self.context.pause_token,
         };
+        let scanner = DraftScanner {
+            config,
+            fix_runners,
+            output_tree,
+            state,
+            contract,
+            sources: &sources,
+            before: &before,
+            cancel_token,
+        };
         let draft = self.draft(request, deadline_keeper)?;
         // A build file is not in a set-up's key. So the candidate's set-up is made afresh, and is removed if
         // the candidate is rejected.
-        let is_r3 = draft.keys().any(|path| RiskClass::of_path(path) == RiskClass::R3);
+        let is_r3 = match &draft {
+            Some(draft) => any_is_r3(draft.keys()),
+            None => any_is_r3(self.batch.carried.iter().flat_map(|finding| finding.paths())),
+        };
         if is_r3 {
             fix_runners.forget_setups()?;
         }
-        let judged = self.judge(draft, request, &inventory, &check);
+        let judged = self.judge(draft, scanner, inventory, &check);
         if is_r3 && judged.is_err() {
             fix_runners.forget_setups()?;
         }
@@ -254,64 +274,81 @@ impl FixAttemptInProgress<'_> {
         Ok(findings)
     }
 
-    /// Returns the candidate's findings, if it passes.
+    /// Returns the candidate's findings, if it passes. With no `draft`, the candidate is made from the batch's own fixes.
     fn judge(
         &mut self,
-        mut draft: FixDraft,
-        request: FixProposalRequest,
-        inventory: &FileInventory,
+        draft: Option<FixDraft>,
+        scanner: DraftScanner,
+        inventory: FileInventory,
         check: &FixCandidateCheck,
     ) -> Result<Vec<ScanFinding>, FixError> {
-        let FixProposalRequest {
-            config,
-            fix_runners,
-            state,
-            contract,
-            folder,
-            ..
-        } = request;
-        let mut rounds_left = if contract.fixer == FixerKind::Scanner {
-            MAX_FOLLOW_UPS
+        let (scanned, candidate) = if let Some(draft) = draft {
+            let (sources, candidate) = self.write_candidate(&draft, scanner.sources, inventory)?;
+            (scanner.scan(draft, &sources)?, candidate)
         } else {
-            0
+            let scanned = scanner.settle(&mut self.batch)?;
+            let (_, candidate) = self.write_candidate(&scanned.draft, scanner.sources, inventory)?;
+            (scanned, candidate)
         };
-        loop {
-            let size = audit::examine(&draft, contract, state, request.sources)?;
-            let (sources, candidate) = self.write_candidate(&draft, size, inventory.clone())?;
-            let patch = self
-                .context
-                .output_tree
-                .patch(&config.repository, candidate.changes.iter())?;
-            files::replace(&folder.join(CANDIDATE_PATCH), patch)?;
-            faults::point("candidate");
-            let changed_files = sources.public_among(draft.keys().map(Path::new));
-            let after = fix_runners.store().record(Some(check.before), changed_files)?;
-            let build = BuildCache::Candidate(contract.hash());
-            let findings = scan::copy(config, fix_runners, &sources, &after, build, self.cancel_token)?;
-            let follow_ups = rescan::follow_ups(contract, &state.findings, &findings);
-            if rounds_left == 0 || follow_ups.is_empty() {
-                rescan::judge(contract, &state.findings, &findings)?;
-                check.run(&after, &draft, &candidate, &mut self.record.verification)?;
-                self.context.revisions.lock().push((candidate.inventory, after));
-                return Ok(findings);
+        rescan::judge(&self.batch.carried, &self.state.findings, &scanned.findings)?;
+
+        let under_test = CandidateUnderTest {
+            revision: &scanned.revision,
+            draft: &scanned.draft,
+            class: candidate.class,
+            fixed: &self.batch.carried,
+        };
+        let mut seen = VerifierObservations::default();
+        seen.record.candidate.clone_from(&candidate.inventory);
+        let verdict = check.run(&under_test, &mut seen);
+        self.record.verification = Some(seen.record);
+        match (verdict, seen.broken) {
+            (Err(FixError::Rejected(rejection)), Some(broken)) => {
+                Err(self.leave_culprits_out(rejection, scanner, check, &broken)?.into())
             }
-            rounds_left -= 1;
-            for (path, rewrite) in fixers::draft(&follow_ups, &sources.root)? {
-                if let Some(earlier) = draft.get_mut(&path) {
-                    earlier.new = rewrite.new;
-                } else {
-                    draft.insert(path, rewrite);
-                }
+            (Err(error), _) => Err(error),
+            (Ok(()), _) => {
+                self.context
+                    .revisions
+                    .lock()
+                    .push((candidate.inventory, scanned.revision));
+                Ok(scanned.findings)
             }
         }
     }
 
-    /// Asks the contract's fixer for its change, and keeps only the files that differ.
+    /// Leaves the scanners' fixes that break the tests out of the batch, if they can be found, so that the others need no split.
+    fn leave_culprits_out(
+        &mut self,
+        mut rejection: FixRejection,
+        scanner: DraftScanner,
+        check: &FixCandidateCheck,
+        broken: &BrokenTests,
+    ) -> Result<FixRejection, FixError> {
+        if self.contract.fixer != FixerKind::Scanner || self.batch.carried.len() < 2 {
+            return Ok(rejection);
+        }
+        match culprit::find(scanner, check, broken, &self.batch.carried).map_err(FixError::blame_the_candidate) {
+            Ok(culprits) => {
+                for (finding, failure) in culprits {
+                    let own = rejection.cause.because(format!("it breaks what passed: {failure}"));
+                    self.batch.leave_out(finding, own);
+                    rejection.suspects.push(finding.fingerprint.clone());
+                }
+            }
+            Err(FixError::Rejected(_)) => {}
+            Err(other) => return Err(other),
+        }
+        Ok(rejection)
+    }
+
+    /// Asks the contract's fixer for its change, and keeps only the files that differ. Scanners' fixes have no draft
+    /// yet, since it takes scans to make one.
     fn draft(
         &mut self,
         request: FixProposalRequest,
         deadline_keeper: &dyn DeadlineKeeper,
-    ) -> Result<FixDraft, FixError> {
+    ) -> Result<Option<FixDraft>, FixError> {
         let context = self.context;
         let FixProposalRequest {
             state,
@@ -320,7 +357,8 @@ impl FixAttemptInProgress<'_> {
             ..
         } = request;
         let proposal = match contract.fixer {
-            FixerKind::BuiltIn | FixerKind::Scanner => None,
+            FixerKind::Scanner => return Ok(None),
+            FixerKind::BuiltIn => None,
             FixerKind::Proposal => context.saved_proposal.clone(),
             FixerKind::Agent => {
                 (context.config.progress)("the Fixer");
@@ -345,16 +383,17 @@ impl FixAttemptInProgress<'_> {
                 .because(format!("it changes nothing{said}"))
                 .into());
         }
-        Ok(draft)
+        Ok(Some(draft))
     }
 
-    /// Writes the candidate, and reads the whole tree back to see that nothing else differs.
+    /// Audits the candidate, writes it with its patch, and reads the whole tree back to see that nothing else differs.
     fn write_candidate(
         &mut self,
         draft: &FixDraft,
-        size: audit::FixDraftSize,
+        accepted: &FilesToScan,
         mut expected: FileInventory,
-    ) -> Result<(FilesToScan, FixCandidate)> {
+    ) -> Result<(FilesToScan, FixCandidate), FixError> {
+        let audit::FixDraftSize { class, lines, bytes } = audit::examine(draft, self.contract, self.state, accepted)?;
         let output_tree = &self.context.output_tree;
         let changes = output_tree.write_candidate(self.contract.attempt, draft)?;
         expected.0.extend(
@@ -365,12 +404,16 @@ impl FixAttemptInProgress<'_> {
         let baseline = self.state.baseline.as_ref().context("there is no baseline")?;
         let sources = FilesToScan::of_copy(&output_tree.tree(), baseline)?;
         let found = sources.inventory()?;
-        ensure!(
-            found == expected,
-            "{} does not hold what was written to it. Does its disk keep modes?",
-            sources.root.display()
-        );
-        let audit::FixDraftSize { class, lines, bytes } = size;
+        if found != expected {
+            let tree = sources.root.display();
+            return Err(anyhow!("{tree} does not hold what was written to it. Does its disk keep modes?").into());
+        }
+        let patch = output_tree.patch(&self.context.config.repository, changes.iter())?;
+        files::replace(
+            &output_tree.attempt_folder(self.contract.attempt).join(CANDIDATE_PATCH),
+            patch,
+        )?;
+        faults::point("candidate");
         let candidate = FixCandidate {
             inventory: found.digest(),
             class,
@@ -385,13 +428,17 @@ impl FixAttemptInProgress<'_> {
     fn accept(&mut self, closed: usize) {
         let tests = match &self.record.verification {
             Some(verification) if verification.tests_passed > 0 => {
-                describe_tests(verification, self.contract.findings.len())
+                describe_tests(verification, self.batch.carried.len())
             }
             _ => "no test passes in this project, so it is untested".to_owned(),
         };
         self.record.outcome = FixOutcome::Accepted;
         self.record.reason = format!("it closes {closed} finding(s); {tests}");
     }
+}
+
+fn any_is_r3<'a>(mut paths: impl Iterator<Item = &'a String>) -> bool {
+    paths.any(|path| RiskClass::of_path(path) == RiskClass::R3)
 }
 
 fn describe_tests(verification: &FixVerification, fixes: usize) -> String {

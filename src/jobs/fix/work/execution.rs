@@ -8,8 +8,9 @@ use super::draft::FixDraft;
 use super::error::FixError;
 use super::withholding::CHANGES_AN_ASSERTION;
 use crate::jobs::fix::rules::class::RiskClass;
-use crate::jobs::fix::rules::finding::{FixGrade, ScanFinding};
+use crate::jobs::fix::rules::finding::{ByteEdit, FixGrade, ScanFinding};
 use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause};
+use crate::model::proof_record::TestId;
 use crate::proof::execution::{CodeStretch, StretchExecution};
 use crate::proof::fix_check::{FixCheck, SuiteResult};
 use crate::proof::syntax::ParsedSource;
@@ -33,41 +34,39 @@ impl ExecutedFixes {
         if wanted.iter().all(|finding| known.contains_key(&finding.id)) {
             return Ok(());
         }
-        let edits = all.iter().flat_map(ScanFinding::edits);
-        let stretches: Vec<_> = edits
-            .map(|edit| CodeStretch {
-                path: edit.path.clone(),
-                bytes: edit.bytes.clone(),
-            })
-            .collect();
-        let mut seen = &verifier.execution(before, &stretches)?[..];
-        known.clear();
-        for finding in all {
-            let (own, rest) = seen.split_at(finding.edits().len());
-            known.insert(finding.id.clone(), is_executed(own));
-            seen = rest;
-        }
+        let executed = of_fixes(verifier, before, &[], &Vec::from_iter(all))?;
+        *known = all.iter().map(|finding| finding.id.clone()).zip(executed).collect();
         Ok(())
     }
 
     pub fn has(&self, finding: &ScanFinding) -> bool {
         self.0.lock().get(&finding.id) == Some(&true)
     }
+}
 
-    /// Rejects those of `findings` whose fixes need a test and have none.
-    pub fn ensure_none_lacks_a_test(&self, findings: &[&ScanFinding]) -> Result<(), FixRejection> {
-        let lacking = findings
-            .iter()
-            .filter(|finding| needs_a_test(finding) && !self.has(finding));
-        let suspects: Vec<_> = lacking.map(|finding| finding.fingerprint.clone()).collect();
-        if suspects.is_empty() {
-            return Ok(());
-        }
-        Err(FixRejection {
-            suspects,
-            ..FixRejectionCause::Untested.because(format!("it is not graded safe, and {NOT_EXECUTED}"))
-        })
-    }
+/// For each finding, whether the passing tests among `only` execute all that its fix replaces. No tests stands for all.
+pub fn of_fixes(
+    verifier: &mut FixCheck,
+    before: &SuiteResult,
+    only: &[TestId],
+    findings: &[&ScanFinding],
+) -> Result<Vec<bool>, FixError> {
+    let stretch = |edit: &ByteEdit| CodeStretch {
+        path: edit.path.clone(),
+        bytes: edit.bytes.clone(),
+    };
+    let stretches: Vec<_> = findings
+        .iter()
+        .flat_map(|finding| finding.edits())
+        .map(stretch)
+        .collect();
+    let mut seen = verifier.execution(before, only, &stretches)?.into_iter();
+    let own = |finding: &&ScanFinding| is_executed(&Vec::from_iter(seen.by_ref().take(finding.edits().len())));
+    Ok(findings.iter().map(own).collect())
+}
+
+pub fn for_lacking_a_test() -> FixRejection {
+    FixRejectionCause::Untested.because(format!("it is not graded safe, and {NOT_EXECUTED}"))
 }
 
 pub fn needs_a_test(finding: &ScanFinding) -> bool {
@@ -110,7 +109,7 @@ pub fn ensure_repair_is_executed(
     }
     let mut has_executed_code = false;
     for (suite_result, stretches) in [(after, written), (before, removed)] {
-        let seen = verifier.execution(suite_result, &stretches)?;
+        let seen = verifier.execution(suite_result, &[], &stretches)?;
         if seen.contains(&StretchExecution::NotExecuted) {
             return Err(FixRejectionCause::Untested.because(NOT_EXECUTED).into());
         }

@@ -57,6 +57,20 @@ impl FixOutputTree {
         if !self.tree().exists() {
             fs::rename(self.out.join(RESULT), self.tree()).context("the tree in --out is gone")?;
         }
+        self.undo_candidate(state)?;
+        let baseline = state.baseline.as_ref().context("there is no baseline")?;
+        let sources = FilesToScan::of_copy(&self.tree(), baseline)?;
+        let inventory = sources.inventory()?;
+        ensure!(
+            inventory.digest() == state.inventory,
+            "The tree in {} is no longer the one that was accepted. Start again, with another --out.",
+            self.out.display()
+        );
+        Ok((sources, inventory))
+    }
+
+    /// Takes the last draft that was written out of the copy, unless it was accepted.
+    pub fn undo_candidate(&self, state: &FixState) -> Result<()> {
         if let Ok(pending) = fs::read(self.out.join(PENDING)) {
             let (number, changes): (usize, Vec<FixChange>) = serde_json::from_slice(&pending)?;
             if state
@@ -70,15 +84,7 @@ impl FixOutputTree {
             }
             files::remove(&self.out.join(PENDING))?;
         }
-        let baseline = state.baseline.as_ref().context("there is no baseline")?;
-        let sources = FilesToScan::of_copy(&self.tree(), baseline)?;
-        let inventory = sources.inventory()?;
-        ensure!(
-            inventory.digest() == state.inventory,
-            "The tree in {} is no longer the one that was accepted. Start again, with another --out.",
-            self.out.display()
-        );
-        Ok((sources, inventory))
+        Ok(())
     }
 
     /// Writes a draft into the copy. Both sides of each file are saved first, so that it can be undone from any point.
@@ -127,7 +133,9 @@ impl FixOutputTree {
             mode: content.mode,
             sha256: sha256(&content.bytes),
         };
-        files::replace(&self.blob(&stamp), &content.bytes)?;
+        if !self.blob(&stamp).exists() {
+            files::replace(&self.blob(&stamp), &content.bytes)?;
+        }
         Ok(stamp)
     }
 

@@ -93,7 +93,7 @@ impl AcceptedFixes {
                 .iter()
                 .flat_map(|seen| &seen.executed)
                 .collect();
-            for finding in attempt.contract.findings.iter().cloned() {
+            for finding in attempt.carried().cloned() {
                 if executed.contains(&finding.id) {
                     fixes.tested.push(finding);
                 } else {

@@ -10,6 +10,7 @@ use super::fixers;
 use crate::host::fs::files;
 use crate::jobs::fix::rules::class::protection;
 use crate::jobs::fix::rules::finding::{FixGrade, independent};
+use crate::jobs::fix::rules::record::FixRejectionCause;
 use crate::jobs::fix::rules::state::FixState;
 
 pub const SUGGESTIONS: &str = "suggestions.patch";
@@ -22,9 +23,9 @@ pub fn write(context: &FixContext, state: &FixState) -> Result<BTreeMap<String, 
     let mut of_scanners = Vec::new();
     for finding in state.wanted() {
         let last = state.rejections_of(&finding.fingerprint).last();
-        match last.filter(|attempt| attempt.is_a_suggestion()) {
-            Some(attempt) if attempt.contract.fixer.is_a_model() => {
-                let folder = output_tree.attempt_folder(attempt.contract.attempt);
+        match last.filter(|tried| tried.cause == FixRejectionCause::Untested) {
+            Some(tried) if tried.contract.fixer.is_a_model() => {
+                let folder = output_tree.attempt_folder(tried.contract.attempt);
                 patches.insert(finding.id.clone(), folder.join(CANDIDATE_PATCH));
             }
             Some(_) => of_scanners.push(finding),

@@ -9,15 +9,20 @@ use super::draft::FixDraft;
 use super::error::FixError;
 use super::execution::{self, ExecutedFixes};
 use super::runners::FixConfig;
+use super::settling::FixBatch;
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::contract::{FixContract, FixerKind};
 use crate::jobs::fix::rules::finding::ScanFinding;
-use crate::jobs::fix::rules::record::{FixCandidate, FixRejectionCause, FixVerification};
+use crate::jobs::fix::rules::record::{FixRejectionCause, FixVerification};
 use crate::jobs::fix::rules::stop::FixStopReason;
 use crate::model::ids::{Revision, TreeId};
+use crate::model::proof_record::TestId;
 use crate::proof::fix_check::{FixCheck, SuiteResult};
+
+/// So many broken tests are run again and again, in search of the fix that breaks them.
+const MAX_BROKEN_TESTS: usize = 10;
 
 /// What one invocation has measured, so that an accepted candidate's run is the next attempt's baseline.
 #[derive(Default)]
@@ -27,6 +32,41 @@ pub struct SuiteResultCache {
     first: Mutex<Option<SuiteResult>>,
     executed: ExecutedFixes,
     toolchain: Mutex<Option<Vec<String>>>,
+}
+
+/// A candidate that its scan has passed.
+pub struct CandidateUnderTest<'a> {
+    pub revision: &'a Revision,
+    pub draft: &'a FixDraft,
+    pub class: RiskClass,
+    /// The findings that it closes.
+    pub fixed: &'a [&'a ScanFinding],
+}
+
+/// What the verifier has seen of one candidate, whether or not it passed.
+#[derive(Default)]
+pub struct VerifierObservations {
+    pub record: FixVerification,
+    pub broken: Option<BrokenTests>,
+}
+
+/// Some of the tests that pass in `baseline` and not on a candidate.
+pub struct BrokenTests {
+    pub baseline: SuiteResult,
+    pub tests: Vec<TestId>,
+    /// Whether they fail only in the form that they had before any fix.
+    pub are_the_first_tests: bool,
+}
+
+impl BrokenTests {
+    fn between(baseline: &SuiteResult, candidate: &SuiteResult, are_the_first_tests: bool) -> Option<BrokenTests> {
+        let tests: Vec<_> = baseline.lost_in(candidate).take(MAX_BROKEN_TESTS).cloned().collect();
+        (!tests.is_empty()).then(|| BrokenTests {
+            baseline: baseline.clone(),
+            tests,
+            are_the_first_tests,
+        })
+    }
 }
 
 /// The run of the project's tests on one candidate, and on the tree before it.
@@ -45,11 +85,20 @@ pub struct FixCandidateCheck<'a> {
     pub cancel_token: &'a CancelToken,
 }
 
-impl FixCandidateCheck<'_> {
-    /// Stops the loop, before anything is paid for, if no test could speak against a fix that is not our own. Rejects
-    /// the scanners' fixes that need a test of their own code and have none.
-    pub fn ensure_tests_can_judge(&self) -> Result<(), FixError> {
-        let mut verifier = FixCheck::open(self.check_runner, self.before, self.cancel_token, &self.config.progress)?;
+impl<'a> FixCandidateCheck<'a> {
+    pub fn open(&self, on: &Revision) -> Result<FixCheck<'a>, FixError> {
+        Ok(FixCheck::open(
+            self.check_runner,
+            on,
+            self.cancel_token,
+            &self.config.progress,
+        )?)
+    }
+
+    /// Stops the loop, before anything is paid for, if no test could speak against a fix that is not our own. Leaves the
+    /// scanners' fixes out of `batch` that need a test of their own code and have none.
+    pub fn ensure_tests_can_judge(&self, batch: &mut FixBatch) -> Result<(), FixError> {
+        let mut verifier = self.open(self.before)?;
         let before = self.baseline(&mut verifier, self.before)?;
         if self.contract.fixer == FixerKind::BuiltIn {
             return Ok(());
@@ -62,39 +111,34 @@ impl FixCandidateCheck<'_> {
         if let Some(why) = verifier.why_unreliable(&before)?.or(foreign) {
             return Err(unsafe_verifier(&why));
         }
-        let mut doubted = self.contract.among(self.findings);
+        let mut doubted = batch.carried.clone();
         doubted.retain(|finding| self.contract.fixer == FixerKind::Scanner && execution::needs_a_test(finding));
         let executed = &self.known.executed;
         executed.measure(&mut verifier, &before, &doubted, self.findings)?;
-        Ok(executed.ensure_none_lacks_a_test(&doubted)?)
+        for finding in doubted.into_iter().filter(|finding| !executed.has(finding)) {
+            batch.leave_out(finding, execution::for_lacking_a_test());
+        }
+        Ok(())
     }
 
-    /// Runs the tests on the candidate. It fills `record` in, even if it then rejects the candidate.
-    pub fn run(
-        &self,
-        after: &Revision,
-        draft: &FixDraft,
-        candidate: &FixCandidate,
-        record: &mut Option<FixVerification>,
-    ) -> Result<(), FixError> {
-        let mut verifier = FixCheck::open(self.check_runner, after, self.cancel_token, &self.config.progress)?;
-        let record = record.insert(FixVerification {
-            candidate: candidate.inventory.clone(),
-            ..FixVerification::default()
-        });
-        let outcome = self.judge(&mut verifier, after, draft, candidate.class, record);
-        record.logs = verifier.into_logs();
+    /// Runs the tests on the candidate. It fills `seen` in, even if it then rejects the candidate.
+    pub fn run(&self, candidate: &CandidateUnderTest, seen: &mut VerifierObservations) -> Result<(), FixError> {
+        let mut verifier = self.open(candidate.revision)?;
+        let outcome = self.judge(&mut verifier, candidate, seen);
+        seen.record.logs = verifier.into_logs();
         outcome
     }
 
     fn judge(
         &self,
         verifier: &mut FixCheck,
-        after: &Revision,
-        draft: &FixDraft,
-        class: RiskClass,
-        record: &mut FixVerification,
+        candidate: &CandidateUnderTest,
+        seen: &mut VerifierObservations,
     ) -> Result<(), FixError> {
+        let CandidateUnderTest {
+            revision: after, class, ..
+        } = *candidate;
+        let record = &mut seen.record;
         // A first test may be all that shows which runner a project has.
         let suite_source = if self.contract.test_for.is_some() {
             after
@@ -130,6 +174,7 @@ impl FixCandidateCheck<'_> {
         record.failed_before = record.first_failures.len();
         record.first_failures.truncate(5);
         if let Some(broken) = broken {
+            seen.broken = BrokenTests::between(&old, &new, false);
             return Err(FixRejectionCause::Regression
                 .because(format!("it breaks what passed: {broken}"))
                 .into());
@@ -139,8 +184,8 @@ impl FixCandidateCheck<'_> {
             record.mutant_caught = Some(caught.map_err(|why| FixRejectionCause::WeakTest.because(why))?);
             record.executed = vec![self.contract.findings[0].id.clone()];
         } else if self.contract.fixer != FixerKind::BuiltIn {
-            self.ensure_first_tests_pass(verifier, &new, draft, class)?;
-            record.executed = self.executed(verifier, [&old, &new], draft)?;
+            self.ensure_first_tests_pass(verifier, &new, candidate, &mut seen.broken)?;
+            record.executed = self.executed(verifier, [&old, &new], candidate)?;
         }
         Ok(())
     }
@@ -150,40 +195,41 @@ impl FixCandidateCheck<'_> {
         &self,
         verifier: &mut FixCheck,
         new: &SuiteResult,
-        draft: &FixDraft,
-        class: RiskClass,
+        candidate: &CandidateUnderTest,
+        broken_tests: &mut Option<BrokenTests>,
     ) -> Result<(), FixError> {
-        let changed: Vec<_> = draft.keys().map(String::as_str).collect();
-        let Some(revision) = verifier.with_first_tests(self.first, new, &changed)? else {
+        let (revision, product) = verifier.with_first_tests(self.first, candidate.revision, new)?;
+        let changes_the_product = product.iter().any(|path| candidate.draft.contains_key(path));
+        if !changes_the_product || [&candidate.revision.tree, &self.first.tree].contains(&&revision.tree) {
             return Ok(());
-        };
+        }
         let known = self.known.first.lock().clone();
         let mut first = verifier.baseline(self.first, self.first, known, false)?;
         *self.known.first.lock() = Some(first.clone());
-        if class == RiskClass::R3 {
+        if candidate.class == RiskClass::R3 {
             first.forbid_reruns();
         }
         let mut under_first_tests = verifier.candidate(&revision, &first)?;
-        match verifier.regressions(&mut first, &mut under_first_tests, false)? {
-            Some(broken) => Err(FixRejectionCause::Regression
-                .because(format!("it breaks the tests as they were before any fix: {broken}"))
-                .into()),
-            None => Ok(()),
-        }
+        let Some(broken) = verifier.regressions(&mut first, &mut under_first_tests, false)? else {
+            return Ok(());
+        };
+        *broken_tests = BrokenTests::between(&first, &under_first_tests, true);
+        let reason = format!("it breaks the tests as they were before any fix: {broken}");
+        Err(FixRejectionCause::Regression.because(reason).into())
     }
 
-    /// The ids of the contract's findings whose fixes a passing test executes.
+    /// The ids of the candidate's findings whose fixes a passing test executes.
     fn executed(
         &self,
         verifier: &mut FixCheck,
         sides: [&SuiteResult; 2],
-        draft: &FixDraft,
+        candidate: &CandidateUnderTest,
     ) -> Result<Vec<String>, FixError> {
-        let mut own = self.contract.among(self.findings);
+        let mut own = candidate.fixed.to_vec();
         if !self.contract.fixer.is_a_model() {
             self.known.executed.measure(verifier, sides[0], &own, self.findings)?;
             own.retain(|finding| self.known.executed.has(finding));
-        } else if !execution::ensure_repair_is_executed(verifier, sides, draft)? {
+        } else if !execution::ensure_repair_is_executed(verifier, sides, candidate.draft)? {
             own.clear();
         }
         Ok(own.iter().map(|finding| finding.id.clone()).collect())

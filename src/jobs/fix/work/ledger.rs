@@ -1,0 +1,157 @@
+//! Follows each finding of a file through rounds of fixes, so that a fresh finding is known as an old one or as some fix's doing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use super::draft::FixDraft;
+use crate::jobs::fix::rules::finding::{ByteEdit, ScanFinding};
+
+/// A finding from before the fixes, and what has become of it.
+pub struct LedgerEntry<'a> {
+    pub finding: &'a ScanFinding,
+    /// Whether its fix is to be made.
+    pub is_wanted: bool,
+    pub times_fixed: usize,
+    /// Where its line has gone.
+    lines: RangeInclusive<usize>,
+    /// The lines that its fix has written, with those of the fixes which followed from it.
+    written: Vec<RangeInclusive<usize>>,
+    /// How many bytes those have added.
+    growth: isize,
+}
+
+/// The findings of the files that fixes are wanted for.
+pub struct FixLedger<'a> {
+    pub entries: Vec<LedgerEntry<'a>>,
+    by_path: BTreeMap<&'a str, Vec<usize>>,
+}
+
+/// A finding of the latest scan, and the number of the entry that it is, if it is an old one.
+pub type PairedFinding<'f> = (&'f ScanFinding, Option<usize>);
+
+impl<'a> FixLedger<'a> {
+    pub fn of(all: &'a [ScanFinding], wanted: &[&ScanFinding]) -> FixLedger<'a> {
+        let ids: BTreeSet<_> = wanted.iter().map(|finding| &finding.id).collect();
+        let paths: BTreeSet<_> = wanted.iter().flat_map(|finding| finding.paths()).collect();
+        let mut ledger = FixLedger {
+            entries: Vec::new(),
+            by_path: BTreeMap::new(),
+        };
+        for finding in all {
+            let Some(path) = finding.target.as_ref().filter(|path| paths.contains(path)) else {
+                continue;
+            };
+            ledger.by_path.entry(path).or_default().push(ledger.entries.len());
+            ledger.entries.push(LedgerEntry {
+                finding,
+                is_wanted: ids.contains(&finding.id),
+                times_fixed: 0,
+                lines: line_of(finding)..=line_of(finding),
+                written: Vec::new(),
+                growth: 0,
+            });
+        }
+        ledger
+    }
+
+    /// Pairs the findings that a scan has in these files with the entries of the same kind on the same line.
+    pub fn pair<'f>(&self, fresh: &'f [ScanFinding]) -> Vec<PairedFinding<'f>> {
+        let mut unpaired = BTreeMap::<_, Vec<usize>>::new();
+        for (number, entry) in self.entries.iter().enumerate() {
+            unpaired.entry(entry.finding.kind()).or_default().push(number);
+        }
+        let is_in_a_file = |finding: &&ScanFinding| {
+            finding
+                .target
+                .as_deref()
+                .is_some_and(|path| self.by_path.contains_key(path))
+        };
+        let mut paired = Vec::new();
+        for finding in fresh.iter().filter(is_in_a_file) {
+            let alike = unpaired.entry(finding.kind()).or_default();
+            let on_its_line = alike
+                .iter()
+                .copied()
+                .filter(|number| self.entries[*number].lines.contains(&line_of(finding)));
+            // Of two on one line, the one that has been fixed is the less likely to be left.
+            let own = on_its_line.min_by_key(|number| self.entries[*number].times_fixed);
+            alike.retain(|number| Some(*number) != own);
+            paired.push((finding, own));
+        }
+        paired
+    }
+
+    /// The entries whose fixes have written the line of `finding`, from the one that added the most.
+    pub fn writers_of(&self, finding: &ScanFinding) -> Vec<usize> {
+        let in_its_file = finding.target.as_deref().and_then(|path| self.by_path.get(path));
+        let has_written_it = |number: &usize| {
+            self.entries[*number]
+                .written
+                .iter()
+                .any(|lines| lines.contains(&line_of(finding)))
+        };
+        let mut writers: Vec<_> = in_its_file
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(has_written_it)
+            .collect();
+        writers.sort_by_key(|number| -self.entries[*number].growth);
+        writers
+    }
+
+    /// Takes in one round of fixes, which have made `step`.
+    pub fn note(&mut self, fixed: &[PairedFinding], step: &FixDraft) {
+        let mut by_path = BTreeMap::<&String, Vec<(&ByteEdit, Option<usize>)>>::new();
+        for (finding, own) in fixed {
+            let author = own.or_else(|| self.writers_of(finding).first().copied());
+            for edit in finding.edits() {
+                let is_in_its_own_file = finding.target.as_ref() == Some(&edit.path);
+                by_path
+                    .entry(&edit.path)
+                    .or_default()
+                    .push((edit, author.filter(|_| is_in_its_own_file)));
+            }
+            if let Some(own) = own {
+                self.entries[*own].times_fixed += 1;
+            }
+        }
+        for (path, mut edits) in by_path {
+            let old = step[path].old_bytes();
+            let breaks: Vec<_> = (0..old.len()).filter(|at| old[*at] == b'\n').collect();
+            let line_at = |offset: usize| 1 + breaks.partition_point(|at| *at < offset);
+            // From the last to the first, an edit moves none of those that are still to come.
+            edits.sort_by_key(|(edit, _)| edit.bytes.start);
+            for (edit, author) in edits.into_iter().rev() {
+                let replaced = line_at(edit.bytes.start)..=line_at(edit.bytes.end);
+                self.note_edit(edit, replaced, author);
+            }
+        }
+    }
+
+    fn note_edit(&mut self, edit: &ByteEdit, replaced: RangeInclusive<usize>, author: Option<usize>) {
+        let (first, old_last) = replaced.into_inner();
+        let new_last = first + edit.text.matches('\n').count();
+        let moved = |line: usize, if_replaced: usize| match line {
+            _ if line < first => line,
+            _ if line > old_last => line - old_last + new_last,
+            _ => if_replaced,
+        };
+        for number in self.by_path.get(edit.path.as_str()).into_iter().flatten() {
+            let entry = &mut self.entries[*number];
+            for lines in entry.written.iter_mut().chain([&mut entry.lines]) {
+                *lines = moved(*lines.start(), first)..=moved(*lines.end(), new_last);
+            }
+        }
+        if let Some(author) = author {
+            let entry = &mut self.entries[author];
+            entry.written.push(first..=new_last);
+            entry.growth += edit.text.len().cast_signed() - edit.bytes.len().cast_signed();
+        }
+    }
+}
+
+/// Zero for a finding of a whole file.
+fn line_of(finding: &ScanFinding) -> usize {
+    finding.line.unwrap_or(0)
+}
