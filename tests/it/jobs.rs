@@ -45,6 +45,10 @@ fn fix() -> HeldJob {
     world
         .write("a.py", BARE_EXCEPT)
         .write("b.py", BARE_EXCEPT)
+        .write(
+            "test_a.py",
+            "import a\nimport b\n\n\ndef test_it():\n    assert a.total(None) == b.total(None)\n",
+        )
         .write("ruff.toml", "lint.select = ['E7']\n")
         .commit();
     let edits = |path: &str| json!([{"path": path, "replace": "except:", "content": "except TypeError:"}]);

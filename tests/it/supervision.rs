@@ -372,6 +372,10 @@ fn a_fixer_that_panics_is_restarted_until_the_ceiling() {
         "shop.py",
         "def total(prices):\n    try:\n        return sum(prices)\n    except:\n        return 0\n",
     );
+    world.write(
+        "test_shop.py",
+        "import shop\n\n\ndef test_it():\n    assert shop.total(None) == 0\n",
+    );
     world.commit();
     let edit = json!({"path": "shop.py", "replace": "except:", "content": "except TypeError:"});
     let fix = |out: &str| {
