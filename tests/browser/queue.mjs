@@ -1,5 +1,4 @@
 // At a phone's width, two tasks are queued, their plans are approved one after the other, and both land.
-// A third is added and taken out, and the finished ones are cleared.
 
 import assert from "node:assert/strict";
 import { at, browse, button, link, sees } from "./browser.mjs";
@@ -32,15 +31,4 @@ await browse(async (page) => {
   await sees(page, /Every task is done\.\s+It has cost \$2\.50/, "#standing");
   assert.equal(await page.locator("#landed li").count(), 2);
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth > innerWidth), false);
-
-  await page.getByLabel("What do you want done?").fill("three");
-  await button(page, "Add it to the queue").click();
-  await sees(page, "It waits for its turn.", "#task-T3");
-  await page.getByText("Take tasks out").click();
-  await button(page, "Take it out").click();
-  await page.locator("#task-T3").waitFor({ state: "detached" });
-  await page.reload();
-  await page.getByText("Take tasks out").click();
-  await button(page, "Clear the finished ones").click();
-  await page.locator("#landed").waitFor({ state: "detached" });
 });

@@ -9,9 +9,12 @@ fn a_queue_is_filled_approved_and_landed_on_a_phone() {
     in_pid_namespace(|| {
         let world = tasks::project();
         world.script(json!({"tasks": {"one": module("one", &[]), "two": module("two", &["one"])}}));
-        Dashboard::of(&world).browse(&world, "queue", &[]);
-        assert_eq!(overview(&world)["tasks"], json!([]));
+        let dashboard = Dashboard::of(&world);
+        dashboard.browse(&world, "queue", &[]);
+        assert_eq!(overview(&world)["status"], "COMPLETE");
         assert!(world.read("two.py").contains("import one"));
+        dashboard.browse(&world, "queue_tidy", &[]);
+        assert_eq!(overview(&world)["tasks"], json!([]));
     });
 }
 
