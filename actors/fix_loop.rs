@@ -10,7 +10,7 @@ use super::tree::{ChildId, ChildOf, ChildSpec, SignalResponse, SupervisedJob};
 use super::{supervisor, worker};
 use crate::host::process::signals::TerminationSignal;
 use crate::jobs::fix::rules::machine::{FixInput, FixState, FixStopReason, FixWork};
-use crate::jobs::fix::work::attempt::FixContext;
+use crate::jobs::fix::work::context::FixContext;
 use crate::journal::database::Journal;
 
 const FIXER: &str = "Fixer";

@@ -11,7 +11,7 @@ use crate::host::faults;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::suspension::Stopwatch;
 use crate::jobs::fix::rules::machine::{FixInput, FixState, FixWork};
-use crate::jobs::fix::work::attempt::FixContext;
+use crate::jobs::fix::work::context::FixContext;
 use crate::jobs::fix::work::error::FixError;
 
 /// The actor that works on a fix loop's copy of the project.

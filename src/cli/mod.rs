@@ -1,5 +1,6 @@
 //! The command line: the only code that prints, prompts or exits.
 
+mod checkout_locks;
 mod commands;
 mod conversation;
 mod detach;

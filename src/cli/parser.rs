@@ -98,7 +98,7 @@ pub enum CliCommand {
     Farm(Box<farm::FarmCommand>),
     /// List the project's findings, from built-in assertions and any SARIF scanner
     Scan(Box<scan::ScanArguments>),
-    /// Fix findings in a copy, and keep only the fixes that close theirs and break nothing
+    /// Fix findings on a branch, and keep only the fixes that close theirs and break nothing
     Fix(Box<fix::FixArguments>),
     /// Put one saved proposal through the same acceptance, with no model
     RemediateProposal(Box<fix::ProposalArguments>),

@@ -39,12 +39,14 @@ pub struct PreparedMerge {
 }
 
 impl PreparedMerge {
-    /// `asked` is the branch that the person named, if they did.
+    /// `asked` is the branch that the person named, if they did. `other_way` is what they can do about a conflict, other
+    /// than resolve it by hand.
     pub fn prepare(
         repository: &Repository,
         config: &WorkspaceConfig,
         result: &Revision,
         asked: Option<&str>,
+        other_way: &str,
     ) -> Result<PreparedMerge> {
         let source = config.work_ref().unwrap_or_default();
         repository.ensure_not_checked_out(&format!("refs/heads/{}", config.branch().unwrap_or_default()))?;
@@ -73,7 +75,7 @@ impl PreparedMerge {
             before = working_tree.clone();
             after = joined(repository, config, &working_tree, result)?;
         } else {
-            let merged = merged_commit(repository, config, &head, &result.commit, &source)?;
+            let merged = merged_commit(repository, config, &head, &result.commit, &source, other_way)?;
             before = repository.revision(&head.0, result)?;
             after = repository.revision(&merged.0, result)?;
             let brought = repository.edits(&before.tree, &after.tree)?;
@@ -258,6 +260,7 @@ fn merged_commit(
     head: &CommitId,
     result: &CommitId,
     source: &str,
+    other_way: &str,
 ) -> Result<CommitId> {
     let branch = source.trim_start_matches("refs/heads/");
     if repository.holds(&result.0, &head.0)? {
@@ -276,8 +279,8 @@ fn merged_commit(
         .map_err(|error| anyhow!("{error:#}\nMerge by hand: git merge {branch}"))?;
     if let Some(conflicts) = conflicts {
         bail!(
-            "Your branch now conflicts with the result in {}. Nothing was changed.\nHave a Builder resolve it, with \
-             `autocode sync`. Or resolve it by hand: git merge {branch}",
+            "Your branch now conflicts with the result in {}. Nothing was changed.\nResolve it by hand, with \
+             `git merge {branch}`, or {other_way}",
             list(conflicts)
         );
     }

@@ -2,6 +2,7 @@
 
 mod capture;
 mod command;
+pub mod commit_series;
 pub mod compose;
 mod config;
 pub mod dependencies;

@@ -38,28 +38,31 @@ pub fn update(repository: &Repository, config: &WorkspaceConfig) -> Result<()> {
     if was_moved || repository.ensure_not_checked_out(&branch).is_err() {
         return Ok(());
     }
-    match without_the_users_changes(repository, config, &tip)? {
-        Some(commit) => repository.set_refs(&[branch, last_shown], &commit),
-        None => {
+    match publishable_commits(repository, config, &tip, false)? {
+        Ok(commit) => repository.set_refs(&[branch, last_shown], &commit),
+        Err(_) => {
             repository.git().command("update-ref -d").args([branch]).run()?;
             Ok(())
         }
     }
 }
 
-/// Makes each commit up to `tip` again, with its own dates, so that a repeat makes the same ones.
-fn without_the_users_changes(
+/// Makes each commit up to `tip` again on the user's `HEAD`, with its own dates, so that a repeat makes the same ones.
+/// The inner error says why the change cannot be parted from the user's own.
+pub fn publishable_commits(
     repository: &Repository,
     config: &WorkspaceConfig,
     tip: &CommitId,
-) -> Result<Option<CommitId>> {
+    with_uncommitted: bool,
+) -> Result<Result<CommitId>> {
     let list = repository.git().command("rev-list --reverse --first-parent");
     let commits = list.args([&tip.0, "--not", &config.base.commit.0, "--"]).text()?;
     let mut parent = config.head.clone();
     for commit in commits.lines() {
         let revision = repository.revision(commit, &config.base)?;
-        let Ok(parted) = publishable_tree(repository, config, &revision, false) else {
-            return Ok(None);
+        let parted = match publishable_tree(repository, config, &revision, with_uncommitted) {
+            Ok(parted) => parted,
+            Err(why) => return Ok(Err(why)),
         };
         let message = repository
             .git()
@@ -68,5 +71,5 @@ fn without_the_users_changes(
             .text()?;
         parent = repository.commit_dated_as(&revision.commit, &parted.tree, &[&parent], &(message + "\n"))?;
     }
-    Ok(Some(parent))
+    Ok(Ok(parent))
 }

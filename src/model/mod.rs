@@ -11,6 +11,7 @@ pub mod edits;
 pub mod engine_limit;
 pub mod fault;
 pub mod flag;
+pub mod github_text;
 pub mod governing_files;
 pub mod ids;
 pub mod independent_tests;

@@ -30,6 +30,55 @@ pub enum StretchExecution {
     NothingToExecute,
 }
 
+/// A revision in which some stretches log that they are reached.
+pub struct MarkedCode {
+    /// `None` if no stretch could be marked.
+    pub revision: Option<Revision>,
+    /// For each stretch, the marks that must all be reached. `None` if it cannot be marked.
+    needed: Vec<Option<BTreeSet<usize>>>,
+}
+
+impl MarkedCode {
+    pub fn of(side: &ChangeSide, stretches: &[CodeStretch]) -> Result<MarkedCode, Fault> {
+        let mut by_path = BTreeMap::<&str, Vec<usize>>::new();
+        for (at, stretch) in stretches.iter().enumerate() {
+            by_path.entry(&stretch.path).or_default().push(at);
+        }
+        let mut needed = vec![None; stretches.len()];
+        let mut texts = Vec::new();
+        let mut count = 0;
+        for (path, source) in side.parse(by_path.keys().copied())? {
+            let own = &by_path[path.as_str()];
+            let bytes: Vec<_> = own.iter().map(|at| stretches[*at].bytes.clone()).collect();
+            let marked = source.marked(&bytes, count);
+            for (at, marks) in own.iter().zip(marked.needed) {
+                needed[*at] = marks;
+            }
+            if marked.count > 0 {
+                count += marked.count;
+                texts.push((path, marked.text));
+            }
+        }
+        let revision = if texts.is_empty() {
+            None
+        } else {
+            Some(side.rewritten(texts)?)
+        };
+        Ok(MarkedCode { revision, needed })
+    }
+
+    /// What `log` shows of each stretch. It must be the log of tests that all passed.
+    pub fn read(self, log: &str) -> Vec<StretchExecution> {
+        let reached: BTreeSet<usize> = log.lines().filter_map(|line| line.parse().ok()).collect();
+        let execution = |marks: Option<BTreeSet<usize>>| match marks {
+            Some(marks) if marks.is_empty() => StretchExecution::NothingToExecute,
+            Some(marks) if marks.is_subset(&reached) => StretchExecution::Executed,
+            _ => StretchExecution::NotExecuted,
+        };
+        self.needed.into_iter().map(execution).collect()
+    }
+}
+
 /// What the passing tests of `measured` do with each of `stretches`, which are of its revision. Only the tests
 /// in `only` count, unless that is empty.
 pub fn measure(
@@ -39,48 +88,24 @@ pub fn measure(
     stretches: &[CodeStretch],
 ) -> Result<Vec<StretchExecution>, Fault> {
     let side = ChangeSide::of(&suite_runner.check_runner.repository, &measured.revision)?;
-    let mut by_path = BTreeMap::<&str, Vec<usize>>::new();
-    for (at, stretch) in stretches.iter().enumerate() {
-        by_path.entry(&stretch.path).or_default().push(at);
-    }
-    let mut needed = vec![None; stretches.len()];
-    let mut texts = Vec::new();
-    let mut count = 0;
-    for (path, source) in side.parse(by_path.keys().copied())? {
-        let own = &by_path[path.as_str()];
-        let bytes: Vec<_> = own.iter().map(|at| stretches[*at].bytes.clone()).collect();
-        let marked = source.marked(&bytes, count);
-        for (at, marks) in own.iter().zip(marked.needed) {
-            needed[*at] = marks;
-        }
-        if marked.count > 0 {
-            count += marked.count;
-            texts.push((path, marked.text));
-        }
-    }
-    let reached = if texts.is_empty() {
-        BTreeSet::new()
-    } else {
-        reached_by_passing_tests(suite_runner, measured, only.to_vec(), &side.rewritten(texts)?)?
+    let marked = MarkedCode::of(&side, stretches)?;
+    let log = match &marked.revision {
+        Some(revision) => log_of_passing_tests(suite_runner, measured, only.to_vec(), revision)?,
+        None => String::new(),
     };
-    let execution = |marks: Option<BTreeSet<usize>>| match marks {
-        Some(marks) if marks.is_empty() => StretchExecution::NothingToExecute,
-        Some(marks) if marks.is_subset(&reached) => StretchExecution::Executed,
-        _ => StretchExecution::NotExecuted,
-    };
-    Ok(needed.into_iter().map(execution).collect())
+    Ok(marked.read(&log))
 }
 
-fn reached_by_passing_tests(
+fn log_of_passing_tests(
     suite_runner: &mut SuiteRunner,
     measured: &MeasuredSuite,
     mut only: Vec<TestId>,
     marked: &Revision,
-) -> Result<BTreeSet<usize>, Fault> {
+) -> Result<String, Fault> {
     if only.is_empty() && has_a_failure(&measured.results) {
         only.extend(passing(&measured.results).cloned());
     }
-    let mut reached = BTreeSet::new();
+    let mut log = String::new();
     for _ in 0..MAX_RUNS {
         let suite_run = SuiteRun {
             is_probe: true,
@@ -92,8 +117,7 @@ fn reached_by_passing_tests(
             let mut results = finished.results();
             measured.suite.identify(&mut results);
             if !has_a_failure(&results) && (!results.tests.is_empty() || finished.receipt.passed()) {
-                let log = read_left_file(&finished.files.join(PROBE_LOG)).unwrap_or_default();
-                reached.extend(log.lines().filter_map(|line| line.parse::<usize>().ok()));
+                log += &read_left_file(&finished.files.join(PROBE_LOG)).unwrap_or_default();
                 return;
             }
             // A runner may be able to select only whole files.
@@ -105,10 +129,10 @@ fn reached_by_passing_tests(
         }
         only = again;
     }
-    Ok(reached)
+    Ok(log)
 }
 
-fn has_a_failure(results: &TestResults) -> bool {
+pub fn has_a_failure(results: &TestResults) -> bool {
     results.failing().next().is_some() || !results.faults.is_empty() || results.was_stopped
 }
 

@@ -39,7 +39,7 @@ pub mod naming;
 mod out_of_reach;
 pub mod output;
 pub mod pipeline;
-mod probing;
+pub mod probing;
 pub mod proving_trial;
 mod rewrites;
 pub mod runners;

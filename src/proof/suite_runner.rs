@@ -15,6 +15,7 @@ use super::command_hooks::HookedCommand;
 use super::command_hooks::finished::FinishedCommand;
 use super::job_scripts::{mkdir_script, prepare_overlay, script_with_folders};
 use super::runners::arguments::quote;
+use super::runners::report::read_left_file;
 use super::runners::request::TestRunMode;
 use super::runners::results::TestResults;
 use super::setup;
@@ -53,6 +54,8 @@ pub struct SuiteRunner<'a> {
     /// Where the logs go, below the run's folder.
     pub log_folder: &'static str,
     pub logs: Vec<CommandLogFile>,
+    /// While this is there, each run is told where to write the log of a probe, and what it writes is added here.
+    pub probe_log: Option<String>,
 }
 
 /// One run of a suite.
@@ -148,6 +151,7 @@ impl<'a> SuiteRunner<'a> {
             mkdir_script: mkdir_script(check_runner)?,
             log_folder: "proof",
             logs: Vec::new(),
+            probe_log: None,
         })
     }
 
@@ -162,6 +166,7 @@ impl<'a> SuiteRunner<'a> {
             mkdir_script: self.mkdir_script.clone(),
             log_folder: self.log_folder,
             logs: Vec::new(),
+            probe_log: None,
         }
     }
 
@@ -293,7 +298,7 @@ impl<'a> SuiteRunner<'a> {
         let root = placement.root().to_owned();
         let script = hooked_command.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
         let mut overlay_script = prepare_overlay(suite_run.overlay, files.path())?;
-        if suite_run.is_probe {
+        if suite_run.is_probe || self.probe_log.is_some() {
             let log = files.path().join(PROBE_LOG);
             overlay_script += &format!("export AUTOCODE_PROBE_LOG={}\n", quote(&log.to_string_lossy()));
         }
@@ -310,6 +315,9 @@ impl<'a> SuiteRunner<'a> {
         };
         let receipt = self.execute(placement, &job, suite_run.purpose)?;
         let log = self.log_of(&receipt)?;
+        if let Some(probe_log) = &mut self.probe_log {
+            *probe_log += &read_left_file(&files.path().join(PROBE_LOG)).unwrap_or_default();
+        }
         Ok(read(&FinishedCommand {
             hooked_command,
             files: files.path(),

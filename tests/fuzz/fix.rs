@@ -6,6 +6,7 @@ use tempfile::TempDir;
 
 use super::rules::finding::SuggestedFix;
 use super::work::inventory::FilesToScan;
+use super::work::known_tools::ScannerOutput;
 use super::work::proposal::FixProposal;
 use super::work::{sarif, suppressions};
 use crate::fuzz;
@@ -37,7 +38,7 @@ fn a_fix_in_sarif_stays_within_its_file() {
     let project = project();
     fuzz::bytes(1, &[seed], move |bytes| {
         let (_folder, sources) = &project;
-        let Ok(findings) = sarif::read(bytes, sources, &["/r".as_ref()]) else {
+        let Ok(findings) = sarif::read(ScannerOutput::Sarif, bytes, "", sources, &["/r".as_ref()]) else {
             return false;
         };
         let mut has_edits = false;

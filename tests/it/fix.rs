@@ -3,15 +3,19 @@
 mod agents;
 mod bad_input;
 mod batches;
+mod branches;
 mod built_in;
 mod classes;
 mod execution;
+mod filters;
+mod formatting;
 mod gaming;
 mod grades;
 mod image;
 mod new_tests;
 mod notebooks;
 mod packages;
+mod repairs;
 mod scanners;
 mod stopping;
 mod whole_suite;
@@ -30,16 +34,26 @@ const SHOP: &str = "def total(prices):\n    try:\n        return sum(prices) + 1
 const SHOP_TEST: &str =
     "from shop import total\n\n\ndef test_total():\n    assert total([2]) == 3\n    assert total(None) == 0\n";
 
-/// Returns a committed project of just these files, with Python, ruff and `programs` on its PATH.
+/// Returns a committed project of just these files, with Python, ruff and `programs` on its PATH. It has ruff's settings,
+/// and its own turn off the scanners that are not named.
 fn project(programs: &[&str], files: &[(&str, &str)]) -> World {
     let world = with_tools(&programs.iter().map(ToString::to_string).collect::<Vec<_>>());
     world.sh("git rm -rq .");
     world
         .write(".gitignore", "node_modules\ntarget\nCargo.lock\n")
-        .write("ruff.toml", "lint.select = ['E4', 'E7', 'F']\n");
+        .write("ruff.toml", "lint.select = ['E4', 'E7', 'F']\n")
+        .write(".autocode/config.toml", "sarif-command = []\n");
     for (path, text) in files {
         world.write(path, text);
     }
+    world.commit();
+    world
+}
+
+/// The same, with no settings of ours, so that its scanners are detected.
+fn plain_project(programs: &[&str], files: &[(&str, &str)]) -> World {
+    let world = project(programs, files);
+    world.sh("rm -r .autocode");
     world.commit();
     world
 }

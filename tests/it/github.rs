@@ -1,5 +1,6 @@
 //! `pr` and `run --issue`, through the real `gh` and `git`, against a mock that is alone on its network.
 
+mod fixes;
 mod following;
 mod queued_issues;
 mod reviewing;

@@ -1,6 +1,6 @@
 //! `autocode clean`
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -16,7 +16,10 @@ use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::git::{history_cache, public_branch, scratch_copies};
 use crate::host::fs::files;
-use crate::jobs::fix::work::scratch_dir;
+use crate::jobs::fix::rules::machine::FixStopReason;
+use crate::jobs::fix::work::output_tree::FixOutputTree;
+use crate::jobs::fix::work::result::FixReport;
+use crate::jobs::fix::work::{branch, result, scratch_dir};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::store::run_list;
 use crate::jobs::run::work::edits;
@@ -40,6 +43,9 @@ pub fn main(global: &GlobalOptions, arguments: &CleanArguments) -> Result<ExitCo
     warm_build::clear(Path::new(&home))?;
     history_cache::clear(Path::new(&home))?;
     scratch_dir::clean(&repository)?;
+    for out in files::paths_in(&branch::loops_folder(&home)) {
+        clean_a_fix(out)?;
+    }
     let mut cleaned = Vec::new();
     let mut kept = Vec::new();
     for (run_dir, _) in run_list::all(&repository.runs()) {
@@ -66,6 +72,21 @@ pub fn main(global: &GlobalOptions, arguments: &CleanArguments) -> Result<ExitCo
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Removes a loop's copy of the project once the loop has ended, and its branch holds the result.
+fn clean_a_fix(out: PathBuf) -> Result<()> {
+    let Some(_lock) = WriterLock::try_take(&out)? else {
+        return Ok(());
+    };
+    let has_ended = |report: FixReport| {
+        report.branch_error.is_none()
+            && (report.stop_reason.is_a_verdict() || report.stop_reason == FixStopReason::Cancelled)
+    };
+    if result::read(&out).is_ok_and(has_ended) {
+        FixOutputTree { out }.remove_copy()?;
+    }
+    Ok(())
 }
 
 /// Removes a finished run's tree. Returns the reason if the tree has to stay.

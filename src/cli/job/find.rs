@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
+use super::fix_result::FixBranchResult;
 use super::folder::{JobFolder, has_a_supervisor};
 use super::interface::Job;
 use super::run::RunJob;
@@ -26,6 +27,25 @@ pub enum FoundJob {
     Fix(Box<JobFolder<FixState>>),
     Investigation(Box<JobFolder<InvestigationState>>),
     Farm(Box<JobFolder<FarmRunState>>),
+}
+
+/// A job whose result can be merged or published.
+pub enum JobWithAResult {
+    Run(Box<RunSession>),
+    Fix(Box<FixBranchResult>),
+}
+
+impl JobWithAResult {
+    pub fn find(global: &GlobalOptions) -> Result<JobWithAResult> {
+        Ok(match FoundJob::find(global)? {
+            FoundJob::Run(job) => JobWithAResult::Run(job.session.into()),
+            FoundJob::Fix(job) => JobWithAResult::Fix(FixBranchResult::of(*job)?.into()),
+            mut other => bail!(
+                "Only a run or a fix has a change to take. See: {}",
+                other.job().command("status")
+            ),
+        })
+    }
 }
 
 impl FoundJob {

@@ -4,6 +4,7 @@ pub mod control;
 mod farm;
 pub mod find;
 mod fix;
+pub mod fix_result;
 pub mod folder;
 pub mod interface;
 mod investigation;

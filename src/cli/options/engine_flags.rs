@@ -1,9 +1,10 @@
-//! The flags that choose the one engine of a `fix` or an investigation.
+//! The flags that choose the engine of a `fix` or an investigation, and the Challenger of a `fix`.
 
 use clap::Args;
 
 use super::engines::EngineProgram;
 use super::run_options::RunOptions;
+use crate::model::settings::{Engine, Route};
 
 // The engine of a job that has only one.
 #[derive(Args, Default)]
@@ -53,5 +54,34 @@ impl EngineFlags {
         flags.unpriced_usd = self.unpriced_usd;
         flags.allow_tool = self.allow_tool;
         flags
+    }
+}
+
+// The second model of a `fix`.
+#[derive(Args, Default)]
+pub struct ChallengerFlags {
+    /// The agent program of a second model, which may object to each of the agent's fixes [default: none]
+    #[arg(long, value_name = "NAME", conflicts_with = "challenger_command")]
+    challenger: Option<EngineProgram>,
+    /// Or any program that speaks the engine protocol
+    #[arg(long, value_name = "CMD")]
+    challenger_command: Option<String>,
+    /// Its model. Given alone, it is a model of the agent's own program
+    #[arg(long, value_name = "NAME")]
+    challenger_model: Option<String>,
+}
+
+impl ChallengerFlags {
+    /// `fixer` is the engine that writes the fixes.
+    pub fn route(self, fixer: Option<Engine>) -> Option<Route> {
+        let own = self
+            .challenger
+            .map(Engine::from)
+            .or(self.challenger_command.map(Engine::Command));
+        (own.is_some() || self.challenger_model.is_some()).then(|| Route {
+            engine: own.or(fixer),
+            model: self.challenger_model,
+            effort: None,
+        })
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::config::{self, from_file};
+use super::finding_filter::FindingFilterFlags;
 use super::fix_options::{FixOptions, ScanOptions};
 use super::run_options::RunOptions;
 use crate::cli::output::progress::ProgressDisplay;
@@ -11,6 +12,8 @@ use crate::host::image::ImageReference;
 use crate::host::secrets::redaction;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::policy::{FixBudgetAmounts, FixPolicy};
+use crate::jobs::fix::work::inventory::FilesToScan;
+use crate::jobs::fix::work::known_tools;
 use crate::jobs::fix::work::runners::FixConfig;
 use crate::jobs::fix::work::scan::ScanProfile;
 use crate::model::limits::LimitKind;
@@ -36,6 +39,7 @@ impl ScanOptions {
         self,
         repository: Repository,
         flags: RunOptions,
+        filter: FindingFilterFlags,
         default_profile: &str,
         progress: &ProgressDisplay,
     ) -> Result<FixConfig> {
@@ -58,15 +62,24 @@ impl ScanOptions {
             .chain(file.class)
             .map(parse_class)
             .collect::<Result<_>>()?;
+        let scanners = self.sarif_command.or(file.sarif_command);
+        let detected = match scanners {
+            Some(_) => None,
+            None => Some(known_tools::detect_scanners(&FilesToScan::listed_in(&repository)?)),
+        };
         let profile = ScanProfile {
             assertions,
-            scanners: either(self.sarif_command, file.sarif_command),
+            scanners: either(scanners.unwrap_or_default(), Vec::new()),
             classes,
+            detected,
+            filter: filter.resolve(&repository)?,
         };
         let progress = progress.clone();
         let progress = Box::new(move |what: &str| progress.running(what));
         Ok(FixConfig {
             fixer_route: None,
+            challenger_route: None,
+            format_command: None,
             repository,
             settings,
             profile,
@@ -78,9 +91,10 @@ impl ScanOptions {
 }
 
 impl FixOptions {
-    /// Makes the loop's policy, and gives `config` its image.
+    /// Makes the loop's policy, and gives `config` its image and its formatter.
     pub fn policy(self, config: &mut FixConfig) -> Result<FixPolicy> {
         let file: FixOptions = from_file(&config.repository.root)?;
+        config.format_command = self.format_command.or(file.format_command);
         config.verifier_image = self
             .verifier_image
             .or(file.verifier_image)
@@ -116,8 +130,9 @@ impl FixOptions {
             no_go: either(self.no_go, file.no_go),
             commands: config
                 .profile
-                .scanners
+                .commands()
                 .iter()
+                .chain(&config.format_command)
                 .chain(checks)
                 .map(|command| redaction::redact(command))
                 .collect(),

@@ -8,9 +8,9 @@ use serde::Deserialize;
 #[derive(Args, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct ScanOptions {
-    /// A command that prints SARIF 2.1.0, or just ruff, eslint or clippy-sarif (repeatable)
+    /// A command that prints SARIF 2.1.0, or just ruff, eslint, clippy, bandit or semgrep (repeatable), or '' for none [default: detected]
     #[arg(long, value_name = "CMD")]
-    pub(super) sarif_command: Vec<String>,
+    pub(super) sarif_command: Option<Vec<String>>,
     /// The built-in assertions: default, all, none, or any of final-newline, restrictive-mode and missing-test
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub(super) profile: Vec<String>,
@@ -32,6 +32,9 @@ pub struct FixOptions {
     /// The OCI image that the tests run in [default: this machine's toolchain]
     #[arg(long, value_name = "NAME@sha256:DIGEST")]
     pub(super) verifier_image: Option<String>,
+    /// The formatter for the lines that a fix writes, which is given files to rewrite, or '' for none [default: detected]
+    #[arg(long, value_name = "CMD")]
+    pub(super) format_command: Option<String>,
     /// Attempts for the whole loop. For every limit, 0 is none [default: 200]
     #[arg(long, value_name = "N")]
     pub(super) max_attempts: Option<u64>,

@@ -4,6 +4,7 @@ pub mod check_flags;
 pub mod config;
 pub mod engine_flags;
 mod engines;
+pub mod finding_filter;
 mod fix_config;
 pub mod fix_options;
 pub mod goal_file;

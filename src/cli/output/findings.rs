@@ -12,13 +12,23 @@ use crate::jobs::fix::rules::finding::ScanFinding;
 use crate::jobs::fix::rules::machine::FixStopReason;
 use crate::jobs::fix::rules::record::{FixAttempt, FixRejectionCause};
 use crate::jobs::fix::work::result::{AcceptedFixes, FixReport};
+use crate::model::ids::some_of;
+use crate::model::proof_record::BehaviourChange;
 
 /// Past this many, the findings that remain are counted.
 const MAX_SHOWN: usize = 30;
 
-pub fn table(findings: &[ScanFinding]) -> String {
+/// `passed_over` counts the findings that the filters have left out.
+pub fn table(findings: &[ScanFinding], passed_over: usize, scanners: &[String]) -> String {
+    let mut note = String::new();
+    if passed_over > 0 {
+        note += &format!(" The filters leave out {passed_over}.");
+    }
+    if scanners.is_empty() {
+        note += " No scanner was run: name one with --sarif-command.";
+    }
     if findings.is_empty() {
-        return styled(GOOD, "No findings.");
+        return styled(GOOD, "No findings.") + &note;
     }
     let rows: Vec<_> = findings
         .iter()
@@ -48,10 +58,10 @@ pub fn table(findings: &[ScanFinding]) -> String {
     }
     let fixable = findings.iter().filter(|finding| finding.fix.is_some()).count();
     page.heading(&format!(
-        "{} finding(s), of which {fixable} come with a fix.",
+        "{} finding(s), of which {fixable} come with a fix.{note}",
         findings.len()
     ));
-    page.command("Next", "autocode fix --out DIR, with the same options");
+    page.command("Next", "autocode fix, with the same options");
     page.into()
 }
 
@@ -164,7 +174,10 @@ fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
             );
         }
         if !untested.is_empty() {
-            let told = format!("{} fix(es) change nothing that a passing test executes", untested.len());
+            let told = format!(
+                "{} fix(es) are in, though no passing test executes their code",
+                untested.len()
+            );
             page.row(DIM, "Untested   ", NOTICE, &told);
         }
     }
@@ -187,6 +200,20 @@ fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
             "Your checkout has been edited since, so the patch may not fit it.",
         );
     }
+    add_agents_evidence(page, &accepted);
+    if let Some(error) = &report.branch_error {
+        page.row(DIM, "No branch  ", NOTICE, &line(error, 300));
+    }
+    if let Some(branch) = &report.branch {
+        let unparted = "none, since the fixes cannot be parted from your uncommitted work";
+        page.field("Branch", branch.name.as_deref().unwrap_or(unparted));
+        page.field("Report", &patch.with_file_name("report.json").to_string_lossy());
+        page.command("Next", &format!("autocode merge --run-dir {}", branch.id));
+        if branch.name.is_some() {
+            page.command("Or", &format!("autocode pr --run-dir {}", branch.id));
+        }
+        return;
+    }
     page.field("Result", &tree.to_string_lossy());
     let word = |path: &Path| {
         shlex::try_quote(&path.to_string_lossy())
@@ -203,4 +230,24 @@ fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
         steps.push(format!("sh {}", word(modes)));
     }
     page.command("Next", &steps.join(" && "));
+}
+
+/// The tests that prove agents' repairs, and what else those repairs were seen to change.
+fn add_agents_evidence(page: &mut TextPage, accepted: &[&FixAttempt]) {
+    for seen in accepted
+        .iter()
+        .filter_map(|attempt| attempt.record.verification.as_ref())
+    {
+        if !seen.proven.is_empty() {
+            page.field("Proven by", &line(&some_of(&seen.proven), 300));
+        }
+        for BehaviourChange { call, base, candidate } in &seen.behaviour_changes {
+            page.row(
+                DIM,
+                "Changes    ",
+                NOTICE,
+                &line(&format!("{call} gave {base}, and now {candidate}"), 300),
+            );
+        }
+    }
 }

@@ -12,6 +12,7 @@ use std::{env, thread};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::output::{self, terminal};
+use crate::cli::checkout_locks;
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
 use crate::git::public_branch;
@@ -153,24 +154,11 @@ impl RunSession {
         }
     }
 
-    /// Merges into one checkout take turns.
-    pub fn wait_for_other_merges(&self) -> Result<FileLock> {
-        let records = self.repository.runs();
-        records.prepare_if_needed()?;
-        FileLock::wait(&records.folder.join("merge.lock"))
-    }
-
-    /// An in-place run would take another's edits, or a merge, for its own Builder's work.
-    pub fn lock_checkout(&self) -> Result<FileLock> {
-        FileLock::try_take(&self.repository.runs().folder.join("checkout.lock"))?.context(
-            "Another in-place run or a merge is working in this checkout.\nWait for it, and give the command again.",
-        )
-    }
-
     /// Locks the checkout for as long as this session lasts.
     pub fn claim_checkout(&self) -> Result<()> {
         if self.checkout_lock.borrow().is_none() {
-            self.checkout_lock.replace(Some(self.lock_checkout()?));
+            self.checkout_lock
+                .replace(Some(checkout_locks::lock_checkout(&self.repository)?));
         }
         Ok(())
     }

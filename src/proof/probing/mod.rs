@@ -33,6 +33,7 @@ use crate::model::reason::ProofReasonCode;
 use base_words::BaseWords;
 use new_constants::NewConstants;
 use observations::ProbeObservations;
+pub use observations::RAISES;
 use overlay::CopySettings;
 use pinned::PinnedAnswer;
 use runs::ProbeRun;

@@ -20,6 +20,7 @@ use crate::proof::syntax::{Language, ParsedSource};
 const MAX_PROVING_TESTS: usize = 4;
 const MAX_OLD_TESTS: usize = 4;
 const MAX_OLD_TESTS_READ: usize = 40;
+const MAX_TEST_FILES_COMPARED: usize = 20;
 const MAX_FUNCTIONS_SOUGHT: usize = 200;
 const MAX_TOKEN_LENGTH: usize = 200;
 const PROVING_ROWS: usize = 8;
@@ -123,6 +124,9 @@ fn outline_files(
         });
         sources.extend(side.parse(further.iter().take(MAX_FURTHER_FILES).map(String::as_str))?);
     }
+    if sources.is_empty() {
+        sources.extend(nearest_test_file(context, changed_functions)?);
+    }
     let mut files = BTreeMap::new();
     for (path, source) in sources {
         let edited = context.change.edited.iter().find(|file| file.path == path);
@@ -134,6 +138,37 @@ fn outline_files(
         files.insert(path, file);
     }
     Ok(files)
+}
+
+/// No test names a private function, or one that has no name. This is then the file whose tests are likeliest to reach it.
+/// It may be any file in a folder of tests, as Mocha and tape have them.
+fn nearest_test_file(
+    context: &ProofContext,
+    changed_functions: &BTreeSet<String>,
+) -> Result<Option<(String, ParsedSource)>> {
+    let is_a_script = |language| matches!(language, Language::Python | Language::JavaScript);
+    let mut edited = context.change.edited.iter();
+    let Some(changed) = edited.find(|file| file.changes_product_code() && is_a_script(file.new.language)) else {
+        return Ok(None);
+    };
+    let side = &context.change.candidate;
+    let stem = split(&changed.path).1.split('.').next().unwrap_or_default();
+    let is_named_after_it = |path: &str| split(path).1.contains(stem);
+    let mut paths: Vec<_> = side.entries.keys().map(String::as_str).collect();
+    paths.retain(|path| {
+        matches!(side.part(path), FileRole::Test | FileRole::Support)
+            && Language::of(path) == Some(changed.new.language)
+    });
+    paths.sort_by_key(|path| !is_named_after_it(path));
+    paths.truncate(MAX_TEST_FILES_COMPARED);
+    let nearness = |(path, source): &(String, ParsedSource)| {
+        let calls_it = changed_functions
+            .iter()
+            .any(|name| source.text.contains(&format!("{name}(")));
+        let tests = source.tests().len();
+        (tests > 0, calls_it, is_named_after_it(path), tests)
+    };
+    Ok(side.parse(paths)?.into_iter().max_by_key(nearness))
 }
 
 fn proving_tests(

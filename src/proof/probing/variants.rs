@@ -111,6 +111,12 @@ pub fn of_each_value(test: &CopyableTest, source: &ParsedSource, seed: &str, cou
         );
     }
     variants.sort_by_cached_key(|variant| draw(seed, &format!("{:?}", variant.edits), 1 << 20));
+    let with_null = test.null_arguments.iter().take(count / 4).map(|edit| InputVariant {
+        token: String::new(),
+        neighbour: edit.1.clone(),
+        edits: vec![edit.clone()],
+    });
+    variants.splice(0..0, with_null);
     variants.truncate(count);
     variants
 }

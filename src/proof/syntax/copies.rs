@@ -47,6 +47,8 @@ pub struct CopyableTest {
     pub values: Vec<TestValue>,
     /// The last two elements of each list of plain values.
     pub list_ends: Vec<[Range<usize>; 2]>,
+    /// The edits that each give one call `null` or `None` for its options.
+    pub null_arguments: Vec<TextSplice>,
     /// The names in its code, in lower case.
     pub names: BTreeSet<String>,
 }
@@ -158,6 +160,10 @@ impl ParsedSource {
             sites,
             values: kept.iter().filter_map(|node| self.test_value(*node, focus)).collect(),
             list_ends: kept.iter().filter_map(|node| self.list_end(*node)).collect(),
+            null_arguments: kept
+                .iter()
+                .filter_map(|node| self.null_argument(*node, focus))
+                .collect(),
             names: names.map(|node| self.text_of(*node).to_lowercase()).collect(),
         })
     }
@@ -351,6 +357,31 @@ impl ParsedSource {
             may_be_input: !is_asserted && !above.iter().any(is_expected),
             is_in_focus: has_a_line(node, focus.lines),
         })
+    }
+
+    /// JavaScript takes any further argument, and a default value there serves for `undefined` but not for `null`.
+    fn null_argument(&self, call: Node, focus: &CopyFocus) -> Option<TextSplice> {
+        let callee = self.field(call, "function");
+        let is_changed = focus.changed_functions.contains(callee.rsplit('.').next()?);
+        let is_the_tests_own = LABELLED_CALLS.split(' ').any(|name| name == callee) || callee == "expect";
+        // A module that is one function with no name has whatever name its test gives it.
+        let may_be_changed = focus.changed_functions.is_empty() && !callee.contains('.') && !is_the_tests_own;
+        if !is_a_call(call) || !is_changed && !may_be_changed {
+            return None;
+        }
+        let last = *parts(call.child_by_field_name("arguments")?).last()?;
+        match self.language {
+            Language::JavaScript if last.kind() == "object" => Some((last.byte_range(), "null".to_owned())),
+            Language::JavaScript => Some((last.end_byte()..last.end_byte(), ", null".to_owned())),
+            Language::Python => {
+                let value = last
+                    .child_by_field_name("value")
+                    .filter(|_| last.kind() == "keyword_argument");
+                let value = value.or(is_kind(last, "dictionary list").then_some(last))?;
+                Some((value.byte_range(), "None".to_owned()))
+            }
+            _ => None,
+        }
     }
 
     fn list_end(&self, node: Node) -> Option<[Range<usize>; 2]> {

@@ -20,6 +20,7 @@ pub mod payload;
 pub mod prune;
 pub mod reach;
 pub mod references;
+mod shape;
 mod side_effects;
 pub mod switches;
 pub mod test_bodies;

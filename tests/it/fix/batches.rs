@@ -10,7 +10,11 @@ fn fix_and_count(world: &World, reason: &str) -> (Value, usize) {
         format!("P = {counter:?}  # noqa\n\n\ndef test_it():\n    open(P, 'a').write('x')\n"),
     );
     world.commit();
-    let report = fix(world, &[&RUFF[..], &[&world.allowances[0]]].concat(), reason);
+    let report = fix(
+        world,
+        &[&RUFF[..], &["--format-command=", &world.allowances[0]]].concat(),
+        reason,
+    );
     (report, fs::read(counter).unwrap().len())
 }
 
@@ -33,7 +37,7 @@ fn fixes_that_add_a_finding_are_left_out_by_scans_alone_and_their_neighbours_go_
         "it adds a finding, ruff/E501 in a.py:8",
     );
     assert_eq!(verdicts(&report), "accepted new_findings");
-    assert_eq!(runs, 3, "the baseline, the candidate, and one to see what is executed");
+    assert_eq!(runs, 2, "the baseline, which shows what is executed, and the candidate");
 }
 
 #[test]

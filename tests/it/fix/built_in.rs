@@ -123,7 +123,7 @@ fn a_profile_selects_assertions_and_each_form_of_output_has_them() {
         titles(&scan(&world, &["--profile", "missing-test"])),
         ["missing-test a b#.py R2"]
     );
-    world.write(".autocode/config.toml", "profile = 'all'\n");
+    world.write(".autocode/config.toml", "profile = 'all'\nsarif-command = []\n");
     world
         .autocode(&["scan"])
         .exits(1)

@@ -127,8 +127,64 @@ fn the_tests_as_they_were_judge_a_fix_of_the_product_in_the_same_command_or_a_la
 fn another_linters_suppression_stays_and_so_does_the_order_that_it_excuses() {
     let code = "import sys  # noqa: I100\nimport os\n\nA = os, sys  # noqa: E501\nB = 1  # noqa: F401\n";
     let world = project(&[], &[("ruff.toml", RULES), ("a.py", code)]);
-    let report = fix(&world, &RUFF, "manual_work_only");
+    let report = fix(&world, &words(&with_fixer(&world, json!([]))), "manual_work_only");
+    assert!(world.requests().is_empty());
     assert_eq!(read_fixed_file(&report, "a.py"), code.replace("  # noqa: F401", ""));
     assert_mentions(&report["unresolved"], "is deliberate");
     assert_mentions(&report["unresolved"], "another linter's");
+}
+
+#[test]
+fn a_safe_fix_of_the_spaces_in_an_asserted_string_is_no_change_of_layout() {
+    let test = "def test_it():\n    assert 'a b' != 'ab'\n";
+    let world = project(&[], &[("test_a.py", test)]);
+    let place = json!({"uri": "test_a.py"});
+    let replacement = json!({"deletedRegion": {"byteOffset": test.find(" b"), "byteLength": 1}});
+    let own_fix = json!([{"artifactChanges": [{"artifactLocation": place, "replacements": [replacement]}]}]);
+    let result = with(
+        result_at(place),
+        json!({"/fixes": own_fix, "/properties": {"tags": ["autocode:safe"]}}),
+    );
+    let report = fix(
+        &world,
+        &words(&scanner_with_results(&world, json!([result]))),
+        "manual_work_only",
+    );
+    assert_mentions(&report["unresolved"][0]["reason"], "changes an assertion");
+}
+
+#[test]
+fn an_import_that_another_file_takes_from_its_module_stays() {
+    let files = [
+        (
+            "lib/tools.py",
+            "import json\nimport os\nimport re\nimport sys\nimport time\n",
+        ),
+        ("named.py", "from lib.tools import (\n    json as j,\n)\n\nprint(j)\n"),
+        ("mocked.py", "TARGET = 'lib.tools.os.getcwd'\n"),
+        (
+            "starred.py",
+            "from lib.tools import *  # noqa: F403\n\nprint(re)  # noqa: F405\n",
+        ),
+    ];
+    let world = project(&[], &files);
+    let report = fix(&world, &RUFF, "manual_work_only");
+    assert_eq!(
+        read_fixed_file(&report, "lib/tools.py"),
+        "import json\nimport os\nimport re\n"
+    );
+    assert_mentions(
+        &report["unresolved"][1]["reason"],
+        "mocked.py takes os from this module",
+    );
+}
+
+#[test]
+fn with_no_suite_no_fix_changes_which_of_the_projects_modules_are_loaded() {
+    let files = [("plug.py", "print('ready')\n"), ("a.py", "import os\n\nimport plug\n")];
+    let world = project(&[], &files);
+    let report = fix(&world, &RUFF, "manual_work_only");
+    assert_eq!(read_fixed_file(&report, "a.py"), "\nimport plug\n");
+    assert_mentions(&report["unresolved"][0]["reason"], "which modules are loaded");
+    assert_mentions(&report["unresolved"][0]["suggestion"], "suggestions.patch");
 }

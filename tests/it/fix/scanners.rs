@@ -1,4 +1,4 @@
-//! Findings and fixes from the real ruff, ESLint and clippy-sarif, and the forms that SARIF can take.
+//! Findings and fixes from the real ruff, ESLint, Clippy, Bandit and Semgrep, and the forms that SARIF can take.
 
 use super::*;
 
@@ -164,6 +164,95 @@ fn clippy_needs_only_to_be_named_and_code_that_does_not_build_is_not_clean() {
             .exits(2)
             .says("gave no sound scan");
     }
+}
+
+#[test]
+#[ignore = "slow"]
+fn clippy_is_detected_and_its_own_fixes_go_in_laid_out_by_rustfmt() {
+    let manifest = "[package]\nname = 'a'\nversion = '0.1.0'\nedition = '2021'\n[lints.clippy]\nunwrap_used = 'warn'\n";
+    let code = "\u{feff}use std::fmt;\r\n\r\npub fn one(é: &[u8]) -> u8 {\r\n    if é.len() == 0 {\r\n        if é != [1] {\r\n            \
+        return  2;\r\n        }\r\n    }\r\n    return *é.first().unwrap();\r\n}\r\n";
+    let test = "#[test]\nfn is_one() {\n    assert_eq!(a::one(&[1]), 1);\n}\n";
+    let programs = [
+        "cargo",
+        "cargo-clippy",
+        "cargo-fmt",
+        "clippy-driver",
+        "rustc",
+        "rustdoc",
+        "rustfmt",
+        "cc",
+        "ld",
+    ];
+    let files = [
+        ("Cargo.toml", manifest),
+        ("rustfmt.toml", "\n"),
+        ("src/lib.rs", code),
+        ("tests/a.rs", test),
+    ];
+    let world = plain_project(&programs, &files);
+    world.sh("cargo generate-lockfile -q");
+    let report = fix(&world, &[], "manual_work_only");
+    assert_eq!(titles(&report["unresolved"]), ["clippy/unwrap_used src/lib.rs R2"]);
+    assert_eq!(
+        read_fixed_file(&report, "src/lib.rs").trim_start_matches(['\u{feff}', '\r', '\n']),
+        "pub fn one(é: &[u8]) -> u8 {\r\n    if é.is_empty() && é != [1] {\r\n        return 2;\r\n    }\r\n    *é.first().unwrap()\r\n}\r\n"
+    );
+}
+
+/// Puts the pinned Bandit, Semgrep and Prettier on the PATH.
+fn with_more_scanners(mut world: World) -> World {
+    let (_, path) = world.env.iter_mut().rfind(|(name, _)| name == "PATH").unwrap();
+    *path += &format!(":{CHECKOUT}/target/tools/scanners/venv/bin:{CHECKOUT}/target/tools/scanners/node_modules/.bin");
+    world
+}
+
+#[test]
+#[ignore = "slow"]
+fn bandit_and_semgrep_are_detected_and_a_fix_of_semgreps_needs_a_test() {
+    let rule = "rules:\n- id: no-md5\n  languages: [python]\n  severity: ERROR\n  message: Weak\n  pattern: hashlib.md5($X)\n  \
+        fix: hashlib.sha256($X)\n";
+    let code = "import hashlib\n\n\ndef key(data):\n    return hashlib.md5(data)\n\n\ndef other(data):\n    return hashlib.md5(data)\n";
+    let files = [
+        (".semgrep.yml", rule),
+        (".bandit", "[bandit]\nskips = B101\n"),
+        ("a b.py", "def (\n"),
+        ("keys.py", code),
+        (
+            "test_keys.py",
+            "import keys\n\n\ndef test_it():\n    assert keys.key(b'a').digest()\n",
+        ),
+    ];
+    let world = with_more_scanners(plain_project(&["uname"], &files));
+    world.sh("git rm -q ruff.toml");
+    let report = fix(&world, &[], "manual_work_only");
+    assert_eq!(read_fixed_file(&report, "keys.py"), code.replacen("md5", "sha256", 1));
+    assert_eq!(
+        titles(&report["unresolved"]),
+        [
+            "bandit/unparsed a b.py R2",
+            "bandit/B324 keys.py R2",
+            "semgrep-oss/no-md5 keys.py R1"
+        ]
+    );
+}
+
+#[test]
+#[ignore = "slow"]
+fn prettier_lays_out_what_eslint_wrote() {
+    let files = [
+        ("eslint.config.mjs", "export default [{ rules: { curly: 'error' } }];\n"),
+        (".prettierrc", "{}\n"),
+        (
+            "a.mjs",
+            "export const a = [ 1 ];\n\nexport function b(c) {\n  if (c) return 1;\n}\n",
+        ),
+    ];
+    let world = with_more_scanners(plain_project(&["eslint"], &files));
+    assert_eq!(
+        read_fixed_file(&fix(&world, &[], "satisfied"), "a.mjs"),
+        files[2].1.replace("return 1;", "{\n    return 1;\n  }")
+    );
 }
 
 #[test]

@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::feedback::{self, Observation};
-use super::publish::{self, PublishFlags, PublishedCommit};
+use super::publish;
+use super::sending::{PublishFlags, PublishedCommit};
 use crate::cli::exit_code::STOPPED;
 use crate::cli::notify;
 use crate::cli::output::terminal::{self, plain};

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::flags;
+use crate::cli::checkout_locks;
 use crate::cli::commands::{merge, run, sync};
 use crate::cli::exit_code::STOPPED;
 use crate::cli::global_options::GlobalOptions;
@@ -229,7 +230,7 @@ impl TurnTaker {
             }
             let state = journal.state().clone();
             let result = self.one_commit_for(&state)?;
-            let _turn = session.wait_for_other_merges()?;
+            let _turn = checkout_locks::wait_for_other_merges(&session.repository)?;
             let head = self.head_for(&state)?;
             // A kill may have come between a landing and its record.
             let has_landed = session.repository.holds(&head.commit.0, &result.commit.0)?;

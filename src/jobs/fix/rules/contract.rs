@@ -39,6 +39,9 @@ pub struct FixContract {
     pub protected_names: String,
     /// The file that a new test must catch a mutant of. The permitted paths are then all new.
     pub test_for: Option<String>,
+    /// Where a repair may add the test that shows it was needed.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub permitted_tests: BTreeSet<String>,
     pub commands: Vec<String>,
     /// All that a launch has beyond its sandbox. With none, only a set-up and an engine's own model have any network.
     pub allowances: Vec<String>,
@@ -61,6 +64,11 @@ impl FixContract {
     pub fn among<'a>(&self, findings: &'a [ScanFinding]) -> Vec<&'a ScanFinding> {
         let ids: BTreeSet<_> = self.findings.iter().map(|finding| &finding.id).collect();
         findings.iter().filter(|finding| ids.contains(&finding.id)).collect()
+    }
+
+    /// Whether `path` may be written only as a new file of tests.
+    pub fn is_for_a_new_test(&self, path: &str) -> bool {
+        self.permitted_tests.contains(path) || self.test_for.is_some() && self.permitted_paths.contains(path)
     }
 
     pub fn hash(&self) -> String {

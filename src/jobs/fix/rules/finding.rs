@@ -38,6 +38,9 @@ pub struct ScanFinding {
     pub grade: FixGrade,
     /// Why no agent can be given it.
     pub obstacle: Option<String>,
+    /// A filter or a baseline leaves it out. It is kept so that it is not taken for some fix's doing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_passed_over: bool,
 }
 
 /// What it takes for a scanner's own fix to go in.
@@ -46,11 +49,19 @@ pub struct ScanFinding {
 pub enum FixGrade {
     /// Its scanner says that it keeps the code's behaviour.
     Safe,
+    /// So its scanner says, but it changes which modules are loaded, or in what order. It goes in only where there is a suite.
+    SafeWithASuite,
     /// A passing test has to execute the code that it changes.
     #[default]
     NeedsTests,
     /// It is only ever suggested, for this reason.
     Withheld(String),
+}
+
+impl FixGrade {
+    pub fn is_safe(&self) -> bool {
+        matches!(self, FixGrade::Safe | FixGrade::SafeWithASuite)
+    }
 }
 
 /// The exact change that comes with a finding: a new mode for its file, or edits.
@@ -193,6 +204,7 @@ pub fn name(mut raw_findings: Vec<RawScanFinding>, raised: impl Fn(&str) -> Opti
             fix,
             grade,
             obstacle,
+            is_passed_over: false,
         };
         finding.summary.class = class_of(&finding, given_class, is_foreign);
         findings.push(finding);

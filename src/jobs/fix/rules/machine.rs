@@ -11,6 +11,7 @@ use super::contract::FixContract;
 use super::finding::{ScanFinding, ScanFindingSummary};
 use super::policy::{FixBudgetAmounts, FixPolicy};
 use super::record::{FixAttempt, FixRecord, FixRejectionCause, RejectedTry};
+use super::selection;
 use super::state::FixBaseline;
 pub use super::state::{FixStart, FixState};
 pub use super::stop::FixStopReason;
@@ -190,7 +191,7 @@ impl Machine for FixState {
 }
 
 impl FixState {
-    fn judged(&self, record: FixRecord, findings: Vec<ScanFinding>) -> Result<FixEvent, String> {
+    fn judged(&self, record: FixRecord, mut findings: Vec<ScanFinding>) -> Result<FixEvent, String> {
         let id = self.attempts.last().map_or(self.first_inventory(), |last| &last.id);
         let contract = self.open.clone().ok_or("no attempt is under way")?;
         let attempt = Box::new(FixAttempt::link(id, contract, record));
@@ -207,6 +208,7 @@ impl FixState {
                 new: Vec::new(),
             });
         }
+        selection::carry_over(&self.findings, attempt.carried(), &mut findings);
         // A fix can change with another file than its target, and leave the finding's id as it was.
         let mut gone: BTreeMap<_, _> = self
             .findings
@@ -233,10 +235,9 @@ impl FixState {
         self.spent.milliseconds += attempt.record.milliseconds;
         self.spent.micro_usd += attempt
             .record
-            .execution
-            .as_ref()
-            .and_then(|launch| launch.micro_usd)
-            .unwrap_or(0);
+            .launches()
+            .filter_map(|launch| launch.micro_usd)
+            .sum::<u64>();
         let Some(candidate) = attempt.accepted() else { return };
         for change in &candidate.changes {
             let since_the_baseline = self

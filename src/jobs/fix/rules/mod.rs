@@ -10,6 +10,7 @@ mod plan;
 pub mod policy;
 pub mod record;
 pub mod rescan;
+pub mod selection;
 #[cfg(test)]
 mod simulation;
 pub mod state;

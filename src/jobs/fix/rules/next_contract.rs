@@ -7,10 +7,11 @@ use super::contract::{FixContract, FixerKind};
 use super::finding::{MISSING_TEST, ScanFinding};
 use super::state::FixState;
 use crate::model::scope::split;
+use crate::proof::layout::{FileRole, role_of};
 use crate::proof::syntax::Language;
 
 /// What a candidate goes through, in this order. The first to fail rejects it.
-const ACCEPTANCE: [&str; 10] = [
+const ACCEPTANCE: [&str; 12] = [
     "paths",
     "classes",
     "budgets",
@@ -21,6 +22,8 @@ const ACCEPTANCE: [&str; 10] = [
     "verifier",
     "old-tests",
     "execution",
+    "proof",
+    "challenge",
 ];
 
 /// The contract under which `fixer` is to close `findings`, of which there must be at least one.
@@ -37,6 +40,17 @@ pub fn build_contract(state: &FixState, fixer: FixerKind, findings: &[&ScanFindi
         None if fixer.is_a_model() => first.target.iter().cloned().collect(),
         None => findings.iter().flat_map(|finding| finding.paths()).cloned().collect(),
     };
+    let may_add_a_test = |target: &&String| {
+        fixer.is_a_model()
+            && test_for.is_none()
+            && Language::of(target).is_some()
+            && role_of(target) == FileRole::Product
+    };
+    let permitted_tests = first
+        .target
+        .as_ref()
+        .filter(may_add_a_test)
+        .map(|target| places_for_a_test(target));
     let mut postcondition =
         "A fresh scan lacks these findings and has no new one. Every test that passed still does.".to_owned();
     if test_for.is_some() {
@@ -62,6 +76,7 @@ pub fn build_contract(state: &FixState, fixer: FixerKind, findings: &[&ScanFindi
         permits_manifests: policy.allows_r3 && fixer.is_a_model(),
         protected_names: PROTECTED.to_owned(),
         test_for,
+        permitted_tests: permitted_tests.unwrap_or_default(),
         commands: policy.commands.clone(),
         allowances: policy.allowances.clone(),
         engine: if fixer == FixerKind::Agent {

@@ -30,7 +30,7 @@ impl FixState {
         // A saved proposal is for one finding, which its first accepted change has closed.
         self.findings.iter().filter(|finding| match &self.start.only {
             Some((id, _)) => self.changes.is_empty() && finding.id == *id,
-            None => true,
+            None => !finding.is_passed_over,
         })
     }
 
@@ -241,11 +241,7 @@ impl FixState {
 }
 
 fn is_unpriced(record: &FixRecord) -> bool {
-    record.cause != Some(FixRejectionCause::Interrupted)
-        && record
-            .execution
-            .as_ref()
-            .is_some_and(|launch| launch.micro_usd.is_none())
+    record.cause != Some(FixRejectionCause::Interrupted) && record.launches().any(|launch| launch.micro_usd.is_none())
 }
 
 /// Whether the last cause has come up before.

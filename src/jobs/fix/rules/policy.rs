@@ -23,6 +23,9 @@ pub struct FixPolicy {
     pub no_go: Vec<String>,
     /// `None` asks no agent.
     pub route: Option<Route>,
+    /// The second model, which may object to an agent's candidate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub challenger: Option<Route>,
     /// What the scanners, the set-up and the checks run, and what widens their sandbox.
     /// They are stored and shown to the Fixer, so they are kept without their secrets.
     pub commands: Vec<String>,

@@ -8,6 +8,7 @@ use super::class::RiskClass;
 use super::contract::FixContract;
 use super::finding::ScanFindingSummary;
 use crate::model::ids::digest;
+use crate::model::proof_record::BehaviourChange;
 use crate::model::receipt::CommandLogFile;
 
 /// One finished attempt: its contract and its record, as a link in the loop's chain.
@@ -33,6 +34,9 @@ pub struct FixRecord {
     pub candidate: Option<FixCandidate>,
     pub execution: Option<FixerLaunchRecord>,
     pub verification: Option<FixVerification>,
+    /// The Challenger's launch, which is made only for a candidate that has passed all else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub challenge: Option<FixerLaunchRecord>,
     /// The fingerprints of the findings in a batch that the rejection points to.
     pub suspects: Vec<String>,
     /// The fixes of a batch that were judged one by one and taken out of it, by their findings' fingerprints.
@@ -80,6 +84,10 @@ pub enum FixRejectionCause {
     ScannerFailed,
     Regression,
     WeakTest,
+    /// It answers otherwise than the old code did, to an input that no test has.
+    ChangesBehaviour,
+    /// The Challenger has objected to it.
+    Challenged,
     /// No passing test can speak for it, so it is only suggested.
     Untested,
     /// It was in the way of another fix, and has its turn in a later attempt.
@@ -143,6 +151,12 @@ pub struct FixVerification {
     /// The ids of the findings whose fixes change only code that a passing test has executed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub executed: Vec<String>,
+    /// The tests that an agent's repair adds, which fail without it and pass with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub proven: Vec<String>,
+    /// What that repair answers otherwise than the old code did, to inputs that no test has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub behaviour_changes: Vec<BehaviourChange>,
     pub logs: Vec<CommandLogFile>,
 }
 
@@ -152,6 +166,17 @@ pub struct FixRejection {
     pub cause: FixRejectionCause,
     pub reason: String,
     pub suspects: Vec<String>,
+}
+
+impl FixRecord {
+    pub fn launches(&self) -> impl Iterator<Item = &FixerLaunchRecord> {
+        self.execution.iter().chain(&self.challenge)
+    }
+
+    /// Whether a passing test has executed the code that this finding's fix changes.
+    pub fn is_tested(&self, finding: &ScanFindingSummary) -> bool {
+        self.verification.iter().any(|seen| seen.executed.contains(&finding.id))
+    }
 }
 
 impl FixRejectionCause {

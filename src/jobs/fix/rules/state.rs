@@ -10,8 +10,10 @@ use super::finding::ScanFinding;
 use super::policy::{FixBudgetAmounts, FixPolicy};
 use super::record::{FixAttempt, FixChange};
 use super::stop::{FixStop, FixStopReason};
+use crate::model::ids::{CommitId, Revision, RunId};
 use crate::model::limits::Limit;
 use crate::model::restart::RestartCounts;
+use crate::model::workspace::WorkspaceConfig;
 
 /// What a loop is started with, which no later invocation can change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,35 @@ pub struct FixStart {
     pub inputs: String,
     /// The id and the fingerprint of the one finding that a saved proposal is for.
     pub only: Option<(String, String)>,
+    /// The scanners that were found in the project, since none was named.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub detected: Vec<String>,
+    /// `None` for a loop that was given a folder for its result, and so makes no branch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<FixOrigin>,
+}
+
+/// Where a loop's branch starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FixOrigin {
+    pub id: RunId,
+    pub head: CommitId,
+    /// The branch that was checked out, or `HEAD` for none.
+    pub checked_out: String,
+    /// The checkout as it was, which is `head` unless it had uncommitted changes.
+    pub base: Revision,
+}
+
+impl FixOrigin {
+    /// `home` is the project's state folder.
+    pub fn workspace(&self, home: String) -> WorkspaceConfig {
+        WorkspaceConfig {
+            head: self.head.clone(),
+            checked_out: Some(self.checked_out.clone()),
+            has_a_branch: true,
+            ..WorkspaceConfig::scratch(self.id.clone(), home, self.base.clone(), None)
+        }
+    }
 }
 
 /// All that is known of one loop, over all of its invocations.

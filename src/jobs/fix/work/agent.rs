@@ -1,16 +1,14 @@
-//! Asks an engine for a proposal. It sees one file, read-only, in a repository that holds nothing else.
+//! Puts one question to an engine. It sees the finding's file, read-only, in a repository that holds nothing else.
 
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::config::FixConfig;
+use super::attempt_inputs::FixAttemptInputs;
 use super::error::stop_for;
-use super::inventory::FilesToScan;
-use super::proposal::{FixProposal, SavedFixProposal};
-use super::runners::FixCheckRunners;
 use crate::agents::ask::{AgentQuestion, NoAnswerReason};
 use crate::agents::attempt::AgentOutcome;
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
@@ -18,86 +16,69 @@ use crate::agents::prompt;
 use crate::git::dependencies::DependencyPaths;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
-use crate::host::process::cancel::CancelToken;
-use crate::jobs::fix::rules::contract::FixContract;
 use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause, FixerLaunchRecord};
-use crate::jobs::fix::rules::state::FixState;
 use crate::jobs::fix::rules::stop::{FixStop, FixStopReason};
 use crate::model::answer;
 use crate::model::fault::Fault;
 use crate::model::schema::generate;
-use crate::proof::layout::{self, FileRole};
-use crate::proof::syntax::Language;
+use crate::model::settings::Route;
 
-/// All that is needed to ask the Fixer for a proposal under one contract.
-#[derive(Clone, Copy)]
-pub struct FixProposalRequest<'a> {
-    pub config: &'a FixConfig,
-    pub fix_runners: &'a FixCheckRunners,
-    pub state: &'a FixState,
-    pub contract: &'a FixContract,
-    pub sources: &'a FilesToScan,
-    /// Where its prompt, its output and its proposal are kept.
-    pub folder: &'a Path,
-    pub pause_token: &'a CancelToken,
+/// A question for the Fixer or the Challenger.
+pub struct FixAgentQuestion<'a> {
+    pub inputs: FixAttemptInputs<'a>,
+    pub question: AgentQuestion<'a>,
+    pub prompt: &'static str,
+    /// It has the `binding` that the report must echo.
+    pub handoff: Value,
 }
 
-/// What came of asking the Fixer.
-pub struct FixProposalAnswer {
-    pub execution: FixerLaunchRecord,
-    pub proposal: Result<FixProposal, FixRejection>,
+/// What came of asking one of them.
+pub struct FixAgentAnswer<Report> {
+    pub launch: FixerLaunchRecord,
+    pub report: Result<Report, FixRejection>,
     /// Why the loop must stop, if another launch would fail too.
     pub stop: Option<FixStop>,
 }
 
-impl FixProposalRequest<'_> {
-    /// Runs the engine, or reads back what it wrote before a crash.
-    pub fn ask(
-        &self,
-        deadline_keeper: &dyn DeadlineKeeper,
-        cancel_token: &CancelToken,
-    ) -> Result<FixProposalAnswer, Fault> {
-        // The contract may be an earlier command's, of which only an answer that is paid for is taken.
-        let is_of_this_command = self.state.policy.route == self.contract.engine;
-        let route = if is_of_this_command {
-            &self.config.fixer_route
-        } else {
-            &self.contract.engine
-        };
-        let route = route.as_ref().context("the contract names no engine")?;
-        let settings = &self.config.settings;
-        let question = AgentQuestion {
-            role: "fixer",
+impl<'a> FixAttemptInputs<'a> {
+    /// `folder` is for the agent's prompt and output.
+    pub fn question_for(
+        self,
+        role: &'static str,
+        route: &'a Route,
+        folder: &'a Path,
+        deadline_keeper: &'a dyn DeadlineKeeper,
+    ) -> AgentQuestion<'a> {
+        AgentQuestion {
+            role,
             number: self.contract.attempt,
             route,
-            folder: self.folder,
-            settings,
+            folder,
+            settings: &self.config.settings,
             spent_usd: self.state.spent.micro_usd as f64 / 1e6,
             time_left: self.state.time_left(),
             pause_token: self.pause_token,
             deadline_keeper,
-        };
-        if !question.was_launched()? && !is_of_this_command {
-            let execution = FixerLaunchRecord {
-                contract_hash: self.contract.hash(),
-                model: None,
-                output_sha256: None,
-                micro_usd: Some(0),
-            };
-            return Ok(FixProposalAnswer {
-                execution,
-                proposal: Err(FixRejectionCause::Interrupted.because("its engine is no longer named")),
-                stop: None,
-            });
         }
-        let reply = question.ask(cancel_token, |call| self.launch(call, cancel_token))?;
-        let execution = FixerLaunchRecord {
-            contract_hash: self.contract.hash(),
+    }
+}
+
+impl FixAgentQuestion<'_> {
+    /// Runs the engine, or reads back what it wrote before a crash.
+    pub fn ask<Report: DeserializeOwned + JsonSchema>(&self) -> Result<FixAgentAnswer<Report>, Fault> {
+        let FixAttemptInputs { config, contract, .. } = self.inputs;
+        let role = self.question.role;
+        let schema = generate::<Report>();
+        let reply = self
+            .question
+            .ask(self.inputs.cancel_token, |call| self.launch(call, &schema))?;
+        let launch = FixerLaunchRecord {
+            contract_hash: contract.hash(),
             model: reply.model,
             output_sha256: reply.output_sha256,
             micro_usd: reply
                 .cost_usd
-                .or(settings.unpriced_usd)
+                .or(config.settings.unpriced_usd)
                 .map(|usd| (usd * 1e6).round() as u64),
         };
         let mut stop = None;
@@ -106,47 +87,31 @@ impl FixProposalRequest<'_> {
             stop = Some(cause);
             rejection
         };
-        let proposal = match reply.answer {
-            Ok(answer) => self.read(&answer)?,
+        let report = match reply.answer {
+            Ok(answer) => answer::read(&answer, self.handoff["binding"].as_str().unwrap_or_default()).map_err(|why| {
+                FixRejectionCause::Malformed.because(format!("the {role}'s report cannot be read: {why}"))
+            }),
             Err(NoAnswerReason::Interrupted) => {
                 Err(FixRejectionCause::Interrupted.because("its engine was interrupted"))
             }
             Err(NoAnswerReason::NoReport(why)) => {
-                Err(FixRejectionCause::NoReport.because(format!("there is no proposal: {why}")))
+                Err(FixRejectionCause::NoReport.because(format!("the {role} gave no report: {why}")))
             }
             Err(NoAnswerReason::EngineFailed(why)) => Err(stop_with(FixStopReason::EngineFailed.because(why))),
             Err(NoAnswerReason::Fault(fault)) => Err(stop_with(stop_for(fault))),
         };
-        Ok(FixProposalAnswer {
-            execution,
-            proposal,
-            stop,
-        })
+        Ok(FixAgentAnswer { launch, report, stop })
     }
 
-    /// Reads the answer as a proposal, and saves it. The outer error is a failure to save.
-    fn read(&self, answer: &str) -> Result<Result<FixProposal, FixRejection>> {
-        let proposal = answer::read::<FixProposal>(answer, &self.contract.hash());
-        if let Ok(proposal) = proposal.clone() {
-            let finding = self.contract.findings[0].clone();
-            let saved = SavedFixProposal {
-                finding_id: finding.id,
-                fingerprint: finding.fingerprint,
-                proposal,
-            };
-            files::replace(&self.folder.join("proposal.json"), serde_json::to_vec_pretty(&saved)?)?;
-        }
-        Ok(proposal.map_err(|why| FixRejectionCause::Malformed.because(format!("its report cannot be read: {why}"))))
-    }
-
-    fn launch(&self, call: &AgentCall, cancel_token: &CancelToken) -> Result<AgentOutcome, Fault> {
-        let FixProposalRequest {
+    fn launch(&self, call: &AgentCall, schema: &Value) -> Result<AgentOutcome, Fault> {
+        let FixAttemptInputs {
             config,
             fix_runners,
             contract,
             sources,
+            cancel_token,
             ..
-        } = *self;
+        } = self.inputs;
         let target = contract.findings[0].target.as_deref().unwrap_or_default();
         let scratch = fix_runners.folder("fixer");
         files::remove(&scratch)?;
@@ -156,12 +121,10 @@ impl FixProposalRequest<'_> {
         let tree = Tree::within(&store, scratch.join("copy"));
         tree.reset(&revision, &[])?;
 
-        let handoff = self.handoff(target)?;
-        let schema = generate::<FixProposal>();
         let task = AgentTask {
-            prompt: &prompt::render_standalone(include_str!("../../../../config/prompts/fixer.md"), &handoff, &schema)?,
-            schema: &schema,
-            handoff: &handoff,
+            prompt: &prompt::render_standalone(self.prompt, &self.handoff, schema)?,
+            schema,
+            handoff: &self.handoff,
             check_runner: &check_runner,
             tree: &tree,
             dependencies: &DependencyPaths::none(&tree.dir),
@@ -172,39 +135,5 @@ impl FixProposalRequest<'_> {
         };
         let (outcome, _denials) = call.launch(&task, cancel_token)?;
         Ok(outcome)
-    }
-
-    fn handoff(&self, target: &str) -> Result<Value> {
-        let FixProposalRequest {
-            contract,
-            sources,
-            state,
-            ..
-        } = *self;
-        let mut other_tests = Vec::new();
-        if contract.test_for.is_some() {
-            let is_a_similar_test =
-                |path: &&str| Language::of(path) == Language::of(target) && layout::role_of(path) == FileRole::Test;
-            let paths = sources.own.iter().filter_map(|path| path.to_str());
-            other_tests.extend(paths.filter(is_a_similar_test).take(3));
-        }
-        let rejected = state
-            .rejections_of(&contract.findings[0].fingerprint)
-            .map(|tried| tried.reason);
-        let is_open = |path: &&String| contract.test_for.is_none() || !sources.has_file(path);
-        Ok(json!({
-            "binding": contract.hash(),
-            "job": if contract.test_for.is_some() { "test" } else { "repair" },
-            "contract": {
-                "findings": contract.findings,
-                "postcondition": contract.postcondition,
-                "permitted_paths": contract.permitted_paths.iter().filter(is_open).collect::<Vec<_>>(),
-                "limits": contract.limits,
-                "spent": contract.spent,
-            },
-            "files": {target: fs::read_to_string(sources.root.join(target))?},
-            "other_tests": other_tests,
-            "rejected": rejected.collect::<Vec<_>>(),
-        }))
     }
 }

@@ -1,24 +1,20 @@
-//! The loop's work: taking the baseline, and carrying one contract from its finding to its verdict.
+//! Carries one contract from its finding to its verdict.
 
-use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
+use anyhow::{Context, Result, anyhow};
 
-use super::agent::{FixProposalAnswer, FixProposalRequest};
+use super::attempt_inputs::{FixAttemptInputs, ScannedDraft};
+use super::context::FixContext;
 use super::draft::FixDraft;
 use super::error::FixError;
 use super::inventory::{FileInventory, FilesToScan};
-use super::output_tree::{FixOutputTree, RESULT};
-use super::proposal::FixProposal;
-use super::runners::{FixCheckRunners, FixConfig};
-use super::settling::{DraftScanner, FixBatch};
-use super::verification::{BrokenTests, CandidateUnderTest, FixCandidateCheck, SuiteResultCache, VerifierObservations};
-use super::{audit, culprit, fixers, scan};
+use super::output_tree::{CANDIDATE_PATCH, ROUNDS};
+use super::settling::FixBatch;
+use super::suite_runs::FixCandidateCheck;
+use super::verification::{BrokenTests, CandidateUnderTest, VerifierObservations};
+use super::{audit, challenge, culprit, fixer_call, fixers, known_tools};
 use crate::agents::call::DeadlineKeeper;
-use crate::checks::job::BuildCache;
 use crate::host::faults;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
@@ -31,26 +27,9 @@ use crate::jobs::fix::rules::record::{
     FixCandidate, FixOutcome, FixRecord, FixRejection, FixRejectionCause, FixVerification,
 };
 use crate::jobs::fix::rules::rescan;
-use crate::jobs::fix::rules::state::{FixBaseline, FixState};
+use crate::jobs::fix::rules::state::FixState;
 use crate::jobs::fix::rules::stop::FixStop;
-use crate::model::ids::Revision;
-
-pub const CANDIDATE_PATCH: &str = "candidate.patch";
-
-/// What the attempts of one invocation share. All of it can be made again from the journal and `--out`.
-pub struct FixContext {
-    pub config: FixConfig,
-    pub output_tree: FixOutputTree,
-    /// This is cancelled once a person has asked for a pause.
-    pub pause_token: CancelToken,
-    saved_proposal: Option<FixProposal>,
-    fix_runners: OnceCell<FixCheckRunners>,
-    /// The last two inventories that were recorded, each with its revision.
-    revisions: Mutex<Vec<(String, Revision)>>,
-    /// The project as it was before any fix.
-    first: OnceCell<Revision>,
-    measurements: SuiteResultCache,
-}
+use crate::model::ids::some_of;
 
 /// One attempt under way, with the record that its steps fill in.
 struct FixAttemptInProgress<'a> {
@@ -58,76 +37,15 @@ struct FixAttemptInProgress<'a> {
     state: &'a FixState,
     contract: &'a FixContract,
     cancel_token: &'a CancelToken,
+    deadline_keeper: &'a dyn DeadlineKeeper,
     batch: FixBatch<'a>,
+    /// The baseline is still to be measured, and until then the project is taken to have a suite.
+    awaits_the_baseline: bool,
     record: FixRecord,
     stop: Option<FixStop>,
 }
 
 impl FixContext {
-    pub fn new(config: FixConfig, out: PathBuf, saved_proposal: Option<FixProposal>) -> FixContext {
-        FixContext {
-            config,
-            output_tree: FixOutputTree { out },
-            pause_token: CancelToken::default(),
-            saved_proposal,
-            fix_runners: OnceCell::new(),
-            revisions: Mutex::default(),
-            first: OnceCell::new(),
-            measurements: SuiteResultCache::default(),
-        }
-    }
-
-    pub fn out(&self) -> &Path {
-        &self.output_tree.out
-    }
-
-    /// Whether the user's checkout is still what the loop began from.
-    pub fn is_current(&self, state: &FixState) -> Result<bool> {
-        let checkout = FilesToScan::of_checkout(&self.config.repository)?;
-        Ok(checkout.inventory()?.digest() == state.first_inventory())
-    }
-
-    /// Fails if a person has changed the last invocation's result, which would be lost.
-    pub fn ensure_result_is_whole(&self, state: &FixState) -> Result<()> {
-        let tree = self.out().join(RESULT);
-        if !tree.exists() {
-            return Ok(());
-        }
-        let inventory = FilesToScan::of_copy(&tree, &FixBaseline::default())?.inventory()?;
-        ensure!(
-            inventory.digest() == state.inventory,
-            "{} is no longer the tree that was accepted, so its loop cannot go on. Name a new --out.",
-            tree.display()
-        );
-        Ok(())
-    }
-
-    /// Copies the checkout into `--out`, and scans the copy for the baseline.
-    pub fn survey(&self, cancel_token: &CancelToken) -> Result<FixInput, FixError> {
-        let started = Instant::now();
-        let checkout = FilesToScan::of_checkout(&self.config.repository)?;
-        self.output_tree.copy(&checkout)?;
-        let names = |paths: &[PathBuf]| paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-        let mut baseline = FixBaseline {
-            nested: names(&checkout.nested),
-            private: names(&checkout.private),
-            ..FixBaseline::default()
-        };
-        let sources = FilesToScan::of_copy(&self.output_tree.tree(), &baseline)?;
-        baseline.inventory = sources.inventory()?.digest();
-        let (fix_runners, revision) = self.revision_of(&sources, &baseline.inventory)?;
-        baseline.findings = scan::copy(
-            &self.config,
-            fix_runners,
-            &sources,
-            &revision,
-            BuildCache::Base,
-            cancel_token,
-        )?;
-        baseline.milliseconds = started.elapsed().as_millis().try_into()?;
-        Ok(FixInput::Surveyed(baseline))
-    }
-
     /// Carries out the open contract. A rejected candidate is a result, and not an error.
     pub fn attempt(
         &self,
@@ -146,11 +64,13 @@ impl FixContext {
             state,
             contract,
             cancel_token,
+            deadline_keeper,
             batch: FixBatch::of(contract.among(&state.findings)),
+            awaits_the_baseline: false,
             record,
             stop: None,
         };
-        let outcome = attempt.run(deadline_keeper);
+        let outcome = attempt.run();
         let FixAttemptInProgress {
             batch,
             mut record,
@@ -180,24 +100,11 @@ impl FixContext {
         record.milliseconds = started.elapsed().as_millis().try_into()?;
         Ok(FixInput::Judged(record.into(), findings, stop))
     }
-
-    /// The revision that holds `inventory`. The first call makes the runners, and records `sources`.
-    fn revision_of(&self, sources: &FilesToScan, inventory: &str) -> Result<(&FixCheckRunners, Revision)> {
-        let mut known = self.revisions.lock();
-        let fix_runners = self.fix_runners.get_or_try_init(|| {
-            let (fix_runners, first) = FixCheckRunners::over(&self.config, self.out(), sources)?;
-            known.push((inventory.to_owned(), first));
-            anyhow::Ok(fix_runners)
-        })?;
-        known.retain(|(other, _)| other == inventory);
-        let (_, revision) = known.first().context("the accepted tree was never recorded")?;
-        Ok((fix_runners, revision.clone()))
-    }
 }
 
 impl FixAttemptInProgress<'_> {
     /// Returns the findings that an accepted candidate has left.
-    fn run(&mut self, deadline_keeper: &dyn DeadlineKeeper) -> Result<Vec<ScanFinding>, FixError> {
+    fn run(&mut self) -> Result<Vec<ScanFinding>, FixError> {
         let FixAttemptInProgress {
             context,
             state,
@@ -212,7 +119,6 @@ impl FixAttemptInProgress<'_> {
         let (fix_runners, before) = context.revision_of(&sources, &state.inventory)?;
         let check_runner = fix_runners.verifying(config)?;
         let is_base = state.changes.is_empty();
-        let folder = output_tree.attempt_folder(contract.attempt);
         let first = context.first.get_or_try_init(|| {
             if is_base {
                 return Ok(before.clone());
@@ -232,19 +138,9 @@ impl FixAttemptInProgress<'_> {
             is_base,
             cancel_token,
         };
-        check.ensure_tests_can_judge(&mut self.batch)?;
-        files::make_folder(&folder)?;
-
-        let request = FixProposalRequest {
-            config,
-            fix_runners,
-            state,
-            contract,
-            sources: &sources,
-            folder: &folder,
-            pause_token: &self.context.pause_token,
-        };
-        let scanner = DraftScanner {
+        self.awaits_the_baseline = check.can_wait_for_the_candidate(&self.batch.carried)?;
+        let has_a_suite = self.awaits_the_baseline || check.ensure_tests_can_judge(&mut self.batch)?;
+        let inputs = FixAttemptInputs {
             config,
             fix_runners,
             output_tree,
@@ -252,9 +148,13 @@ impl FixAttemptInProgress<'_> {
             contract,
             sources: &sources,
             before: &before,
+            formatters: &known_tools::formatters(&sources, config.format_command.as_deref(), config.profile.commands()),
+            has_a_suite,
             cancel_token,
+            pause_token: &context.pause_token,
         };
-        let draft = self.draft(request, deadline_keeper)?;
+        files::make_folder(&inputs.folder())?;
+        let draft = self.draft(inputs)?;
         // A build file is not in a set-up's key. So the candidate's set-up is made afresh, and is removed if
         // the candidate is rejected.
         let is_r3 = match &draft {
@@ -264,7 +164,7 @@ impl FixAttemptInProgress<'_> {
         if is_r3 {
             fix_runners.forget_setups()?;
         }
-        let judged = self.judge(draft, scanner, inventory, &check);
+        let judged = self.judge(draft, inputs, &inventory, &check);
         if is_r3 && judged.is_err() {
             fix_runners.forget_setups()?;
         }
@@ -278,19 +178,26 @@ impl FixAttemptInProgress<'_> {
     fn judge(
         &mut self,
         draft: Option<FixDraft>,
-        scanner: DraftScanner,
-        inventory: FileInventory,
+        inputs: FixAttemptInputs,
+        inventory: &FileInventory,
         check: &FixCandidateCheck,
     ) -> Result<Vec<ScanFinding>, FixError> {
         let (scanned, candidate) = if let Some(draft) = draft {
-            let (sources, candidate) = self.write_candidate(&draft, scanner.sources, inventory)?;
-            (scanner.scan(draft, &sources)?, candidate)
+            self.scan_and_lay_out(draft, inputs, inventory)?
         } else {
-            let scanned = scanner.settle(&mut self.batch)?;
-            let (_, candidate) = self.write_candidate(&scanned.draft, scanner.sources, inventory)?;
+            let (scanned, rounds) = inputs.settle(&mut self.batch)?;
+            files::replace(&inputs.folder().join(ROUNDS), serde_json::to_vec(&rounds)?)?;
+            let (_, candidate) = self.write_candidate(&scanned.draft, inputs.sources, inventory)?;
             (scanned, candidate)
         };
         rescan::judge(&self.batch.carried, &self.state.findings, &scanned.findings)?;
+        let logs = check.measure_ahead(&scanned.revision, &scanned.draft)?;
+        if std::mem::take(&mut self.awaits_the_baseline) {
+            let has_a_suite = check.ensure_tests_can_judge(&mut self.batch)?;
+            if !has_a_suite && self.contract.fixer == FixerKind::Scanner {
+                return self.judge(None, FixAttemptInputs { has_a_suite, ..inputs }, inventory, check);
+            }
+        }
 
         let under_test = CandidateUnderTest {
             revision: &scanned.revision,
@@ -299,36 +206,66 @@ impl FixAttemptInProgress<'_> {
             fixed: &self.batch.carried,
         };
         let mut seen = VerifierObservations::default();
+        seen.record.logs = logs;
         seen.record.candidate.clone_from(&candidate.inventory);
         let verdict = check.run(&under_test, &mut seen);
         self.record.verification = Some(seen.record);
         match (verdict, seen.broken) {
             (Err(FixError::Rejected(rejection)), Some(broken)) => {
-                Err(self.leave_culprits_out(rejection, scanner, check, &broken)?.into())
+                return Err(self.leave_culprits_out(rejection, inputs, check, &broken)?.into());
             }
-            (Err(error), _) => Err(error),
-            (Ok(()), _) => {
-                self.context
-                    .revisions
-                    .lock()
-                    .push((candidate.inventory, scanned.revision));
-                Ok(scanned.findings)
-            }
+            (verdict, _) => verdict?,
         }
+        if self.contract.fixer == FixerKind::Agent
+            && let Some(route) = &inputs.config.challenger_route
+        {
+            let answer = challenge::ask(inputs, route, &candidate, &self.record, self.deadline_keeper)?;
+            self.record.challenge = Some(answer.launch);
+            self.stop = answer.stop;
+            answer.report?;
+        }
+        self.context
+            .revisions
+            .lock()
+            .push((candidate.inventory, scanned.revision));
+        Ok(scanned.findings)
+    }
+
+    /// Writes and scans a draft that is no scanner's. If it is a model's, the formatter then has a turn at it.
+    fn scan_and_lay_out(
+        &mut self,
+        draft: FixDraft,
+        inputs: FixAttemptInputs,
+        inventory: &FileInventory,
+    ) -> Result<(ScannedDraft, FixCandidate), FixError> {
+        let (sources, candidate) = self.write_candidate(&draft, inputs.sources, inventory)?;
+        let scanned = inputs.scan(draft, &sources)?;
+        let edits = if self.contract.fixer.is_a_model() {
+            inputs.layout_edits(&scanned)?
+        } else {
+            Vec::new()
+        };
+        if edits.is_empty() {
+            return Ok((scanned, candidate));
+        }
+        let mut draft = scanned.draft;
+        fixers::add_step(&mut draft, fixers::of_edits(edits.iter(), &sources.root)?);
+        let (sources, candidate) = self.write_candidate(&draft, inputs.sources, inventory)?;
+        Ok((inputs.scan(draft, &sources)?, candidate))
     }
 
     /// Leaves the scanners' fixes that break the tests out of the batch, if they can be found, so that the others need no split.
     fn leave_culprits_out(
         &mut self,
         mut rejection: FixRejection,
-        scanner: DraftScanner,
+        inputs: FixAttemptInputs,
         check: &FixCandidateCheck,
         broken: &BrokenTests,
     ) -> Result<FixRejection, FixError> {
         if self.contract.fixer != FixerKind::Scanner || self.batch.carried.len() < 2 {
             return Ok(rejection);
         }
-        match culprit::find(scanner, check, broken, &self.batch.carried).map_err(FixError::blame_the_candidate) {
+        match culprit::find(inputs, check, broken, &self.batch.carried).map_err(FixError::blame_the_candidate) {
             Ok(culprits) => {
                 for (finding, failure) in culprits {
                     let own = rejection.cause.because(format!("it breaks what passed: {failure}"));
@@ -344,32 +281,22 @@ impl FixAttemptInProgress<'_> {
 
     /// Asks the contract's fixer for its change, and keeps only the files that differ. Scanners' fixes have no draft
     /// yet, since it takes scans to make one.
-    fn draft(
-        &mut self,
-        request: FixProposalRequest,
-        deadline_keeper: &dyn DeadlineKeeper,
-    ) -> Result<Option<FixDraft>, FixError> {
-        let context = self.context;
-        let FixProposalRequest {
+    fn draft(&mut self, inputs: FixAttemptInputs) -> Result<Option<FixDraft>, FixError> {
+        let FixAttemptInputs {
             state,
             contract,
             sources,
             ..
-        } = request;
+        } = inputs;
         let proposal = match contract.fixer {
             FixerKind::Scanner => return Ok(None),
             FixerKind::BuiltIn => None,
-            FixerKind::Proposal => context.saved_proposal.clone(),
+            FixerKind::Proposal => self.context.saved_proposal.clone(),
             FixerKind::Agent => {
-                (context.config.progress)("the Fixer");
-                let FixProposalAnswer {
-                    execution,
-                    proposal,
-                    stop,
-                } = request.ask(deadline_keeper, self.cancel_token)?;
-                self.record.execution = Some(execution);
-                self.stop = stop;
-                Some(proposal?)
+                let answer = fixer_call::ask(inputs, self.deadline_keeper)?;
+                self.record.execution = Some(answer.launch);
+                self.stop = answer.stop;
+                Some(answer.report?)
             }
         };
         let mut draft = match &proposal {
@@ -391,11 +318,12 @@ impl FixAttemptInProgress<'_> {
         &mut self,
         draft: &FixDraft,
         accepted: &FilesToScan,
-        mut expected: FileInventory,
+        inventory: &FileInventory,
     ) -> Result<(FilesToScan, FixCandidate), FixError> {
         let audit::FixDraftSize { class, lines, bytes } = audit::examine(draft, self.contract, self.state, accepted)?;
         let output_tree = &self.context.output_tree;
         let changes = output_tree.write_candidate(self.contract.attempt, draft)?;
+        let mut expected = inventory.clone();
         expected.0.extend(
             changes
                 .iter()
@@ -447,6 +375,9 @@ fn describe_tests(verification: &FixVerification, fixes: usize) -> String {
         text += &format!(", and it catches {mutant}");
     } else {
         text += &format!(", and execute {} of its {fixes} fix(es)", verification.executed.len());
+    }
+    if !verification.proven.is_empty() {
+        text += &format!("; it is proven by {}", some_of(&verification.proven));
     }
     if verification.failed_before > 0 {
         text += &format!("; {} failed before it too", verification.failed_before);

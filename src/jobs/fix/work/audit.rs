@@ -48,9 +48,9 @@ pub fn examine(
     }
     if contract.fixer.is_a_model() {
         let read = |path: &String| ParsedSource::parse(path, &std::fs::read(sources.root.join(path)).ok()?);
-        let target = contract.test_for.as_ref().and_then(read);
+        let target = contract.findings[0].target.as_ref().and_then(read);
         check_each_file(draft, contract, |path, rewrite| match &target {
-            Some(target) if contract.permitted_paths.contains(path) => ensure_harmless_test(path, rewrite, target),
+            Some(target) if contract.is_for_a_new_test(path) => ensure_harmless_test(path, rewrite, target),
             _ => ensure_no_new_capability(path, rewrite),
         })?;
     }
@@ -130,10 +130,10 @@ fn ensure_unprotected(path: &str, contract: &FixContract) -> Result<(), FixRejec
 
 fn ensure_permitted(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Result<(), FixRejection> {
     let exists = rewrite.old.is_some();
-    if contract.permitted_paths.contains(path) {
-        if contract.test_for.is_some() && exists {
-            return Err(FixRejectionCause::Path.because(format!("it changes {path}, and may only add a test")));
-        }
+    if contract.test_for.is_some() && contract.permitted_paths.contains(path) && exists {
+        return Err(FixRejectionCause::Path.because(format!("it changes {path}, and may only add a test")));
+    }
+    if contract.permitted_paths.contains(path) || contract.permitted_tests.contains(path) && !exists {
         return Ok(());
     }
     if contract.permits_manifests && RiskClass::of_path(path) == RiskClass::R3 && exists {

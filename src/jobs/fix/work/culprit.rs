@@ -1,15 +1,17 @@
 //! Finds the fixes of a batch that break some tests, by running only those tests on parts of the batch.
 
+use super::attempt_inputs::FixAttemptInputs;
 use super::error::FixError;
 use super::execution;
-use super::settling::{DraftScanner, FixBatch};
-use super::verification::{BrokenTests, FixCandidateCheck};
+use super::settling::FixBatch;
+use super::suite_runs::FixCandidateCheck;
+use super::verification::BrokenTests;
 use crate::jobs::fix::rules::finding::ScanFinding;
 
 /// Those of `fixes` that make the `broken` tests fail, each with its reason. There are none if those tests do not show
 /// it by themselves.
 pub fn find<'a>(
-    scanner: DraftScanner,
+    inputs: FixAttemptInputs,
     check: &FixCandidateCheck,
     broken: &BrokenTests,
     fixes: &[&'a ScanFinding],
@@ -29,10 +31,12 @@ pub fn find<'a>(
     let mut failure_with = |fixes: &[&ScanFinding]| -> Result<Option<String>, FixError> {
         let mut revision = check.before.clone();
         if !fixes.is_empty() {
-            revision = scanner.settle(&mut FixBatch::of(fixes.to_vec()))?.revision;
+            revision = inputs.settle(&mut FixBatch::of(fixes.to_vec()))?.0.revision;
         }
         if broken.are_the_first_tests {
-            revision = verifier.with_first_tests(check.first, &revision, &broken.baseline)?.0;
+            revision = verifier
+                .with_first_tests(check.first, &revision, Some(&broken.baseline))?
+                .0;
         }
         Ok(verifier.first_failure(&revision, &broken.baseline, &broken.tests)?)
     };

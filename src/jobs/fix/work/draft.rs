@@ -8,7 +8,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+
+use crate::jobs::fix::rules::finding::ByteEdit;
 
 /// The files that a candidate would change, by path.
 pub type FixDraft = BTreeMap<String, FileRewrite>;
@@ -25,6 +28,14 @@ pub struct FileRewrite {
 pub struct FileContent {
     pub bytes: Vec<u8>,
     pub mode: u32,
+}
+
+/// The edits that one fix has made in one round.
+#[derive(Serialize, Deserialize)]
+pub struct MadeFix {
+    /// The id of the finding that they are for, or whose fix has called for them, if that is known.
+    pub finding: Option<String>,
+    pub edits: Vec<ByteEdit>,
 }
 
 /// Some lines and those that take their place, counted from 0.
@@ -53,23 +64,27 @@ impl FileRewrite {
     }
 
     pub fn hunks(&self) -> Vec<FixDraftHunk> {
-        let old_lines = lines_of(self.old_bytes());
-        let new_lines = lines_of(&self.new.bytes);
-        let deadline = Instant::now() + Duration::from_secs(5);
-        let mut hunks = Vec::new();
-        for operation in capture_diff_slices_deadline(Algorithm::Myers, &old_lines, &new_lines, Some(deadline)) {
-            let (tag, old, new) = operation.as_tag_tuple();
-            if tag != DiffTag::Equal {
-                let bytes = differing_bytes(&old_lines[old.clone()].concat(), &new_lines[new.clone()].concat());
-                hunks.push(FixDraftHunk { old, new, bytes });
-            }
-        }
-        hunks
+        hunks_between(self.old_bytes(), &self.new.bytes)
     }
 }
 
-/// The length of the longer of two texts, once what both start and end with is left out.
-fn differing_bytes(old: &[u8], new: &[u8]) -> usize {
+pub fn hunks_between(old: &[u8], new: &[u8]) -> Vec<FixDraftHunk> {
+    let [old_lines, new_lines] = [old, new].map(lines_of);
+    let deadline = Instant::now() + Duration::from_secs(5);
+    let mut hunks = Vec::new();
+    for operation in capture_diff_slices_deadline(Algorithm::Myers, &old_lines, &new_lines, Some(deadline)) {
+        let (tag, old, new) = operation.as_tag_tuple();
+        if tag != DiffTag::Equal {
+            let [removed, added] = differing_bytes(&old_lines[old.clone()].concat(), &new_lines[new.clone()].concat());
+            let bytes = removed.len().max(added.len());
+            hunks.push(FixDraftHunk { old, new, bytes });
+        }
+    }
+    hunks
+}
+
+/// What is left of each of two texts, once what both start and end with is left out.
+pub fn differing_bytes(old: &[u8], new: &[u8]) -> [Range<usize>; 2] {
     let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
     let end = old[start..]
         .iter()
@@ -77,9 +92,27 @@ fn differing_bytes(old: &[u8], new: &[u8]) -> usize {
         .zip(new[start..].iter().rev())
         .take_while(|(old, new)| old == new)
         .count();
-    old.len().max(new.len()) - start - end
+    [start..old.len() - end, start..new.len() - end]
 }
 
 fn lines_of(bytes: &[u8]) -> Vec<&[u8]> {
     bytes.split_inclusive(|byte| *byte == b'\n').collect()
+}
+
+/// Whether each of its line breaks is a CRLF, and it has one.
+pub fn is_all_crlf(bytes: &[u8]) -> bool {
+    let mut ended = lines_of(bytes)
+        .into_iter()
+        .filter(|line| line.ends_with(b"\n"))
+        .peekable();
+    ended.peek().is_some() && ended.all(|line| line.ends_with(b"\r\n"))
+}
+
+/// `text` as it is to go into a file. Models and most tools write LF, whatever the file has.
+pub fn with_line_endings(text: &str, is_crlf: bool) -> String {
+    if is_crlf {
+        text.replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        text.to_owned()
+    }
 }

@@ -8,7 +8,8 @@ use super::draft::FixDraft;
 use super::error::FixError;
 use super::withholding::CHANGES_AN_ASSERTION;
 use crate::jobs::fix::rules::class::RiskClass;
-use crate::jobs::fix::rules::finding::{ByteEdit, FixGrade, ScanFinding};
+use crate::jobs::fix::rules::contract::FixContract;
+use crate::jobs::fix::rules::finding::{ByteEdit, ScanFinding};
 use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause};
 use crate::model::proof_record::TestId;
 use crate::proof::execution::{CodeStretch, StretchExecution};
@@ -30,13 +31,17 @@ impl ExecutedFixes {
         wanted: &[&ScanFinding],
         all: &[ScanFinding],
     ) -> Result<(), FixError> {
-        let mut known = self.0.lock();
-        if wanted.iter().all(|finding| known.contains_key(&finding.id)) {
-            return Ok(());
+        if wanted.iter().any(|finding| !self.0.lock().contains_key(&finding.id)) {
+            let seen = verifier.execution(before, &[], &stretches_of(all.iter()))?;
+            self.note(all, seen);
         }
-        let executed = of_fixes(verifier, before, &[], &Vec::from_iter(all))?;
-        *known = all.iter().map(|finding| finding.id.clone()).zip(executed).collect();
         Ok(())
+    }
+
+    /// Takes in what was `seen` of the stretches of these findings.
+    pub fn note(&self, findings: &[ScanFinding], seen: Vec<StretchExecution>) {
+        let ids = findings.iter().map(|finding| finding.id.clone());
+        *self.0.lock() = ids.zip(by_finding(findings.iter(), seen)).collect();
     }
 
     pub fn has(&self, finding: &ScanFinding) -> bool {
@@ -51,26 +56,36 @@ pub fn of_fixes(
     only: &[TestId],
     findings: &[&ScanFinding],
 ) -> Result<Vec<bool>, FixError> {
+    let seen = verifier.execution(before, only, &stretches_of(findings.iter().copied()))?;
+    Ok(by_finding(findings.iter().copied(), seen))
+}
+
+/// The code that the findings' own fixes replace.
+pub fn stretches_of<'a>(findings: impl Iterator<Item = &'a ScanFinding>) -> Vec<CodeStretch> {
     let stretch = |edit: &ByteEdit| CodeStretch {
         path: edit.path.clone(),
         bytes: edit.bytes.clone(),
     };
-    let stretches: Vec<_> = findings
-        .iter()
-        .flat_map(|finding| finding.edits())
-        .map(stretch)
-        .collect();
-    let mut seen = verifier.execution(before, only, &stretches)?.into_iter();
-    let own = |finding: &&ScanFinding| is_executed(&Vec::from_iter(seen.by_ref().take(finding.edits().len())));
-    Ok(findings.iter().map(own).collect())
+    findings.flat_map(|finding| finding.edits()).map(stretch).collect()
+}
+
+fn by_finding<'a>(findings: impl Iterator<Item = &'a ScanFinding>, seen: Vec<StretchExecution>) -> Vec<bool> {
+    let mut seen = seen.into_iter();
+    findings
+        .map(|finding| is_executed(&Vec::from_iter(seen.by_ref().take(finding.edits().len()))))
+        .collect()
 }
 
 pub fn for_lacking_a_test() -> FixRejection {
     FixRejectionCause::Untested.because(format!("it is not graded safe, and {NOT_EXECUTED}"))
 }
 
+pub fn for_lacking_a_suite() -> FixRejection {
+    FixRejectionCause::Untested.because("it changes which modules are loaded or their order, and no test passes here")
+}
+
 pub fn needs_a_test(finding: &ScanFinding) -> bool {
-    finding.grade != FixGrade::Safe && !finding.edits().iter().all(|edit| is_a_persons_risk(&edit.path))
+    !finding.grade.is_safe() && !finding.edits().iter().all(|edit| is_a_persons_risk(&edit.path))
 }
 
 /// No test executes a manifest or a workflow. Each changes only with a person's own permission.
@@ -88,9 +103,13 @@ pub fn ensure_repair_is_executed(
     verifier: &mut FixCheck,
     [before, after]: [&SuiteResult; 2],
     draft: &FixDraft,
+    contract: &FixContract,
 ) -> Result<bool, FixError> {
     let (mut written, mut removed) = (Vec::new(), Vec::new());
-    for (path, rewrite) in draft.iter().filter(|(path, _)| !is_a_persons_risk(path)) {
+    for (path, rewrite) in draft
+        .iter()
+        .filter(|(path, _)| !is_a_persons_risk(path) && !contract.is_for_a_new_test(path))
+    {
         let old = ParsedSource::parse(path, rewrite.old_bytes());
         let Some((old, new)) = old.zip(ParsedSource::parse(path, &rewrite.new.bytes)) else {
             let reason = format!("the runner cannot tell whether a test executes {path}");

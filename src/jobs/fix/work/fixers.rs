@@ -3,54 +3,64 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::draft::{FileContent, FileRewrite, FixDraft};
-use super::error::FixError;
 use crate::jobs::fix::rules::finding::{ByteEdit, ScanFinding, SuggestedFix};
-use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause};
 use crate::model::ids::sha256;
 
-/// What the fixes of a batch do to one file.
-#[derive(Default)]
-struct FileFixes<'a> {
-    edits: Vec<&'a ByteEdit>,
-    mode: Option<u32>,
-}
-
 /// Applies the findings' own fixes in memory. No two of them may overlap.
-pub fn draft(findings: &[&ScanFinding], tree: &Path) -> Result<FixDraft, FixError> {
-    let mut by_path = BTreeMap::<&String, FileFixes>::new();
+pub fn draft(findings: &[&ScanFinding], tree: &Path) -> Result<FixDraft> {
+    let mut draft = of_edits(findings.iter().flat_map(|finding| finding.edits()), tree)?;
     for finding in findings {
-        for edit in finding.edits() {
-            by_path.entry(&edit.path).or_default().edits.push(edit);
-        }
         if let Some(SuggestedFix::Mode(mode)) = &finding.fix
             && let Some(target) = &finding.target
         {
-            by_path.entry(target).or_default().mode = Some(*mode);
+            let old = FileContent::read(&tree.join(target))?;
+            let unchanged = FileRewrite {
+                old: Some(old.clone()),
+                new: old,
+            };
+            draft.entry(target.clone()).or_insert(unchanged).new.mode = *mode;
         }
     }
+    Ok(draft)
+}
+
+/// The same for bare edits, each of which must be for its file as `tree` has it.
+pub fn of_edits<'a>(edits: impl Iterator<Item = &'a ByteEdit>, tree: &Path) -> Result<FixDraft> {
+    let mut by_path = BTreeMap::<&String, Vec<&ByteEdit>>::new();
+    for edit in edits {
+        by_path.entry(&edit.path).or_default().push(edit);
+    }
     let mut draft = FixDraft::new();
-    for (path, FileFixes { edits, mode }) in by_path {
+    for (path, edits) in by_path {
         let old = FileContent::read(&tree.join(path))?;
         let digest = sha256(&old.bytes);
-        if edits.iter().any(|edit| edit.sha256 != digest) {
-            let rejection = FixRejectionCause::Malformed.because(format!("its fix is for another {path}"));
-            let within = findings.iter().filter(|finding| finding.target.as_ref() == Some(path));
-            let suspects = within.map(|finding| finding.fingerprint.clone()).collect();
-            return Err(FixRejection { suspects, ..rejection }.into());
-        }
+        ensure!(
+            edits.iter().all(|edit| edit.sha256 == digest),
+            "{path} has changed since it was scanned"
+        );
         let new = FileContent {
             bytes: apply(edits, &old.bytes),
-            mode: mode.unwrap_or(old.mode),
+            mode: old.mode,
         };
         draft.insert(path.clone(), FileRewrite { old: Some(old), new });
     }
     Ok(draft)
 }
 
-fn apply(mut edits: Vec<&ByteEdit>, old: &[u8]) -> Vec<u8> {
+/// Adds to `draft` a `step` that was made on top of it.
+pub fn add_step(draft: &mut FixDraft, step: FixDraft) {
+    for (path, rewrite) in step {
+        match draft.get_mut(&path) {
+            Some(earlier) => earlier.new = rewrite.new,
+            None => draft.extend([(path, rewrite)]),
+        }
+    }
+}
+
+pub fn apply(mut edits: Vec<&ByteEdit>, old: &[u8]) -> Vec<u8> {
     edits.sort_by_key(|edit| edit.bytes.start);
     let mut new = Vec::new();
     let mut copied_to = 0;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use super::draft::FixDraft;
+use super::draft::{FixDraft, MadeFix};
 use crate::jobs::fix::rules::finding::{ByteEdit, ScanFinding};
 
 /// A finding from before the fixes, and what has become of it.
@@ -23,6 +23,8 @@ pub struct LedgerEntry<'a> {
 /// The findings of the files that fixes are wanted for.
 pub struct FixLedger<'a> {
     pub entries: Vec<LedgerEntry<'a>>,
+    /// The fixes that have been made.
+    pub rounds: Vec<Vec<MadeFix>>,
     by_path: BTreeMap<&'a str, Vec<usize>>,
 }
 
@@ -35,6 +37,7 @@ impl<'a> FixLedger<'a> {
         let paths: BTreeSet<_> = wanted.iter().flat_map(|finding| finding.paths()).collect();
         let mut ledger = FixLedger {
             entries: Vec::new(),
+            rounds: Vec::new(),
             by_path: BTreeMap::new(),
         };
         for finding in all {
@@ -83,50 +86,76 @@ impl<'a> FixLedger<'a> {
 
     /// The entries whose fixes have written the line of `finding`, from the one that added the most.
     pub fn writers_of(&self, finding: &ScanFinding) -> Vec<usize> {
-        let in_its_file = finding.target.as_deref().and_then(|path| self.by_path.get(path));
-        let has_written_it = |number: &usize| {
-            self.entries[*number]
-                .written
-                .iter()
-                .any(|lines| lines.contains(&line_of(finding)))
-        };
-        let mut writers: Vec<_> = in_its_file
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(has_written_it)
-            .collect();
+        let line = line_of(finding);
+        self.writers_within(finding.target.as_deref().unwrap_or_default(), line..=line)
+    }
+
+    fn writers_within(&self, path: &str, lines: RangeInclusive<usize>) -> Vec<usize> {
+        let overlaps =
+            |written: &RangeInclusive<usize>| written.start() <= lines.end() && lines.start() <= written.end();
+        let mut writers = self.by_path.get(path).cloned().unwrap_or_default();
+        writers.retain(|number| self.entries[*number].written.iter().any(overlaps));
         writers.sort_by_key(|number| -self.entries[*number].growth);
         writers
     }
 
-    /// Takes in one round of fixes, which have made `step`.
-    pub fn note(&mut self, fixed: &[PairedFinding], step: &FixDraft) {
-        let mut by_path = BTreeMap::<&String, Vec<(&ByteEdit, Option<usize>)>>::new();
-        for (finding, own) in fixed {
+    /// The round that makes the fixes of `due`. One for a new finding goes to the fix that wrote its line.
+    pub fn attribute(&mut self, due: &[PairedFinding]) -> Vec<MadeFix> {
+        let mut round = Vec::new();
+        for (finding, own) in due {
             let author = own.or_else(|| self.writers_of(finding).first().copied());
-            for edit in finding.edits() {
-                let is_in_its_own_file = finding.target.as_ref() == Some(&edit.path);
-                by_path
-                    .entry(&edit.path)
-                    .or_default()
-                    .push((edit, author.filter(|_| is_in_its_own_file)));
-            }
+            round.push(self.made_by(author, finding.edits().to_vec()));
             if let Some(own) = own {
                 self.entries[*own].times_fixed += 1;
             }
         }
+        round
+    }
+
+    /// The round that makes a formatter's edits to `draft`. Each goes to a fix that wrote one of its lines.
+    pub fn attribute_layout(&self, edits: Vec<ByteEdit>, draft: &FixDraft) -> Vec<MadeFix> {
+        let mut round = Vec::new();
+        for edits in edits.chunk_by(|left, right| left.path == right.path) {
+            let breaks = line_breaks(&draft[&edits[0].path].new.bytes);
+            for edit in edits {
+                let writers = self.writers_within(&edit.path, lines_replaced_by(edit, &breaks));
+                round.push(self.made_by(writers.first().copied(), vec![edit.clone()]));
+            }
+        }
+        round
+    }
+
+    fn made_by(&self, author: Option<usize>, edits: Vec<ByteEdit>) -> MadeFix {
+        MadeFix {
+            finding: author.map(|number| self.entries[number].finding.id.clone()),
+            edits,
+        }
+    }
+
+    /// Takes in one round of fixes, which have made `step`.
+    pub fn note(&mut self, round: Vec<MadeFix>, step: &FixDraft) {
+        let numbers: BTreeMap<_, _> = self.entries.iter().map(|entry| &entry.finding.id).zip(0..).collect();
+        let mut by_path = BTreeMap::<&String, Vec<(&ByteEdit, Option<usize>)>>::new();
+        for fix in &round {
+            let author = fix.finding.as_ref().and_then(|id| numbers.get(id).copied());
+            for edit in &fix.edits {
+                let is_in_its_own_file =
+                    |number: &usize| self.entries[*number].finding.target.as_ref() == Some(&edit.path);
+                by_path
+                    .entry(&edit.path)
+                    .or_default()
+                    .push((edit, author.filter(is_in_its_own_file)));
+            }
+        }
         for (path, mut edits) in by_path {
-            let old = step[path].old_bytes();
-            let breaks: Vec<_> = (0..old.len()).filter(|at| old[*at] == b'\n').collect();
-            let line_at = |offset: usize| 1 + breaks.partition_point(|at| *at < offset);
+            let breaks = line_breaks(step[path].old_bytes());
             // From the last to the first, an edit moves none of those that are still to come.
             edits.sort_by_key(|(edit, _)| edit.bytes.start);
             for (edit, author) in edits.into_iter().rev() {
-                let replaced = line_at(edit.bytes.start)..=line_at(edit.bytes.end);
-                self.note_edit(edit, replaced, author);
+                self.note_edit(edit, lines_replaced_by(edit, &breaks), author);
             }
         }
+        self.rounds.push(round);
     }
 
     fn note_edit(&mut self, edit: &ByteEdit, replaced: RangeInclusive<usize>, author: Option<usize>) {
@@ -154,4 +183,13 @@ impl<'a> FixLedger<'a> {
 /// Zero for a finding of a whole file.
 fn line_of(finding: &ScanFinding) -> usize {
     finding.line.unwrap_or(0)
+}
+
+fn line_breaks(bytes: &[u8]) -> Vec<usize> {
+    (0..bytes.len()).filter(|at| bytes[*at] == b'\n').collect()
+}
+
+fn lines_replaced_by(edit: &ByteEdit, breaks: &[usize]) -> RangeInclusive<usize> {
+    let line_at = |offset: usize| 1 + breaks.partition_point(|at| *at < offset);
+    line_at(edit.bytes.start)..=line_at(edit.bytes.end)
 }

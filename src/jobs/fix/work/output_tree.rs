@@ -18,6 +18,9 @@ use crate::model::ids::sha256;
 
 /// The copy has this name only while it holds nothing but accepted work.
 pub const RESULT: &str = "tree";
+/// In an attempt's folder: its patch, and for scanners' fixes the edits of each round.
+pub const CANDIDATE_PATCH: &str = "candidate.patch";
+pub const ROUNDS: &str = "edits.json";
 const WORKING: &str = "candidate";
 const PENDING: &str = "pending.json";
 
@@ -29,6 +32,19 @@ pub struct FixOutputTree {
 impl FixOutputTree {
     pub fn tree(&self) -> PathBuf {
         self.out.join(WORKING)
+    }
+
+    /// Whether the copy is there, under either of its names.
+    pub fn has_a_copy(&self) -> bool {
+        self.tree().exists() || self.out.join(RESULT).exists()
+    }
+
+    /// Leaves the report, the patches and the logs. The loop cannot go on after this.
+    pub fn remove_copy(&self) -> Result<()> {
+        for name in [RESULT, WORKING, "blobs"] {
+            files::remove(&self.out.join(name))?;
+        }
+        Ok(())
     }
 
     pub fn attempt_folder(&self, number: usize) -> PathBuf {
@@ -124,7 +140,7 @@ impl FixOutputTree {
         changes.filter_map(|change| Some((Path::new(&change.path), self.read_blob(change.before.as_ref()?))))
     }
 
-    fn read_blob(&self, stamp: &FileModeAndDigest) -> std::io::Result<(u32, Vec<u8>)> {
+    pub fn read_blob(&self, stamp: &FileModeAndDigest) -> std::io::Result<(u32, Vec<u8>)> {
         Ok((stamp.mode, fs::read(self.blob(stamp))?))
     }
 

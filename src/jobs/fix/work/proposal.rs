@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::draft::{FileContent, FileRewrite, FixDraft};
+use super::draft::{FileContent, FileRewrite, FixDraft, is_all_crlf, with_line_endings};
 use super::error::FixError;
 use super::inventory::FilesToScan;
 use crate::host::fs::files;
@@ -36,7 +36,7 @@ pub struct FixProposal {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Edit")]
 pub struct ProposedEdit {
-    /// One of the contract's permitted_paths.
+    /// One of the contract's permitted_paths or permitted_tests.
     path: String,
     /// Text that is in the file exactly once. Null replaces the whole file, or makes it.
     replace: Option<String>,
@@ -149,14 +149,8 @@ impl ProposedEdit {
 
     /// Edits `text`, and keeps its line endings and its byte-order mark, since a model writes LF and no mark.
     fn apply_to(&self, text: &str, content: &str) -> Result<String, FixRejection> {
-        let is_crlf = text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count();
-        let with_its_line_endings = |text: &str| {
-            if is_crlf {
-                text.replace("\r\n", "\n").replace('\n', "\r\n")
-            } else {
-                text.to_owned()
-            }
-        };
+        let is_crlf = is_all_crlf(text.as_bytes());
+        let with_its_line_endings = |text: &str| with_line_endings(text, is_crlf);
         let Some(old) = self
             .replace
             .as_deref()

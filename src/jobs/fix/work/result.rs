@@ -1,13 +1,16 @@
 //! What a loop leaves in `--out`: the tree, its patch and modes, and a report that can be checked against them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::attempt::FixContext;
+use super::branch::{self, FixBranch};
+use super::context::FixContext;
+use super::draft::{FileContent, FileRewrite, FixDraft};
+use super::history::{FixHistory, FixedFinding};
 use super::inventory::FilesToScan;
 use super::output_tree::RESULT;
 use super::suggestions::{self, SUGGESTIONS};
@@ -26,6 +29,8 @@ use crate::model::person::Person;
 
 const REPORT: &str = "report.json";
 const PATCH: &str = "fix.patch";
+/// The same change in two parts, of which the second applies after the first.
+const PATCH_PARTS: [&str; 2] = ["tested.patch", "untested.patch"];
 const MODES: &str = "modes.sh";
 
 /// The content of `report.json`: why the loop stopped, what it changed and what is left.
@@ -38,6 +43,16 @@ pub struct FixReport {
     /// `None` if it stopped before it had a baseline.
     pub result: Option<PathBuf>,
     pub patch: Option<PathBuf>,
+    /// The two parts of that patch. Each is there only if it holds a change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tested_patch: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untested_patch: Option<PathBuf>,
+    /// The commits of a loop that was given no `--out`, or why they could not be made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<FixBranch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch_error: Option<String>,
     /// What a patch cannot say, and a script that sets them.
     pub modes: Vec<FileModeChange>,
     pub modes_script: Option<PathBuf>,
@@ -87,14 +102,8 @@ impl AcceptedFixes {
     fn of(attempts: &[FixAttempt]) -> AcceptedFixes {
         let mut fixes = AcceptedFixes::default();
         for attempt in attempts.iter().filter(|attempt| attempt.accepted().is_some()) {
-            let executed: BTreeSet<_> = attempt
-                .record
-                .verification
-                .iter()
-                .flat_map(|seen| &seen.executed)
-                .collect();
             for finding in attempt.carried().cloned() {
-                if executed.contains(&finding.id) {
+                if attempt.record.is_tested(&finding) {
                     fixes.tested.push(finding);
                 } else {
                     fixes.untested.push(finding);
@@ -115,7 +124,7 @@ impl FixReport {
 
 /// Removes the last result's files, since an invocation that is killed must leave nothing that passes for its own.
 pub fn withdraw(out: &Path) -> Result<()> {
-    for name in [REPORT, PATCH, MODES, SUGGESTIONS] {
+    for name in [REPORT, PATCH, MODES, SUGGESTIONS].into_iter().chain(PATCH_PARTS) {
         files::remove(&out.join(name))?;
     }
     Ok(())
@@ -129,8 +138,14 @@ pub fn publish(context: &FixContext, state: &FixState) -> Result<FixReport> {
     let has_a_tree = state.baseline.is_some();
     let modes: Vec<_> = state.changes.values().filter_map(mode_of).collect();
     let mut suggested = BTreeMap::new();
+    let mut made_branch = Ok(None);
     if has_a_tree {
         context.output_tree.restore_accepted(state)?;
+        let history = FixHistory::read(&context.output_tree, state)?;
+        write_patch_parts(context, state, &history)?;
+        if let Some(origin) = &state.start.origin {
+            made_branch = branch::make(context, state, origin, &history);
+        }
         suggested = suggestions::write(context, state)?;
         files::replace(&out.join(PATCH), whole_patch(context, state)?)?;
         files::replace(&out.join(MODES), modes_script(&modes)?)?;
@@ -143,12 +158,17 @@ pub fn publish(context: &FixContext, state: &FixState) -> Result<FixReport> {
         suggestion: suggested.remove(&finding.id),
     });
     let written = |name: &str| has_a_tree.then(|| out.join(name));
+    let [tested_patch, untested_patch] = PATCH_PARTS.map(|name| written(name).filter(|file| file.exists()));
     let mut report = FixReport {
         id: String::new(),
         stop_reason: stop.reason,
         stop_detail: redaction::redact(&stop.detail),
         result: written(RESULT),
         patch: written(PATCH),
+        tested_patch,
+        untested_patch,
+        branch_error: made_branch.as_ref().err().map(|error| format!("{error:#}")),
+        branch: made_branch.unwrap_or_default(),
         modes,
         modes_script: written(MODES),
         fixes: Some(AcceptedFixes::of(&state.attempts)),
@@ -181,6 +201,33 @@ fn whole_patch(context: &FixContext, state: &FixState) -> Result<Vec<u8>> {
     Ok(patch)
 }
 
+/// A tested fix that cannot be made without an untested one goes with that.
+fn write_patch_parts(context: &FixContext, state: &FixState, history: &FixHistory) -> Result<()> {
+    let output_tree = &context.output_tree;
+    let stage_of = |(finding, attempt): FixedFinding| usize::from(!attempt.record.is_tested(finding));
+    let mut so_far = BTreeMap::new();
+    for (name, changed) in PATCH_PARTS.iter().zip(history.in_stages(PATCH_PARTS.len(), stage_of)) {
+        let mut draft = FixDraft::new();
+        for (path, bytes) in changed {
+            let FixChange { before, after, .. } = &state.changes[path];
+            let first = before.as_ref().map(|stamp| output_tree.read_blob(stamp)).transpose()?;
+            let new = FileContent {
+                bytes,
+                mode: after.mode,
+            };
+            let old = so_far
+                .insert(path, new.clone())
+                .or(first.map(|(mode, bytes)| FileContent { bytes, mode }));
+            draft.insert(path.to_owned(), FileRewrite { old, new });
+        }
+        if !draft.is_empty() {
+            let patch = output_tree.patch(&context.config.repository, output_tree.save(&draft)?.iter())?;
+            files::replace(&context.out().join(name), patch)?;
+        }
+    }
+    Ok(())
+}
+
 fn modes_script(modes: &[FileModeChange]) -> Result<String> {
     let mut script = "# Run this at the top of the project, after the patch.\nset -e\n".to_owned();
     for mode in modes {
@@ -203,8 +250,8 @@ fn mode_of(FixChange { path, before, after }: &FixChange) -> Option<FileModeChan
     })
 }
 
-/// Reads the report in `out`, and refuses it unless its chain is whole, is the journal's, and ends at the tree there.
-pub fn check(out: &Path) -> Result<FixReport> {
+/// Reads the report in `out`, and refuses it unless its chain is whole and is the journal's.
+pub fn read(out: &Path) -> Result<FixReport> {
     let file = out.join(REPORT);
     let bytes = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
     let report: FixReport = serde_json::from_slice(&bytes)?;
@@ -216,6 +263,12 @@ pub fn check(out: &Path) -> Result<FixReport> {
         "its attempts are not those of its journal, so one is missing or added"
     );
     ensure!(report.id == report.digest()?, "it was changed after it was made");
+    Ok(report)
+}
+
+/// The same, and the chain must end at the tree there.
+pub fn check(out: &Path) -> Result<FixReport> {
+    let report = read(out)?;
     let tree = FilesToScan::of_copy(&out.join(RESULT), &FixBaseline::default())?.inventory()?;
     ensure!(
         tree.digest() == report.result_inventory,

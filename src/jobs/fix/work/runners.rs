@@ -39,14 +39,14 @@ impl FixCheckRunners {
         let mut settings = config.settings.clone();
         let words = config
             .profile
-            .scanners
+            .commands()
             .iter()
             .filter_map(|command| shlex::split(command))
             .flatten();
         settings
             .allow_read
             .extend(words.filter(|word| is_an_input(word, &store.root)));
-        settings.checks.extend(config.profile.scanners.clone());
+        settings.checks.extend(config.profile.commands().to_vec());
         // A scan runs no suite, so only what its scanners need is installed for it.
         settings.test_command = Some(String::new());
         let check_config = CheckConfig {
@@ -101,17 +101,7 @@ impl FixCheckRunners {
         self.verifying.get_or_try_init(|| {
             let name = if config.verifier_image.is_some() { "/image" } else { "" };
             let mut check_runner = self.sealed(config, self.store(), &self.first, name, &self.scanning.run_dir);
-            if let Some(name) = &config.verifier_image {
-                (config.progress)("unpacking the verifier's image");
-                let images = Path::new(&self.home).join("images");
-                let image = ImageReference::parse(name)?
-                    .unpack(&config.repository.root, &images)
-                    .context(name.clone());
-                let unusable = |error| {
-                    FixStopReason::UnsafeVerifier.because(format!("The verifier's image is of no use: {error:#}."))
-                };
-                check_runner.image = Some(image.map_err(unusable)?);
-            }
+            give_image(config, &self.home, &mut check_runner)?;
             Ok(check_runner)
         })
     }
@@ -122,6 +112,21 @@ impl FixCheckRunners {
         }
         self.scanning.clear_setup_cache()
     }
+}
+
+/// Makes the `verifier-image` the root of a check runner's jobs, if there is one. It is unpacked below `home`.
+pub fn give_image(config: &FixConfig, home: &str, check_runner: &mut CheckRunner) -> Result<(), FixError> {
+    let Some(name) = &config.verifier_image else {
+        return Ok(());
+    };
+    (config.progress)("unpacking the verifier's image");
+    let image = ImageReference::parse(name)?
+        .unpack(&config.repository.root, &Path::new(home).join("images"))
+        .context(name.clone());
+    let unusable =
+        |error| FixStopReason::UnsafeVerifier.because(format!("The verifier's image is of no use: {error:#}."));
+    check_runner.image = Some(image.map_err(unusable)?);
+    Ok(())
 }
 
 /// A file outside the project that a person's own command names, such as a scanner's rules.

@@ -1,46 +1,45 @@
 //! One whole scan: the profile's assertions, and each scanner.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::config::FixConfig;
 pub use super::config::ScanProfile;
 use super::error::FixError;
 use super::inventory::FilesToScan;
 use super::runners::FixCheckRunners;
+use super::scratch_dir::ScratchDir;
 use super::{assertions, scanners, untested, withholding};
 use crate::checks::job::BuildCache;
+use crate::git::raw_files;
+use crate::git::repository::make_home;
 use crate::git::sandbox_policy::is_key;
+use crate::git::tree::Tree;
+use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::class::protection;
 use crate::jobs::fix::rules::finding::{self, MISSING_TEST, RawScanFinding, ScanFinding};
-use crate::model::ids::Revision;
+use crate::jobs::fix::rules::state::FixBaseline;
+use crate::jobs::fix::rules::stop::FixStopReason;
+use crate::model::ids::{CommitId, Revision};
 use crate::model::scope::fits;
 
 /// The most of a file that an agent is shown.
 const MAX_CONTEXT: u64 = 256 << 10;
 
-/// Scans the user's checkout as it is. `logs` is for the scanners' output.
+/// Scans the user's checkout as it is, and marks what the filters leave out. `logs` is for the scanners' output.
 pub fn checkout(config: &FixConfig, logs: &Path, cancel_token: &CancelToken) -> Result<Vec<ScanFinding>, FixError> {
-    if config.profile.scanners.is_empty() {
-        return Ok(complete(
-            config,
-            &FilesToScan::listed_in(&config.repository)?,
-            Vec::new(),
-        )?);
-    }
-    let sources = FilesToScan::of_checkout(&config.repository)?;
-    let (fix_runners, revision) = FixCheckRunners::over(config, logs, &sources)?;
-    copy(
-        config,
-        &fix_runners,
-        &sources,
-        &revision,
-        BuildCache::Base,
-        cancel_token,
-    )
+    let sources = if config.profile.commands().is_empty() {
+        FilesToScan::listed_in(&config.repository)?
+    } else {
+        FilesToScan::of_checkout(&config.repository)?
+    };
+    let mut findings = named(config, of_a_folder(config, &sources, logs, cancel_token)?);
+    filter(config, &mut findings, logs, cancel_token)?;
+    Ok(findings)
 }
 
 /// Scans a copy of the project. `revision` must hold `sources`.
@@ -52,33 +51,107 @@ pub fn copy(
     build: BuildCache,
     cancel_token: &CancelToken,
 ) -> Result<Vec<ScanFinding>, FixError> {
+    let raw_findings = run_scanners(config, fix_runners, sources, revision, build, cancel_token)?;
+    Ok(named(config, complete(config, sources, raw_findings)?))
+}
+
+/// Marks those of the checkout's findings that the filters leave out.
+pub fn filter(
+    config: &FixConfig,
+    findings: &mut [ScanFinding],
+    logs: &Path,
+    cancel_token: &CancelToken,
+) -> Result<(), FixError> {
+    let filter = &config.profile.filter;
+    let mut older = BTreeSet::new();
+    if let Some(since) = filter.since.as_ref().filter(|_| !findings.is_empty()) {
+        let found = of_a_commit(config, since, logs, cancel_token).map_err(|error| {
+            let detail = error.into_stop().detail;
+            FixStopReason::ScanFailed.because(format!("--since needs a scan of {since:.12}, which failed. {detail}"))
+        })?;
+        older.extend(found.into_iter().map(|finding| finding.summary.fingerprint));
+    }
+    filter.apply(findings, &older);
+    Ok(())
+}
+
+/// The findings of an earlier commit, each under the path that its file has at `HEAD`.
+fn of_a_commit(
+    config: &FixConfig,
+    commit: &CommitId,
+    logs: &Path,
+    cancel_token: &CancelToken,
+) -> Result<Vec<ScanFinding>, FixError> {
+    let repository = &config.repository;
+    let scratch_dir = ScratchDir::claim(&make_home(&raw_files::home_of(repository)?)?)?;
+    let tree = Tree::within(repository, scratch_dir.folder.join("since"));
+    let (commit, old_tree) = repository.resolve(&commit.0)?.context("the commit is gone")?;
+    let revision = Revision {
+        commit,
+        tree: old_tree,
+        submodules: Default::default(),
+    };
+    tree.reset(&revision, &[])?;
+    files::remove(&tree.dir.join(".git"))?;
+    let sources = FilesToScan::of_copy(&tree.dir, &FixBaseline::default())?;
+    let mut raw_findings = of_a_folder(config, &sources, logs, cancel_token)?;
+    let new_paths = repository.renames(&repository.head()?.1, &revision.tree)?;
+    for target in raw_findings.iter_mut().filter_map(|finding| finding.target.as_mut()) {
+        if let Some(new_path) = new_paths.get(target) {
+            target.clone_from(new_path);
+        }
+    }
+    Ok(named(config, raw_findings))
+}
+
+fn of_a_folder(
+    config: &FixConfig,
+    sources: &FilesToScan,
+    logs: &Path,
+    cancel_token: &CancelToken,
+) -> Result<Vec<RawScanFinding>, FixError> {
     let mut raw_findings = Vec::new();
-    for command in &config.profile.scanners {
-        (config.progress)(command);
-        let found = scanners::run(
-            &fix_runners.scanning,
-            command,
-            revision,
-            build.clone(),
-            sources,
-            cancel_token,
-        )?;
-        raw_findings.extend(found);
+    if !config.profile.commands().is_empty() {
+        let (fix_runners, revision) = FixCheckRunners::over(config, logs, sources)?;
+        raw_findings = run_scanners(config, &fix_runners, sources, &revision, BuildCache::Base, cancel_token)?;
     }
     Ok(complete(config, sources, raw_findings)?)
 }
 
-/// Adds the findings of the built-in assertions to those of the scanners, and names them all.
+fn run_scanners(
+    config: &FixConfig,
+    fix_runners: &FixCheckRunners,
+    sources: &FilesToScan,
+    revision: &Revision,
+    build: BuildCache,
+    cancel_token: &CancelToken,
+) -> Result<Vec<RawScanFinding>, FixError> {
+    let mut raw_findings = Vec::new();
+    for command in config.profile.commands() {
+        (config.progress)(command);
+        let check_runner = &fix_runners.scanning;
+        match scanners::run(check_runner, command, revision, build.clone(), sources, cancel_token) {
+            Ok(found) => raw_findings.extend(found),
+            Err(FixError::Stop(mut stop)) if config.profile.detected.is_some() && build == BuildCache::Base => {
+                stop.detail += &format!(
+                    "\nThe project configures {command}, so it was run. Install or mend it, or name the scanners with \
+                     --sarif-command, which takes '' for none."
+                );
+                return Err(stop.into());
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(raw_findings)
+}
+
+/// Adds the findings of the built-in assertions to those of the scanners.
 fn complete(
     config: &FixConfig,
     sources: &FilesToScan,
     mut raw_findings: Vec<RawScanFinding>,
-) -> Result<Vec<ScanFinding>> {
-    let ScanProfile {
-        assertions: asserted,
-        classes,
-        ..
-    } = &config.profile;
+) -> Result<Vec<RawScanFinding>> {
+    let asserted = &config.profile.assertions;
     if asserted.contains(&MISSING_TEST) {
         raw_findings.extend(untested::check(sources)?);
     }
@@ -98,14 +171,20 @@ fn complete(
                 .is_none_or(|path| !links.contains(Path::new(path)))
         });
     }
+    Ok(raw_findings)
+}
+
+fn named(config: &FixConfig, raw_findings: Vec<RawScanFinding>) -> Vec<ScanFinding> {
     let raised = |assertion: &str| {
-        classes
+        config
+            .profile
+            .classes
             .iter()
             .filter(|(pattern, _)| fits(pattern, assertion))
             .map(|(_, class)| *class)
             .max()
     };
-    Ok(finding::name(raw_findings, raised))
+    finding::name(raw_findings, raised)
 }
 
 fn note_obstacles(sources: &FilesToScan, findings: &mut [RawScanFinding]) {

@@ -1,14 +1,13 @@
 //! Runs one SARIF scanner in a scratch copy. Only a scan that ran to its end says anything.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 
 use super::error::FixError;
 use super::inventory::FilesToScan;
+use super::known_tools::{self, ScannerOutput};
 use super::sarif;
 use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckLimits};
@@ -23,10 +22,6 @@ use crate::model::ids::{Revision, some_of};
 const MAX_SARIF_MIB: usize = 64;
 const ESLINT_FORMATTER: &str = include_str!("../../../../config/probes/eslint_sarif.mjs");
 
-/// The command behind each name.
-static KNOWN: LazyLock<BTreeMap<String, String>> =
-    LazyLock::new(|| toml::from_str(include_str!("../../../../config/scanners.toml")).expect("the table is valid"));
-
 /// Runs a scanner on `revision`, which must hold `sources`. A scan that is not sound stops the loop.
 pub fn run(
     check_runner: &CheckRunner,
@@ -40,7 +35,8 @@ pub fn run(
     let log = check_runner.fresh_log("scans")?;
     let files = folder.path();
     fs::write(files.join("eslint_sarif.mjs"), ESLINT_FORMATTER)?;
-    let script = CARGO_TARGET_INTO_CACHE.to_owned() + &script_for(command, files)?;
+    let known = known_tools::scanner(command);
+    let script = script_for(known.map_or(command, |known| &known.command), files)?;
     let limits = CheckLimits {
         output_mib: Some(MAX_SARIF_MIB),
         ..check_runner.limits()
@@ -76,12 +72,9 @@ pub fn run(
             receipt.ending()
         );
         let roots = [root.as_path(), &check_runner.repository.root];
-        let found = if command.trim() == "ruff" {
-            let settings = read_left_text(&files.join("settings")).unwrap_or_default();
-            sarif::read_ruff(&output, &settings, sources, &roots)?
-        } else {
-            sarif::read(&output, sources, &roots)?
-        };
+        let form = known.map_or(ScannerOutput::Sarif, |known| known.output);
+        let settings = read_left_text(&files.join("settings")).unwrap_or_default();
+        let found = sarif::read(form, &output, &settings, sources, &roots)?;
         ensure!(
             receipt.passed() || !found.is_empty(),
             "it failed ({}) with no finding",
@@ -92,17 +85,16 @@ pub fn run(
     read().map_err(|error| scan_failed(command, &error, &stderr))
 }
 
-/// The shell script that runs a scanner, with its stderr in the folder `files`.
-fn script_for(command: &str, files: &Path) -> Result<String, shlex::QuoteError> {
+/// The shell script that runs a scanner or a formatter, with its stderr in the folder `files`.
+pub fn script_for(command: &str, files: &Path) -> Result<String, shlex::QuoteError> {
     // Without pipefail, a scanner that crashes ahead of its converter looks clean. Debian's sh lacks it.
     let shell = if Path::new("/bin/bash").exists() {
         "/bin/bash -o pipefail"
     } else {
         "/bin/sh"
     };
-    let command = KNOWN.get(command.trim()).map_or(command, String::as_str);
     Ok(format!(
-        r#"export AUTOCODE_FILES={} NO_COLOR=1 PATH="$PWD/node_modules/.bin:$PATH"; ulimit -f 8388608 2>&-
+        r#"{CARGO_TARGET_INTO_CACHE}export AUTOCODE_FILES={} NO_COLOR=1 PATH="$PWD/node_modules/.bin:$PATH"; ulimit -f 8388608 2>&-
            exec {shell} -c {} 2>"$AUTOCODE_FILES/stderr""#,
         shlex::try_quote(&files.to_string_lossy())?,
         shlex::try_quote(command)?,

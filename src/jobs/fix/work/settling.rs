@@ -2,25 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::draft::FixDraft;
+use super::attempt_inputs::{FixAttemptInputs, ScannedDraft};
+use super::draft::{FixDraft, MadeFix};
 use super::error::FixError;
-use super::inventory::FilesToScan;
 use super::ledger::{FixLedger, PairedFinding};
-use super::output_tree::FixOutputTree;
-use super::runners::{FixCheckRunners, FixConfig};
-use super::{audit, fixers, scan};
-use crate::checks::job::BuildCache;
-use crate::host::process::cancel::CancelToken;
+use super::{audit, fixers};
 use crate::host::secrets::redaction;
-use crate::jobs::fix::rules::contract::FixContract;
 use crate::jobs::fix::rules::finding::{FixGrade, ScanFinding, independent};
 use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause, LeftOutFix};
 use crate::jobs::fix::rules::rescan;
-use crate::jobs::fix::rules::state::FixState;
-use crate::model::ids::Revision;
 
 /// Fixes that overlap, and those that a fix brings about, each take another round.
-const MAX_ROUNDS: usize = 12;
+const MAX_ROUNDS: usize = 16;
 /// A finding may come back once another fix is made, as the order of imports does.
 const MAX_TIMES_FIXED: usize = 3;
 
@@ -28,27 +21,6 @@ const MAX_TIMES_FIXED: usize = 3;
 pub struct FixBatch<'a> {
     pub carried: Vec<&'a ScanFinding>,
     pub left_out: BTreeMap<String, LeftOutFix>,
-}
-
-/// A draft with the revision that holds it, and the findings of that.
-pub struct ScannedDraft {
-    pub draft: FixDraft,
-    pub revision: Revision,
-    pub findings: Vec<ScanFinding>,
-}
-
-/// Where one attempt's drafts are laid out and scanned.
-#[derive(Clone, Copy)]
-pub struct DraftScanner<'a> {
-    pub config: &'a FixConfig,
-    pub fix_runners: &'a FixCheckRunners,
-    pub output_tree: &'a FixOutputTree,
-    pub state: &'a FixState,
-    pub contract: &'a FixContract,
-    /// The files and the revision of the last tree that was accepted.
-    pub sources: &'a FilesToScan,
-    pub before: &'a Revision,
-    pub cancel_token: &'a CancelToken,
 }
 
 impl<'a> FixBatch<'a> {
@@ -81,30 +53,10 @@ impl<'a> FixBatch<'a> {
     }
 }
 
-impl DraftScanner<'_> {
-    /// Scans `sources`, which must be the accepted tree with `draft` laid into it.
-    pub fn scan(&self, draft: FixDraft, sources: &FilesToScan) -> Result<ScannedDraft, FixError> {
-        let changed_files = sources.public_among(draft.keys().map(AsRef::as_ref));
-        let revision = self.fix_runners.store().record(Some(self.before), changed_files)?;
-        let build = BuildCache::Candidate(self.contract.hash());
-        let findings = scan::copy(
-            self.config,
-            self.fix_runners,
-            sources,
-            &revision,
-            build,
-            self.cancel_token,
-        )?;
-        Ok(ScannedDraft {
-            draft,
-            revision,
-            findings,
-        })
-    }
-
+impl FixAttemptInputs<'_> {
     /// Makes the fixes of `batch`, and starts again without any that is to blame for what a scan then finds. A new
-    /// finding that no one fix has written is left for the judge of the whole batch.
-    pub fn settle(&self, batch: &mut FixBatch) -> Result<ScannedDraft, FixError> {
+    /// finding that no one fix has written is left for the judge of the whole batch. Also returns the fixes of each round.
+    pub fn settle(&self, batch: &mut FixBatch) -> Result<(ScannedDraft, Vec<Vec<MadeFix>>), FixError> {
         loop {
             batch.ensure_any_is_carried()?;
             let mut ledger = FixLedger::of(&self.state.findings, &batch.carried);
@@ -116,11 +68,12 @@ impl DraftScanner<'_> {
                 batch.leave_out(entry.finding, rejection);
             }
             if !holds_a_bad_fix {
-                return Ok(scanned);
+                return Ok((scanned, ledger.rounds));
             }
         }
     }
 
+    /// The formatter has its turn whenever no fix is due, and a fix may be due again after that.
     fn fix_in_rounds(&self, ledger: &mut FixLedger) -> Result<ScannedDraft, FixError> {
         self.output_tree.undo_candidate(self.state)?;
         let mut scanned = ScannedDraft {
@@ -128,23 +81,23 @@ impl DraftScanner<'_> {
             revision: self.before.clone(),
             findings: self.state.findings.clone(),
         };
+        let mut is_laid_out = true;
         for _ in 0..MAX_ROUNDS {
             let due = self.due(ledger, &scanned.findings);
-            if due.is_empty() {
+            let round = match due[..] {
+                [] if is_laid_out => Vec::new(),
+                [] => ledger.attribute_layout(self.layout_edits(&scanned)?, &scanned.draft),
+                _ => ledger.attribute(&due),
+            };
+            if round.is_empty() {
                 break;
             }
-            let step = fixers::draft(
-                &Vec::from_iter(due.iter().map(|(finding, _)| *finding)),
-                &self.sources.root,
-            )?;
-            ledger.note(&due, &step);
+            is_laid_out = due.is_empty();
+            let edits = round.iter().flat_map(|fix| &fix.edits);
+            let step = fixers::of_edits(edits, &self.sources.root)?;
+            ledger.note(round, &step);
             let mut draft = scanned.draft;
-            for (path, rewrite) in step {
-                match draft.get_mut(&path) {
-                    Some(earlier) => earlier.new = rewrite.new,
-                    None => draft.extend([(path, rewrite)]),
-                }
-            }
+            fixers::add_step(&mut draft, step);
             audit::examine(&draft, self.contract, self.state, self.sources)?;
             self.output_tree.write_candidate(self.contract.attempt, &draft)?;
             scanned = self.scan(draft, self.sources)?;
@@ -164,7 +117,7 @@ impl DraftScanner<'_> {
         };
         let mut due = ledger.pair(findings);
         due.retain(|(finding, own)| {
-            let is_safe = finding.grade == FixGrade::Safe;
+            let is_safe = finding.grade == FixGrade::Safe || finding.grade.is_safe() && self.has_a_suite;
             let is_wanted = match own.map(|number| &ledger.entries[number]) {
                 Some(entry) => {
                     entry.is_wanted

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
-use super::attempt::{CANDIDATE_PATCH, FixContext};
+use super::context::FixContext;
 use super::fixers;
+use super::output_tree::CANDIDATE_PATCH;
 use crate::host::fs::files;
 use crate::jobs::fix::rules::class::protection;
 use crate::jobs::fix::rules::finding::{FixGrade, independent};
@@ -38,7 +39,7 @@ pub fn write(context: &FixContext, state: &FixState) -> Result<BTreeMap<String, 
     if of_scanners.is_empty() {
         return Ok(patches);
     }
-    let draft = fixers::draft(&of_scanners, &output_tree.tree()).map_err(|error| anyhow!(error.into_stop().detail))?;
+    let draft = fixers::draft(&of_scanners, &output_tree.tree())?;
     let patch = output_tree.patch(&context.config.repository, output_tree.save(&draft)?.iter())?;
     let file = context.out().join(SUGGESTIONS);
     files::replace(&file, patch)?;

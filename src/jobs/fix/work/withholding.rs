@@ -1,11 +1,13 @@
-//! The fixes that no run of the tests can speak for, whatever their scanner says of them. They are only suggested.
+//! Lowers the grade of the fixes that are less safe than their scanner can see. Most are then only suggested.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use super::imports;
 use super::inventory::FilesToScan;
 use crate::jobs::fix::rules::finding::{ByteEdit, FixGrade, RawScanFinding, SuggestedFix};
 use crate::proof::syntax::ParsedSource;
@@ -27,24 +29,55 @@ struct FileUnderFix {
     assertions: Vec<Range<usize>>,
 }
 
-/// Withholds each such fix among `findings`. No agent is asked in its place, since it could only make the same change.
+/// The whole lines that one fix is about in one file, before it and after it.
+struct FixedLines {
+    old: String,
+    new: String,
+    has_an_assertion: bool,
+}
+
 pub fn apply(sources: &FilesToScan, findings: &mut [RawScanFinding]) {
     // Findings come file by file, so remembering the last file means that each is read about once.
     let mut last: Option<FileUnderFix> = None;
-    for finding in findings {
-        let Some(SuggestedFix::Edits(edits)) = &finding.fix else {
+    let mut unbound = Vec::new();
+    for (number, finding) in findings.iter_mut().enumerate() {
+        let Some(SuggestedFix::Edits(edits)) = finding.fix.clone() else {
             continue;
         };
-        let why = edits.iter().find_map(|edit| {
-            last.take_if(|file| file.path != edit.path);
-            let file = last.get_or_insert_with(|| FileUnderFix::read(sources, &edit.path));
-            file.objection(edit, finding.grade == FixGrade::Safe)
-        });
-        if let Some(why) = why {
-            finding.grade = FixGrade::Withheld(why.to_owned());
-            finding.obstacle = Some(why.to_owned());
+        for edits in edits.chunk_by(|left, right| left.path == right.path) {
+            let path = &edits[0].path;
+            last.take_if(|file| file.path != *path);
+            let file = last.get_or_insert_with(|| FileUnderFix::read(sources, path));
+            let lines = file.lines_fixed_by(edits);
+            if let Some(why) = lines.objection(path, finding.grade.is_safe()) {
+                withhold(finding, why.to_owned());
+            } else if lines.old.contains("import") || lines.old.contains("require") {
+                let loaded_by = |code| imports::modules_loaded_by(path, code);
+                if finding.grade == FixGrade::Safe && loaded_by(&lines.old) != loaded_by(&lines.new) {
+                    finding.grade = FixGrade::SafeWithASuite;
+                }
+                for name in imports::names_unbound(&lines.old, &lines.new) {
+                    unbound.push((number, (imports::module_name(path).to_owned(), name)));
+                }
+            }
         }
     }
+    let wanted: BTreeSet<_> = unbound.iter().map(|(_, pair)| pair.clone()).collect();
+    let takers = imports::takers(sources, &wanted);
+    for (number, pair) in &unbound {
+        if let Some(taker) = takers.get(pair) {
+            withhold(
+                &mut findings[*number],
+                format!("{taker} takes {} from this module", pair.1),
+            );
+        }
+    }
+}
+
+/// No agent is asked in the fix's place, since it could only make the same change.
+fn withhold(finding: &mut RawScanFinding, why: String) {
+    finding.obstacle = Some(why.clone());
+    finding.grade = FixGrade::Withheld(why);
 }
 
 impl FileUnderFix {
@@ -58,21 +91,69 @@ impl FileUnderFix {
         }
     }
 
-    fn objection(&self, edit: &ByteEdit, is_graded_safe: bool) -> Option<&'static str> {
-        let old = String::from_utf8_lossy(self.bytes.get(edit.bytes.clone())?);
-        let is_only_layout = is_graded_safe && without_layout(&old).eq(without_layout(&edit.text));
-        if is_only_layout {
-            return None;
+    /// `edits` are in order. An assertion that one of them reaches into is taken whole.
+    fn lines_fixed_by(&self, edits: &[ByteEdit]) -> FixedLines {
+        let is_edited = |assertion: &&Range<usize>| {
+            let overlaps = |edit: &ByteEdit| assertion.start < edit.bytes.end && edit.bytes.start < assertion.end;
+            edits.iter().any(overlaps)
+        };
+        let assertions: Vec<_> = self.assertions.iter().filter(is_edited).collect();
+        let ranges = || edits.iter().map(|edit| &edit.bytes).chain(assertions.iter().copied());
+        let mut start = ranges().map(|range| range.start).min().unwrap_or(0);
+        let mut end = ranges().map(|range| range.end).max().unwrap_or(0);
+        // An assertion is parsed by itself, so nothing else on its lines may come with it.
+        if assertions.is_empty() {
+            let is_a_break = |byte: &u8| *byte == b'\n';
+            let ahead = self.bytes.get(..start).unwrap_or_default();
+            start = ahead.iter().rposition(is_a_break).map_or(0, |at| at + 1);
+            let behind = self.bytes.get(end..).unwrap_or_default();
+            end += behind.iter().position(is_a_break).unwrap_or(behind.len());
         }
-        let overlaps = |assertion: &Range<usize>| assertion.start < edit.bytes.end && edit.bytes.start < assertion.end;
-        if self.assertions.iter().any(overlaps) {
-            return Some(CHANGES_AN_ASSERTION);
+        let text = |range: Range<usize>| String::from_utf8_lossy(self.bytes.get(range).unwrap_or_default());
+        let mut new = String::new();
+        let mut done = start;
+        for edit in edits {
+            new += &text(done..edit.bytes.start);
+            new += &edit.text;
+            done = edit.bytes.end;
         }
-        (old.trim().contains('\n') && PINNED_IMPORT.is_match(&old)).then_some(MOVES_A_PINNED_IMPORT)
+        FixedLines {
+            old: text(start..end).into_owned(),
+            new: new + &text(done..end),
+            has_an_assertion: !assertions.is_empty(),
+        }
     }
 }
 
-/// The characters of `code` that a formatter would leave as they are.
-fn without_layout(code: &str) -> impl Iterator<Item = char> {
-    code.chars().filter(|c| !c.is_whitespace() && !"'\"\\(),;".contains(*c))
+impl FixedLines {
+    fn objection(&self, path: &str, is_graded_safe: bool) -> Option<&'static str> {
+        let why = if self.has_an_assertion {
+            CHANGES_AN_ASSERTION
+        } else if self.moves_a_pinned_import() {
+            MOVES_A_PINNED_IMPORT
+        } else {
+            return None;
+        };
+        let parse = |code: &str| ParsedSource::parse(path, code.as_bytes());
+        let is_only_layout = parse(&self.old)
+            .zip(parse(&self.new))
+            .is_some_and(|(old, new)| old.is_laid_out_anew_in(&new));
+        (!is_graded_safe || !is_only_layout).then_some(why)
+    }
+
+    /// A fix that only removes a line, or adds one, leaves the others in their order.
+    fn moves_a_pinned_import(&self) -> bool {
+        if !self.old.trim().contains('\n') || !PINNED_IMPORT.is_match(&self.old) {
+            return false;
+        }
+        let [old, new] = [&self.old, &self.new].map(|code| {
+            let lines = code.lines().map(str::trim);
+            Vec::from_iter(lines.filter(|line| !line.is_empty()))
+        });
+        let is_within = |some: &[&str], all: &[&str]| {
+            let mut all = all.iter();
+            some.iter().all(|line| all.any(|other| other == line))
+        };
+        !is_within(&old, &new) && !is_within(&new, &old)
+    }
 }

@@ -1,13 +1,11 @@
 //! The title and body of a pull request, within GitHub's limits. No agent's text in them sets anything off.
 
-use std::sync::LazyLock;
-
 use anyhow::Result;
-use regex_lite::{Captures, Regex};
 
 use super::markdown;
 use crate::host::secrets::redaction::{line, redact};
 use crate::jobs::run::rules::summaries::evidence::RunEvidence;
+use crate::model::github_text::without_github_triggers;
 
 const UNPROVEN: &str = " (unproven)";
 /// GitHub's limits are in characters. Counting the body's bytes errs on the safe side.
@@ -26,20 +24,6 @@ pub struct PullRequestContext<'a> {
     pub earlier_commits: usize,
 }
 
-/// Puts a space of no width into each mention, reference to an issue, and order to skip CI.
-/// GitHub finds those after it has read the Markdown, so a backslash does not stop it.
-pub fn without_github_triggers(text: &str) -> String {
-    static TRIGGER: LazyLock<Regex> = LazyLock::new(|| {
-        let shapes = r"(?i)@[a-z0-9]|(#|\bGH-|/issues/|/pull/|/discussions/)\d|\[(skip |no ci|ci skip|actions skip)|skip-checks:";
-        Regex::new(shapes).expect("the pattern is valid")
-    });
-    let part = |found: &Captures| {
-        let (start, last) = found[0].split_at(found[0].len() - 1);
-        format!("{start}\u{200b}{last}")
-    };
-    TRIGGER.replace_all(text, part).into_owned()
-}
-
 /// Whether an agent's commit messages can be published as they are.
 pub fn is_harmless(messages: &str) -> bool {
     without_github_triggers(&redact(messages)) == messages
@@ -53,12 +37,8 @@ pub fn subject(evidence: &RunEvidence) -> String {
     )
 }
 
-pub fn title(evidence: &RunEvidence, chosen: Option<&str>) -> String {
-    let mut title = chosen.map_or_else(|| subject(evidence), str::to_owned);
-    if evidence.unproven {
-        title += UNPROVEN;
-    }
-    title
+pub fn title(subject: &str, is_unproven: bool) -> String {
+    format!("{subject}{}", if is_unproven { UNPROVEN } else { "" })
 }
 
 pub fn unlabelled(title: &str) -> &str {
@@ -73,30 +53,39 @@ pub fn body(evidence: &RunEvidence, context: &PullRequestContext) -> Result<Stri
     if evidence.unproven {
         opening.push("**Unproven.** No test was shown to fail before this change and pass after it.".to_owned());
     }
-    if let count @ 1.. = context.withheld_files {
-        opening.push(format!(
-            "**This exact tree was not checked.** The checks below also saw the author's uncommitted work, in {count} \
-             of the files. That work is left out here."
-        ));
-    }
-    if let count @ 1.. = context.earlier_commits {
-        opening.push(format!(
-            "The run started on top of {count} of these commits. The evidence does not cover those."
-        ));
-    }
+    opening.extend(caveats(context.withheld_files, context.earlier_commits));
     if context.commit != evidence.source.commit.0 {
         opening.push(format!(
             "The run's change is published as one commit, `{:.12}`.",
             context.commit
         ));
     }
+    Ok(stamped(&opening, &markdown::render(evidence)?, context.commit))
+}
+
+/// The paragraphs that say how what is published differs from what was checked.
+pub fn caveats(withheld_files: usize, earlier_commits: usize) -> Vec<String> {
+    let mut opening = Vec::new();
+    if let count @ 1.. = withheld_files {
+        opening.push(format!(
+            "**This exact tree was not checked.** The checks below also saw the author's uncommitted work, in {count} \
+             of the files. That work is left out here."
+        ));
+    }
+    if let count @ 1.. = earlier_commits {
+        opening.push(format!(
+            "The run started on top of {count} of these commits. The evidence does not cover those."
+        ));
+    }
+    opening
+}
+
+/// A body of our own `opening` paragraphs and of a `page` that others had a hand in, which describes `commit`.
+pub fn stamped(opening: &[String], page: &str, commit: &str) -> String {
     let opening: String = opening.iter().map(|paragraph| format!("{paragraph}\n\n")).collect();
-    let ending = format!("\n{STAMP}{} -->\n", context.commit);
-    let page = fitted(
-        &without_github_triggers(&markdown::render(evidence)?),
-        MAX_BODY - opening.len() - ending.len(),
-    );
-    Ok(opening + &page + &ending)
+    let ending = format!("\n{STAMP}{commit} -->\n");
+    let page = fitted(&without_github_triggers(page), MAX_BODY - opening.len() - ending.len());
+    opening + &page + &ending
 }
 
 /// A body that a person has written anew has no stamp, and is theirs.

@@ -8,7 +8,7 @@ use crate::host::secrets::markdown;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::summaries::analysis_report::AnalysisEvidence;
 use crate::jobs::run::rules::types::analysis::ReviewComment;
-use crate::jobs::run::store::pull_request::without_github_triggers;
+use crate::model::github_text::without_github_triggers;
 use crate::model::proof_record::ProofRecord;
 use crate::model::spelling::spelled;
 

@@ -1,5 +1,7 @@
 //! Reads a scanner's SARIF 2.1.0 as untrusted input, and writes our own.
 
+mod bandit;
+mod cargo;
 pub mod export;
 mod notebook;
 mod places;
@@ -13,6 +15,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::inventory::FilesToScan;
+use super::known_tools::ScannerOutput;
 use crate::host::secrets::redaction::line;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::finding::{ByteEdit, FixGrade, RawScanFinding, SuggestedFix};
@@ -33,8 +36,25 @@ struct SarifReader<'a> {
     files: BTreeMap<String, LineIndexedText>,
 }
 
-/// Reads the findings in a scanner's output. `sources` are the files that were scanned.
-pub fn read(bytes: &[u8], sources: &FilesToScan, roots: &[&Path]) -> Result<Vec<RawScanFinding>> {
+/// Reads the findings in a scanner's output. `sources` are the files that were scanned, and `settings` is what ruff has
+/// printed of its own.
+pub fn read(
+    form: ScannerOutput,
+    bytes: &[u8],
+    settings: &str,
+    sources: &FilesToScan,
+    roots: &[&Path],
+) -> Result<Vec<RawScanFinding>> {
+    let runs = match form {
+        ScannerOutput::Sarif => runs_in(bytes)?,
+        ScannerOutput::Ruff => vec![ruff::as_a_run(bytes, settings)?],
+        ScannerOutput::Cargo => vec![cargo::as_a_run(bytes)?],
+        ScannerOutput::Bandit => vec![bandit::as_a_run(bytes)?],
+    };
+    read_runs(&runs, sources, roots)
+}
+
+fn runs_in(bytes: &[u8]) -> Result<Vec<SarifRun>> {
     ensure!(
         !bytes.starts_with(b"\xff\xfe"),
         "its output is UTF-16, and SARIF is UTF-8"
@@ -49,12 +69,7 @@ pub fn read(bytes: &[u8], sources: &FilesToScan, roots: &[&Path]) -> Result<Vec<
         log.version
     );
     ensure!(!log.runs.is_empty(), "its SARIF holds no run");
-    read_runs(&log.runs, sources, roots)
-}
-
-/// The same for ruff's JSON. `settings` is what `ruff check --show-settings` has printed.
-pub fn read_ruff(bytes: &[u8], settings: &str, sources: &FilesToScan, roots: &[&Path]) -> Result<Vec<RawScanFinding>> {
-    read_runs(&[ruff::as_a_run(bytes, settings)?], sources, roots)
+    Ok(log.runs)
 }
 
 fn read_runs(runs: &[SarifRun], sources: &FilesToScan, roots: &[&Path]) -> Result<Vec<RawScanFinding>> {
@@ -143,6 +158,7 @@ impl SarifReader<'_> {
                 finding.fix = self.first_fix(result)?.filter(|_| !is_misplaced);
                 if finding.fix.is_some() {
                     finding.grade = self.grade(result);
+                    finding.obstacle = result.properties["obstacle"].as_str().map(|why| line(why, MAX_MESSAGE));
                 }
                 return Ok(finding);
             }
@@ -215,6 +231,8 @@ impl SarifReader<'_> {
     /// The edits of a fix, or `None` if it does not fit the files as they are.
     fn edits(&mut self, fix: &wire::SarifFix, cell: Option<usize>) -> Result<Option<Vec<ByteEdit>>> {
         let is_utf_16 = self.run.counts_utf_16();
+        // Semgrep names only the match as what goes, and gives the whole fixed lines as what comes.
+        let gives_whole_lines = self.run.tool.driver.name.to_lowercase().starts_with("semgrep");
         let mut edits = Vec::new();
         for change in &fix.artifact_changes {
             let ResolvedSarifLocation::Within(path) = self.resolve(&change.artifact_location)? else {
@@ -237,7 +255,12 @@ impl SarifReader<'_> {
                 let region = &replacement.deleted_region;
                 let edit = match cell {
                     Some(number) => file.cell(number).and_then(|cell| cell.edit(region, &text)),
-                    None => file.range(region, is_utf_16).map(|bytes| (bytes, text)),
+                    None => file.range(region, is_utf_16).map(|bytes| {
+                        let own = file
+                            .without_the_rest_of_its_lines(&bytes, &text)
+                            .filter(|_| gives_whole_lines);
+                        (bytes.clone(), file.fitted(&bytes, own.unwrap_or(&text)))
+                    }),
                 };
                 let Some((bytes, text)) = edit else { return Ok(None) };
                 edits.push(ByteEdit {

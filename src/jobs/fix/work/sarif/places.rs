@@ -11,6 +11,7 @@ use url::Url;
 use super::notebook::{self, NotebookCell};
 use super::wire::{SarifArtifactLocation, SarifRegion, SarifRun};
 use crate::host::fs::files;
+use crate::jobs::fix::work::draft::{is_all_crlf, with_line_endings};
 use crate::model::ids::sha256;
 
 const MAX_BASES: usize = 16;
@@ -66,6 +67,7 @@ pub fn resolve(run: &SarifRun, location: &SarifArtifactLocation, roots: &[&Path]
 pub struct LineIndexedText {
     bytes: Vec<u8>,
     pub sha256: String,
+    is_crlf: bool,
     /// Where each line starts. A byte-order mark is part of none.
     starts: Vec<usize>,
     cells: OnceCell<Vec<NotebookCell>>,
@@ -82,6 +84,7 @@ impl LineIndexedText {
         LineIndexedText {
             starts: [first].into_iter().chain(later).collect(),
             sha256: sha256(&bytes),
+            is_crlf: is_all_crlf(&bytes),
             bytes,
             cells: OnceCell::new(),
         }
@@ -132,6 +135,22 @@ impl LineIndexedText {
             start..start.checked_add(region.byte_length)?
         };
         (range.start <= range.end && range.end <= self.bytes.len()).then_some(range)
+    }
+
+    /// `text` without what its file has on the same lines around `bytes`, if it repeats that.
+    pub fn without_the_rest_of_its_lines<'t>(&self, bytes: &Range<usize>, text: &'t str) -> Option<&'t str> {
+        let ahead = self
+            .bytes
+            .get(self.span(self.line_at(bytes.start))?.start..bytes.start)?;
+        let behind = self.bytes.get(bytes.end..self.span(self.line_at(bytes.end))?.end)?;
+        str::from_utf8(text.as_bytes().strip_prefix(ahead)?.strip_suffix(behind)?).ok()
+    }
+
+    /// `text` with the file's own line endings, unless all that it does in the place of `bytes` is to change one.
+    pub fn fitted(&self, bytes: &Range<usize>, text: &str) -> String {
+        let is_about_an_ending = text == "\n" && self.bytes[..bytes.end].ends_with(b"\r\n") && bytes.len() == 2
+            || text.starts_with('\n') && self.bytes[..bytes.start].ends_with(b"\r");
+        with_line_endings(text, self.is_crlf && !is_about_an_ending)
     }
 
     /// The offset of a line and a column, which both count from 1.

@@ -42,16 +42,8 @@ pub fn as_a_run(output: &[u8], settings: &str) -> Result<SarifRun> {
     let diagnostics: Vec<RuffDiagnostic> =
         serde_json::from_slice(output).map_err(|error| anyhow!("its output is not ruff's JSON: {error}"))?;
     let forbids_unsafe_fixes = settings.lines().any(|line| line == "unsafe_fixes = disabled");
-    let mut results = Vec::new();
-    for diagnostic in &diagnostics {
-        results.push(serde_json::from_value(diagnostic.as_a_result(forbids_unsafe_fixes))?);
-    }
-    let mut run = SarifRun {
-        results: Some(results),
-        ..SarifRun::default()
-    };
-    run.tool.driver.name = "ruff".to_owned();
-    Ok(run)
+    let as_a_result = |diagnostic: &RuffDiagnostic| diagnostic.as_a_result(forbids_unsafe_fixes);
+    SarifRun::of("ruff", diagnostics.iter().map(as_a_result).collect())
 }
 
 impl RuffDiagnostic {
@@ -73,6 +65,7 @@ impl RuffDiagnostic {
         let properties = &mut result["properties"];
         if self.is_about_another_linters_comment() {
             properties["withheld"] = "it removes a suppression that may be another linter's".into();
+            properties["obstacle"] = properties["withheld"].clone();
         } else if fix.applicability == "safe" {
             properties["tags"] = json!([SAFE_TAG]);
         } else if forbids_unsafe_fixes {

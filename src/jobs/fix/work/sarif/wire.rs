@@ -84,6 +84,12 @@ impl SarifResult {
 }
 
 impl SarifRun {
+    /// The run of a tool whose own format has been turned into these results.
+    pub fn of(tool: &str, results: Vec<Value>) -> anyhow::Result<SarifRun> {
+        let run = serde_json::json!({"tool": {"driver": {"name": tool}}, "results": results});
+        Ok(serde_json::from_value(run)?)
+    }
+
     pub fn rule_of<'a>(&'a self, result: &'a SarifResult) -> &'a str {
         let listed = || at(&self.tool.driver.rules, result.rule_index).map(|rule| rule.id.as_str());
         let named = result.rule_id.as_deref().or(result.rule["id"].as_str());

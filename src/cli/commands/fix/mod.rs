@@ -1,12 +1,12 @@
 //! `autocode fix` and `autocode remediate-proposal`
 
-use std::fs;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Component, Path, PathBuf};
+mod folder;
+
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::actors;
@@ -17,7 +17,8 @@ use crate::cli::invocation::{self, JobInvocation};
 use crate::cli::job::folder::{JobFolder, RESULT_LOCK};
 use crate::cli::job::interface::Job;
 use crate::cli::options::check_flags::LocalCheckFlags;
-use crate::cli::options::engine_flags::EngineFlags;
+use crate::cli::options::engine_flags::{ChallengerFlags, EngineFlags};
+use crate::cli::options::finding_filter::FindingFilterFlags;
 use crate::cli::options::fix_options::{FixOptions, ScanOptions};
 use crate::cli::options::settle;
 use crate::cli::output;
@@ -28,7 +29,7 @@ use crate::host::fs::lock::FileLock;
 use crate::host::secrets::redaction;
 use crate::jobs::fix::rules::machine::{FixInput, FixStart, FixState};
 use crate::jobs::fix::rules::policy::FixPolicy;
-use crate::jobs::fix::work::attempt::FixContext;
+use crate::jobs::fix::work::context::FixContext;
 use crate::jobs::fix::work::proposal::SavedFixProposal;
 use crate::jobs::fix::work::result::{self, FixReport};
 use crate::jobs::fix::work::runners::FixConfig;
@@ -40,11 +41,13 @@ use crate::model::settings::{Engine, Route};
 
 #[derive(Args)]
 struct FixFlags {
-    /// A new or empty folder outside the repository, for the result. One that a loop has used continues that loop
+    /// A new or empty folder outside the repository, for the result. One that a loop has used continues that loop [default: make a branch]
     #[arg(long, value_name = "DIR")]
-    out: PathBuf,
+    out: Option<PathBuf>,
     #[command(flatten)]
     scan: ScanOptions,
+    #[command(flatten)]
+    filter: FindingFilterFlags,
     /// The token that lets fixes change one workflow or deployment file (repeatable). Never a key of the config file
     #[arg(long, value_name = "TOKEN")]
     authorize: Vec<String>,
@@ -60,15 +63,23 @@ struct FixFlags {
     checks: LocalCheckFlags,
 }
 
+#[derive(Args, Default)]
+struct FixAgentFlags {
+    #[command(flatten)]
+    fixer: EngineFlags,
+    #[command(flatten)]
+    challenger: ChallengerFlags,
+}
+
 // The arguments of `autocode fix`.
 #[derive(Args)]
 pub struct FixArguments {
     #[command(flatten)]
     flags: FixFlags,
     #[command(flatten)]
-    agent: EngineFlags,
+    agents: FixAgentFlags,
     /// Fix nothing: validate the report, the attempt chain and the tree that are in --out
-    #[arg(long)]
+    #[arg(long, requires = "out")]
     pub validate: bool,
 }
 
@@ -83,10 +94,9 @@ pub struct ProposalArguments {
 }
 
 pub fn main(global: &GlobalOptions, arguments: FixArguments) -> Result<ExitCode> {
-    if !arguments.validate {
-        return work(global, arguments.flags, arguments.agent, None);
-    }
-    let out = &arguments.flags.out;
+    let Some(out) = arguments.flags.out.as_ref().filter(|_| arguments.validate) else {
+        return work(global, arguments.flags, arguments.agents, None);
+    };
     let report = result::check(out).with_context(|| format!("The result in {} is refused", out.display()))?;
     global.tell(&report, || {
         format!(
@@ -98,7 +108,7 @@ pub fn main(global: &GlobalOptions, arguments: FixArguments) -> Result<ExitCode>
 }
 
 pub fn proposal(global: &GlobalOptions, arguments: ProposalArguments) -> Result<ExitCode> {
-    work(global, arguments.flags, EngineFlags::default(), Some(&arguments.file))
+    work(global, arguments.flags, FixAgentFlags::default(), Some(&arguments.file))
 }
 
 /// Continues a loop by repeating `invocation`, or else the one that is on record.
@@ -111,7 +121,7 @@ pub fn resume(
     let state = job.read()?;
     ensure!(
         !state.is_cancelled(),
-        "This fix was cancelled. To start another, give `autocode fix` a new --out."
+        "This fix was cancelled. To start another, give `autocode fix` again, with a new --out or with none."
     );
     let is_of_a_proposal = state.start.only.is_some();
     let invocation = match invocation {
@@ -125,16 +135,49 @@ pub fn resume(
     };
     if is_of_a_proposal {
         let (global, mut arguments) = invocation.restore::<ProposalArguments>(global)?;
-        arguments.flags.out = out;
+        arguments.flags.out = Some(out);
         proposal(&global, arguments)
     } else {
         let (global, mut arguments) = invocation.restore::<FixArguments>(global)?;
-        arguments.flags.out = out;
+        arguments.flags.out = Some(out);
         main(&global, arguments)
     }
 }
 
-fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: Option<&Path>) -> Result<ExitCode> {
+/// What the command on record set for the loop in `folder`.
+pub fn saved_config(
+    global: &GlobalOptions,
+    repository: Repository,
+    folder: &Path,
+    start: &FixStart,
+    progress: &ProgressDisplay,
+) -> Result<FixConfig> {
+    let invocation = JobInvocation::load(Path::new(&repository.home()?), folder)
+        .context("the command that started this fix is not on record, since it held a credential")?;
+    let (global, mut flags) = if start.only.is_some() {
+        invocation
+            .restore::<ProposalArguments>(global)
+            .map(|(global, arguments)| (global, arguments.flags))?
+    } else {
+        invocation
+            .restore::<FixArguments>(global)
+            .map(|(global, arguments)| (global, arguments.flags))?
+    };
+    // What they name may be gone by now.
+    flags.filter = FindingFilterFlags::default();
+    Ok(configure(
+        &global,
+        repository,
+        flags,
+        FixAgentFlags::default(),
+        None,
+        Some(start),
+        progress,
+    )?
+    .0)
+}
+
+fn work(global: &GlobalOptions, flags: FixFlags, agents: FixAgentFlags, proposal: Option<&Path>) -> Result<ExitCode> {
     recorded(global, |repository, progress| {
         let saved = match proposal {
             Some(file) => Some(SavedFixProposal::read(file).with_context(|| file.display().to_string())?),
@@ -154,18 +197,37 @@ fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: O
             );
         }
         let named_out = flags.out.clone();
-        let (config, policy) = configure(global, repository, flags, agent, saved.as_ref(), progress)?;
-        let start = FixStart {
+        // A folder that holds no loop of ours is refused further on, with its reason.
+        let earlier = named_out
+            .as_ref()
+            .and_then(|out| database::read::<FixState>(out).ok()?)
+            .map(|state| state.start);
+        let (config, policy) = configure(
+            global,
+            repository,
+            flags,
+            agents,
+            saved.as_ref(),
+            earlier.as_ref(),
+            progress,
+        )?;
+        let mut start = FixStart {
             project: project.to_string_lossy().into_owned(),
             inputs: digest(&(&config.profile, &saved), 32),
             only: saved
                 .as_ref()
                 .map(|saved| (saved.finding_id.clone(), saved.fingerprint.clone())),
+            detected: config.profile.detected.clone().unwrap_or_default(),
+            origin: earlier.and_then(|earlier| earlier.origin),
         };
-        let (out, lock) = claim(&named_out, &project)?;
+        let wanted_out = match named_out {
+            Some(out) => out,
+            None => folder::for_a_branch(&config.repository, &mut start)?,
+        };
+        let (out, lock) = folder::claim(&wanted_out, &project)?;
         Inbox::of(&out).clear()?;
         let context = Arc::new(FixContext::new(config, out.clone(), saved.map(|saved| saved.proposal)));
-        let journal = open(lock, start, &context)?;
+        let journal = folder::open(lock, start, &context)?;
         invocation::save(Path::new(&home), &out, invocation.as_ref())?;
         if global.detach && !journal.state().is_cancelled() {
             drop(journal);
@@ -180,31 +242,48 @@ fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: O
     })
 }
 
-/// Lays the flags over the project's settings.
+/// Lays the flags over the project's settings. A loop that has begun `earlier` keeps the scanners that it detected then.
 fn configure(
     global: &GlobalOptions,
     repository: Repository,
     flags: FixFlags,
-    agent: EngineFlags,
+    agents: FixAgentFlags,
     saved: Option<&SavedFixProposal>,
+    earlier: Option<&FixStart>,
     progress: &ProgressDisplay,
 ) -> Result<(FixConfig, FixPolicy)> {
-    let has_an_agent = agent.names_an_engine();
-    let mut options = agent.onto(flags.checks.into());
+    let has_an_agent = agents.fixer.names_an_engine();
+    let mut options = agents.fixer.onto(flags.checks.into());
     options.max_seconds = flags.max_seconds;
     options.test_command = flags.test_command;
     let adds_a_test = saved.is_some_and(|saved| saved.proposal.adds_a_test(&repository.root));
     let default_profile = if adds_a_test { "all" } else { "default" };
     repository.head()?;
-    let mut config = flags.scan.into_config(repository, options, default_profile, progress)?;
+    let mut config = flags
+        .scan
+        .into_config(repository, options, flags.filter, default_profile, progress)?;
+    if let Some((detected, earlier)) = config.profile.detected.as_mut().zip(earlier) {
+        detected.clone_from(&earlier.detected);
+    }
     let mut route = has_an_agent.then(|| config.settings.fixer_route());
     if let Some(route) = &mut route {
         settle(route, "--effort")?;
+    }
+    config.challenger_route = agents
+        .challenger
+        .route(route.as_ref().and_then(|route| route.engine.clone()));
+    if let Some(challenger) = &mut config.challenger_route {
+        ensure!(
+            has_an_agent,
+            "A Challenger looks only at an agent's fixes. Name that agent too, with --engine."
+        );
+        settle(challenger, "--effort")?;
     }
     config.fixer_route = route.clone();
     let by = Some(global.person(&config.repository));
     let policy = FixPolicy {
         route: route.map(without_secrets),
+        challenger: config.challenger_route.clone().map(without_secrets),
         by,
         tokens: flags.authorize,
         ..flags.fix.policy(&mut config)?
@@ -251,61 +330,4 @@ fn show(global: &GlobalOptions, report: &FixReport, project: &Path) -> Result<Ex
     } else {
         ExitCode::FAILURE
     })
-}
-
-/// Makes the folder, which is its owner's alone since the copy holds whatever secrets the checkout does.
-fn claim(out: &Path, project: &Path) -> Result<(PathBuf, WriterLock)> {
-    let mut real = PathBuf::new();
-    for part in std::path::absolute(out)?.components() {
-        if part == Component::ParentDir {
-            real.pop();
-        } else {
-            real.push(part);
-        }
-        real = real.canonicalize().unwrap_or(real);
-    }
-    ensure!(
-        !real.starts_with(project) && real.iter().all(|part| part != ".git"),
-        "--out {} is inside the repository. Name a folder outside it.",
-        out.display()
-    );
-    ensure!(real.to_str().is_some(), "--out {} is not UTF-8.", out.display());
-    fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&real)
-        .with_context(|| format!("cannot create {}", out.display()))?;
-    // These are all that a loop has made before its journal is whole.
-    let is_ours = |name: &str| name == database::LOCK || name.starts_with("journal.sqlite.new");
-    let is_empty = fs::read_dir(&real)?
-        .flatten()
-        .all(|entry| is_ours(&entry.file_name().to_string_lossy()));
-    ensure!(
-        is_empty || database::file(&real).exists(),
-        "--out {} is not empty. Name a new folder.",
-        out.display()
-    );
-    let lock =
-        WriterLock::try_take(&real)?.with_context(|| format!("Another autocode is at work in {}.", out.display()))?;
-    Ok((real, lock))
-}
-
-fn open(lock: WriterLock, start: FixStart, context: &FixContext) -> Result<Journal<FixState>> {
-    if !database::file(context.out()).exists() {
-        return Journal::create(lock, start, None);
-    }
-    let journal = Journal::<FixState>::open(lock, None)?;
-    let state = journal.state();
-    let why = if state.start != start {
-        "of another project, profile, scanner or proposal"
-    } else if state.baseline.is_some() && !context.is_current(state)? {
-        "that began before the checkout was last changed"
-    } else {
-        context.ensure_result_is_whole(state)?;
-        return Ok(journal);
-    };
-    bail!(
-        "--out {} is not empty: it holds a loop {why}. Name a new folder.",
-        context.out().display()
-    )
 }

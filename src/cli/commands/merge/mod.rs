@@ -1,12 +1,18 @@
 //! `autocode merge`
 
+mod of_fix;
+mod tested;
+
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 
+use self::tested::MergeRequest;
 use crate::checks::{CheckRunner, ResultReuse};
+use crate::cli::checkout_locks;
 use crate::cli::global_options::GlobalOptions;
+use crate::cli::job::find::JobWithAResult;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
 use crate::cli::session::RunSession;
@@ -24,9 +30,6 @@ use crate::jobs::run::work::merge_check;
 use crate::journal::database::Journal;
 use crate::model::ids::Revision;
 
-/// How often a merge starts again because the checkout changed while it was being tested.
-const MAX_TRIES: usize = 5;
-
 // The arguments of `autocode merge`.
 #[derive(Args)]
 pub struct MergeArguments {
@@ -36,8 +39,11 @@ pub struct MergeArguments {
 }
 
 pub fn main(global: &GlobalOptions, arguments: &MergeArguments) -> Result<ExitCode> {
-    let session = RunSession::find(global)?;
-    let _turn = session.wait_for_other_merges()?;
+    let session = match JobWithAResult::find(global)? {
+        JobWithAResult::Run(session) => session,
+        JobWithAResult::Fix(fix) => return of_fix::merge(global, &fix, arguments.into.as_deref()),
+    };
+    let _turn = checkout_locks::wait_for_other_merges(&session.repository)?;
     let mut journal = session.open()?;
     let state = journal.state().clone();
     let name = status::name(&state);
@@ -90,17 +96,23 @@ pub fn merge(
     label: &str,
 ) -> Result<String> {
     // This is given up before the turn is, so that the next merge finds the checkout free.
-    let _checkout = session.lock_checkout()?;
+    let _checkout = checkout_locks::lock_checkout(&session.repository)?;
     let state = journal.state().clone();
     let (cancel_token, _listening) = signals::cancel_token()?;
-    let (merge, was_tested) = tested_merge(session, &state, result, asked, &cancel_token)?;
-    cancel_token.ensure_not_cancelled()?;
-    merge.land()?;
+    let request = MergeRequest {
+        repository: &session.repository,
+        workspace: &state.start.workspace(),
+        result,
+        checked: state.source(),
+        asked,
+        noun: "run",
+        other_way: "have a Builder mend it: autocode sync",
+    };
+    let (merge, was_tested) = request.land(&cancel_token, |merge| breakages(session, &state, merge, &cancel_token))?;
     let target = target_name(&merge.target);
-    let commit = merge.commits.then(|| merge.after.commit.clone());
     let recorded = journal.submit(RunInput::Merged {
         target: Some(merge.target.clone()),
-        commit: commit.clone(),
+        commit: merge.commits.then(|| merge.after.commit.clone()),
     });
     recorded.with_context(|| format!("The result is in {target}, but that is not on record. Merge again"))?;
     if state
@@ -110,68 +122,7 @@ pub fn merge(
     {
         Workspace::of(&session.repository, &state.start.workspace()).remove()?;
     }
-    let done = if merge.after.tree == merge.before.tree {
-        format!(
-            "No file changed, since {target} has had the run's change already. If it was reverted there, revert that."
-        )
-    } else if let Some(commit) = commit {
-        let branch = state.start.workspace().branch().unwrap_or_default();
-        format!("Merged {branch}{label} into {target} as {commit:.12}.")
-    } else {
-        format!(
-            "Applied the run's change{label} to your working tree, on {target}. Your files as they were are kept as {}.",
-            merge.backup
-        )
-    };
-    Ok(if was_tested {
-        done + "\nThe merged tree passed the run's checks and tests."
-    } else {
-        done
-    })
-}
-
-/// A merge whose tree has passed, and that still fits the checkout as it is now. The flag says whether that took a test.
-fn tested_merge(
-    session: &RunSession,
-    state: &RunState,
-    result: &Revision,
-    asked: Option<&str>,
-    cancel_token: &CancelToken,
-) -> Result<(PreparedMerge, bool)> {
-    let prepare = || PreparedMerge::prepare(&session.repository, &state.start.workspace(), result, asked);
-    let mut merge = prepare()?;
-    terminal::note(&terminal::plain(&format!(
-        "Merging into {}.",
-        target_name(&merge.target)
-    )));
-    for _ in 0..MAX_TRIES {
-        let content_of = |revision| session.repository.content_of(revision);
-        if content_of(&merge.after)? == content_of(state.source())? || merge.after.tree == merge.before.tree {
-            return Ok((merge, false));
-        }
-        let change = if merge.head == state.start.head {
-            "Your working tree has changed".to_owned()
-        } else {
-            format!("{} has moved", merge.target)
-        };
-        terminal::note(&terminal::plain(&format!(
-            "{change} since the run began, so the merged tree is tested first."
-        )));
-        let broken = breakages(session, state, &merge, cancel_token)?;
-        cancel_token.ensure_not_cancelled()?;
-        let latest = prepare()?;
-        if latest.has_the_outcome_of(&merge) {
-            ensure!(
-                broken.is_empty(),
-                "Nothing was merged. {change} since the run began, and the merged tree fails.\n{}\nMend that on your \
-                 side and merge again, or have a Builder mend it: autocode sync",
-                broken.join("\n")
-            );
-            return Ok((latest, true));
-        }
-        merge = latest;
-    }
-    bail!("Nothing was merged: your checkout changed during each of {MAX_TRIES} tests. Merge again when it is at rest.")
+    Ok(request.describe(&merge, was_tested, label))
 }
 
 fn breakages(

@@ -1,125 +1,34 @@
 //! What a fix is put through: the project's tests and checks on both sides of it, and mutants for a new test.
 
+mod suite_result;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
+pub use self::suite_result::SuiteResult;
+use self::suite_result::{describe_failure, describe_regressions, keep_flaky_tests_passing};
 use super::change::{ChangeSide, SourceChange};
-use super::execution::{self, CodeStretch, StretchExecution};
+use super::execution::{self, CodeStretch, MarkedCode, StretchExecution};
 use super::inconclusive::InconclusiveTest;
-use super::judge::SuiteComparison;
 use super::layout::FileRole;
 use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::mutation::{self, MutationTarget};
-use super::runners::results::{TestResults, excerpt, key_line};
-use super::suite::AvailableSuiteCommands;
+use super::runners::results::key_line;
+use super::suite::{AvailableSuiteCommands, Suite};
 use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use super::syntax::Language;
-use super::{checkout, flaky_check, judge, out_of_reach, stale_copy, suite_detection};
+use super::{checkout, flaky_check, judge, out_of_reach, pipeline, stale_copy, suite_detection};
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::{Revision, some_of};
-use crate::model::proof_record::{TestId, TestOutcome};
+use crate::model::proof_record::{ProofClaim, ProofRecord, TestId};
 use crate::model::receipt::{CommandLogFile, Receipt};
 
 /// Measures the revisions of one fix, and says what is worse after it.
 pub struct FixCheck<'a> {
     suite_runner: SuiteRunner<'a>,
-}
-
-/// What passes on one revision.
-#[derive(Clone)]
-pub struct SuiteResult {
-    offer: AvailableSuiteCommands,
-    measured: MeasuredSuite,
-    /// The run of each command of the `checks` setting.
-    checks: BTreeMap<String, Receipt>,
-}
-
-impl SuiteResult {
-    fn results(&self) -> &TestResults {
-        &self.measured.results
-    }
-
-    /// How many tests pass. A command that names no tests counts as one.
-    pub fn passed(&self) -> usize {
-        let TestResults { calls, endings, .. } = self.results();
-        let nameless = endings
-            .iter()
-            .filter(|(command, _)| calls.iter().all(|call| call.command != **command));
-        self.results().count().passed + nameless.filter(|(_, ending)| ending.passed).count()
-    }
-
-    /// The tests that pass here and not in `later`.
-    pub fn lost_in<'a>(&'a self, later: &'a SuiteResult) -> impl Iterator<Item = &'a TestId> {
-        let tests = self.results().tests.keys();
-        tests.filter(|id| self.results().passes(id) && !later.results().passes(id))
-    }
-
-    /// The tests, files, linters and checks that fail, each with its reason.
-    pub fn failures(&self) -> Vec<String> {
-        let results = self.results();
-        let mut found: Vec<_> = results.failing().map(|id| self.failure(id)).collect();
-        for fault in &results.faults {
-            found.push(format!("{} does not run: {}", fault.place(), key_line(&fault.text)));
-        }
-        for (command, ending) in results.endings.iter().filter(|(_, ending)| !ending.passed) {
-            for check in &ending.failed_quality_checks {
-                found.push(format!("{check} fails in `{command}`"));
-            }
-            if ending.failed_step.is_some() {
-                found.push(format!("`{command}` fails"));
-            }
-        }
-        for receipt in self.checks.values().filter(|receipt| !receipt.passed()) {
-            found.push(match receipt.causes().first() {
-                Some(cause) => format!("`{}` fails: {}", receipt.command, key_line(cause)),
-                None => format!("`{}` fails", receipt.command),
-            });
-        }
-        found
-    }
-
-    /// Why the project's suite could miss a regression from here, by its results alone.
-    fn why_unreliable(&self) -> Option<String> {
-        let results = self.results();
-        if self.passed() == 0 || results.was_stopped {
-            if let Some(fault) = results.faults.first() {
-                return Some(excerpt(&fault.text));
-            }
-            if let Some(id) = results.failing().next() {
-                return Some(format!("no test passes. {}", self.failure(id)));
-            }
-        }
-        if let Some(suite) = results.unfinished.first() {
-            return Some(results.how_it_died(suite));
-        }
-        results
-            .endings
-            .values()
-            .find_map(|ending| ending.failed_step.as_ref())
-            .map(Receipt::failure)
-    }
-
-    /// Makes the one run stand for every rerun. This is for a revision that could not be run again as it was.
-    pub fn forbid_reruns(&mut self) {
-        self.measured
-            .reruns
-            .resize(judge::MAX_RERUNS, self.measured.results.clone());
-    }
-
-    fn failure(&self, id: &TestId) -> String {
-        describe_failure(self.results(), id)
-    }
-}
-
-fn describe_failure(results: &TestResults, id: &TestId) -> String {
-    match (results.tests.get(id), results.faults.first()) {
-        (Some(case), _) if case.outcome.is_failure() => format!("{} fails: {}", id.name, key_line(&case.detail)),
-        (None, Some(fault)) => format!("{} no longer runs: {}", id.name, key_line(&fault.text)),
-        _ => format!("{} no longer runs", id.name),
-    }
 }
 
 impl<'a> FixCheck<'a> {
@@ -134,59 +43,144 @@ impl<'a> FixCheck<'a> {
         })
     }
 
-    /// Measures the revision that a fix starts from. The commands are those that `chooser` shows, so that a candidate
-    /// does not pick its own. `known` stands if it was made with the same ones.
+    /// Does two pieces of work, at the same time if neither can get in the other's way.
+    pub fn together<First, Second: Send>(
+        &mut self,
+        first: impl FnOnce(&mut FixCheck<'a>) -> Result<First, Fault>,
+        second: impl FnOnce(&mut FixCheck<'a>) -> Result<Second, Fault> + Send,
+    ) -> Result<(First, Second), Fault> {
+        fn on<'a, T>(
+            suite_runner: &mut SuiteRunner<'a>,
+            work: impl FnOnce(&mut FixCheck<'a>) -> Result<T, Fault>,
+        ) -> Result<T, Fault> {
+            let mut own = FixCheck {
+                suite_runner: suite_runner.for_another_thread(),
+            };
+            let outcome = work(&mut own);
+            suite_runner.logs.extend(own.into_logs());
+            outcome
+        }
+        self.suite_runner
+            .together(|runner| on(runner, first), |runner| on(runner, second))
+    }
+
+    /// The commands that the files of `chooser` show. They are a fix's first side, so that a candidate does not pick its own.
+    pub fn offer(&mut self, chooser: &Revision) -> Result<AvailableSuiteCommands, Fault> {
+        let side = self.side(chooser)?;
+        self.suite_runner.offer(&side)
+    }
+
+    /// Whether each change of this revision costs a build.
+    pub fn compiles(&self, revision: &Revision) -> Result<bool, Fault> {
+        Ok(Suite::of(&self.side(revision)?)?.compiles)
+    }
+
+    /// Measures the revision that a fix starts from.
     pub fn baseline(
         &mut self,
         revision: &Revision,
-        chooser: &Revision,
-        known: Option<SuiteResult>,
+        offer: &AvailableSuiteCommands,
         is_base: bool,
     ) -> Result<SuiteResult, Fault> {
-        let offer = self
-            .suite_runner
-            .offer(&ChangeSide::of(&self.suite_runner.check_runner.repository, chooser)?)?;
-        match known.filter(|known| known.offer == offer) {
-            Some(known) => Ok(known),
-            None => self.measure(revision, offer, None, is_base),
+        let measured = self.survey(revision, offer, None, "the baseline", is_base)?;
+        self.with_checks(measured, offer, "the baseline")
+    }
+
+    /// The same, with what its tests do with each of `stretches`, if that comes at no further cost. The suite first runs
+    /// on marked code. A pass there is taken for a pass without the marks, which excuses nothing: the judge runs both sides
+    /// again wherever they differ.
+    pub fn marked_baseline(
+        &mut self,
+        revision: &Revision,
+        offer: &AvailableSuiteCommands,
+        is_base: bool,
+        stretches: &[CodeStretch],
+    ) -> Result<(SuiteResult, Option<Vec<StretchExecution>>), Fault> {
+        let marked = MarkedCode::of(&self.side(revision)?, stretches)?;
+        let Some(marked_revision) = marked.revision.clone() else {
+            return Ok((self.baseline(revision, offer, is_base)?, Some(marked.read(""))));
+        };
+        self.suite_runner.probe_log = Some(String::new());
+        let surveyed = self.survey(
+            &marked_revision,
+            offer,
+            None,
+            "the baseline, to see what it executes",
+            false,
+        );
+        let log = self.suite_runner.probe_log.take().unwrap_or_default();
+        let mut measured = surveyed?;
+        // A command that was left out of the suite has written to the log too.
+        let is_whole = measured.notes.is_empty();
+        if is_whole && measured.results.is_clean() {
+            measured.revision = revision.clone();
+            return Ok((
+                self.with_checks(measured, offer, "the baseline")?,
+                Some(marked.read(&log)),
+            ));
         }
+        // A linter among the steps objects to the marks, and that does not spoil what the tests have shown.
+        let is_usable = is_whole && !measured.results.tests.is_empty() && !execution::has_a_failure(&measured.results);
+        Ok((
+            self.baseline(revision, offer, is_base)?,
+            is_usable.then(|| marked.read(&log)),
+        ))
     }
 
     pub fn candidate(&mut self, revision: &Revision, baseline: &SuiteResult) -> Result<SuiteResult, Fault> {
         self.suite_runner.check_runner.begin_source(revision);
-        self.measure(revision, baseline.offer.clone(), Some(baseline), false)
+        let measured = self.survey(revision, &baseline.offer, Some(baseline), "the candidate", false)?;
+        self.with_checks(measured, &baseline.offer, "the candidate")
     }
 
-    fn measure(
+    /// Measures a candidate before its baseline is known. See [`SuiteResult::can_follow`].
+    pub fn early_candidate(
         &mut self,
         revision: &Revision,
-        offer: AvailableSuiteCommands,
-        baseline: Option<&SuiteResult>,
-        is_base: bool,
+        offer: &AvailableSuiteCommands,
     ) -> Result<SuiteResult, Fault> {
-        let check_runner = self.suite_runner.check_runner;
-        let name = if baseline.is_some() {
-            "the candidate"
-        } else {
-            "the baseline"
-        };
+        self.suite_runner.check_runner.begin_source(revision);
+        let measured = self.survey(revision, offer, None, "the candidate", false)?;
+        self.with_checks(measured, offer, "the candidate")
+    }
+
+    fn side(&self, revision: &Revision) -> Result<ChangeSide<'a>> {
+        ChangeSide::of(&self.suite_runner.check_runner.repository, revision)
+    }
+
+    fn survey(
+        &mut self,
+        revision: &Revision,
+        offer: &AvailableSuiteCommands,
+        baseline: Option<&SuiteResult>,
+        name: &str,
+        is_base: bool,
+    ) -> Result<MeasuredSuite, Fault> {
         let survey = SuiteSurvey {
-            side: &ChangeSide::of(&check_runner.repository, revision)?,
-            offer: &offer,
+            side: &self.side(revision)?,
+            offer,
             inherited: baseline.map_or(&[], |baseline| &baseline.measured.suite.commands),
             purpose: &format!("the suite on {name}"),
             is_base,
         };
-        let measured = survey.run(&mut self.suite_runner)?;
+        survey.run(&mut self.suite_runner)
+    }
+
+    fn with_checks(
+        &mut self,
+        measured: MeasuredSuite,
+        offer: &AvailableSuiteCommands,
+        name: &str,
+    ) -> Result<SuiteResult, Fault> {
         let mut checks = BTreeMap::new();
-        for command in &check_runner.settings.checks {
+        for command in &self.suite_runner.check_runner.settings.checks {
             let receipt = self
                 .suite_runner
-                .check(revision, &format!("{command} on {name}"), command)?;
+                .check(&measured.revision, &format!("{command} on {name}"), command)?;
             checks.insert(command.clone(), receipt);
         }
         Ok(SuiteResult {
-            offer,
+            offer: offer.clone(),
             measured,
             checks,
         })
@@ -289,10 +283,11 @@ impl<'a> FixCheck<'a> {
         &self,
         first: &Revision,
         candidate: &Revision,
-        suite_result: &SuiteResult,
+        suite_result: Option<&SuiteResult>,
     ) -> Result<(Revision, Vec<String>), Fault> {
         let change = SourceChange::between(&self.suite_runner.check_runner.repository, first, candidate)?;
-        let has_doctests = suite_result.results().tests.values().any(|case| case.title.is_empty());
+        let has_doctests =
+            suite_result.is_some_and(|known| known.results().tests.values().any(|case| case.title.is_empty()));
         let product = change.paths(FileRole::Product).map(str::to_owned).collect();
         Ok((change.with_old_tests(has_doctests)?, product))
     }
@@ -343,6 +338,28 @@ impl<'a> FixCheck<'a> {
         Ok(versions)
     }
 
+    /// The whole proof of the change from `base` to `candidate`.
+    pub fn prove(
+        &mut self,
+        [base, candidate]: [&Revision; 2],
+        needs_a_proven_test: bool,
+    ) -> Result<ProofRecord, Fault> {
+        let claim = ProofClaim {
+            base: base.clone(),
+            candidate: candidate.clone(),
+            tests: Vec::new(),
+            guards: Vec::new(),
+            inherited_guards: Vec::new(),
+            needs_a_proven_test,
+            allowed: Vec::new(),
+            accepted: Default::default(),
+        };
+        let change = SourceChange::between(&self.suite_runner.check_runner.repository, base, candidate)?;
+        let mut record = pipeline::run(&mut self.suite_runner, &claim, &change)?.record;
+        self.suite_runner.logs = std::mem::take(&mut record.logs);
+        Ok(record)
+    }
+
     /// The mutant of `target` that the tests new in `after` catch, or why they show nothing.
     pub fn catch_a_mutant(
         &mut self,
@@ -358,9 +375,6 @@ impl<'a> FixCheck<'a> {
             .filter(|id| !old_results.tests.contains_key(id))
             .cloned()
             .collect();
-        if let Some(id) = new_tests.iter().find(|id| new_results.fails(id)) {
-            return Ok(Err(format!("the new test {}", after.failure(id))));
-        }
         new_tests.retain(|id| new_results.passes(id));
         let side = ChangeSide::of(&self.suite_runner.check_runner.repository, revision)?;
         let source = match side.parse([target])?.remove(target) {
@@ -392,57 +406,5 @@ impl<'a> FixCheck<'a> {
 
     pub fn into_logs(self) -> Vec<CommandLogFile> {
         self.suite_runner.logs
-    }
-}
-
-/// Describes each test, file and command of the suite that is worse after the fix.
-fn describe_regressions(
-    comparison: &SuiteComparison,
-    before: &SuiteResult,
-    after: &SuiteResult,
-    adds_a_test: bool,
-) -> Vec<String> {
-    let old = before.results();
-    let new = after.results();
-    let lost = old
-        .tests
-        .keys()
-        .filter(|id| old.passes(id) && !new.passes(id) && !new.fails(id));
-    let new_failures = comparison
-        .new_failures
-        .iter()
-        .filter(|id| !adds_a_test || old.tests.contains_key(id));
-    let mut broken = Vec::new();
-    for id in comparison.regressions.iter().chain(lost).chain(new_failures) {
-        broken.push(after.failure(id));
-    }
-    for id in &comparison.changed_failures {
-        broken.push(format!("{}, which is not how it failed before", after.failure(id)));
-    }
-    for id in &comparison.newly_flaky {
-        broken.push(format!("{}, and it was steady before", after.failure(id)));
-    }
-    for fault in &comparison.old_faults {
-        if comparison.changed_faults.contains(&fault.file) {
-            broken.push(format!(
-                "{} fails to load in another way: {}",
-                fault.file,
-                key_line(&fault.text)
-            ));
-        }
-    }
-    broken.extend(comparison.broken_commands.iter().map(Receipt::failure));
-    broken
-}
-
-/// A flaky test must not become an old failure, which the next fix could then break unseen.
-fn keep_flaky_tests_passing(comparison: &SuiteComparison, before: &SuiteResult, after: &mut SuiteResult) {
-    let MeasuredSuite { results, reruns, .. } = &mut after.measured;
-    for run in reruns.iter().chain([before.results()]) {
-        for (id, case) in &run.tests {
-            if case.outcome == TestOutcome::Passed && comparison.flaky.contains(&id.name) {
-                results.tests.insert(id.clone(), case.clone());
-            }
-        }
     }
 }
