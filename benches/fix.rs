@@ -1,4 +1,4 @@
-//! Compares `scan` with `cat`, and the time for 1,000 fixes with the time for 100.
+//! Compares `scan` with `cat`, the time for 1,000 fixes with the time for 100, and `fix` with `ruff --fix` and the suite.
 
 mod project;
 
@@ -34,6 +34,54 @@ fn main() {
         many.as_millis(),
         many.div_duration_f64(few)
     );
+
+    for (name, rules) in [("safe fixes", "'F541'"), ("unsafe fixes too", "'F541', 'E711'")] {
+        let [own, ours] = times_beside_ruff(rules);
+        println!(
+            "{name}: ruff --fix and the suite {} ms, fix {} ms, ratio {:.2}",
+            own.as_millis(),
+            ours.as_millis(),
+            ours.div_duration_f64(own)
+        );
+    }
+}
+
+/// The project has 20 modules with 10 findings of each of these rules, and a suite that computes for some seconds.
+fn times_beside_ruff(rules: &str) -> [Duration; 2] {
+    let project = Project::with_files(1);
+    let write = |path: &str, text: &str| std::fs::write(project.path("project").join(path), text).unwrap();
+    write("ruff.toml", &format!("lint.select = [{rules}]\n"));
+    write(".gitignore", "__pycache__\n.*_cache\n");
+    for number in 0..20 {
+        let body = "    texts.append(f'a')\n    texts.append(texts == None)\n".repeat(10);
+        write(
+            &format!("m{number}.py"),
+            &format!("def f():\n    texts = []\n{body}    return texts\n"),
+        );
+        let test =
+            format!("def test_it():\n    assert sum(n % 7 for n in range(5_000_000))\n    assert m{number}.f()\n");
+        write(&format!("test_m{number}.py"), &format!("import m{number}\n\n\n{test}"));
+    }
+    time(&mut project.shell("git add . && git commit -qm Code"));
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/target/tools/venv/bin:/usr/local/bin:/usr/bin:/bin"
+    );
+    let mut samples = [Vec::new(), Vec::new()];
+    for number in 0..SAMPLES {
+        samples[0].push(time(
+            project
+                .shell("ruff check --fix --exit-zero && python -m pytest")
+                .env("PATH", path),
+        ));
+        time(&mut project.shell("git checkout -q ."));
+        samples[1].push(time(
+            project
+                .autocode(&["fix", "--out", &format!("../out-{number}")])
+                .env("PATH", path),
+        ));
+    }
+    samples.map(|own| median(own.into_iter()))
 }
 
 /// Returns the median time of `fix` on a project of `count` files, each of which lacks its final newline.

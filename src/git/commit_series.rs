@@ -6,12 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 
 use anyhow::{Result, ensure};
 
-use super::public_branch;
 use super::repository::Repository;
 use super::tree::Tree;
 use super::workspace;
 use crate::host::fs::files;
-use crate::model::ids::{Revision, TreeId};
+use crate::model::ids::{CommitId, Revision, TreeId};
 use crate::model::workspace::WorkspaceConfig;
 
 /// A file's path, its mode and its bytes.
@@ -23,23 +22,23 @@ pub struct PlannedCommit<'a> {
     pub files: Vec<FileOnDisk<'a>>,
 }
 
-/// Makes the commits on the job's base, and puts its branch on the last. `originals` are the files as the job found them.
-/// Returns `None` if Git sees no change.
-pub fn make_branch(
+/// Makes the commits on `onto`, and returns the last. `originals` are the files as the job found them, which `onto` must have.
+pub fn commit_in_turn(
     repository: &Repository,
     config: &WorkspaceConfig,
+    onto: &Revision,
     originals: &[FileOnDisk],
     commits: &[PlannedCommit],
-) -> Result<Option<Revision>> {
+) -> Result<Revision> {
     let tree = Tree::within(repository, workspace::place(&config.home, &config.id).join("commits"));
     files::remove(&tree.place)?;
     tree.prepare()?;
-    tree.git().command("read-tree").args([&config.base.tree.0]).run()?;
+    tree.git().command("read-tree").args([&onto.tree.0]).run()?;
     ensure!(
-        tree.with_files(originals)? == config.base.tree,
+        tree.with_files(originals)? == onto.tree,
         "the checkout changed while the job was starting, so a commit would hold that change too"
     );
-    let mut tip = config.base.clone();
+    let mut tip = onto.clone();
     for PlannedCommit { message, files } in commits {
         let next = tree.with_files(files)?;
         if next != tip.tree {
@@ -47,32 +46,26 @@ pub fn make_branch(
             tip.tree = next;
         }
     }
-    files::remove(&tree.place)?;
-    if tip.tree == config.base.tree {
-        return Ok(None);
-    }
-    move_branch(repository, config, tip).map(Some)
+    Ok(tip)
 }
 
-/// Returns the tip that the branch then has, which is its old one if that holds the same files.
-fn move_branch(repository: &Repository, config: &WorkspaceConfig, mut tip: Revision) -> Result<Revision> {
-    let work = config.work_ref().unwrap_or_default();
-    let last_made = format!("refs/autocode/{}/result", config.id);
+/// Puts the ref `name` on `tip`, unless a person has moved it from where the ref `last_made` says that it was put. Returns
+/// the commit that it is then on, which is its old one if that holds the same files.
+pub fn move_ref(repository: &Repository, [name, last_made]: [String; 2], tip: Revision) -> Result<CommitId> {
     let ours = repository.resolve(&last_made)?;
-    let current = repository.resolve(&work)?;
-    if let Some((commit, _)) = ours.clone().filter(|(_, tree)| *tree == tip.tree) {
-        tip.commit = commit;
-    }
+    let current = repository.resolve(&name)?;
     ensure!(
         current.is_none() || current == ours,
         "its branch has been moved by hand, and is left as it is"
     );
-    if current.is_none_or(|(commit, _)| commit != tip.commit) {
-        repository.ensure_not_checked_out(&work)?;
-        repository.set_refs(&[work, last_made], &tip.commit)?;
+    let commit = ours
+        .filter(|(_, tree)| *tree == tip.tree)
+        .map_or(tip.commit, |(commit, _)| commit);
+    if current.is_none_or(|(current, _)| current != commit) {
+        repository.ensure_not_checked_out(&name)?;
+        repository.set_refs(&[name, last_made], &commit)?;
     }
-    public_branch::update(repository, config)?;
-    Ok(tip)
+    Ok(commit)
 }
 
 impl Tree {

@@ -150,8 +150,9 @@ impl Repository {
                 content.len()
             )?;
             script.write_all(&content)?;
+            writeln!(script)?;
         }
-        writeln!(script, "\n\nget-mark :1\nls :1 \"\"\nreset refs/autocode/draft")?;
+        writeln!(script, "\nget-mark :1\nls :1 \"\"\nreset refs/autocode/draft")?;
         let mut script: File = script.into_inner()?;
         script.rewind()?;
         let git = ["core.fsync=none", "core.ignoreCase=false", "core.compression=1"]

@@ -55,7 +55,7 @@ pub fn fits(pattern: &str, name: &str) -> bool {
 
 /// Whether `name` matches one of `patterns`, which are parted by spaces.
 pub fn is_among(patterns: &str, name: &str) -> bool {
-    patterns.split_whitespace().any(|pattern| fits(pattern, name))
+    patterns.split_ascii_whitespace().any(|pattern| fits(pattern, name))
 }
 
 pub fn is_secret(path: &str) -> bool {

@@ -75,6 +75,14 @@ pub struct AvailableSuiteCommands {
 }
 
 impl AvailableSuiteCommands {
+    /// Whether the suite is likely to start with a build. A person's own command is taken to be about the top folder.
+    pub fn compiles(&self) -> bool {
+        self.detected.iter().any(|command| {
+            let is_compiled = matches!(command.language, Some(Language::Rust | Language::Go | Language::Java));
+            is_compiled && (self.named.is_none() || command.dir.is_empty())
+        })
+    }
+
     pub fn has(&self, command: &SuiteCommand) -> bool {
         self.named
             .iter()

@@ -8,7 +8,7 @@ use super::folder::JobFolder;
 use super::interface::Job;
 use crate::git::repository::Repository;
 use crate::jobs::fix::rules::machine::FixState;
-use crate::jobs::fix::work::branch;
+use crate::jobs::fix::work::branch::{self, FixBranch};
 use crate::jobs::fix::work::result::{self, FixReport};
 use crate::journal::database::WriterLock;
 use crate::model::flag::quoted;
@@ -41,16 +41,23 @@ impl FixBranchResult {
             let patch = quoted(&folder.join("fix.patch").to_string_lossy());
             bail!("This fix was given --out, and so has no branch.\nTake its patch: git apply {patch}");
         };
-        let report = result::read(&folder)
-            .with_context(|| format!("This fix has no result. Finish it: {}", job.command("resume")))?;
+        ensure!(
+            result::is_published(&folder),
+            "This fix has no result yet.\nFinish it: {}",
+            job.command("resume")
+        );
+        let report = result::read(&folder)?;
         if let Some(error) = &report.branch_error {
             bail!("This fix has no branch of its own: {error}");
         }
-        let commit = &report
-            .branch
-            .as_ref()
-            .context("This fix changed nothing that Git records.")?
-            .commit;
+        let Some(FixBranch { commit, .. }) = &report.branch else {
+            let [patch, modes] = ["fix.patch", "modes.sh"].map(|name| quoted(&folder.join(name).to_string_lossy()));
+            ensure!(
+                state.changes.is_empty(),
+                "This fix changed nothing that a commit could hold.\nTake it: git apply {patch} && sh {modes}"
+            );
+            bail!("This fix changed nothing.");
+        };
         let workspace = origin.workspace(home);
         let revision = repository.revision(&commit.0, &origin.base)?;
         let tip = repository.resolve(&workspace.work_ref().unwrap_or_default())?;

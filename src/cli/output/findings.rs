@@ -205,8 +205,22 @@ fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
         page.row(DIM, "No branch  ", NOTICE, &line(error, 300));
     }
     if let Some(branch) = &report.branch {
-        let unparted = "none, since the fixes cannot be parted from your uncommitted work";
-        page.field("Branch", branch.name.as_deref().unwrap_or(unparted));
+        page.field("Branch", branch.name.as_deref().unwrap_or("none"));
+        if !branch.left_off.is_empty() {
+            let told = format!(
+                "It lacks the fixes of {}, where you have uncommitted work.",
+                some_of(&Vec::from_iter(branch.left_off.clone()))
+            );
+            page.row(DIM, "Left off   ", NOTICE, &line(&told, 300));
+        }
+        if branch.public_commit.is_some() {
+            page.row(
+                DIM,
+                "Unchecked  ",
+                NOTICE,
+                "The tests ran with your uncommitted work, which is not on the branch.",
+            );
+        }
         page.field("Report", &patch.with_file_name("report.json").to_string_lossy());
         page.command("Next", &format!("autocode merge --run-dir {}", branch.id));
         if branch.name.is_some() {

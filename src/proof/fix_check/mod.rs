@@ -15,7 +15,7 @@ use super::layout::FileRole;
 use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::mutation::{self, MutationTarget};
 use super::runners::results::key_line;
-use super::suite::{AvailableSuiteCommands, Suite};
+use super::suite::AvailableSuiteCommands;
 use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use super::syntax::Language;
 use super::{checkout, flaky_check, judge, out_of_reach, pipeline, stale_copy, suite_detection};
@@ -68,11 +68,6 @@ impl<'a> FixCheck<'a> {
     pub fn offer(&mut self, chooser: &Revision) -> Result<AvailableSuiteCommands, Fault> {
         let side = self.side(chooser)?;
         self.suite_runner.offer(&side)
-    }
-
-    /// Whether each change of this revision costs a build.
-    pub fn compiles(&self, revision: &Revision) -> Result<bool, Fault> {
-        Ok(Suite::of(&self.side(revision)?)?.compiles)
     }
 
     /// Measures the revision that a fix starts from.

@@ -13,11 +13,13 @@ const WIDTH: usize = 200;
 const SHOWN_NEIGHBOURS: usize = 3;
 
 /// The answers around an old test that differ between the sides, where those to its own inputs do not. Each site gives
-/// one at most. An answer counts only if both of the candidate's runs have it.
+/// one at most. An answer counts only if both of the candidate's runs have it. Where the change is meant to keep all
+/// behaviour, an answer to the test's own inputs counts too.
 pub fn behaviour_changes(
     subject: &ProbedTest,
     [candidate, candidate_again]: [&ProbeObservations; 2],
     base: &ProbeObservations,
+    is_meant_to_keep_behaviour: bool,
 ) -> Vec<BehaviourChange> {
     let first = subject.first_copy;
     let differs = |point: &ObservedPoint| match (
@@ -28,8 +30,23 @@ pub fn behaviour_changes(
         _ => false,
     };
     // Where the test's own inputs show the change, their neighbours do so on purpose.
-    if candidate.points(first).iter().chain(&base.points(first)).any(differs) {
-        return Vec::new();
+    if let Some(point) = candidate
+        .points(first)
+        .into_iter()
+        .chain(base.points(first))
+        .find(differs)
+    {
+        let new = candidate.answer(first, point);
+        let is_listed = is_meant_to_keep_behaviour && candidate_again.answer(first, point) == new;
+        let change = new
+            .zip(base.answer(first, point))
+            .filter(|_| is_listed)
+            .map(|(new, old)| BehaviourChange {
+                call: call(subject, point, None),
+                base: redaction::line(&old, WIDTH),
+                candidate: redaction::line(&new, WIDTH),
+            });
+        return Vec::from_iter(change);
     }
     let mut sites = BTreeSet::new();
     let mut changes = Vec::new();

@@ -132,8 +132,9 @@ impl ProofContext<'_, '_> {
         [candidate, base]: [&ProbeObservations; 2],
         settings: CopySettings,
     ) -> Result<(), Fault> {
+        let is_meant_to_keep_behaviour = !self.claim.needs_a_proven_test && self.record.proven().next().is_none();
         let changes_of = |subject: &ProbedTest, again: &ProbeObservations| {
-            findings::behaviour_changes(subject, [candidate, again], base)
+            findings::behaviour_changes(subject, [candidate, again], base, is_meant_to_keep_behaviour)
         };
         let differs = |subject: &&ProbedTest| !subject.is_proving && !changes_of(subject, candidate).is_empty();
         let differing: Vec<_> = subjects.iter().filter(differs).collect();

@@ -4,40 +4,83 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{ParsedSource, is_block, is_function};
+use super::{ParsedSource, is_block, is_function, is_remark};
+use crate::model::scope::is_among;
 use crate::proof::layout::{self, FileRole};
 
+/// The operators with which a test tells one outcome from another.
+const COMPARISONS: &str = "== != === !== < <= > >= <> is in not ! instanceof and or && ||";
+
+/// Where a file has tests, and what they check with. Each list is in the order of the text.
+#[derive(Default)]
+pub struct TestCodePlaces {
+    /// The whole file, or the tests within a file of the product.
+    pub regions: Vec<Range<usize>>,
+    /// Each statement in which a test or its helper asserts.
+    pub assertions: Vec<Range<usize>>,
+    /// Each comparison, negation and word of assertion in the regions.
+    pub checks: Vec<Range<usize>>,
+    /// The text of each string and number there.
+    pub values: Vec<Range<usize>>,
+}
+
 impl ParsedSource {
-    /// The bytes of each statement in which a test or its helper asserts. `path` is that of this file.
-    pub fn test_assertions(&self, path: &str) -> Vec<Range<usize>> {
-        self.asserting_statements(path).iter().map(Node::byte_range).collect()
+    /// `path` is that of this file.
+    pub fn test_code_places(&self, path: &str) -> TestCodePlaces {
+        let mut places = TestCodePlaces::default();
+        if matches!(layout::role_of(path), FileRole::Test | FileRole::Support) {
+            places.regions.push(0..self.text.len());
+        } else {
+            places.regions = self.test_regions();
+        }
+        let is_in_a_test = |node: &Node| places.regions.iter().any(|region| region.contains(&node.start_byte()));
+        for node in self
+            .nodes()
+            .filter(is_in_a_test)
+            .filter(|node| node.child_count() == 0 || node.kind() == "string_content")
+        {
+            let kind = node.kind();
+            if kind.starts_with("string_") && !kind.ends_with("start") && !kind.ends_with("end")
+                || self.value(node).is_some()
+            {
+                places.values.push(node.byte_range());
+            } else if !node.is_named() && is_among(COMPARISONS, kind) {
+                places.checks.push(node.byte_range());
+            } else if self.is_an_assertion(node) && !is_remark(node) {
+                places.checks.push(node.byte_range());
+                places
+                    .assertions
+                    .extend(self.statement_around(node).map(|statement| statement.byte_range()));
+            }
+        }
+        places.assertions.dedup();
+        places
     }
 
-    /// Whether `new` has each of those statements, token for token.
+    /// Whether `new` has each assertion of this file token for token, and all its comparisons in their order.
     pub fn test_assertions_are_kept_by(&self, new: &ParsedSource, path: &str) -> bool {
-        let statements = new.asserting_statements(path);
-        let mut unpaired: Vec<_> = statements.iter().map(|statement| new.token_text(*statement)).collect();
-        self.asserting_statements(path).into_iter().all(|statement| {
-            let tokens = self.token_text(statement);
+        let [old_places, new_places] = [self, new].map(|source| source.test_code_places(path));
+        let mut unpaired: Vec<_> = new_places
+            .assertions
+            .iter()
+            .map(|bytes| new.tokens_within(bytes))
+            .collect();
+        let has_each_assertion = old_places.assertions.iter().all(|bytes| {
+            let tokens = self.tokens_within(bytes);
             let at = unpaired.iter().position(|theirs| *theirs == tokens);
             at.map(|at| unpaired.swap_remove(at)).is_some()
-        })
+        });
+        let mut new_checks = new_places.checks.into_iter().map(|bytes| &new.text[bytes]);
+        let mut old_checks = old_places.checks.into_iter().map(|bytes| &self.text[bytes]);
+        has_each_assertion && old_checks.all(|old| new_checks.any(|new| new == old))
     }
 
-    fn asserting_statements(&self, path: &str) -> Vec<Node<'_>> {
-        let is_all_tests = matches!(layout::role_of(path), FileRole::Test | FileRole::Support);
-        let regions = self.test_regions();
-        if !is_all_tests && regions.is_empty() {
-            return Vec::new();
-        }
-        let is_in_a_test =
-            |token: &Node| is_all_tests || regions.iter().any(|region| region.contains(&token.start_byte()));
-        let tokens = self
-            .tokens()
-            .filter(|token| is_in_a_test(token) && self.is_an_assertion(*token));
-        let mut statements: Vec<_> = tokens.filter_map(|token| self.statement_around(token)).collect();
-        statements.dedup();
-        statements
+    fn tokens_within(&self, bytes: &Range<usize>) -> Option<String> {
+        let node = self
+            .tree
+            .root_node()
+            .descendant_for_byte_range(bytes.start, bytes.end)?;
+        Some(self.token_text(node))
     }
 
     /// The nearest statement, or the whole body of a function that has no block. A function's own name is in neither.

@@ -76,6 +76,10 @@ impl ParsedSource {
             .collect()
     }
 
+    pub fn has_code(&self) -> bool {
+        self.tokens().next().is_some()
+    }
+
     /// The lines on which something other than a comment starts.
     pub fn lines_of_code(&self) -> BTreeSet<usize> {
         self.tokens().map(line).collect()
@@ -92,8 +96,10 @@ impl ParsedSource {
     }
 
     pub fn has_in_a_comment(&self, text: &str) -> bool {
-        self.nodes()
-            .any(|node| node.kind().ends_with("comment") && self.text_of(node).contains(text))
+        self.text.match_indices(text).any(|(at, _)| {
+            let innermost = self.tree.root_node().descendant_for_byte_range(at, at + text.len());
+            innermost.is_some_and(|node| self.above(node).any(|up| up.kind().ends_with("comment")))
+        })
     }
 
     /// How often it asserts, in the words of any language's test runners. An import is no assertion.

@@ -264,7 +264,7 @@ fn is_function(node: Node) -> bool {
                  func_literal function_expression arrow_function method_definition generator_function \
                  generator_function_declaration constructor_declaration compact_constructor_declaration \
                  lambda_expression";
-    node.is_named() && kinds.split_whitespace().any(|kind| kind == node.kind())
+    node.is_named() && kinds.split_ascii_whitespace().any(|kind| kind == node.kind())
 }
 
 /// Whether `statement` is the `super(...)` or `this(...)` of a Java constructor, which nothing may stand ahead of.

@@ -37,7 +37,7 @@ impl ParsedSource {
         }
         if let Some(string) = self.plain_string(node) {
             shape.push(string);
-        } else if node.child_count() == 0 || is_kind(node, "string string_literal template_string") {
+        } else if node.child_count() == 0 || is_kind(node, "string string_literal") {
             shape.push(ShapePart::Token(text));
         } else if let Some(only) = only_part(node) {
             self.add_shape(only, shape);
@@ -110,6 +110,8 @@ mod tests {
             ("a.py", "assert (a, b)", "assert a, b", false),
             ("a.py", "if a:\n  b\n  c\n", "if a:\n  b\nc\n", false),
             ("a.js", "f(a => 'b')", "f((a) => \"b\");", true),
+            ("a.js", "`n ${  x}`", "`n ${x}`", true),
+            ("a.js", "`n ${x}`", "`n${x}`", false),
             ("a.js", "f(a, b)", "f((a, b))", false),
             (
                 "a.rs",

@@ -58,7 +58,7 @@ impl ParsedSource {
 
 /// Whether `node` is named, and of one of `kinds`, which are parted by spaces.
 pub(super) fn is_kind(node: Node, kinds: &str) -> bool {
-    node.is_named() && kinds.split_whitespace().any(|kind| kind == node.kind())
+    node.is_named() && kinds.split_ascii_whitespace().any(|kind| kind == node.kind())
 }
 
 fn between_quotes(text: &str) -> Option<Range<usize>> {

@@ -88,3 +88,48 @@ fn a_fix_that_only_the_tests_as_they_were_speak_against_is_found_in_its_batch() 
     assert_eq!(verdicts(&report), "regression accepted");
     assert!(read_fixed_file(&report, "shop.py").starts_with("import plug\n"));
 }
+
+#[test]
+fn a_fix_that_leaves_an_import_unused_for_good_is_left_out_by_scans_alone() {
+    let code = "from typing import List, Set\n\nA: List[int] = [f'a']\nB: List[int] = []\nC: Set[int] = set()\n";
+    let rules = "target-version = 'py310'\nlint.select = ['F', 'UP006']\n";
+    let world = project(&[], &[("ruff.toml", rules), ("lib/__init__.py", code)]);
+    let (report, runs) = fix_and_count(&world, "no_improvement");
+    assert_eq!(
+        read_fixed_file(&report, "lib/__init__.py"),
+        code.replace("List[int] = [f", "list[int] = [")
+    );
+    assert_mentions(&report["unresolved"][0]["reason"], "`typing.List` imported but unused");
+    assert_eq!(runs, 2);
+}
+
+#[test]
+fn a_fix_that_adds_a_finding_to_another_file_is_found_by_scans_alone() {
+    let world = project(&[], &[("a.py", "A = f'a'\nB = f'b'\nC = f'c'\nD = f'd'\n")]);
+    let [_, clean] = scanner_with_results(&world, json!([]));
+    world.sh("mv ../canned.sarif ../clean.sarif");
+    let [_, dirty] = scanner_with_results(&world, json!([result_at(json!({"uri": "ruff.toml"}))]));
+    let toy = format!(
+        "if grep -q \"C = f\" a.py; then {} ; else {dirty} ; fi",
+        clean.replace("canned", "clean")
+    );
+    let report = fix(&world, &[RUFF[0], RUFF[1], RUFF[0], &toy], "no_improvement");
+    assert_eq!(
+        read_fixed_file(&report, "a.py"),
+        "A = 'a'\nB = 'b'\nC = f'c'\nD = 'd'\n"
+    );
+    assert_eq!(verdicts(&report), "accepted");
+}
+
+#[test]
+fn a_fix_that_waits_for_a_permission_has_no_mark_put_into_its_build_file() {
+    let files = [
+        ("setup.py", "import os\n"),
+        ("a.py", "A = f'a'\n"),
+        ("test_a.py", "def test_it():\n    assert __import__('a').A\n"),
+    ];
+    let world = project(&[], &files);
+    let setup = ["--setup-command", "! grep -q autocode setup.py"];
+    let report = fix(&world, &[&RUFF[..], &setup].concat(), "manual_work_only");
+    assert_eq!(titles(&report["fixes"]["tested"]), ["ruff/F541 a.py R1"]);
+}

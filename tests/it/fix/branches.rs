@@ -99,6 +99,19 @@ fn a_branch_that_has_moved_is_tested_with_the_fixes_before_they_land() {
 }
 
 #[test]
+fn a_merge_that_would_add_a_finding_is_refused_though_no_test_fails() {
+    let world = greeter();
+    let report = fix_on_a_branch(&world);
+    world
+        .write(
+            "greet.py",
+            CODE.replace("\n\n\ndef unused", "\n\ndef sep():\n    return os.sep\n\ndef unused"),
+        )
+        .commit();
+    merge(&world, &report).exits(2).says("ruff/F821");
+}
+
+#[test]
 fn a_branch_that_a_person_has_moved_is_neither_merged_nor_replaced() {
     let world = greeter();
     let report = fix_on_a_branch(&world);
@@ -110,22 +123,52 @@ fn a_branch_that_a_person_has_moved_is_neither_merged_nor_replaced() {
 }
 
 #[test]
-fn uncommitted_work_and_secrets_stay_off_the_branch_and_a_merge_keeps_them() {
-    let with_a_draft = |code: &str| code.replace("\n\n\ndef unused", "\n\n# Draft\n\ndef unused");
+fn a_file_with_uncommitted_work_stays_off_the_branch_and_a_merge_fixes_it() {
     let world = greeter();
+    world.write("where.py", "import os\n\nHERE = os.sep\n").commit();
     world
-        .write("greet.py", with_a_draft(CODE))
-        .write("notes.txt", "mine\n")
+        .write("where.py", "import os\n\nHERE = '/'\n")
+        .write("notes.txt", "mine")
         .write(".env", "TOKEN=hunter2hunter2");
     world.sh("chmod 666 notes.txt");
     let report = fix_on_a_branch(&world);
     let branch = text(&report["branch"]["name"]);
+    assert_eq!(report["branch"]["left_off"], json!([".env", "notes.txt", "where.py"]));
     assert_eq!(world.sh(&format!("git diff --name-only main {branch}")), "greet.py\n");
-    assert_eq!(world.sh(&format!("git show {branch}:greet.py")), FIXED);
+    assert!(!world.sh(&format!("git log main..{branch}")).contains("where.py"));
     world.sh("! git cat-file --batch-all-objects --batch | grep -aq hunter2");
+    world
+        .autocode(&["fix"])
+        .says("The tests ran with your uncommitted work");
     merge(&world, &report).exits(0).says("to your working tree");
-    assert_eq!(world.read("greet.py"), with_a_draft(FIXED));
+    assert_eq!(
+        [world.read("greet.py"), world.read("where.py")],
+        [FIXED, "\nHERE = '/'\n"]
+    );
     assert!(world.sh("ls -l notes.txt").starts_with("-rw-rw-r--"));
+}
+
+#[test]
+fn a_secret_that_is_all_there_is_to_fix_gets_a_patch_and_no_commit() {
+    let world = plain_project(&[], &[]);
+    world.write(".env", "TOKEN=x");
+    assert_eq!(fix_on_a_branch(&world)["branch"], Value::Null);
+    world.autocode(&["merge"]).exits(2).says("git apply");
+}
+
+#[test]
+fn a_formatters_edits_leave_every_commit_whole_and_other_lines_alone() {
+    let code = "import os\nA = [1,2]\n\nclass B(object):\n    x = 1\ndef f(a):\n    return f'a'\n\nclass C(object):\n\n\n\n    y = [1,2]\n";
+    let world = plain_project(
+        &[],
+        &[("ruff.toml", "lint.select = ['F', 'UP']\n[format]\n"), ("m.py", code)],
+    );
+    let branch = fix_on_a_branch(&world)["branch"]["name"].take();
+    let uses_all = "print(A, B.x, f(1), C.y)";
+    world.sh(&format!(
+        "for c in $(git rev-list {branch} -- m.py); do {{ git show $c:m.py; echo '{uses_all}'; }} | python - || exit; done"
+    ));
+    assert_eq!(world.sh(&format!("git show {branch}:m.py")).matches("[1,2]").count(), 2);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn rules_and_paths_narrow_a_scan_and_a_fix() {
         found(&["--path", "./lib/"]),
         ["ruff/F401 lib/b.py R1", "ruff/F541 lib/b.py R1"]
     );
-    assert_eq!(found(&["--rule", "E*,F5*", "--path", "a.py"]), ["ruff/F541 a.py R1"]);
+    assert_eq!(found(&["--rule", "E*,f5", "--path", "a.py"]), ["ruff/F541 a.py R1"]);
     world
         .typed(&format!("cd lib && {AUTOCODE} scan --path b.py"))
         .exits(1)

@@ -81,7 +81,7 @@ fn a_fix_may_lay_an_assertion_out_anew_and_may_not_change_it() {
         titles(&report["unresolved"]),
         ["ruff/SIM202 test_a.py R1", "ruff/E714 test_a.py R1"]
     );
-    assert_mentions(&report["unresolved"][0]["reason"], "changes an assertion");
+    assert_mentions(&report["unresolved"][1]["reason"], "changes an assertion");
     assert!(world.requests().is_empty());
 }
 
@@ -158,9 +158,11 @@ fn an_import_that_another_file_takes_from_its_module_stays() {
     let files = [
         (
             "lib/tools.py",
-            "import json\nimport os\nimport re\nimport sys\nimport time\n",
+            "import json\nimport os\nimport re\nimport sys\nimport time\nimport typing\n",
         ),
         ("named.py", "from lib.tools import (\n    json as j,\n)\n\nprint(j)\n"),
+        ("aliased.py", "import lib.tools as kit\n\nprint(kit.sys)\n"),
+        ("bin/script", "#!/usr/bin/env python3\nfrom lib.tools import time\n"),
         ("mocked.py", "TARGET = 'lib.tools.os.getcwd'\n"),
         (
             "starred.py",
@@ -171,7 +173,7 @@ fn an_import_that_another_file_takes_from_its_module_stays() {
     let report = fix(&world, &RUFF, "manual_work_only");
     assert_eq!(
         read_fixed_file(&report, "lib/tools.py"),
-        "import json\nimport os\nimport re\n"
+        "import json\nimport os\nimport re\nimport sys\nimport time\n"
     );
     assert_mentions(
         &report["unresolved"][1]["reason"],
@@ -187,4 +189,58 @@ fn with_no_suite_no_fix_changes_which_of_the_projects_modules_are_loaded() {
     assert_eq!(read_fixed_file(&report, "a.py"), "\nimport plug\n");
     assert_mentions(&report["unresolved"][0]["reason"], "which modules are loaded");
     assert_mentions(&report["unresolved"][0]["suggestion"], "suggestions.patch");
+}
+
+#[test]
+fn a_test_does_not_vouch_for_a_comparison_that_its_assertion_only_reads() {
+    let test = "def test_it():\n    a = b = 1\n    same = not (a != b)\n    assert same\n";
+    let world = project(&[], &[("ruff.toml", RULES), ("test_a.py", test)]);
+    assert_mentions(
+        &fix(&world, &RUFF, "manual_work_only")["unresolved"][0]["reason"],
+        "cannot vouch",
+    );
+    let world = project(&[], &[("test_a.py", &test.replace("a = b", "l = a = b"))]);
+    let edits = json!([replacement_edit(
+        "test_a.py",
+        "l = a = b = 1\n    same = not (a != b)",
+        "a = b = 1\n    same = a == b"
+    )]);
+    let ambiguous = scan(&world, &[RUFF[0], RUFF[1], "--rule", "E741"]);
+    assert_rejected(
+        &propose(&world, &ambiguous[0], edits, &RUFF),
+        "untested",
+        "changes an assertion",
+    );
+}
+
+#[test]
+fn a_safe_fix_may_rewrite_an_operand_of_an_assertion_and_may_not_swap_its_sides() {
+    let test = "def test_it():\n    a = 1\n    assert 'n {}'.format(a) == 'n 1'\n    assert 1 == a\n";
+    let world = project(
+        &[],
+        &[
+            ("ruff.toml", "lint.select = ['UP032', 'SIM300']\n"),
+            ("test_a.py", test),
+        ],
+    );
+    let report = fix(&world, &RUFF, "manual_work_only");
+    assert_eq!(
+        read_fixed_file(&report, "test_a.py"),
+        test.replace("'n {}'.format(a)", "f'n {a}'")
+    );
+}
+
+#[test]
+fn unsafe_fixes_stay_forbidden_by_nested_settings_and_through_ruffs_own_sarif() {
+    let forbidding = format!("unsafe-fixes  = false # Never\n{RULES}");
+    let test = (
+        "test_rows.py",
+        &*ROWS_TEST.replace("import rows", "from sub import rows"),
+    );
+    let world = project(&[], &[("sub/ruff.toml", &forbidding), ("sub/rows.py", ROWS), test]);
+    for scanner in ["ruff", "ruff check --output-format sarif"] {
+        world.sh("rm -rf ../out");
+        let report = fix(&world, &["--sarif-command", scanner], "manual_work_only");
+        assert!(read_fixed_file(&report, "sub/rows.py").contains("== None"), "{scanner}");
+    }
 }

@@ -66,6 +66,22 @@ fn a_repair_that_changes_an_answer_which_no_test_asks_for_is_rejected() {
 }
 
 #[test]
+fn a_repair_that_changes_an_answer_which_a_loose_test_lets_pass_is_rejected() {
+    let code = format!("{SHOP}\n\ndef price(n):\n    return n - 10\n");
+    let test = format!(
+        "{}\n\ndef test_price():\n    assert price(200) < 200\n",
+        SHOP_TEST.replace("import total", "import price, total")
+    );
+    let world = project(&[], &[("shop.py", &code), ("test_shop.py", &test)]);
+    let edits = json!([honest_edit(), replacement_edit("shop.py", "n - 10", "n - 90")]);
+    assert_rejected(
+        &propose(&world, &scan(&world, &RUFF)[0], edits, &RUFF),
+        "changes_behaviour",
+        "price(200)",
+    );
+}
+
+#[test]
 #[ignore = "slow"]
 fn a_default_parameter_that_no_longer_takes_null_is_rejected() {
     let code = "module.exports = function (args, opts) {\n  if (!opts) { opts = {}; }\n  return args.concat(opts.more || []);\n};\n";

@@ -216,7 +216,7 @@ fn bandit_and_semgrep_are_detected_and_a_fix_of_semgreps_needs_a_test() {
     let files = [
         (".semgrep.yml", rule),
         (".bandit", "[bandit]\nskips = B101\n"),
-        ("a b.py", "def (\n"),
+        (".ci/a b.py", "def (\n"),
         ("keys.py", code),
         (
             "test_keys.py",
@@ -230,7 +230,7 @@ fn bandit_and_semgrep_are_detected_and_a_fix_of_semgreps_needs_a_test() {
     assert_eq!(
         titles(&report["unresolved"]),
         [
-            "bandit/unparsed a b.py R2",
+            "bandit/unparsed .ci/a b.py R2",
             "bandit/B324 keys.py R2",
             "semgrep-oss/no-md5 keys.py R1"
         ]

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
+use crate::cli::job::folder::has_a_supervisor;
 use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::jobs::fix::rules::machine::{FixStart, FixState};
@@ -34,7 +35,8 @@ pub fn for_a_branch(repository: &Repository, start: &mut FixStart) -> Result<Pat
             && origin.head == repository.head()?.0
             && origin.checked_out == repository.checked_out()?
             && FilesToScan::of_checkout(repository)?.inventory()?.digest() == state.first_inventory();
-        if is_the_same {
+        // One that has only just begun has no inventory to compare yet.
+        if is_the_same || state.start == *start && state.baseline.is_none() && has_a_supervisor(&output_tree.out) {
             return Ok(output_tree.out);
         }
     }

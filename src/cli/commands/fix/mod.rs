@@ -238,6 +238,11 @@ fn work(global: &GlobalOptions, flags: FixFlags, agents: FixAgentFlags, proposal
         }
         let report = drive(journal, &context, policy, progress)?;
         progress.finish();
+        if context.config.profile.commands().is_empty() && context.config.profile.detected.is_some() {
+            output::terminal::note(
+                "No scanner was run, since the project configures none. Name one with --sarif-command.",
+            );
+        }
         show(global, &report, &project)
     })
 }

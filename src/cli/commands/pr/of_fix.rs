@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use super::sending::{PublishFlags, PublishableResult};
 use crate::cli::global_options::GlobalOptions;
 use crate::cli::job::fix_result::FixBranchResult;
-use crate::git::{public_branch, publish};
+use crate::git::public_branch;
 use crate::host::secrets::markdown;
-use crate::jobs::fix::work::result::{AcceptedFixes, FixReport};
+use crate::jobs::fix::work::result::FixReport;
 use crate::jobs::run::store::pull_request;
 
 pub fn publish(global: &GlobalOptions, fix: &FixBranchResult, flags: &PublishFlags) -> Result<()> {
@@ -20,24 +20,46 @@ pub fn publish(global: &GlobalOptions, fix: &FixBranchResult, flags: &PublishFla
         report,
         ..
     } = fix;
-    let published = publish::publishable_tree(repository, workspace, revision, flags.include_uncommitted)?;
-    let commit = if workspace.is_dirty() {
-        public_branch::publishable_commits(repository, workspace, &revision.commit, flags.include_uncommitted)??
-    } else {
+    let branch = report.branch.as_ref().context("it has no branch")?;
+    let mut left_off = branch.left_off.clone();
+    let commit = if !workspace.is_dirty() {
         revision.commit.clone()
+    } else if flags.include_uncommitted {
+        left_off.retain(|path| {
+            fix.state
+                .baseline
+                .iter()
+                .any(|baseline| baseline.private.contains(path))
+        });
+        public_branch::publishable_commits(repository, workspace, &revision.commit, true)??
+    } else {
+        branch.public_commit.clone().context(
+            "Every fix is in a file with uncommitted work, so nothing was published.\nTo publish your edits too, add --include-uncommitted.",
+        )?
     };
+    let differences = repository.changes(&repository.revision(&commit.0, revision)?.tree, &revision.tree)?;
+    let withheld: Vec<_> = differences.into_iter().map(|change| change.path).collect();
     let fixes = report.fixes.as_ref().context("its report lists no fixes")?;
+    let mut counts = BTreeMap::<_, [usize; 2]>::new();
+    for (column, findings) in [&fixes.tested, &fixes.untested].into_iter().enumerate() {
+        for finding in findings
+            .iter()
+            .filter(|finding| finding.target.iter().all(|path| !left_off.contains(path)))
+        {
+            counts.entry(finding.assertion.as_str()).or_default()[column] += 1;
+        }
+    }
     let body = |_: &str, earlier_commits: usize| {
-        let opening = pull_request::caveats(published.withheld.len(), earlier_commits);
-        Ok(pull_request::stamped(&opening, &page(report, fixes), &commit.0))
+        let opening = pull_request::caveats(withheld.len(), earlier_commits);
+        Ok(pull_request::stamped(&opening, &page(report, &counts), &commit.0))
     };
     let publication = PublishableResult {
         repository,
         workspace,
         commit: &commit,
-        withheld: &published.withheld,
+        withheld: &withheld,
         unproven: false,
-        subject: match fixes.tested.len() + fixes.untested.len() {
+        subject: match counts.values().flatten().sum::<usize>() {
             1 => "Fix 1 finding".to_owned(),
             count => format!("Fix {count} findings"),
         },
@@ -48,18 +70,12 @@ pub fn publish(global: &GlobalOptions, fix: &FixBranchResult, flags: &PublishFla
 }
 
 /// It names no finding that is left, since that may be a weakness which is not public yet.
-fn page(report: &FixReport, fixes: &AcceptedFixes) -> String {
-    let mut counts = BTreeMap::<_, [usize; 2]>::new();
-    for (column, findings) in [&fixes.tested, &fixes.untested].into_iter().enumerate() {
-        for finding in findings {
-            counts.entry(&finding.assertion).or_default()[column] += 1;
-        }
-    }
+fn page(report: &FixReport, counts: &BTreeMap<&str, [usize; 2]>) -> String {
     let last = report.attempts.iter().rfind(|attempt| attempt.accepted().is_some());
     let mut page = "A fresh scan lacks these findings, and has no new one. ".to_owned();
     page += &match last.and_then(|attempt| attempt.record.verification.as_ref()) {
         Some(seen) if seen.tests_passed > 0 => format!(
-            "On the last commit {} test(s) pass, and {} failed before the fixes too.",
+            "With all the fixes made, {} test(s) pass, and {} failed before the fixes too.",
             seen.tests_passed, seen.failed_before
         ),
         _ => "**No test passes in this project**, so none was run on the fixes.".to_owned(),

@@ -183,7 +183,12 @@ impl FixState {
             .wanted()
             .flat_map(|finding| self.rejections_of(&finding.fingerprint));
         if self.wanted().next().is_none() {
-            FixStopReason::Satisfied.because("No finding is left.")
+            FixStopReason::Satisfied.because(
+                match self.findings.iter().filter(|finding| finding.is_passed_over).count() {
+                    0 => "No finding is left.".to_owned(),
+                    count => format!("No finding is left, apart from {count} that the filters leave out."),
+                },
+            )
         } else if let Some(too_large) = rejections.find(|tried| tried.cause == FixRejectionCause::Budget) {
             out_of(too_large.reason)
         } else if self.wanted().any(|finding| repeats(&self.model_causes(finding))) {

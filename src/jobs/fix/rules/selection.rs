@@ -35,8 +35,19 @@ impl FindingFilter {
     }
 
     fn has_rule(&self, assertion: &str) -> bool {
-        let rule = assertion.split_once('/').map_or(assertion, |(_, rule)| rule);
-        let fits_it = |pattern: &String| fits(pattern, assertion) || fits(pattern, rule);
+        let assertion = assertion.to_lowercase();
+        let rule = assertion.split_once('/').map_or(assertion.as_str(), |(_, rule)| rule);
+        let fits_it = |pattern: &String| {
+            let pattern = pattern.to_lowercase();
+            // Ruff's `F` and `F4` stand for all the rules whose numbers go on from there.
+            let starts = |name: &str| {
+                name.strip_prefix(&pattern)
+                    .is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
+            };
+            [assertion.as_str(), rule]
+                .iter()
+                .any(|name| fits(&pattern, name) || starts(name))
+        };
         self.rules.is_empty() || self.rules.iter().any(fits_it)
     }
 

@@ -12,7 +12,7 @@ use super::machine::{FixInput, FixWork};
 use super::policy::{FixBudgetAmounts, FixPolicy};
 use super::record::{
     FileModeAndDigest, FixAttempt, FixCandidate, FixChange, FixOutcome, FixRecord, FixRejectionCause, FixVerification,
-    FixerLaunchRecord,
+    FixerLaunchRecord, LeftOutFix,
 };
 use super::state::{FixBaseline, FixStart, FixState};
 use super::stop::FixStopReason;
@@ -49,8 +49,9 @@ impl SimulatedProject {
         finding::name(self.left.iter().enumerate().map(raw_finding).collect(), |_| None)
     }
 
-    fn attempt(&mut self, contract: &FixContract) -> FixInput {
-        let numbers: Vec<usize> = contract
+    /// With `finds_culprits`, the bad fixes of a batch are left out of it, as scans can do.
+    fn attempt(&mut self, contract: &FixContract, finds_culprits: bool) -> FixInput {
+        let mut numbers: Vec<usize> = contract
             .findings
             .iter()
             .map(|finding| finding.assertion[5..].parse().unwrap())
@@ -71,6 +72,21 @@ impl SimulatedProject {
             cause: Some(FixRejectionCause::Regression),
             ..FixRecord::default()
         };
+        if finds_culprits && numbers.iter().any(|number| !self.bad.contains(number)) {
+            for (finding, _) in contract
+                .findings
+                .iter()
+                .zip(&numbers)
+                .filter(|(_, number)| self.bad.contains(number))
+            {
+                let left_out = LeftOutFix {
+                    cause: FixRejectionCause::NewFindings,
+                    reason: record.reason.clone(),
+                };
+                record.left_out.insert(finding.fingerprint.clone(), left_out);
+            }
+            numbers.retain(|number| !self.bad.contains(number));
+        }
         if numbers.iter().all(|number| !self.bad.contains(number)) {
             self.left.retain(|number| !numbers.contains(number));
             let inventory = format!("{:?}", self.left);
@@ -146,7 +162,7 @@ fn play(seed: u64) -> (FixState, SimulatedProject) {
                 findings: project.scan(),
                 ..FixBaseline::default()
             }),
-            _ => project.attempt(state.open.as_ref().unwrap()),
+            _ => project.attempt(state.open.as_ref().unwrap(), rng.bool()),
         };
         let events = state.decide(Timestamp::UNIX_EPOCH, input).unwrap();
         for event in &events {

@@ -149,6 +149,7 @@ impl FixAttemptInProgress<'_> {
             sources: &sources,
             before: &before,
             formatters: &known_tools::formatters(&sources, config.format_command.as_deref(), config.profile.commands()),
+            formatted: &Default::default(),
             has_a_suite,
             cancel_token,
             pause_token: &context.pause_token,

@@ -1,6 +1,9 @@
 //! What every step of one attempt works with.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+
+use parking_lot::Mutex;
 
 use super::config::FixConfig;
 use super::draft::FixDraft;
@@ -29,6 +32,8 @@ pub struct FixAttemptInputs<'a> {
     pub sources: &'a FilesToScan,
     pub before: &'a Revision,
     pub formatters: &'a [CodeFormatter],
+    /// What they have made of each file, by its path and its digest.
+    pub formatted: &'a Mutex<BTreeMap<(String, String), Vec<u8>>>,
     /// Whether any test passes on that tree.
     pub has_a_suite: bool,
     pub cancel_token: &'a CancelToken,

@@ -28,14 +28,7 @@ pub fn examine(
     state: &FixState,
     sources: &FilesToScan,
 ) -> Result<FixDraftSize, FixRejection> {
-    if contract.fixer != FixerKind::BuiltIn {
-        check_each_file(draft, contract, |path, _| ensure_unprotected(path, contract))?;
-    }
-    check_each_file(draft, contract, |path, _| ensure_class_allowed(path, state))?;
-    check_each_file(draft, contract, |path, rewrite| {
-        ensure_permitted(path, rewrite, contract)
-    })?;
-
+    ensure_paths_allowed(draft, contract, state)?;
     let size = measure(draft, contract);
     ensure_within_limits(draft, &size, state)?;
     if contract.fixer != FixerKind::BuiltIn {
@@ -55,6 +48,17 @@ pub fn examine(
         })?;
     }
     Ok(size)
+}
+
+/// The first of those rules, which is all that has to hold before a scanner may see the draft.
+pub fn ensure_paths_allowed(draft: &FixDraft, contract: &FixContract, state: &FixState) -> Result<(), FixRejection> {
+    if contract.fixer != FixerKind::BuiltIn {
+        check_each_file(draft, contract, |path, _| ensure_unprotected(path, contract))?;
+    }
+    check_each_file(draft, contract, |path, _| ensure_class_allowed(path, state))?;
+    check_each_file(draft, contract, |path, rewrite| {
+        ensure_permitted(path, rewrite, contract)
+    })
 }
 
 /// A rejection points to the findings in the file that failed `check`.

@@ -15,7 +15,8 @@ use crate::host::fs::files;
 use crate::host::secrets::redaction;
 use crate::jobs::fix::rules::state::{FixOrigin, FixState};
 use crate::model::github_text::without_github_triggers;
-use crate::model::ids::{CommitId, RunId};
+use crate::model::ids::{CommitId, Revision, RunId};
+use crate::model::workspace::WorkspaceConfig;
 
 /// A commit's message lists so many of its findings.
 const MAX_LISTED: usize = 20;
@@ -25,9 +26,14 @@ const MAX_LISTED: usize = 20;
 pub struct FixBranch {
     /// What `--run-dir` takes.
     pub id: RunId,
-    /// `None` if the fixes cannot be parted from uncommitted work. `merge` takes them all the same.
+    /// `None` if every fix is in a file with uncommitted work. `merge` takes them all the same.
     pub name: Option<String>,
+    /// What `merge` takes. After a dirty start it holds the user's own work too, and is on no branch.
     pub commit: CommitId,
+    /// After a dirty start, the tip of the branch. The tests have not run on it.
+    pub public_commit: Option<CommitId>,
+    /// The fixed files that the branch lacks, since they have uncommitted work or are uncommitted secrets.
+    pub left_off: BTreeSet<String>,
 }
 
 /// The folder, in a project's state folder, that holds the loops which make a branch.
@@ -55,62 +61,117 @@ pub fn make(
     origin: &FixOrigin,
     history: &FixHistory,
 ) -> Result<Option<FixBranch>> {
-    let mut rules = Vec::new();
-    for (finding, _) in history.findings() {
-        if !rules.contains(&&finding.assertion) {
-            rules.push(&finding.assertion);
+    let config = origin.workspace(context.config.repository.home()?);
+    let series = FixCommitSeries {
+        context,
+        state,
+        history,
+        config,
+    };
+    let made = series.make_refs();
+    files::remove(&workspace::place(&series.config.home, &origin.id))?;
+    made
+}
+
+struct FixCommitSeries<'a> {
+    context: &'a FixContext,
+    state: &'a FixState,
+    history: &'a FixHistory<'a>,
+    config: WorkspaceConfig,
+}
+
+impl FixCommitSeries<'_> {
+    fn make_refs(&self) -> Result<Option<FixBranch>> {
+        let FixCommitSeries { state, config, .. } = self;
+        let repository = &self.context.config.repository;
+        let mut left_off: BTreeSet<_> = state
+            .baseline
+            .iter()
+            .flat_map(|baseline| baseline.private.clone())
+            .collect();
+        let tip = self.commits_on(&config.base, &left_off)?;
+        if tip.tree == config.base.tree {
+            return Ok(None);
         }
-    }
-    if rules.is_empty() {
-        return Ok(None);
-    }
-    let private: BTreeSet<_> = state
-        .baseline
-        .iter()
-        .flat_map(|baseline| &baseline.private)
-        .map(String::as_str)
-        .collect();
-    let mut originals = Vec::new();
-    for change in state
-        .changes
-        .values()
-        .filter(|change| !private.contains(change.path.as_str()))
-    {
-        if let Some(stamp) = &change.before {
-            let (mode, bytes) = context.output_tree.read_blob(stamp)?;
-            originals.push((change.path.as_str(), mode, bytes));
+        let own_ref = |name: &str| format!("refs/autocode/{}/{name}", config.id);
+        let work_ref = config.work_ref().unwrap_or_default();
+        let commit = commit_series::move_ref(repository, [work_ref, own_ref("result")], tip)?;
+        let mut name = config.branch();
+        let mut public_commit = None;
+        if config.is_dirty() {
+            // A fix for a file's uncommitted form may be wrong for its committed one, even where it applies.
+            let committed = repository.revision(&config.head.0, &config.base)?;
+            left_off.extend(
+                repository
+                    .changes(&committed.tree, &config.base.tree)?
+                    .into_iter()
+                    .map(|change| change.path),
+            );
+            let tip = self.commits_on(&committed, &left_off)?;
+            name.take_if(|_| tip.tree == committed.tree);
+            if let Some(name) = &name {
+                let refs = [format!("refs/heads/{name}"), own_ref("shown")];
+                public_commit = Some(commit_series::move_ref(repository, refs, tip)?);
+            }
         }
-    }
-    let stage_of = |(finding, _): FixedFinding| rules.iter().position(|rule| **rule == finding.assertion).unwrap_or(0);
-    let mut commits = Vec::new();
-    for (rule, changed) in rules.iter().zip(history.in_stages(rules.len(), stage_of)) {
-        let public = changed.into_iter().filter(|(path, _)| !private.contains(path));
-        commits.push(PlannedCommit {
-            message: message(rule, state),
-            files: public
-                .map(|(path, bytes)| (path, state.changes[path].after.mode, bytes))
-                .collect(),
-        });
+        left_off.retain(|path| state.changes.contains_key(path));
+        Ok(Some(FixBranch {
+            id: config.id.clone(),
+            name,
+            commit,
+            public_commit,
+            left_off,
+        }))
     }
 
-    let repository = &context.config.repository;
-    let config = origin.workspace(repository.home()?);
-    let made = commit_series::make_branch(repository, &config, &originals, &commits);
-    files::remove(&workspace::place(&config.home, &config.id))?;
-    let Some(tip) = made? else { return Ok(None) };
-    let name = config.branch().unwrap_or_default();
-    Ok(Some(FixBranch {
-        id: origin.id.clone(),
-        name: repository.resolve(&format!("refs/heads/{name}"))?.map(|_| name),
-        commit: tip.commit,
-    }))
+    /// Makes a commit for each rule, without the files that are `left_off`.
+    fn commits_on(&self, onto: &Revision, left_off: &BTreeSet<String>) -> Result<Revision> {
+        let FixCommitSeries {
+            context,
+            state,
+            history,
+            config,
+        } = self;
+        let mut rules = Vec::new();
+        for (finding, _) in history.findings() {
+            if !rules.contains(&&finding.assertion) {
+                rules.push(&finding.assertion);
+            }
+        }
+        if rules.is_empty() {
+            return Ok(onto.clone());
+        }
+        let mut originals = Vec::new();
+        for change in state.changes.values().filter(|change| !left_off.contains(&change.path)) {
+            if let Some(stamp) = &change.before {
+                let (mode, bytes) = context.output_tree.read_blob(stamp)?;
+                originals.push((change.path.as_str(), mode, bytes));
+            }
+        }
+        let stage_of =
+            |(finding, _): FixedFinding| rules.iter().position(|rule| **rule == finding.assertion).unwrap_or(0);
+        let mut commits = Vec::new();
+        for (rule, changed) in rules.iter().zip(history.in_stages(rules.len(), stage_of)) {
+            let public = changed.into_iter().filter(|(path, _)| !left_off.contains(*path));
+            commits.push(PlannedCommit {
+                message: message(rule, state, left_off),
+                files: public
+                    .map(|(path, bytes)| (path, state.changes[path].after.mode, bytes))
+                    .collect(),
+            });
+        }
+        commit_series::commit_in_turn(&context.config.repository, config, onto, &originals, &commits)
+    }
 }
 
 /// A finding's own message is left out, since it may quote a secret that the fix has taken out of the code.
-fn message(rule: &str, state: &FixState) -> String {
+fn message(rule: &str, state: &FixState, left_off: &BTreeSet<String>) -> String {
     let mut places = BTreeMap::<_, Vec<_>>::new();
     for attempt in state.attempts.iter().filter(|attempt| attempt.accepted().is_some()) {
-        for finding in attempt.carried().filter(|finding| finding.assertion == rule) {
+        for finding in attempt
+            .carried()
+            .filter(|finding| finding.assertion == rule && finding.target.iter().all(|path| !left_off.contains(path)))
+        {
             let heading = if attempt.record.is_tested(finding) {
                 "Tested, as a passing test executes the code:"
             } else {

@@ -45,6 +45,19 @@ pub struct FixDraftHunk {
     pub bytes: usize,
 }
 
+impl MadeFix {
+    /// A formatter's edits of one file keep its meaning only together, so they are one fix.
+    pub fn for_each_file(edits: &[ByteEdit]) -> Vec<MadeFix> {
+        let by_file = edits.chunk_by(|left, right| left.path == right.path);
+        by_file
+            .map(|edits| MadeFix {
+                finding: None,
+                edits: edits.to_vec(),
+            })
+            .collect()
+    }
+}
+
 impl FileContent {
     pub fn read(file: &Path) -> Result<FileContent> {
         let context = || format!("cannot read {}", file.display());

@@ -1,6 +1,6 @@
 //! Whether a passing test executes the code that a fix changes. A fix that is not graded safe goes in only then.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 
@@ -9,8 +9,9 @@ use super::error::FixError;
 use super::withholding::CHANGES_AN_ASSERTION;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::contract::FixContract;
-use crate::jobs::fix::rules::finding::{ByteEdit, ScanFinding};
+use crate::jobs::fix::rules::finding::{ByteEdit, FixGrade, ScanFinding};
 use crate::jobs::fix::rules::record::{FixRejection, FixRejectionCause};
+use crate::model::ids::digest;
 use crate::model::proof_record::TestId;
 use crate::proof::execution::{CodeStretch, StretchExecution};
 use crate::proof::fix_check::{FixCheck, SuiteResult};
@@ -18,9 +19,14 @@ use crate::proof::syntax::ParsedSource;
 
 const NOT_EXECUTED: &str = "no passing test executes the code that it changes";
 
-/// For each finding's id, whether a passing test executes all the code that its own fix replaces.
+/// What is known of whether a passing test executes all the code that a finding's own fix replaces.
 #[derive(Default)]
-pub struct ExecutedFixes(Mutex<BTreeMap<String, bool>>);
+pub struct ExecutedFixes {
+    by_id: Mutex<BTreeMap<String, bool>>,
+    /// The kinds of finding of which the last candidate left only ones that no test executes. Any edit of a file gives its
+    /// findings new ids, and these would otherwise cost another run of the suite to no end.
+    unexecuted_kinds: Mutex<BTreeSet<String>>,
+}
 
 impl ExecutedFixes {
     /// Makes sure that it is known for each of `wanted`. One run answers for `all` the findings of the tree that `before` is of.
@@ -31,7 +37,10 @@ impl ExecutedFixes {
         wanted: &[&ScanFinding],
         all: &[ScanFinding],
     ) -> Result<(), FixError> {
-        if wanted.iter().any(|finding| !self.0.lock().contains_key(&finding.id)) {
+        let is_known = |finding: &&ScanFinding| {
+            self.by_id.lock().contains_key(&finding.id) || self.unexecuted_kinds.lock().contains(&kind_of(finding))
+        };
+        if !wanted.iter().all(is_known) {
             let seen = verifier.execution(before, &[], &stretches_of(all.iter()))?;
             self.note(all, seen);
         }
@@ -41,12 +50,28 @@ impl ExecutedFixes {
     /// Takes in what was `seen` of the stretches of these findings.
     pub fn note(&self, findings: &[ScanFinding], seen: Vec<StretchExecution>) {
         let ids = findings.iter().map(|finding| finding.id.clone());
-        *self.0.lock() = ids.zip(by_finding(findings.iter(), seen)).collect();
+        *self.by_id.lock() = ids.zip(by_finding(findings.iter(), seen)).collect();
+    }
+
+    /// Takes in that a candidate has passed which closes `fixed`, out of `all`.
+    pub fn note_what_is_left(&self, all: &[ScanFinding], fixed: &[&ScanFinding]) {
+        let by_id = self.by_id.lock();
+        let fixed: BTreeSet<_> = fixed.iter().map(|finding| &finding.id).collect();
+        let left = all
+            .iter()
+            .filter(|finding| !fixed.contains(&finding.id) && !edits_to_watch(finding).is_empty());
+        let (unexecuted, others): (Vec<_>, Vec<_>) = left.partition(|finding| by_id.get(&finding.id) == Some(&false));
+        let [unexecuted, others] = [unexecuted, others].map(|some| BTreeSet::from_iter(some.into_iter().map(kind_of)));
+        *self.unexecuted_kinds.lock() = &unexecuted - &others;
     }
 
     pub fn has(&self, finding: &ScanFinding) -> bool {
-        self.0.lock().get(&finding.id) == Some(&true)
+        self.by_id.lock().get(&finding.id) == Some(&true)
     }
+}
+
+fn kind_of(finding: &ScanFinding) -> String {
+    digest(&finding.kind(), 16)
 }
 
 /// For each finding, whether the passing tests among `only` execute all that its fix replaces. No tests stands for all.
@@ -66,13 +91,22 @@ pub fn stretches_of<'a>(findings: impl Iterator<Item = &'a ScanFinding>) -> Vec<
         path: edit.path.clone(),
         bytes: edit.bytes.clone(),
     };
-    findings.flat_map(|finding| finding.edits()).map(stretch).collect()
+    findings.flat_map(edits_to_watch).map(stretch).collect()
+}
+
+/// A mark in a build file, such as `setup.py`, would also have the project set up again.
+fn edits_to_watch(finding: &ScanFinding) -> &[ByteEdit] {
+    let is_never_made = finding.is_passed_over || matches!(finding.grade, FixGrade::Withheld(_));
+    if is_never_made || finding.paths().any(|path| is_a_persons_risk(path)) {
+        return &[];
+    }
+    finding.edits()
 }
 
 fn by_finding<'a>(findings: impl Iterator<Item = &'a ScanFinding>, seen: Vec<StretchExecution>) -> Vec<bool> {
     let mut seen = seen.into_iter();
     findings
-        .map(|finding| is_executed(&Vec::from_iter(seen.by_ref().take(finding.edits().len()))))
+        .map(|finding| is_executed(&Vec::from_iter(seen.by_ref().take(edits_to_watch(finding).len()))))
         .collect()
 }
 

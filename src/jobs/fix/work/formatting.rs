@@ -38,12 +38,20 @@ impl FixAttemptInputs<'_> {
                 .map(|path| (path, self.lines_for(formatter, path, scanned)))
                 .collect();
             lines_by_path.retain(|_, lines| !lines.is_empty());
-            let formatted = self.run_formatter(formatter, &Vec::from_iter(lines_by_path.keys().copied()), scanned)?;
-            for ((path, lines), formatted) in lines_by_path.iter().zip(formatted) {
-                edits.extend(
-                    self.edits_near(path, lines, &scanned.draft[*path], &formatted)
-                        .unwrap_or_default(),
-                );
+            let key = |path: &String| (path.clone(), sha256(&scanned.draft[path].new.bytes));
+            let mut known = self.formatted.lock();
+            let unknown: Vec<_> = lines_by_path
+                .keys()
+                .copied()
+                .filter(|path| !known.contains_key(&key(path)))
+                .collect();
+            let formatted = self.run_formatter(formatter, &unknown, scanned)?;
+            known.extend(unknown.into_iter().map(key).zip(formatted));
+            for (path, lines) in &lines_by_path {
+                let own = known
+                    .get(&key(path))
+                    .and_then(|formatted| self.edits_near(path, lines, &scanned.draft[*path], formatted));
+                edits.extend(own.unwrap_or_default());
             }
         }
         Ok(edits)
@@ -51,11 +59,15 @@ impl FixAttemptInputs<'_> {
 
     /// The lines of a file of the draft that `formatter` is to lay out, counted from 0.
     fn lines_for(&self, formatter: &CodeFormatter, path: &String, scanned: &ScannedDraft) -> BTreeSet<usize> {
+        let rewrite = &scanned.draft[path];
+        let texts: Vec<_> = rewrite.new.bytes.split(|byte| *byte == b'\n').collect();
+        let is_blank = |line: &usize| texts.get(*line).is_some_and(|text| text.trim_ascii().is_empty());
         let mut lines = BTreeSet::new();
-        for FixDraftHunk { new, .. } in scanned.draft[path].hunks() {
-            // A removal leaves a gap, and maybe too many blank lines at it.
-            let gap = new.start.saturating_sub(1)..new.end + 1;
-            lines.extend(if new.is_empty() { gap } else { new });
+        for FixDraftHunk { new, .. } in rewrite.hunks() {
+            // A removal may leave too many blank lines.
+            lines.extend((0..new.start).rev().take_while(is_blank).filter(|_| new.is_empty()));
+            lines.extend((new.end..).take_while(is_blank).filter(|_| new.is_empty()));
+            lines.extend(new);
         }
         if formatter.comes_with.is_some() {
             let is_here = |finding: &&ScanFinding| finding.target.as_ref() == Some(path);
@@ -124,7 +136,8 @@ impl FixAttemptInputs<'_> {
         let hunks = hunks_between(written, formatted.as_bytes());
         let source = ParsedSource::parse(path, hunks.first().and(Some(written))?)?;
         let written_lines: Vec<_> = source.text.split_inclusive('\n').collect();
-        let hunks: Vec<_> = hunks
+        let stretches = joined(&hunks, &written_lines);
+        let hunks: Vec<_> = stretches
             .iter()
             .flat_map(|hunk| parts_of(hunk, &written_lines, &formatted_lines))
             .collect();
@@ -164,27 +177,46 @@ impl FixAttemptInputs<'_> {
     }
 }
 
+/// Joins the hunks that only lines with no letter keep apart. Those pair up by chance, and the hunks around them may not.
+fn joined(hunks: &[FixDraftHunk], old_lines: &[&str]) -> Vec<[Range<usize>; 2]> {
+    let mut joined: Vec<[Range<usize>; 2]> = Vec::new();
+    for FixDraftHunk { old, new, .. } in hunks {
+        match joined.last_mut() {
+            Some([last_old, last_new])
+                if !old_lines[last_old.end..old.start]
+                    .concat()
+                    .contains(char::is_alphanumeric) =>
+            {
+                last_old.end = old.end;
+                last_new.end = new.end;
+            }
+            _ => joined.push([old.clone(), new.clone()]),
+        }
+    }
+    joined
+}
+
 /// Cuts a hunk wherever both sides have had the same number of letters, so that a line beside a fix need not go with it.
-/// Lines with no letter, such as a closing bracket, stay with what is ahead of them.
-fn parts_of(hunk: &FixDraftHunk, old_lines: &[&str], new_lines: &[&str]) -> Vec<[Range<usize>; 2]> {
-    let starts_by_letters = |lines: &[&str], range: &Range<usize>| {
-        let mut starts = BTreeMap::new();
+/// A closing bracket stays with what is ahead of it, and blank lines are a part of their own.
+fn parts_of([old, new]: &[Range<usize>; 2], old_lines: &[&str], new_lines: &[&str]) -> Vec<[Range<usize>; 2]> {
+    let cuts_by_letters = |lines: &[&str], range: &Range<usize>| {
+        let mut cuts = BTreeMap::new();
         let mut letters = 0;
         for at in range.clone() {
             let own = lines[at].chars().filter(|c| c.is_alphanumeric()).count();
-            if own > 0 && letters > 0 {
-                starts.insert(letters, at);
+            if own > 0 || lines[at].trim().is_empty() {
+                cuts.entry((letters, own > 0)).or_insert(at);
             }
             letters += own;
         }
-        starts
+        cuts
     };
-    let new_starts = starts_by_letters(new_lines, &hunk.new);
-    let mut cuts = vec![(hunk.old.start, hunk.new.start)];
-    for (letters, old_start) in starts_by_letters(old_lines, &hunk.old) {
+    let new_starts = cuts_by_letters(new_lines, new);
+    let mut cuts = vec![(old.start, new.start)];
+    for (letters, old_start) in cuts_by_letters(old_lines, old) {
         cuts.extend(new_starts.get(&letters).map(|new_start| (old_start, *new_start)));
     }
-    cuts.push((hunk.old.end, hunk.new.end));
+    cuts.push((old.end, new.end));
     cuts.windows(2)
         .map(|pair| [pair[0].0..pair[1].0, pair[0].1..pair[1].1])
         .collect()

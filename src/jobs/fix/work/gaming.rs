@@ -86,8 +86,8 @@ pub fn examine(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Opt
     let Some(after) = after.filter(|after| !after.is_broken() || before.is_broken()) else {
         return Some(format!("it breaks {path}, which no longer parses"));
     };
-    let had_more = !before.lines_of_code().is_subset(&lines) && (is_a_model || !before.definitions().is_empty());
-    if had_more && after.lines_of_code().is_empty() {
+    let had_more = || !before.lines_of_code().is_subset(&lines) && (is_a_model || !before.definitions().is_empty());
+    if !after.has_code() && had_more() {
         return Some(format!("it empties {path}"));
     }
     if at_fault

@@ -212,3 +212,38 @@ fn text_with(pieces: &[TextPiece], is_made: impl Fn(usize) -> bool) -> Vec<u8> {
         .copied()
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_earlier_text_can_be_shown_again() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut words: Vec<_> = (0..12).map(|number| format!("({number})")).collect();
+            let mut history = FixHistory::default();
+            history
+                .files
+                .insert("a".into(), vec![TextPiece::of(words.concat().into(), None)]);
+            let mut texts = vec![words.concat()];
+            for _ in 0..8 {
+                let number = history.add_fix(None);
+                let first = rng.usize(..=words.len());
+                let end = rng.usize(first..=words.len().min(first + 3));
+                let written: Vec<_> = (0..rng.usize(..3)).map(|part| format!("[{number}.{part}]")).collect();
+                let bytes = words[..first].concat().len()..words[..end].concat().len();
+                history.add_edit("a", bytes, written.concat().into(), number);
+                words.splice(first..end, written);
+                texts.push(words.concat());
+            }
+            for (count, text) in texts.iter().enumerate() {
+                assert_eq!(
+                    text_with(&history.files["a"], |fix| fix < count),
+                    text.as_bytes(),
+                    "seed {seed}"
+                );
+            }
+        }
+    }
+}

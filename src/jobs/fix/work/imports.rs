@@ -1,12 +1,12 @@
 //! What a fix does to imports. A scanner looks at one file, and calls such a fix safe whatever other files rely on.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
 use super::inventory::FilesToScan;
+use crate::host::fs::files;
 use crate::model::scope::split;
 use crate::proof::syntax::Language;
 use crate::proof::syntax::references::{is_of_a_word, words_in};
@@ -84,8 +84,24 @@ pub fn takers(sources: &FilesToScan, wanted: &BTreeSet<(String, String)>) -> BTr
     let mut takers = BTreeMap::new();
     let modules: BTreeSet<_> = wanted.iter().map(|(module, _)| module.as_str()).collect();
     let paths = sources.own.iter().filter_map(|path| path.to_str());
-    for path in paths.filter(|path| !wanted.is_empty() && path.ends_with(".py")) {
-        let text = fs::read_to_string(sources.root.join(path)).unwrap_or_default();
+    for path in paths.filter(|path| !wanted.is_empty() && (path.ends_with(".py") || !split(path).1.contains('.'))) {
+        let text = files::text_or_empty(&sources.root.join(path));
+        let is_python = path.ends_with(".py")
+            || text
+                .lines()
+                .next()
+                .is_some_and(|line| line.starts_with("#!") && line.contains("python"));
+        if !is_python {
+            continue;
+        }
+        let mut aliases = BTreeMap::new();
+        for (at, _) in text.match_indices(" as ") {
+            let [original, alias] = [
+                text[..at].rsplit(|c| !is_of_a_word(c)).next(),
+                words_in(&text[at + " as ".len()..]).next(),
+            ];
+            aliases.extend(alias.zip(original.filter(|original| modules.contains(original))));
+        }
         let mut note = |module: &str, name: &str| {
             let pair = (module.to_owned(), name.to_owned());
             if wanted.contains(&pair) {
@@ -95,6 +111,7 @@ pub fn takers(sources: &FilesToScan, wanted: &BTreeSet<(String, String)>) -> BTr
         for dotted in text.split(|c: char| !is_of_a_word(c) && c != '.') {
             let parts = dotted.split('.');
             for (module, name) in parts.clone().zip(parts.skip(1)) {
+                let module = aliases.get(module).unwrap_or(&module);
                 if modules.contains(module) {
                     note(module, name);
                 }

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::draft::{FixDraft, MadeFix};
 use crate::jobs::fix::rules::finding::{ByteEdit, ScanFinding};
+use crate::proof::syntax::references::{is_of_a_word, words_in};
 
 /// A finding from before the fixes, and what has become of it.
 pub struct LedgerEntry<'a> {
@@ -18,6 +19,8 @@ pub struct LedgerEntry<'a> {
     written: Vec<RangeInclusive<usize>>,
     /// How many bytes those have added.
     growth: isize,
+    /// The words that those have taken out of the text that they replaced.
+    removed_words: BTreeSet<String>,
 }
 
 /// The findings of the files that fixes are wanted for.
@@ -52,6 +55,7 @@ impl<'a> FixLedger<'a> {
                 lines: line_of(finding)..=line_of(finding),
                 written: Vec::new(),
                 growth: 0,
+                removed_words: BTreeSet::new(),
             });
         }
         ledger
@@ -86,17 +90,24 @@ impl<'a> FixLedger<'a> {
 
     /// The entries whose fixes have written the line of `finding`, from the one that added the most.
     pub fn writers_of(&self, finding: &ScanFinding) -> Vec<usize> {
-        let line = line_of(finding);
-        self.writers_within(finding.target.as_deref().unwrap_or_default(), line..=line)
-    }
-
-    fn writers_within(&self, path: &str, lines: RangeInclusive<usize>) -> Vec<usize> {
-        let overlaps =
-            |written: &RangeInclusive<usize>| written.start() <= lines.end() && lines.start() <= written.end();
-        let mut writers = self.by_path.get(path).cloned().unwrap_or_default();
-        writers.retain(|number| self.entries[*number].written.iter().any(overlaps));
+        let has_its_line = |written: &RangeInclusive<usize>| written.contains(&line_of(finding));
+        let in_its_file = finding.target.as_deref().and_then(|path| self.by_path.get(path));
+        let mut writers = in_its_file.cloned().unwrap_or_default();
+        writers.retain(|number| self.entries[*number].written.iter().any(has_its_line));
         writers.sort_by_key(|number| -self.entries[*number].growth);
         writers
+    }
+
+    /// The last entry whose fix has removed the name that the message of `finding` quotes. Such a fix leaves an import or
+    /// a variable unused, on a line that it has not written.
+    pub fn remover_for(&self, finding: &ScanFinding) -> Option<usize> {
+        let quoted = finding.message.split(['`', '\'', '"']).nth(1)?;
+        let name = words_in(quoted).last().filter(|_| quoted.starts_with(is_of_a_word))?;
+        let numbers = self.by_path.get(finding.target.as_deref()?)?;
+        numbers
+            .iter()
+            .copied()
+            .rfind(|number| self.entries[*number].removed_words.contains(name))
     }
 
     /// The round that makes the fixes of `due`. One for a new finding goes to the fix that wrote its line.
@@ -104,32 +115,15 @@ impl<'a> FixLedger<'a> {
         let mut round = Vec::new();
         for (finding, own) in due {
             let author = own.or_else(|| self.writers_of(finding).first().copied());
-            round.push(self.made_by(author, finding.edits().to_vec()));
+            round.push(MadeFix {
+                finding: author.map(|number| self.entries[number].finding.id.clone()),
+                edits: finding.edits().to_vec(),
+            });
             if let Some(own) = own {
                 self.entries[*own].times_fixed += 1;
             }
         }
         round
-    }
-
-    /// The round that makes a formatter's edits to `draft`. Each goes to a fix that wrote one of its lines.
-    pub fn attribute_layout(&self, edits: Vec<ByteEdit>, draft: &FixDraft) -> Vec<MadeFix> {
-        let mut round = Vec::new();
-        for edits in edits.chunk_by(|left, right| left.path == right.path) {
-            let breaks = line_breaks(&draft[&edits[0].path].new.bytes);
-            for edit in edits {
-                let writers = self.writers_within(&edit.path, lines_replaced_by(edit, &breaks));
-                round.push(self.made_by(writers.first().copied(), vec![edit.clone()]));
-            }
-        }
-        round
-    }
-
-    fn made_by(&self, author: Option<usize>, edits: Vec<ByteEdit>) -> MadeFix {
-        MadeFix {
-            finding: author.map(|number| self.entries[number].finding.id.clone()),
-            edits,
-        }
     }
 
     /// Takes in one round of fixes, which have made `step`.
@@ -153,6 +147,13 @@ impl<'a> FixLedger<'a> {
             edits.sort_by_key(|(edit, _)| edit.bytes.start);
             for (edit, author) in edits.into_iter().rev() {
                 self.note_edit(edit, lines_replaced_by(edit, &breaks), author);
+                if let Some(author) = author {
+                    let old = String::from_utf8_lossy(&step[path].old_bytes()[edit.bytes.clone()]);
+                    let [old, new] = [&old, edit.text.as_str()].map(|text| BTreeSet::from_iter(words_in(text)));
+                    self.entries[author]
+                        .removed_words
+                        .extend(old.difference(&new).map(ToString::to_string));
+                }
             }
         }
         self.rounds.push(round);

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::config::FixConfig;
 use super::error::FixError;
 use super::runners::give_image;
+use super::scan;
 use super::scratch_dir::ScratchDir;
 use crate::checks::CheckRunner;
 use crate::git::raw_files;
@@ -12,17 +13,22 @@ use crate::git::repository::make_home;
 use crate::git::workspace;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
+use crate::jobs::fix::rules::rescan;
 use crate::model::check_config::CheckConfig;
 use crate::model::ids::Revision;
 use crate::proof::fix_check::FixCheck;
 
-/// What passes in `before`, which the merge is made to, and not in `merged`. The commands' output goes below `logs`.
+/// A finding or a failure that `merged` has, and `before`, which the merge is made to, has not. The commands' output goes below `logs`.
 pub fn breakage(
     config: &FixConfig,
     logs: &Path,
     [before, merged]: [&Revision; 2],
     cancel_token: &CancelToken,
 ) -> Result<Option<String>, FixError> {
+    let scan = |revision| scan::of_a_commit(config, revision, &Default::default(), logs, cancel_token);
+    if let Some(added) = rescan::added(&scan(before)?, &scan(merged)?).first() {
+        return Ok(Some(format!("It adds a finding, {}: {}", added.title(), added.message)));
+    }
     let repository = &config.repository;
     let raw_home = make_home(&raw_files::home_of(repository)?)?;
     // This keeps `clean` from removing the image.

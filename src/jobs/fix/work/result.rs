@@ -250,6 +250,10 @@ fn mode_of(FixChange { path, before, after }: &FixChange) -> Option<FileModeChan
     })
 }
 
+pub fn is_published(out: &Path) -> bool {
+    out.join(REPORT).exists()
+}
+
 /// Reads the report in `out`, and refuses it unless its chain is whole and is the journal's.
 pub fn read(out: &Path) -> Result<FixReport> {
     let file = out.join(REPORT);

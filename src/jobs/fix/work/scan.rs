@@ -1,6 +1,6 @@
 //! One whole scan: the profile's assertions, and each scanner.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -24,7 +24,7 @@ use crate::jobs::fix::rules::class::protection;
 use crate::jobs::fix::rules::finding::{self, MISSING_TEST, RawScanFinding, ScanFinding};
 use crate::jobs::fix::rules::state::FixBaseline;
 use crate::jobs::fix::rules::stop::FixStopReason;
-use crate::model::ids::{CommitId, Revision};
+use crate::model::ids::Revision;
 use crate::model::scope::fits;
 
 /// The most of a file that an agent is shown.
@@ -65,7 +65,15 @@ pub fn filter(
     let filter = &config.profile.filter;
     let mut older = BTreeSet::new();
     if let Some(since) = filter.since.as_ref().filter(|_| !findings.is_empty()) {
-        let found = of_a_commit(config, since, logs, cancel_token).map_err(|error| {
+        let repository = &config.repository;
+        let (commit, tree) = repository.resolve(&since.0)?.context("the commit of --since is gone")?;
+        let new_paths = repository.renames(&repository.head()?.1, &tree)?;
+        let revision = Revision {
+            commit,
+            tree,
+            submodules: BTreeMap::new(),
+        };
+        let found = of_a_commit(config, &revision, &new_paths, logs, cancel_token).map_err(|error| {
             let detail = error.into_stop().detail;
             FixStopReason::ScanFailed.because(format!("--since needs a scan of {since:.12}, which failed. {detail}"))
         })?;
@@ -75,27 +83,25 @@ pub fn filter(
     Ok(())
 }
 
-/// The findings of an earlier commit, each under the path that its file has at `HEAD`.
-fn of_a_commit(
+/// The findings of a commit. A file that is among `new_paths` has its findings under the path that goes with it.
+pub fn of_a_commit(
     config: &FixConfig,
-    commit: &CommitId,
+    revision: &Revision,
+    new_paths: &BTreeMap<String, String>,
     logs: &Path,
     cancel_token: &CancelToken,
 ) -> Result<Vec<ScanFinding>, FixError> {
     let repository = &config.repository;
     let scratch_dir = ScratchDir::claim(&make_home(&raw_files::home_of(repository)?)?)?;
     let tree = Tree::within(repository, scratch_dir.folder.join("since"));
-    let (commit, old_tree) = repository.resolve(&commit.0)?.context("the commit is gone")?;
-    let revision = Revision {
-        commit,
-        tree: old_tree,
-        submodules: Default::default(),
+    let own_files = Revision {
+        submodules: BTreeMap::new(),
+        ..revision.clone()
     };
-    tree.reset(&revision, &[])?;
+    tree.reset(&own_files, &[])?;
     files::remove(&tree.dir.join(".git"))?;
     let sources = FilesToScan::of_copy(&tree.dir, &FixBaseline::default())?;
     let mut raw_findings = of_a_folder(config, &sources, logs, cancel_token)?;
-    let new_paths = repository.renames(&repository.head()?.1, &revision.tree)?;
     for target in raw_findings.iter_mut().filter_map(|finding| finding.target.as_mut()) {
         if let Some(new_path) = new_paths.get(target) {
             target.clone_from(new_path);

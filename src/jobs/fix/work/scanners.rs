@@ -20,7 +20,7 @@ use crate::model::fault::Fault;
 use crate::model::ids::{Revision, some_of};
 
 const MAX_SARIF_MIB: usize = 64;
-const ESLINT_FORMATTER: &str = include_str!("../../../../config/probes/eslint_sarif.mjs");
+const ESLINT_FORMATTER: &str = include_str!("../../../../config/probes/eslint_sarif.cjs");
 
 /// Runs a scanner on `revision`, which must hold `sources`. A scan that is not sound stops the loop.
 pub fn run(
@@ -34,7 +34,7 @@ pub fn run(
     let folder = check_runner.fresh_files()?;
     let log = check_runner.fresh_log("scans")?;
     let files = folder.path();
-    fs::write(files.join("eslint_sarif.mjs"), ESLINT_FORMATTER)?;
+    fs::write(files.join("eslint_sarif.cjs"), ESLINT_FORMATTER)?;
     let known = known_tools::scanner(command);
     let script = script_for(known.map_or(command, |known| &known.command), files)?;
     let limits = CheckLimits {

@@ -23,6 +23,14 @@ pub struct FixBatch<'a> {
     pub left_out: BTreeMap<String, LeftOutFix>,
 }
 
+/// What a scan holds against one entry of the ledger.
+struct FixBlame {
+    entry: usize,
+    rejection: FixRejection,
+    /// Whether another fix could be the one at fault.
+    is_a_guess: bool,
+}
+
 impl<'a> FixBatch<'a> {
     pub fn of(carried: Vec<&'a ScanFinding>) -> FixBatch<'a> {
         FixBatch {
@@ -37,6 +45,11 @@ impl<'a> FixBatch<'a> {
         self.left_out
             .entry(finding.fingerprint.clone())
             .or_insert(LeftOutFix { cause, reason });
+    }
+
+    fn take_back(&mut self, finding: &'a ScanFinding) {
+        self.left_out.remove(&finding.fingerprint);
+        self.carried.push(finding);
     }
 
     /// Rejects a batch of which nothing is left.
@@ -54,23 +67,68 @@ impl<'a> FixBatch<'a> {
 }
 
 impl FixAttemptInputs<'_> {
-    /// Makes the fixes of `batch`, and starts again without any that is to blame for what a scan then finds. A new
-    /// finding that no one fix has written is left for the judge of the whole batch. Also returns the fixes of each round.
+    /// Makes the fixes of `batch`, and starts again without any that is to blame for what a scan then finds. Also returns
+    /// the fixes of each round.
     pub fn settle(&self, batch: &mut FixBatch) -> Result<(ScannedDraft, Vec<Vec<MadeFix>>), FixError> {
+        let all = batch.carried.clone();
+        let mut guessed = BTreeSet::new();
         loop {
             batch.ensure_any_is_carried()?;
             let mut ledger = FixLedger::of(&self.state.findings, &batch.carried);
             let scanned = self.fix_in_rounds(&mut ledger)?;
-            let mut holds_a_bad_fix = false;
-            for (number, rejection) in blame(&ledger, &self.state.findings, &scanned.findings) {
-                let entry = &ledger.entries[number];
-                holds_a_bad_fix |= entry.times_fixed > 0;
-                batch.leave_out(entry.finding, rejection);
+            let blamed = blame(&ledger, &self.state.findings, &scanned.findings);
+            let made = blamed
+                .iter()
+                .filter(|blame| ledger.entries[blame.entry].times_fixed > 0);
+            // Where a fix is now known to be bad, an earlier guess in its file may have been wrong.
+            let known_bad = made.clone().filter(|blame| !blame.is_a_guess);
+            let files: BTreeSet<_> = known_bad
+                .map(|blame| &ledger.entries[blame.entry].finding.target)
+                .collect();
+            for finding in all.iter().filter(|finding| files.contains(&finding.target)) {
+                if guessed.remove(&finding.id) {
+                    batch.take_back(finding);
+                }
             }
-            if !holds_a_bad_fix {
+            let holds_a_bad_fix = made.count() > 0;
+            for FixBlame {
+                entry,
+                rejection,
+                is_a_guess,
+            } in blamed
+            {
+                let finding = ledger.entries[entry].finding;
+                if is_a_guess && !batch.left_out.contains_key(&finding.fingerprint) {
+                    guessed.insert(finding.id.clone());
+                }
+                batch.leave_out(finding, rejection);
+            }
+            if holds_a_bad_fix {
+                continue;
+            }
+            let added = rescan::added(&self.state.findings, &scanned.findings);
+            let Some(added) = added.first().filter(|_| batch.carried.len() > 1) else {
                 return Ok((scanned, ledger.rounds));
+            };
+            let cause = self.cause_of(added, &batch.carried)?;
+            batch.leave_out(cause, rescan::for_adding(added));
+        }
+    }
+
+    /// The fix that brings about a finding which no line and no name leads to. It is found by scans of ever fewer fixes.
+    fn cause_of<'f>(&self, added: &ScanFinding, fixes: &[&'f ScanFinding]) -> Result<&'f ScanFinding, FixError> {
+        let (mut good, mut bad) = (0_usize, fixes.len());
+        while bad - good > 1 {
+            let middle = good.midpoint(bad);
+            let scanned = self.fix_in_rounds(&mut FixLedger::of(&self.state.findings, &fixes[..middle]))?;
+            let found = rescan::added(&self.state.findings, &scanned.findings);
+            if found.iter().any(|finding| finding.kind() == added.kind()) {
+                bad = middle;
+            } else {
+                good = middle;
             }
         }
+        Ok(fixes[good])
     }
 
     /// The formatter has its turn whenever no fix is due, and a fix may be due again after that.
@@ -86,7 +144,7 @@ impl FixAttemptInputs<'_> {
             let due = self.due(ledger, &scanned.findings);
             let round = match due[..] {
                 [] if is_laid_out => Vec::new(),
-                [] => ledger.attribute_layout(self.layout_edits(&scanned)?, &scanned.draft),
+                [] => MadeFix::for_each_file(&self.layout_edits(&scanned)?),
                 _ => ledger.attribute(&due),
             };
             if round.is_empty() {
@@ -98,7 +156,7 @@ impl FixAttemptInputs<'_> {
             ledger.note(round, &step);
             let mut draft = scanned.draft;
             fixers::add_step(&mut draft, step);
-            audit::examine(&draft, self.contract, self.state, self.sources)?;
+            audit::ensure_paths_allowed(&draft, self.contract, self.state)?;
             self.output_tree.write_candidate(self.contract.attempt, &draft)?;
             scanned = self.scan(draft, self.sources)?;
         }
@@ -135,25 +193,35 @@ impl FixAttemptInputs<'_> {
     }
 }
 
-/// The entries whose fixes have left their findings open or have added others, each with its rejection.
-fn blame(ledger: &FixLedger, before: &[ScanFinding], after: &[ScanFinding]) -> Vec<(usize, FixRejection)> {
-    let deferred = || FixRejectionCause::Deferred.because("another fix changes the same code");
+/// The entries whose fixes have left their findings open or have added others. Those that are no guess come first.
+fn blame(ledger: &FixLedger, before: &[ScanFinding], after: &[ScanFinding]) -> Vec<FixBlame> {
     let added: BTreeSet<_> = rescan::added(before, after)
         .into_iter()
         .map(|finding| &finding.id)
         .collect();
     let mut blamed = Vec::new();
     for (finding, own) in ledger.pair(after) {
-        match own.map(|number| (number, &ledger.entries[number])) {
-            Some((number, entry)) if entry.is_wanted && entry.times_fixed == 0 => blamed.push((number, deferred())),
-            Some((number, entry)) if entry.is_wanted => blamed.push((number, rescan::for_leaving(finding))),
-            None if added.contains(&finding.id) => match ledger.writers_of(finding)[..] {
-                [] => {}
-                [only] => blamed.push((only, rescan::for_adding(finding))),
-                [likeliest, ..] => blamed.push((likeliest, deferred())),
+        let (entry, rejection, is_a_guess) = match own {
+            Some(number) if !ledger.entries[number].is_wanted => continue,
+            Some(number) if ledger.entries[number].times_fixed == 0 => (
+                number,
+                FixRejectionCause::Deferred.because("another fix changes the same code"),
+                false,
+            ),
+            Some(number) => (number, rescan::for_leaving(finding), false),
+            None if !added.contains(&finding.id) => continue,
+            None => match (ledger.remover_for(finding), &ledger.writers_of(finding)[..]) {
+                (None, &[only]) => (only, rescan::for_adding(finding), false),
+                (Some(likeliest), _) | (None, &[likeliest, ..]) => (likeliest, rescan::for_adding(finding), true),
+                (None, []) => continue,
             },
-            _ => {}
-        }
+        };
+        blamed.push(FixBlame {
+            entry,
+            rejection,
+            is_a_guess,
+        });
     }
+    blamed.sort_by_key(|blame| blame.is_a_guess);
     blamed
 }

@@ -64,7 +64,7 @@ impl<'a> FixCandidateCheck<'a> {
             || self.contract.fixer == FixerKind::Scanner
                 && fixes.iter().any(|finding| execution::needs_a_test(finding))
             || self.known.judged.lock().contains_key(&self.before.tree);
-        Ok(!needs_it_now && !self.open(self.before)?.compiles(self.before)?)
+        Ok(!needs_it_now && !self.open(self.before)?.offer(self.before)?.compiles())
     }
 
     /// The run on `revision`, which is the accepted tree or the first one, with the commands of `offer`.
@@ -81,17 +81,16 @@ impl<'a> FixCandidateCheck<'a> {
         let is_accepted = revision.tree == self.before.tree;
         let is_base = is_accepted && self.is_base;
         // A compiled project's first run makes the build that all later ones start from.
-        let suite_result =
-            if is_accepted && self.contract.fixer == FixerKind::Scanner && !verifier.compiles(revision)? {
-                let stretches = execution::stretches_of(self.findings.iter());
-                let (suite_result, seen) = verifier.marked_baseline(revision, offer, is_base, &stretches)?;
-                if let Some(seen) = seen.filter(|_| suite_result.passed() > 0) {
-                    self.known.executed.note(self.findings, seen);
-                }
-                suite_result
-            } else {
-                verifier.baseline(revision, offer, is_base)?
-            };
+        let suite_result = if is_accepted && self.contract.fixer == FixerKind::Scanner && !offer.compiles() {
+            let stretches = execution::stretches_of(self.findings.iter());
+            let (suite_result, seen) = verifier.marked_baseline(revision, offer, is_base, &stretches)?;
+            if let Some(seen) = seen.filter(|_| suite_result.passed() > 0) {
+                self.known.executed.note(self.findings, seen);
+            }
+            suite_result
+        } else {
+            verifier.baseline(revision, offer, is_base)?
+        };
         self.known
             .judged
             .lock()

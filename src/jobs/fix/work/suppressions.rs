@@ -1,6 +1,6 @@
 //! The comments and attributes that tell a scanner to look away, and whether a change has made them cover more.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -45,16 +45,39 @@ struct SuppressionDirective<'a> {
     covers: &'a str,
 }
 
-fn directives<'a>(text: &'a str, pattern: &Regex) -> Vec<SuppressionDirective<'a>> {
+/// Each line that is not blank, with the next such line.
+fn lines_in_pairs(text: &str) -> Vec<[&str; 2]> {
     let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    (0..lines.len())
+        .map(|at| [lines[at], lines.get(at + 1).unwrap_or(&"")])
+        .collect()
+}
+
+/// The pairs of `text` that `other` lacks. Only those can hold a directive that has changed, and the patterns are slow.
+fn pairs_only_in<'a>(text: &'a str, other: &str) -> Vec<[&'a str; 2]> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for pair in lines_in_pairs(other) {
+        *counts.entry(pair).or_default() += 1;
+    }
+    let mut own = Vec::new();
+    for pair in lines_in_pairs(text) {
+        match counts.get_mut(&pair) {
+            Some(count @ 1..) => *count -= 1,
+            _ => own.push(pair),
+        }
+    }
+    own
+}
+
+fn directives<'a>(pairs: Vec<[&'a str; 2]>, pattern: &Regex) -> Vec<SuppressionDirective<'a>> {
     let mut directives = Vec::new();
-    for (at, line) in lines.iter().enumerate() {
+    for [line, next] in pairs {
         let Some(found) = pattern.find(line) else { continue };
         let (code, text) = line.split_at(found.start());
         let covers = if code.contains(char::is_alphanumeric) {
             code
         } else {
-            lines.get(at + 1).unwrap_or(&"")
+            next
         };
         directives.push(SuppressionDirective {
             text,
@@ -105,9 +128,9 @@ fn covers_the_same(was: &SuppressionDirective, now: &SuppressionDirective, own: 
 
 fn first_widened(old: &str, new: &str, pattern: &Regex, own: Option<&[&str]>) -> Option<String> {
     // Each old directive can account for only one new one, and those that are unchanged are paired first.
-    let mut unpaired = directives(old, pattern);
+    let mut unpaired = directives(pairs_only_in(old, new), pattern);
     let mut changed = Vec::new();
-    for now in directives(new, pattern) {
+    for now in directives(pairs_only_in(new, old), pattern) {
         if let Some(at) = unpaired.iter().position(|was| *was == now) {
             unpaired.swap_remove(at);
         } else {
@@ -126,11 +149,11 @@ fn first_widened(old: &str, new: &str, pattern: &Regex, own: Option<&[&str]>) ->
 
 /// The first end of a suppressed stretch that has moved or gone.
 fn first_moved_end(old: &str, new: &str, own: Option<&[&str]>) -> Option<String> {
-    let old_ends = directives(old, &END);
-    let new_ends = directives(new, &END);
+    let old_ends = directives(lines_in_pairs(old), &END);
+    let new_ends = directives(lines_in_pairs(new), &END);
     // An end that goes together with its start widens nothing.
-    let has_fewer_starts =
-        directives(new, &SUPPRESSION).len() + old_ends.len() <= directives(old, &SUPPRESSION).len() + new_ends.len();
+    let has_fewer_starts = directives(lines_in_pairs(new), &SUPPRESSION).len() + old_ends.len()
+        <= directives(lines_in_pairs(old), &SUPPRESSION).len() + new_ends.len();
     if new_ends.len() != old_ends.len() && has_fewer_starts {
         return None;
     }

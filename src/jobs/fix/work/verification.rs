@@ -197,6 +197,7 @@ impl FixCandidateCheck<'_> {
         if !self.contract.fixer.is_a_model() {
             self.known.executed.measure(verifier, sides[0], &own, self.findings)?;
             own.retain(|finding| self.known.executed.has(finding));
+            self.known.executed.note_what_is_left(self.findings, candidate.fixed);
         } else if !execution::ensure_repair_is_executed(verifier, sides, candidate.draft, self.contract)? {
             own.clear();
         }

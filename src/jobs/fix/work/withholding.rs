@@ -3,16 +3,22 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
 use super::imports;
 use super::inventory::FilesToScan;
+use crate::host::fs::files;
 use crate::jobs::fix::rules::finding::{ByteEdit, FixGrade, RawScanFinding, SuggestedFix};
+use crate::proof::layout::{self, FileRole};
 use crate::proof::syntax::ParsedSource;
+use crate::proof::syntax::assertion_places::TestCodePlaces;
+use crate::proof::syntax::references::words_in;
 
 pub const CHANGES_AN_ASSERTION: &str = "it changes an assertion, and a test cannot vouch for a change to itself";
+const UNSAFE_IN_A_TEST: &str = "it is not graded safe, and a test cannot vouch for a change to itself";
 const MOVES_A_PINNED_IMPORT: &str = "a comment there says that the order of the imports is deliberate";
 
 /// The suppressions, of any linter, that excuse the place of an import.
@@ -26,14 +32,17 @@ static PINNED_IMPORT: LazyLock<Regex> = LazyLock::new(|| {
 struct FileUnderFix {
     path: String,
     bytes: Vec<u8>,
-    assertions: Vec<Range<usize>>,
+    tests: TestCodePlaces,
+    forbids_unsafe_fixes: bool,
 }
 
 /// The whole lines that one fix is about in one file, before it and after it.
 struct FixedLines {
     old: String,
     new: String,
-    has_an_assertion: bool,
+    is_in_a_test: bool,
+    /// Whether it replaces one of an assertion's comparisons or words, or loses a value that the assertion spells out.
+    changes_an_assertion: bool,
 }
 
 pub fn apply(sources: &FilesToScan, findings: &mut [RawScanFinding]) {
@@ -51,6 +60,13 @@ pub fn apply(sources: &FilesToScan, findings: &mut [RawScanFinding]) {
             let lines = file.lines_fixed_by(edits);
             if let Some(why) = lines.objection(path, finding.grade.is_safe()) {
                 withhold(finding, why.to_owned());
+            } else if file.forbids_unsafe_fixes
+                && finding.grade == FixGrade::NeedsTests
+                && finding.assertion.starts_with("ruff/")
+            {
+                finding.grade = FixGrade::Withheld(
+                    "it is not known to be safe, and the project sets unsafe-fixes = false".to_owned(),
+                );
             } else if lines.old.contains("import") || lines.old.contains("require") {
                 let loaded_by = |code| imports::modules_loaded_by(path, code);
                 if finding.grade == FixGrade::Safe && loaded_by(&lines.old) != loaded_by(&lines.new) {
@@ -83,21 +99,23 @@ fn withhold(finding: &mut RawScanFinding, why: String) {
 impl FileUnderFix {
     fn read(sources: &FilesToScan, path: &str) -> FileUnderFix {
         let bytes = fs::read(sources.root.join(path)).unwrap_or_default();
-        let source = ParsedSource::parse(path, &bytes);
+        let may_have_tests = layout::role_of(path) != FileRole::Product || layout::may_hold_tests(path);
+        let source = may_have_tests.then(|| ParsedSource::parse(path, &bytes)).flatten();
         FileUnderFix {
             path: path.to_owned(),
-            assertions: source.map(|source| source.test_assertions(path)).unwrap_or_default(),
+            tests: source.map(|source| source.test_code_places(path)).unwrap_or_default(),
+            forbids_unsafe_fixes: forbids_unsafe_fixes(sources, path),
             bytes,
         }
     }
 
     /// `edits` are in order. An assertion that one of them reaches into is taken whole.
     fn lines_fixed_by(&self, edits: &[ByteEdit]) -> FixedLines {
-        let is_edited = |assertion: &&Range<usize>| {
-            let overlaps = |edit: &ByteEdit| assertion.start < edit.bytes.end && edit.bytes.start < assertion.end;
+        let is_edited = |bytes: &&Range<usize>| {
+            let overlaps = |edit: &ByteEdit| bytes.start < edit.bytes.end && edit.bytes.start < bytes.end;
             edits.iter().any(overlaps)
         };
-        let assertions: Vec<_> = self.assertions.iter().filter(is_edited).collect();
+        let assertions: Vec<_> = self.tests.assertions.iter().filter(is_edited).collect();
         let ranges = || edits.iter().map(|edit| &edit.bytes).chain(assertions.iter().copied());
         let mut start = ranges().map(|range| range.start).min().unwrap_or(0);
         let mut end = ranges().map(|range| range.end).max().unwrap_or(0);
@@ -117,17 +135,69 @@ impl FileUnderFix {
             new += &edit.text;
             done = edit.bytes.end;
         }
+        new += &text(done..end);
+        let is_in_an_assertion =
+            |bytes: &&Range<usize>| assertions.iter().any(|assertion| assertion.contains(&bytes.start));
+        let is_lost =
+            |value: &Range<usize>| words_in(&text(value.clone())).any(|word| words_in(&new).all(|kept| kept != word));
+        let compares_anew = |edit: &ByteEdit| {
+            ["!", "not ", "==", "<", ">", " or ", "||"]
+                .iter()
+                .any(|sign| edit.text.matches(sign).count() > text(edit.bytes.clone()).matches(sign).count())
+        };
+        let changes_an_assertion = self
+            .tests
+            .checks
+            .iter()
+            .filter(is_edited)
+            .any(|check| is_in_an_assertion(&check))
+            || self
+                .tests
+                .values
+                .iter()
+                .filter(is_edited)
+                .filter(is_in_an_assertion)
+                .any(is_lost)
+            || !assertions.is_empty() && edits.iter().any(compares_anew);
+        let is_in_a_test = |edit: &ByteEdit| {
+            self.tests
+                .regions
+                .iter()
+                .any(|region| region.contains(&edit.bytes.start))
+        };
         FixedLines {
             old: text(start..end).into_owned(),
-            new: new + &text(done..end),
-            has_an_assertion: !assertions.is_empty(),
+            new,
+            is_in_a_test: edits.iter().any(is_in_a_test),
+            changes_an_assertion,
         }
     }
 }
 
+/// Ruff's own SARIF says nothing of a fix's grade, and ruff reads this setting only at the top of a project.
+fn forbids_unsafe_fixes(sources: &FilesToScan, path: &str) -> bool {
+    let forbids_them = |line: &str| {
+        line.split('#')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .collect::<String>()
+            == "unsafe-fixes=false"
+    };
+    Path::new(path).ancestors().skip(1).any(|folder| {
+        let text_of = |name: &&str| files::text_or_empty(&sources.root.join(folder).join(name));
+        ["ruff.toml", ".ruff.toml", "pyproject.toml"]
+            .iter()
+            .map(text_of)
+            .any(|text| text.lines().any(forbids_them))
+    })
+}
+
 impl FixedLines {
     fn objection(&self, path: &str, is_graded_safe: bool) -> Option<&'static str> {
-        let why = if self.has_an_assertion {
+        let why = if self.is_in_a_test && !is_graded_safe {
+            UNSAFE_IN_A_TEST
+        } else if self.changes_an_assertion {
             CHANGES_AN_ASSERTION
         } else if self.moves_a_pinned_import() {
             MOVES_A_PINNED_IMPORT

@@ -1,6 +1,7 @@
 // An ESLint formatter that writes SARIF with each fix, so that a project needs none of its own.
+// It is CommonJS, since ESLint 8 can load no other kind.
 
-import { pathToFileURL } from "node:url";
+const { pathToFileURL } = require("node:url");
 
 /**
  * @typedef {{range: [number, number], text: string}} Fix
@@ -8,7 +9,7 @@ import { pathToFileURL } from "node:url";
  */
 
 /** @param {{filePath: string, messages: Message[]}[]} files */
-export default function format(files) {
+function format(files) {
   const results = files.flatMap(({ filePath, messages }) =>
     messages.map((message) => result({ uri: pathToFileURL(filePath).href }, message)),
   );
@@ -33,3 +34,5 @@ function result(artifactLocation, { ruleId, message, fatal, line, column, fix })
 function replacement({ range: [start, end], text }) {
   return { deletedRegion: { charOffset: start, charLength: end - start }, insertedContent: { text } };
 }
+
+module.exports = format;
