@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
+use super::values::is_kind;
 use super::{ParsedSource, is_block, is_function, is_remark};
 use crate::model::scope::is_among;
 use crate::proof::layout::{self, FileRole};
@@ -19,9 +20,16 @@ pub struct TestCodePlaces {
     /// Each statement in which a test or its helper asserts.
     pub assertions: Vec<Range<usize>>,
     /// Each comparison, negation and word of assertion in the regions.
-    pub checks: Vec<Range<usize>>,
+    pub checks: Vec<TestCheckPlace>,
     /// The text of each string and number there.
     pub values: Vec<Range<usize>>,
+}
+
+/// One operator or word with which a test checks.
+pub struct TestCheckPlace {
+    pub token: Range<usize>,
+    /// The comparison or the call that it makes, with its operands.
+    pub whole: Range<usize>,
 }
 
 impl ParsedSource {
@@ -45,9 +53,9 @@ impl ParsedSource {
             {
                 places.values.push(node.byte_range());
             } else if !node.is_named() && is_among(COMPARISONS, kind) {
-                places.checks.push(node.byte_range());
+                places.checks.push(self.check_place(node));
             } else if self.is_an_assertion(node) && !is_remark(node) {
-                places.checks.push(node.byte_range());
+                places.checks.push(self.check_place(node));
                 places
                     .assertions
                     .extend(self.statement_around(node).map(|statement| statement.byte_range()));
@@ -70,9 +78,25 @@ impl ParsedSource {
             let at = unpaired.iter().position(|theirs| *theirs == tokens);
             at.map(|at| unpaired.swap_remove(at)).is_some()
         });
-        let mut new_checks = new_places.checks.into_iter().map(|bytes| &new.text[bytes]);
-        let mut old_checks = old_places.checks.into_iter().map(|bytes| &self.text[bytes]);
+        let mut new_checks = new_places.checks.into_iter().map(|check| &new.text[check.token]);
+        let mut old_checks = old_places.checks.into_iter().map(|check| &self.text[check.token]);
         has_each_assertion && old_checks.all(|old| new_checks.any(|new| new == old))
+    }
+
+    fn check_place(&self, token: Node) -> TestCheckPlace {
+        let mut around = self.above(token).skip(1);
+        let whole = if token.is_named() {
+            let chain = "attribute member_expression selector_expression field_expression call call_expression \
+                         macro_invocation method_invocation";
+            around.take_while(|up| is_kind(*up, chain)).last()
+        } else {
+            // An operator of two words, such as `not in`, is a node of its own.
+            around.find(Node::is_named)
+        };
+        TestCheckPlace {
+            token: token.byte_range(),
+            whole: whole.unwrap_or(token).byte_range(),
+        }
     }
 
     fn tokens_within(&self, bytes: &Range<usize>) -> Option<String> {

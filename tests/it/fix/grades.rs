@@ -244,3 +244,12 @@ fn unsafe_fixes_stay_forbidden_by_nested_settings_and_through_ruffs_own_sarif() 
         assert!(read_fixed_file(&report, "sub/rows.py").contains("== None"), "{scanner}");
     }
 }
+
+#[test]
+fn a_safe_fix_may_move_an_assertion_whole() {
+    let test = "from contextlib import nullcontext\n\nfrom pytest import raises\n\n\ndef test_it():\n    with nullcontext():\n        \
+        with raises(KeyError):\n            {}[1]\n";
+    let world = project(&[], &[("ruff.toml", "lint.select = ['SIM117']\n"), ("test_a.py", test)]);
+    let fixed = read_fixed_file(&fix(&world, &RUFF, "satisfied"), "test_a.py");
+    assert!(fixed.contains("with nullcontext(), raises(KeyError):"), "{fixed}");
+}

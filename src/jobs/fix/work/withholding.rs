@@ -41,7 +41,7 @@ struct FixedLines {
     old: String,
     new: String,
     is_in_a_test: bool,
-    /// Whether it replaces one of an assertion's comparisons or words, or loses a value that the assertion spells out.
+    /// Whether it rewrites an assertion's comparison or call, adds an operator to it, or loses a value that the assertion spells out.
     changes_an_assertion: bool,
 }
 
@@ -136,29 +136,29 @@ impl FileUnderFix {
             done = edit.bytes.end;
         }
         new += &text(done..end);
-        let is_in_an_assertion =
-            |bytes: &&Range<usize>| assertions.iter().any(|assertion| assertion.contains(&bytes.start));
-        let is_lost =
-            |value: &Range<usize>| words_in(&text(value.clone())).any(|word| words_in(&new).all(|kept| kept != word));
-        let compares_anew = |edit: &ByteEdit| {
-            ["!", "not ", "==", "<", ">", " or ", "||"]
-                .iter()
-                .any(|sign| edit.text.matches(sign).count() > text(edit.bytes.clone()).matches(sign).count())
+        let is_edited_in_an_assertion = |bytes: &Range<usize>| {
+            is_edited(&bytes) && assertions.iter().any(|assertion| assertion.contains(&bytes.start))
         };
-        let changes_an_assertion = self
+        let checks = self
             .tests
             .checks
             .iter()
-            .filter(is_edited)
-            .any(|check| is_in_an_assertion(&check))
-            || self
-                .tests
-                .values
-                .iter()
-                .filter(is_edited)
-                .filter(is_in_an_assertion)
-                .any(is_lost)
-            || !assertions.is_empty() && edits.iter().any(compares_anew);
+            .filter(|check| is_edited_in_an_assertion(&check.token));
+        let values = self
+            .tests
+            .values
+            .iter()
+            .filter(|value| is_edited_in_an_assertion(value));
+        let changes_an_assertion = checks
+            .map(|check| text(check.whole.clone()))
+            .any(|check| !has_code(&new, &check))
+            || values
+                .map(|value| text(value.clone()))
+                .any(|value| !has_words(&new, &value))
+            || !assertions.is_empty()
+                && edits
+                    .iter()
+                    .any(|edit| adds_an_operator(&text(edit.bytes.clone()), &edit.text));
         let is_in_a_test = |edit: &ByteEdit| {
             self.tests
                 .regions
@@ -172,6 +172,23 @@ impl FileUnderFix {
             changes_an_assertion,
         }
     }
+}
+
+/// Whether `text` has `code`, however either is spaced.
+fn has_code(text: &str, code: &str) -> bool {
+    let [text, code] = [text, code].map(|some| Vec::from_iter(some.split_whitespace()).join(" "));
+    text.contains(&code)
+}
+
+fn has_words(text: &str, words: &str) -> bool {
+    words_in(words).all(|word| words_in(text).any(|own| own == word))
+}
+
+fn adds_an_operator(old: &str, new: &str) -> bool {
+    let operators = ["!", "not ", "==", "<", ">", " or ", "||"];
+    operators
+        .iter()
+        .any(|operator| new.matches(operator).count() > old.matches(operator).count())
 }
 
 /// Ruff's own SARIF says nothing of a fix's grade, and ruff reads this setting only at the top of a project.
